@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from .bootstrapping import describe
 from .conversion import Floats, as_floats, by_input
 from .errors import ShapeError, UnsupportedError
 from .interface import Interface, after
@@ -46,7 +47,9 @@ class Spec(Storable):
         self.ring_degree = degree
         self.primes = tuple(primes)
         self.special_primes = tuple(special)
-        self.modulus_bits = math.prod(primes + special).bit_length()
+        self.bootstrapping = describe(native.bootstrapping)
+        own_bits = math.prod(primes + special).bit_length()
+        self.modulus_bits = self.bootstrapping.modulus_bits if self.bootstrapping else own_bits
         self.key_count = native.key_count
         self.key_bytes = native.key_bytes
         self.batch = native.lanes

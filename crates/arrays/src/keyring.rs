@@ -7,6 +7,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
 use tenfold_base::{Error, Result, proto, security::Security, threads};
+use tenfold_circuits::bootstrap::{BootstrapKeys, Bootstrapper};
 use tenfold_ring::{Coefficients, Poly};
 use tenfold_rlwe::{
     EvaluationKeys, KeyId, KeyShape, Mask, Params, PublicKey, Purpose, SecretKey, Seeded,
@@ -23,7 +24,7 @@ pub enum Rotations {
     General,
     /// Those made so far.
     Used,
-    /// Steps to the left, within a row.
+    /// Steps to the left, within a row. With none, there are no keys to bootstrap either.
     Named(Vec<i64>),
 }
 
@@ -35,9 +36,11 @@ pub struct Keyring {
     slots: usize,
     /// Limbs in a digit of the relinearisation key, if more than in other keys'.
     pub(crate) product_width: usize,
+    pub bootstrapper: Option<Arc<Bootstrapper>>,
     secret: Option<Arc<SecretKey>>,
     public: ArcSwapOption<PublicKey>,
     keys: ArcSwap<EvaluationKeys>,
+    bootstrap_keys: ArcSwapOption<BootstrapKeys>,
     pool: Pool<Zero>,
 }
 
@@ -50,7 +53,18 @@ impl Keyring {
         keys: EvaluationKeys,
     ) -> Self {
         let (public, keys) = (public.into(), Arc::new(keys).into());
-        Self { params, slots, product_width: 0, secret, public, keys, pool: Pool::default() }
+        let (bootstrapper, bootstrap_keys, pool) = (None, ArcSwapOption::empty(), Pool::default());
+        Self {
+            params,
+            slots,
+            product_width: 0,
+            bootstrapper,
+            secret,
+            public,
+            keys,
+            bootstrap_keys,
+            pool,
+        }
     }
 
     pub fn generate(params: Arc<Params>, slots: usize) -> Result<Self> {
@@ -93,6 +107,22 @@ impl Keyring {
         let key = Arc::new(PublicKey::generate(secret)?);
         self.public.store(Some(Arc::clone(&key)));
         Ok(key)
+    }
+
+    pub fn bootstrap_keys(&self) -> Result<Arc<BootstrapKeys>> {
+        if let Some(keys) = self.bootstrap_keys.load_full() {
+            return Ok(keys);
+        }
+        let (bootstrapper, secret) = self.bootstrapper.as_ref().zip(self.secret.as_ref()).ok_or_else(|| {
+            Error::MissingKey(
+                "an array has run out of levels, and this context has no keys to bootstrap it. Use one \
+                 that public() made with no argument."
+                    .into(),
+            )
+        })?;
+        let keys = Arc::new(bootstrapper.generate_keys(secret)?);
+        self.bootstrap_keys.store(Some(Arc::clone(&keys)));
+        Ok(keys)
     }
 
     /// With a zero from the pool, if there is one.
@@ -206,12 +236,23 @@ impl Keyring {
         }
         let public =
             if self.has_secret() { Some(self.public_key()?) } else { self.public.load_full() };
-        Ok(Self::new(Arc::clone(params), self.slots, None, public, keys))
+        let make = self.has_secret() && self.bootstrapper.is_some();
+        let bootstrap_keys = match rotations {
+            Rotations::Named(steps) if steps.is_empty() => None,
+            Rotations::General | Rotations::Named(_) if make => Some(self.bootstrap_keys()?),
+            _ => self.bootstrap_keys.load_full(),
+        };
+        let (public, keys) = (public.into(), Arc::new(keys).into());
+        Ok(Self { public, keys, bootstrap_keys: bootstrap_keys.into(), ..self.to_keyless() })
     }
 
     /// The parameters and the key's name alone, as an array's file carries them.
     pub fn to_keyless(&self) -> Self {
-        Self::new(Arc::clone(&self.params), self.slots, None, None, EvaluationKeys::new(self.id()))
+        let (params, keys) = (Arc::clone(&self.params), EvaluationKeys::new(self.id()));
+        Self {
+            bootstrapper: self.bootstrapper.clone(),
+            ..Self::new(params, self.slots, None, None, keys)
+        }
     }
 
     /// With the secret key it writes nothing else, since the rest can be made again.
@@ -222,15 +263,20 @@ impl Keyring {
         let shown = !self.has_secret();
         let (public, keys) = (self.public.load_full().filter(|_| shown), self.keys());
         let keys: Vec<_> = keys.iter().filter(|_| shown).collect();
+        let bootstrap_keys = self.bootstrap_keys.load_full().filter(|_| shown);
         writer.put(&proto::Keyring {
             parameters: Some(self.params.to_proto()),
             key_id: self.id().0.into(),
             has_public_key: public.is_some(),
             switch_keys: keys.len() as u32,
+            bootstrapping: self.bootstrapper.as_ref().map(|own| own.recipe().clone()),
+            has_bootstrap_keys: bootstrap_keys.is_some(),
         })?;
         self.secret.iter().try_for_each(|secret| secret.write(writer))?;
         public.iter().try_for_each(|public| public.write(writer))?;
-        keys.iter().try_for_each(|key| key.write(writer, &self.params))
+        keys.iter().try_for_each(|key| key.write(writer, &self.params))?;
+        let bootstrapping = self.bootstrapper.as_ref().zip(bootstrap_keys);
+        bootstrapping.map_or(Ok(()), |(own, keys)| own.write_keys(&keys, writer))
     }
 
     /// `rows` is how many rows of slots the scheme uses.
@@ -238,6 +284,8 @@ impl Keyring {
         let message: proto::Keyring = reader.take()?;
         let (params, id) =
             (Params::from_proto(message.parameters.as_ref())?, KeyId::from_bytes(&message.key_id)?);
+        let bootstrapper = message.bootstrapping.map(|recipe| Bootstrapper::new(&params, recipe));
+        let bootstrapper = bootstrapper.transpose()?.map(Arc::new);
         let secret =
             reader.kind().is_secret().then(|| SecretKey::read(reader, &params)).transpose()?;
         secret.iter().try_for_each(|secret| id.check(secret.id()))?;
@@ -247,8 +295,12 @@ impl Keyring {
         for _ in 0..message.switch_keys {
             keys.insert(SwitchKey::read(reader, &params)?, &params);
         }
+        let keyed = bootstrapper.as_ref().filter(|_| message.has_bootstrap_keys);
+        let bootstrap_keys =
+            keyed.map(|own| own.read_keys(reader, id)).transpose()?.map(Arc::new).into();
         let slots = rows * params.degree() / 2;
-        Ok(Self::new(params, slots, secret.map(Arc::new), public.map(Arc::new), keys))
+        let keyring = Self::new(params, slots, secret.map(Arc::new), public.map(Arc::new), keys);
+        Ok(Self { bootstrapper, bootstrap_keys, ..keyring })
     }
 }
 

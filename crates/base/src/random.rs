@@ -92,6 +92,23 @@ impl Stream {
         self.sample(count, |word| (((word >> 2) * 3) >> 62) as i64 - 1)
     }
 
+    /// Exactly `weight` values of 1 or -1, at uniform places, among zeros. Each is put in by a pass
+    /// over all places, so that no index depends on where it goes.
+    pub fn sparse(&mut self, count: usize, weight: usize) -> Zeroizing<Vec<i64>> {
+        let mut values = Zeroizing::new(vec![0i64; count]);
+        for (placed, &word) in self.sample(weight, |word| word as i64).iter().enumerate() {
+            let (free, sign) = ((count - placed) as u128, 2 * (word & 1) - 1);
+            let mut ahead = ((u128::from(word as u64 >> 1) * free) >> 63) as i64;
+            for value in values.iter_mut() {
+                let empty = !*value & 1;
+                let reached = std::hint::black_box(((ahead - 1) & !ahead) >> 63);
+                *value += sign & reached & -empty;
+                ahead -= empty;
+            }
+        }
+        values
+    }
+
     /// Standard normal values, by Box and Muller's method. The tails end at 9.4 deviations. Its
     /// logarithm and cosine are the platform's, which do not promise constant time.
     pub fn normal(&mut self, count: usize) -> Zeroizing<Vec<f64>> {
@@ -131,6 +148,19 @@ mod tests {
     fn neighbouring_ternary_values_are_uniform_and_independent() {
         let values = Stream::keyed(&[1; 32], 0).ternary(2 * DRAWS);
         assert_fits(values.chunks(2).map(|v| (3 * v[0] + v[1] + 4) as usize), &[1.0 / 9.0; 9]);
+    }
+
+    #[test]
+    fn sparse_values_have_their_weight_and_favour_no_place_or_sign() {
+        let mut stream = Stream::keyed(&[5; 32], 0);
+        let pattern = |_| {
+            let values = stream.sparse(4, 3);
+            assert_eq!(values.iter().map(|value| value.abs()).sum::<i64>(), 3);
+            let gap = values.iter().position(|&value| value == 0).unwrap();
+            let signs = values.iter().filter(|&&value| value != 0);
+            signs.fold(gap, |bin, &value| 2 * bin + usize::from(value == 1))
+        };
+        assert_fits((0..DRAWS).map(pattern), &[1.0 / 32.0; 32]);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The largest moduli that keep RLWE hard, for a uniform ternary secret and noise of σ ≈ 3.2.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crate::{Error, Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,46 @@ const LIMITS: [(usize, [u32; 4]); 8] = [
     (131072, [3522, 2411, 1866, 0]),
 ];
 
+/// The one ring that has room for bootstrapping and keys that fit a laptop.
+const BOOTSTRAP_DEGREE: usize = 65536;
+/// The nonzero coefficients of bootstrapping's ephemeral secret, and the bits of modulus that such
+/// a secret allows in that ring at 128-bit security (jdumezy/rlwe-params).
+pub const SPARSE_WEIGHT: usize = 32;
+const SPARSE_LIMIT: u32 = 342;
+
+/// No security at all. It lies below the table, so no secure ring's limit is ever affected.
+const TEST_DEGREE: usize = 512;
+static TESTING: AtomicBool = AtomicBool::new(false);
+
+/// For tests alone: makes a tiny ring the only one on offer in this process, with the limits of
+/// bootstrapping's. No file, setting or public Python name leads here.
+#[doc(hidden)]
+pub fn use_insecure_test_ring(on: bool) {
+    TESTING.store(on, Relaxed);
+}
+
+pub fn bootstrap_degree() -> usize {
+    if TESTING.load(Relaxed) { TEST_DEGREE } else { BOOTSTRAP_DEGREE }
+}
+
+fn bits(primes: impl Iterator<Item = u64>) -> f64 {
+    primes.map(|prime| (prime as f64).log2()).sum()
+}
+
+/// For the whole modulus of a key under the sparse secret.
+pub fn check_sparse(degree: usize, primes: impl Iterator<Item = u64>) -> Result<()> {
+    let bits = bits(primes);
+    ensure!(
+        degree == bootstrap_degree() && bits <= f64::from(SPARSE_LIMIT),
+        Security,
+        "bootstrapping's sparse key is secure with up to {SPARSE_LIMIT} bits of modulus at ring \
+         degree {BOOTSTRAP_DEGREE}, and would have {} bits at degree {degree}. If these parameters \
+         came from someone else, do not use them.",
+        bits.ceil()
+    );
+    Ok(())
+}
+
 impl Security {
     pub fn bits(self) -> u32 {
         match self {
@@ -36,7 +78,9 @@ impl Security {
 
     /// Each ring degree with its largest modulus in bits, smallest first.
     pub fn limits(self) -> impl Iterator<Item = (usize, u32)> {
-        LIMITS.iter().map(move |(degree, bits)| (*degree, bits[self as usize]))
+        let testing = TESTING.load(Relaxed);
+        let rows = LIMITS.iter().filter(move |row| !testing || row.0 == BOOTSTRAP_DEGREE);
+        rows.map(move |row| (if testing { TEST_DEGREE } else { row.0 }, row.1[self as usize]))
     }
 
     /// `primes` is the whole modulus, special primes included.
@@ -47,7 +91,7 @@ impl Security {
                  131072."
             ))
         })?;
-        let bits: f64 = primes.map(|prime| (prime as f64).log2()).sum();
+        let bits = bits(primes);
         ensure!(
             bits <= f64::from(limit),
             Security,
@@ -71,6 +115,10 @@ mod tests {
         assert!(Security::Bits128.check(8192, modulus(14)).is_ok());
         assert!(matches!(Security::Bits128.check(8192, modulus(15)), Err(Error::Security(_))));
         assert!(Security::Bits192.check(8192, modulus(14)).is_err());
-        assert!(Security::Bits128.check(512, [3].into_iter()).is_err());
+        assert!(Security::Bits128.check(TEST_DEGREE, [3].into_iter()).is_err());
+        let sparse = |last: u32| [1 << 50; 6].into_iter().chain([1 << last]);
+        assert!(check_sparse(65536, sparse(42)).is_ok());
+        assert!(check_sparse(65536, sparse(43)).is_err());
+        assert!(check_sparse(32768, sparse(1)).is_err());
     }
 }

@@ -2,7 +2,7 @@ use std::ops::{Add, Mul};
 use std::time::{Duration, Instant};
 
 use tenfold_ring::{Limb, Prime};
-use tenfold_rlwe::{KeyShape, Params, Purpose};
+use tenfold_rlwe::Params;
 
 /// Work, counted in whole limbs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub struct Cost {
 
 /// A limb's product with a key or weight streams from memory, at about a third of an NTT's time.
 const PRODUCTS_PER_TRANSFORM: usize = 3;
+/// A term of a base conversion multiplies by a constant, and stays in the cache.
+const TERMS_PER_PRODUCT: usize = 4;
 
 impl Cost {
     /// One number to compare plans by.
@@ -35,26 +37,50 @@ impl Cost {
     pub fn products(products: usize) -> Self {
         Self { transforms: 0, products }
     }
+}
 
-    fn digits(limbs: usize, params: &Params) -> usize {
-        KeyShape::new(Purpose::Relinearise, limbs, params).digits()
+/// The shape of key switching: the limbs in a digit, and the special primes.
+#[derive(Clone, Copy)]
+pub struct Switching {
+    pub width: usize,
+    pub special: usize,
+}
+
+impl Switching {
+    pub fn of(params: &Params) -> Self {
+        Self { width: params.special().len().max(1), special: params.special().len() }
     }
 
-    pub fn decomposition(limbs: usize, params: &Params) -> Self {
-        Self { transforms: Self::digits(limbs, params) * params.extended(limbs).len(), products: 0 }
+    fn key_limbs(self, limbs: usize) -> usize {
+        limbs.div_ceil(self.width) * (limbs + self.special)
     }
 
-    pub fn gadget_product(limbs: usize, params: &Params) -> Self {
-        Self::products(2 * Self::digits(limbs, params) * params.extended(limbs).len())
+    /// Each of `limbs` limbs is converted from `sources` others, and transformed.
+    fn conversion(limbs: usize, sources: usize) -> Cost {
+        Cost { transforms: limbs, products: limbs * sources.saturating_sub(1) / TERMS_PER_PRODUCT }
+    }
+
+    pub fn decomposition(self, limbs: usize) -> Cost {
+        Self::conversion(self.key_limbs(limbs), self.width.min(limbs))
+    }
+
+    /// The product with a key, once decomposed.
+    pub fn rotation(self, limbs: usize) -> Cost {
+        Cost::products(2 * self.key_limbs(limbs))
     }
 
     /// Of one polynomial.
-    pub fn lowering(limbs: usize, params: &Params) -> Self {
-        Self { transforms: params.extended(limbs).len(), products: limbs }
+    pub fn lowering(self, limbs: usize) -> Cost {
+        Self::conversion(limbs + self.special, self.special) + Cost::products(limbs)
     }
 
-    pub fn key_switch(limbs: usize, params: &Params) -> Self {
-        Self::decomposition(limbs, params) + Self::gadget_product(limbs, params)
+    /// Without the lowering of its result.
+    pub fn key_switch(self, limbs: usize) -> Cost {
+        self.decomposition(limbs) + self.rotation(limbs)
+    }
+
+    pub fn whole(self, limbs: usize) -> Cost {
+        self.key_switch(limbs) + self.lowering(limbs) * 2
     }
 }
 

@@ -1,10 +1,11 @@
 //! Computations built from many homomorphic operations.
 
+pub mod bootstrap;
 mod chebyshev;
 mod cost;
 mod layout;
 pub mod linear;
 
 pub use chebyshev::chebyshev;
-pub use cost::Cost;
+pub use cost::{Cost, Switching};
 pub use layout::{Layout, MAX_ELEMENTS};

@@ -1,6 +1,6 @@
 use tenfold_base::{Result, ensure};
 use tenfold_ring::{Poly, Prime};
-use tenfold_rlwe::{self as rlwe, Evaluator, Params, SecretKey};
+use tenfold_rlwe::{self as rlwe, Evaluator, Params, Quadratic, SecretKey, Wide};
 
 use crate::encoder::round;
 use crate::{Complex, coefficient_count, decode, encode};
@@ -36,6 +36,29 @@ pub fn integer_sum(
             q.combine(out, &Vec::from_iter(sources.zip(residues[i].iter().copied())), 0, q.value());
         })
     }))
+}
+
+/// The sum of products and of an [`integer_sum`], not yet lowered. One of them may be empty.
+pub fn quadratic_sum(
+    pairs: &[(&rlwe::Ciphertext, &rlwe::Ciphertext)],
+    terms: &[(&rlwe::Ciphertext, f64)],
+    limbs: usize,
+    evaluator: Evaluator,
+) -> Result<Wide<'static>> {
+    let basis = evaluator.params.basis(limbs);
+    if pairs.is_empty() {
+        return integer_sum(terms, basis).map(Wide::from);
+    }
+    let mut product = Quadratic::sum(pairs, limbs, evaluator.params)?;
+    if !terms.is_empty() {
+        let linear = integer_sum(terms, basis)?;
+        product
+            .parts
+            .iter_mut()
+            .zip(&linear.parts)
+            .for_each(|(part, addend)| part.add_assign(addend, basis));
+    }
+    evaluator.relinearise(&product)
 }
 
 impl Ciphertext {

@@ -54,11 +54,34 @@ pub fn encode(
     if let ([value], 1) = (values, period) {
         return encode(&[*value; 2], 2, scale, basis);
     }
-    let (period, plan) = (period.max(2), plan(period.max(2)));
-    let mut points = vec![Complex::ZERO; period];
+    let plan = plan(period.max(2));
+    let mut points = vec![Complex::ZERO; period.max(2)];
     for (&position, &value) in plan.positions.iter().zip(values) {
         points[position as usize].re = value;
     }
+    interpolate(points, &plan, scale, basis)
+}
+
+/// One whole period of two slots or more.
+pub fn encode_complex(
+    values: &[Complex],
+    scale: f64,
+    basis: &[Prime],
+) -> Result<Poly<Coefficients>> {
+    let (plan, mut points) = (plan(values.len()), vec![Complex::ZERO; values.len()]);
+    for (i, (&position, value)) in plan.positions.iter().zip(values).enumerate() {
+        points[position as usize] = if i % 2 == 0 { *value } else { value.conj() };
+    }
+    interpolate(points, &plan, scale, basis)
+}
+
+fn interpolate(
+    mut points: Vec<Complex>,
+    plan: &Plan,
+    scale: f64,
+    basis: &[Prime],
+) -> Result<Poly<Coefficients>> {
+    let period = points.len();
     plan.forward.process(&mut points);
     let mut coefficients = vec![0.0; 2 * period];
     let (low, high) = coefficients.split_at_mut(period);

@@ -55,6 +55,9 @@ impl Client {
             self.progress
                 .advance(keys.iter().map(|key| key.shape.packed_bytes(&spec.params)).sum());
             keys.iter().try_for_each(|key| key.write(writer, &spec.params))
+        })?;
+        spec.bootstrapper().map_or(Ok(()), |bootstrapper| {
+            bootstrapper.stream_keys(&self.secret, writer, |bytes| self.progress.advance(bytes))
         })
     }
 

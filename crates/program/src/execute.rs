@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tenfold_base::{Result, threads};
-use tenfold_circuits::linear::LinearPlan;
-use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum};
+use tenfold_circuits::{bootstrap::BootstrapKeys, linear::LinearPlan};
+use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum, quadratic_sum};
 use tenfold_ring::Prime;
 use tenfold_rlwe::{self as rlwe, Evaluator, Trimmed, Wide};
 
 use crate::model::Weights;
+use crate::step::no_recipe;
 use crate::{Operation, Program, Progress, Sum};
 
 /// The run of one group of samples that share ciphertexts.
@@ -17,6 +18,7 @@ pub(crate) struct Execution<'a> {
     pub program: &'a Program,
     pub weights: &'a Weights,
     pub evaluator: Evaluator<'a>,
+    pub bootstrap_keys: Option<&'a BootstrapKeys>,
     pub progress: &'a Progress,
     /// By step, in the units of `progress`.
     pub costs: &'a [usize],
@@ -48,17 +50,22 @@ impl Execution<'_> {
         let (params, step) = (self.evaluator.params, &self.program.steps[index]);
         let (limbs, layout) = (step.limbs, self.program.values[values.len()].layout);
         match &step.operation {
+            Operation::Product { .. } if self.program.deferred.contains_key(&values.len()) => {
+                Ok(Vec::new())
+            }
+            Operation::Bootstrap(operand) => {
+                let means = self.program.bootstrapper.as_ref().zip(self.bootstrap_keys);
+                let (bootstrapper, keys) = means.ok_or_else(no_recipe)?;
+                let period = layout.period * self.program.lanes.count;
+                // In turn: one keeps every thread busy, and takes much memory.
+                let refresh = |input| bootstrapper.bootstrap(input, period, step.bound, keys);
+                values[*operand].iter().map(refresh).collect()
+            }
             &Operation::Product { left, right } => threads::try_map(layout.ciphertexts, |i| {
                 values[left][i].multiply(&values[right][i], limbs, 0, self.evaluator)
             }),
             Operation::Combine(sum) => threads::try_map(layout.ciphertexts, |i| {
-                let term = |&(operand, weight): &(usize, f64)| {
-                    let Ciphertext { inner, scale } = &values[operand][i];
-                    Ok((inner, weight * sum.factor_scale(*scale, limbs, params)?))
-                };
-                let terms = sum.terms.iter().map(term).collect::<Result<Vec<_>>>()?;
-                let total = integer_sum(&terms, params.basis(limbs))?;
-                let lowered = Wide::of(&total, limbs).lower(sum.drop, params);
+                let lowered = self.combination(sum, limbs, |value| &values[value][i].inner)?;
                 match sum.bias.len() {
                     1 => self.biased(lowered, &sum.bias, 1, sum.scale),
                     _ => self.biased(lowered, layout.chunk(&sum.bias, i), layout.period, sum.scale),
@@ -75,6 +82,29 @@ impl Execution<'_> {
                 })
             }
         }
+    }
+
+    /// Without its bias.
+    fn combination<'v>(
+        &self,
+        sum: &Sum<f64>,
+        limbs: usize,
+        value: impl Fn(usize) -> &'v rlwe::Ciphertext,
+    ) -> Result<rlwe::Ciphertext> {
+        let (program, params) = (self.program, self.evaluator.params);
+        let (mut products, mut terms) = (Vec::new(), Vec::new());
+        for &(operand, weight) in &sum.terms {
+            let weight = weight * sum.factor_scale(program.values[operand].scale, limbs, params)?;
+            match program.deferred.get(&operand) {
+                Some(&[left, right]) => {
+                    let scaled = integer_sum(&[(value(left), weight)], params.basis(limbs))?;
+                    products.push((scaled, value(right)));
+                }
+                None => terms.push((value(operand), weight)),
+            }
+        }
+        let pairs = Vec::from_iter(products.iter().map(|(left, right)| (left, *right)));
+        Ok(quadratic_sum(&pairs, &terms, limbs, self.evaluator)?.lower(sum.drop, params))
     }
 
     fn biased(

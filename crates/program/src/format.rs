@@ -34,6 +34,7 @@ impl Step {
                 Stored::Combine(sum.to_proto(sum.terms.iter().map(|term| term.1).collect()))
             }
             Operation::Affine(sum) => Stored::Affine(sum.to_proto(Vec::new())),
+            Operation::Bootstrap(operand) => Stored::Bootstrap(*operand as u32),
         };
         writer.put(&proto::Step {
             label: self.label.clone(),
@@ -51,6 +52,7 @@ impl Step {
             Stored::Product(proto::Product { left, right }) => {
                 Operation::Product { left: left as usize, right: right as usize }
             }
+            Stored::Bootstrap(operand) => Operation::Bootstrap(operand as usize),
             Stored::Combine(sum) => {
                 let weights = sum.weights.clone();
                 Operation::Combine(Sum::from_proto(sum, weights)?)

@@ -32,6 +32,7 @@ impl Program {
             interface: self.header.interface.clone(),
             lanes: self.header.lanes,
             guard: self.guard.map(|guard| guard.0),
+            bootstrapping: self.header.bootstrapping.clone(),
         })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure, proto};
+use tenfold_circuits::bootstrap::Bootstrapper;
 use tenfold_rlwe::{KeyShape, Params, Purpose};
 
 use crate::guard::Guard;
@@ -19,7 +20,11 @@ pub struct Program {
     pub(crate) steps: Vec<Step>,
     pub(crate) outputs: Vec<(usize, OutputSpec)>,
     pub(crate) guard: Option<Guard>,
+    pub(crate) bootstrapper: Option<Bootstrapper>,
     pub(crate) values: Vec<Value>,
+    /// By value: the factors of a product that only one combination reads. That computes it, and
+    /// so rounds once for the key and the rescale together.
+    pub(crate) deferred: BTreeMap<usize, [usize; 2]>,
 }
 
 impl Program {
@@ -33,9 +38,12 @@ impl Program {
             limbs: params.limbs(),
             scale: input.message.scale,
         };
+        let bootstrapper =
+            header.bootstrapping.clone().map(|recipe| Bootstrapper::new(&params, recipe));
+        let bootstrapper = bootstrapper.transpose()?;
         let mut values: Vec<_> = inputs.iter().map(fresh).collect();
         for step in &steps {
-            values.push(step.result(&values, &params)?);
+            values.push(step.result(&values, &params, lanes, bootstrapper.as_ref())?);
         }
         let output = |proto::Output { name, shape, value, limbs, bound, tolerance }| {
             let source = values
@@ -54,7 +62,43 @@ impl Program {
         let outputs = header.outputs.iter().cloned().map(output).collect::<Result<_>>()?;
         let guard = Guard::new(&header.guards, &values, &params)?;
         let header = proto::Program { steps: steps.len() as u32, ..header };
-        Ok(Self { header, params, lanes, inputs, steps, outputs, guard, values })
+        let deferred = BTreeMap::new();
+        let mut program = Self {
+            header,
+            params,
+            lanes,
+            inputs,
+            steps,
+            outputs,
+            guard,
+            bootstrapper,
+            values,
+            deferred,
+        };
+        program.deferred = program.deferrable();
+        Ok(program)
+    }
+
+    /// The values that a reply is made of.
+    fn replied(&self) -> impl Iterator<Item = usize> {
+        let guards = self.header.guards.iter().map(|&value| value as usize);
+        self.outputs.iter().map(|output| output.0).chain(guards)
+    }
+
+    fn deferrable(&self) -> BTreeMap<usize, [usize; 2]> {
+        let (mut reads, mut found) = (vec![0; self.values.len()], BTreeMap::new());
+        let operands = self.steps.iter().flat_map(|step| step.operation.operands());
+        operands.chain(self.replied()).for_each(|value| reads[value] += 1);
+        for step in self.steps.iter().filter(|step| matches!(step.operation, Operation::Combine(_)))
+        {
+            for value in step.operation.operands().into_iter().filter(|&value| reads[value] == 1) {
+                let maker = value.checked_sub(self.inputs.len()).map(|index| &self.steps[index]);
+                if let Some(&Step { operation: Operation::Product { left, right }, .. }) = maker {
+                    found.insert(value, [left, right]);
+                }
+            }
+        }
+        found
     }
 
     pub fn header(&self) -> &proto::Program {
@@ -67,7 +111,7 @@ impl Program {
         for step in &self.steps {
             let multiplies = match step.operation {
                 Operation::Product { .. } => true,
-                Operation::Combine(_) => false,
+                Operation::Combine(_) | Operation::Bootstrap(_) => false,
                 Operation::Affine(_) => self.header.encrypted_weights,
             };
             let rotations = step.operation.plans().flat_map(|plan| plan.rotations());
@@ -93,10 +137,12 @@ impl Program {
     pub(crate) fn releases(&self) -> Vec<Vec<usize>> {
         let mut last = BTreeMap::new();
         for (index, step) in self.steps.iter().enumerate() {
-            last.extend(step.operation.operands().into_iter().map(|operand| (operand, index)));
+            for operand in step.operation.operands() {
+                let factors = self.deferred.get(&operand).into_iter().flatten();
+                last.extend(factors.chain([&operand]).map(|&value| (value, index)));
+            }
         }
-        let guards = self.header.guards.iter().map(|&value| value as usize);
-        for kept in self.outputs.iter().map(|output| output.0).chain(guards) {
+        for kept in self.replied() {
             last.remove(&kept);
         }
         let mut releases = vec![Vec::new(); self.steps.len()];

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{Result, ensure, threads};
+use tenfold_circuits::bootstrap::BootstrapKeys;
 use tenfold_ckks::Ciphertext;
 use tenfold_rlwe::{EvaluationKeys, Evaluator, Seeded, SwitchKey};
 
@@ -17,6 +18,7 @@ use crate::{InputSpec, Model, Program, Progress};
 pub struct Server {
     model: Arc<Model>,
     keys: EvaluationKeys,
+    bootstrap_keys: Option<BootstrapKeys>,
     costs: Vec<usize>,
     pub progress: Progress,
 }
@@ -46,8 +48,9 @@ impl Server {
             }
             loaded.share(&Arc::new(key), &spec.params);
         }
+        let bootstrap_keys = spec.bootstrapper().map(|own| own.read_keys(keys, id)).transpose()?;
         let costs = model.program.summary().iter().map(|step| step.cost.total()).collect();
-        Ok(Self { model, keys: loaded, costs, progress: Progress::default() })
+        Ok(Self { model, keys: loaded, bootstrap_keys, costs, progress: Progress::default() })
     }
 
     pub fn model(&self) -> &Model {
@@ -62,7 +65,8 @@ impl Server {
         spec.write_envelope(reply, key, count)?;
         let Self { keys, costs, progress, .. } = self;
         let evaluator = Evaluator { params, keys };
-        let execution = Execution { program, weights, evaluator, progress, costs };
+        let bootstrap_keys = self.bootstrap_keys.as_ref();
+        let execution = Execution { program, weights, evaluator, bootstrap_keys, progress, costs };
         let groups = count.div_ceil(spec.lanes());
         progress.plan(groups.wrapping_mul(costs.iter().sum()));
         let mut totals = vec![Duration::ZERO; program.steps.len()];

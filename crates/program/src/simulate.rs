@@ -41,6 +41,7 @@ impl Program {
                 Operation::Product { left, right } => {
                     values[*left].iter().zip(&values[*right]).map(|(a, b)| a * b).collect()
                 }
+                Operation::Bootstrap(operand) => values[*operand].clone(),
                 Operation::Combine(sum) => {
                     let mut sums =
                         padded(&sum.bias, if let [all] = sum.bias[..] { all } else { 0.0 });

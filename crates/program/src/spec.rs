@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::{Result, ensure, proto, threads};
+use tenfold_circuits::bootstrap::Bootstrapper;
 use tenfold_ckks::coefficient_count;
 use tenfold_rlwe::{KeyId, KeyShape, Params};
 
@@ -25,6 +26,7 @@ pub struct Spec {
     pub(crate) inputs: Vec<InputSpec>,
     pub(crate) outputs: Vec<OutputSpec>,
     pub(crate) keys: Vec<KeyShape>,
+    bootstrapper: Option<Bootstrapper>,
 }
 
 impl Spec {
@@ -56,6 +58,11 @@ impl Spec {
                 .iter()
                 .map(|key| KeyShape::from_proto(key, &params))
                 .collect::<Result<_>>()?,
+            bootstrapper: message
+                .bootstrapping
+                .clone()
+                .map(|recipe| Bootstrapper::new(&params, recipe))
+                .transpose()?,
             id: container::fingerprint(&message),
             params,
             message,
@@ -79,6 +86,10 @@ impl Spec {
 
     pub fn params(&self) -> &Params {
         &self.params
+    }
+
+    pub fn bootstrapper(&self) -> Option<&Bootstrapper> {
+        self.bootstrapper.as_ref()
     }
 
     pub fn inputs(&self) -> &[InputSpec] {
@@ -108,7 +119,8 @@ impl Spec {
 
     /// Sizes leave out the container's framing, about 25 bytes a limb.
     pub fn key_bytes(&self) -> usize {
-        self.keys.iter().map(|key| key.packed_bytes(&self.params)).sum()
+        let own = self.keys.iter().map(|key| key.packed_bytes(&self.params));
+        own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)).sum()
     }
 
     /// For one group of samples.

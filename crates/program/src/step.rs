@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use tenfold_base::{Result, ensure};
-use tenfold_circuits::{Layout, linear::LinearPlan};
+use tenfold_base::{Error, Result, ensure};
+use tenfold_circuits::{Layout, bootstrap::Bootstrapper, linear::LinearPlan};
 use tenfold_ckks::rescaled;
 use tenfold_rlwe::Params;
 
-use crate::MAX_TENSOR;
 use crate::tensors::check_positive;
+use crate::{Lanes, MAX_TENSOR};
+
+pub(crate) fn no_recipe() -> Error {
+    Error::malformed("a model bootstraps, and does not say how")
+}
 
 /// Operands are numbers of values: the inputs first, then one for each step.
 #[derive(Clone)]
@@ -21,6 +25,8 @@ pub enum Operation {
     /// The sum of matrices times operands. Each is encoded at whatever scale brings its term to the
     /// result's, so the terms add exactly.
     Affine(Sum<Arc<LinearPlan>>),
+    /// The operand on the whole chain again. It must lie within the step's bound.
+    Bootstrap(usize),
 }
 
 #[derive(Clone)]
@@ -81,6 +87,7 @@ impl Operation {
             Self::Product { left, right } => vec![*left, *right],
             Self::Combine(sum) => sum.operands(),
             Self::Affine(sum) => sum.operands(),
+            Self::Bootstrap(operand) => vec![*operand],
         }
     }
 
@@ -91,7 +98,13 @@ impl Operation {
 }
 
 impl Step {
-    pub(crate) fn result(&self, values: &[Value], params: &Params) -> Result<Value> {
+    pub(crate) fn result(
+        &self,
+        values: &[Value],
+        params: &Params,
+        lanes: Lanes,
+        bootstrapper: Option<&Bootstrapper>,
+    ) -> Result<Value> {
         let (label, limbs, operands) = (&self.label, self.limbs, self.operation.operands());
         let available = |&operand: &usize| {
             values.get(operand).is_some_and(|value| (1..=value.limbs).contains(&limbs))
@@ -117,6 +130,12 @@ impl Step {
                     (plan.input(), plan.output()) == (values[*operand].layout, layout)
                 };
                 (sum.terms.iter().all(agrees), sum.result(layout, self, params)?)
+            }
+            Operation::Bootstrap(_) => {
+                let bootstrapper = bootstrapper.ok_or_else(no_recipe)?;
+                let period = first.layout.period * lanes.count;
+                let scale = bootstrapper.result_scale(first.scale, self.bound, period)?;
+                (limbs == bootstrapper.floor(), Value { limbs: params.limbs(), scale, ..first })
             }
         };
         ensure!(agrees, malformed, "the terms of step {label:?} do not fit together");

@@ -1,7 +1,8 @@
 //! What a program will take, counted without any key.
 
-use tenfold_circuits::Cost;
-use tenfold_circuits::linear::LinearPlan;
+use std::collections::BTreeSet;
+
+use tenfold_circuits::{Cost, Switching, bootstrap::Bootstrapper, linear::LinearPlan};
 use tenfold_ring::Poly;
 
 use crate::step::Value;
@@ -15,6 +16,7 @@ pub struct StepSummary<'a> {
     pub label: &'a str,
     pub limbs: usize,
     pub dropped: usize,
+    pub bootstraps: usize,
     pub cost: Cost,
     /// Of its weights, encoded or encrypted.
     pub weight_bytes: usize,
@@ -28,32 +30,45 @@ impl Program {
     }
 
     fn matrix_cost(&self, plan: &LinearPlan, limbs: usize) -> Cost {
-        let (params, [_, babies, giants]) = (&self.params, plan.rotation_counts());
+        let (switching, [_, babies, giants]) =
+            (Switching::of(&self.params), plan.rotation_counts());
         let hidden = Cost::products(3 * limbs * plan.diagonal_count())
-            + Cost::lowering(limbs, params) * (2 * babies)
-            + Cost::key_switch(limbs, params) * (giants + plan.output().ciphertexts);
-        plan.cost(limbs, params) + hidden * usize::from(self.header.encrypted_weights)
+            + switching.lowering(limbs) * (2 * babies)
+            + switching.key_switch(limbs) * (giants + plan.output().ciphertexts);
+        plan.cost(limbs, &self.params) + hidden * usize::from(self.header.encrypted_weights)
     }
 
-    fn step_cost(&self, step: &Step, result: &Value) -> Cost {
-        let (params, limbs, count) = (&self.params, step.limbs, result.layout.ciphertexts);
+    fn step_cost(&self, step: &Step, result: &Value, deferred: bool) -> Cost {
+        let (switching, limbs) = (Switching::of(&self.params), step.limbs);
+        let lowering = switching.lowering(limbs) * 2;
         let each = match &step.operation {
             Operation::Product { .. } => {
-                Cost::products(4 * limbs) + Cost::key_switch(limbs, params)
+                Cost::products(4 * limbs)
+                    + switching.key_switch(limbs)
+                    + lowering * usize::from(!deferred)
             }
-            Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()),
-            Operation::Affine(_) => Cost::default(),
+            Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + lowering,
+            Operation::Affine(_) => lowering,
+            Operation::Bootstrap(_) => self
+                .bootstrapper
+                .as_ref()
+                .map(|own| own.cost(self.period(result)))
+                .unwrap_or_default(),
         };
         let matrices = step.operation.plans().map(|plan| self.matrix_cost(plan, limbs));
-        matrices.fold((each + Cost::lowering(limbs, params) * 2) * count, |sum, cost| sum + cost)
+        matrices.fold(each * result.layout.ciphertexts, |sum, cost| sum + cost)
+    }
+
+    fn period(&self, value: &Value) -> usize {
+        value.layout.period * self.lanes.count
     }
 
     fn weight_bytes(&self, plan: &LinearPlan, limbs: usize) -> usize {
-        let (degree, raised) = (self.params.degree(), self.params.extended(limbs).len());
+        let degree = self.params.degree();
         let width = Poly::stored_width(self.lanes.coefficient_count(plan.period()), degree);
         let words = match self.header.encrypted_weights {
             true => 2 * limbs * degree,
-            false => width * if plan.has_baby_steps() { raised } else { limbs },
+            false => width * plan.plaintext_limbs(limbs, &self.params),
         };
         plan.diagonal_count() * words * size_of::<u64>()
     }
@@ -69,18 +84,35 @@ impl Program {
 
     /// For one group of samples that share ciphertexts.
     pub fn summary(&self) -> Vec<StepSummary<'_>> {
+        let mut summaries = self.summary_if_cached();
+        let mut room = self.cache_bytes_beside(&summaries);
+        // Weights that find the cache full are transformed again at each use.
+        for step in summaries.iter_mut().filter(|_| !self.header.encrypted_weights) {
+            step.cost.transforms += step.weight_bytes.saturating_sub(room) / self.limb_bytes();
+            room = room.saturating_sub(step.weight_bytes);
+        }
+        summaries
+    }
+
+    fn summary_if_cached(&self) -> Vec<StepSummary<'_>> {
         let bytes = |value: &Value| 2 * value.layout.ciphertexts * value.limbs * self.limb_bytes();
         let mut alive: usize = self.values[..self.inputs.len()].iter().map(bytes).sum();
         let mut summaries = Vec::new();
         for ((step, result), released) in self.results().zip(self.releases()) {
             let (plans, limbs) = (|| step.operation.plans(), step.limbs);
-            let scratch = plans().map(|plan| self.scratch_bytes(plan, limbs)).fold(0, usize::max);
+            let bootstraps = matches!(step.operation, Operation::Bootstrap(_));
+            let bootstrapper = self.bootstrapper.as_ref().filter(|_| bootstraps);
+            let scratch = plans().map(|plan| self.scratch_bytes(plan, limbs));
+            let scratch =
+                scratch.chain(bootstrapper.map(Bootstrapper::working_bytes)).fold(0, usize::max);
+            let deferred = self.deferred.contains_key(&(self.inputs.len() + summaries.len()));
             alive += bytes(result);
             summaries.push(StepSummary {
                 label: &step.label,
                 limbs,
-                dropped: limbs - result.limbs,
-                cost: self.step_cost(step, result),
+                dropped: limbs.saturating_sub(result.limbs),
+                bootstraps: result.layout.ciphertexts * usize::from(bootstraps),
+                cost: self.step_cost(step, result, deferred),
                 weight_bytes: plans().map(|plan| self.weight_bytes(plan, limbs)).sum(),
                 working_bytes: alive + scratch,
             });
@@ -89,27 +121,47 @@ impl Program {
         summaries
     }
 
-    /// The bytes of the keys' bodies, of the weights, and of the working values on one thread.
-    fn holdings(&self) -> [usize; 3] {
-        let steps = self.summary();
-        [
-            self.keys().iter().map(|key| key.half_bytes(&self.params)).sum(),
-            steps.iter().map(|step| step.weight_bytes).sum(),
-            steps.iter().map(|step| step.working_bytes).fold(0, usize::max),
-        ]
+    /// Bootstrapping's keys, and its plaintexts for each period that it meets.
+    fn bootstrapping_bytes(&self) -> usize {
+        let Some(bootstrapper) = &self.bootstrapper else { return 0 };
+        let refreshed =
+            self.results().filter(|(step, _)| matches!(step.operation, Operation::Bootstrap(_)));
+        let periods: BTreeSet<_> = refreshed.map(|(_, value)| self.period(value)).collect();
+        let plaintexts = periods.into_iter().map(|period| bootstrapper.plaintext_bytes(period));
+        bootstrapper.key_memory() + plaintexts.sum::<usize>()
+    }
+
+    fn key_bytes(&self) -> usize {
+        self.keys().iter().map(|key| key.half_bytes(&self.params)).sum()
+    }
+
+    /// What a server cannot do without, on one thread: keys' bodies, the compact weights,
+    /// bootstrapping and the working values.
+    fn least_bytes(&self, steps: &[StepSummary]) -> usize {
+        let plans = self.steps.iter().flat_map(|step| step.operation.plans());
+        let working = steps.iter().map(|step| step.working_bytes).fold(0, usize::max);
+        self.key_bytes()
+            + plans.map(|plan| plan.bytes()).sum::<usize>()
+            + self.bootstrapping_bytes()
+            + working
+    }
+
+    fn cache_bytes_beside(&self, steps: &[StepSummary]) -> usize {
+        (MEMORY_GOAL.saturating_sub(self.least_bytes(steps)) / 2).min(MAX_CACHE_BYTES)
     }
 
     /// What the keys' expanded masks may take, and the cache of weights as much again. Both only
     /// save time: beyond this, they are made again at each use.
     pub(crate) fn cache_bytes(&self) -> usize {
-        let [bodies, _, working] = self.holdings();
-        (MEMORY_GOAL.saturating_sub(bodies + working) / 2).min(MAX_CACHE_BYTES)
+        self.cache_bytes_beside(&self.summary_if_cached())
     }
 
     /// All that a server holds, on one thread.
     pub fn memory(&self) -> usize {
-        let ([bodies, weights, working], cache) = (self.holdings(), self.cache_bytes());
+        let steps = self.summary_if_cached();
+        let cache = self.cache_bytes_beside(&steps);
+        let weights: usize = steps.iter().map(|step| step.weight_bytes).sum();
         let held = if self.header.encrypted_weights { weights } else { weights.min(cache) };
-        bodies + bodies.min(cache) + held + working
+        self.least_bytes(&steps) + self.key_bytes().min(cache) + held
     }
 }

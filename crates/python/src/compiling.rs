@@ -9,6 +9,7 @@ use tenfold_circuits::{Cost, Layout, linear};
 use tenfold_program::{self as program, Operation, Sum};
 use tenfold_ring::{Backend, Prime};
 
+use crate::bootstrapping::BootstrapPlan;
 use crate::calls::call;
 
 #[pyfunction]
@@ -59,6 +60,11 @@ impl LinearPlan {
     }
 
     #[getter]
+    fn lowers_babies(&self) -> bool {
+        self.0.lowers_babies()
+    }
+
+    #[getter]
     fn rotation_counts(&self) -> [usize; 3] {
         self.0.rotation_counts()
     }
@@ -72,6 +78,11 @@ impl Step {
     #[staticmethod]
     fn product(label: String, bound: f64, limbs: usize, left: usize, right: usize) -> Self {
         Self(program::Step { label, bound, limbs, operation: Operation::Product { left, right } })
+    }
+
+    #[staticmethod]
+    fn bootstrap(label: String, bound: f64, limbs: usize, operand: usize) -> Self {
+        Self(program::Step { label, bound, limbs, operation: Operation::Bootstrap(operand) })
     }
 
     #[staticmethod]
@@ -122,6 +133,7 @@ struct Header {
     encrypted_weights: bool,
     interface: String,
     notes: String,
+    bootstrapping: Option<Py<BootstrapPlan>>,
 }
 
 #[pyclass(frozen, module = "tenfold._native")]
@@ -157,6 +169,7 @@ impl Program {
             encrypted_weights,
             interface: header.interface,
             notes: header.notes,
+            bootstrapping: header.bootstrapping.map(|plan| plan.get().0.recipe.clone()),
             ..Default::default()
         };
         let steps = steps.iter().map(|step| step.0.clone()).collect();
@@ -172,6 +185,12 @@ impl Program {
     #[getter]
     fn cost(&self) -> usize {
         self.0.summary().iter().map(|step| step.cost.total()).sum()
+    }
+
+    /// The bytes that a server holds, on one thread.
+    #[getter]
+    fn memory(&self) -> usize {
+        self.0.memory()
     }
 }
 

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_program as program;
 
+use crate::bootstrapping::{Figures, figures};
 use crate::calls::call;
 use crate::compiling::Program;
 use crate::pool::Pool;
@@ -45,6 +46,12 @@ impl Model {
         steps
             .map(|s| (s.label, s.limbs, s.dropped, s.cost.total(), s.weight_bytes, s.working_bytes))
             .collect()
+    }
+
+    /// How many ciphertexts each step bootstraps.
+    #[getter]
+    fn bootstraps(&self) -> Vec<usize> {
+        self.0.program().summary().iter().map(|step| step.bootstraps).collect()
     }
 
     #[getter]
@@ -119,6 +126,11 @@ impl Spec {
     #[getter]
     fn interface(&self) -> &str {
         self.0.interface()
+    }
+
+    #[getter]
+    fn bootstrapping(&self) -> Option<Figures> {
+        self.0.bootstrapper().map(figures)
     }
 
     #[getter]

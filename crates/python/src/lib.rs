@@ -1,6 +1,7 @@
 //! `tenfold._native`: conversions between Python and the crates, with no logic of its own.
 
 mod arrays;
+mod bootstrapping;
 mod calls;
 mod checks;
 mod compiling;
@@ -22,6 +23,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::bootstrapping::{BootstrapPlan, bootstrap_degree, use_insecure_test_ring};
     #[pymodule_export]
     use crate::checks::{batch, decode, encode, ntt};
     #[pymodule_export]

@@ -10,6 +10,7 @@ use tenfold_base::container::Kind;
 use tenfold_circuits::linear::Entry;
 
 use crate::arrays::{Parameters, Shape, call_quick, parameters, rotations, store_array};
+use crate::bootstrapping::{Figures, figures};
 use crate::calls::{call, call_here};
 use crate::pool::Pool;
 use crate::storage::{Stored, store};
@@ -35,6 +36,23 @@ impl RealContext {
             None => wanted.choose(),
         };
         call(py, choose).map(Self)
+    }
+
+    #[staticmethod]
+    fn bootstrapped(
+        py: Python,
+        levels: usize,
+        precision: u32,
+        bound: f64,
+        shares: u64,
+    ) -> PyResult<Self> {
+        call(py, || Requirements { depth: levels, precision, bound, shares }.bootstrapped())
+            .map(Self)
+    }
+
+    #[getter]
+    fn bootstrapping(&self) -> Option<Figures> {
+        self.0.keyring().bootstrapper.as_deref().map(figures)
     }
 
     /// The depth, precision, bound, shares and scale.
@@ -146,6 +164,10 @@ impl RealVector {
 
     fn in_context(&self, py: Python, context: &RealContext) -> PyResult<Self> {
         call_here(py, || self.0.in_context(&context.0)).map(Self)
+    }
+
+    fn with_depth(&self, py: Python, levels: usize) -> PyResult<Self> {
+        call(py, || Ok(Self(self.0.with_depth(levels)?.into_owned())))
     }
 
     fn negate(&self, py: Python) -> PyResult<Self> {

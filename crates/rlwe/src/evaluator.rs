@@ -15,9 +15,9 @@ pub struct Evaluator<'a> {
 
 /// A ciphertext decomposed once, to be rotated many times.
 pub struct Hoisted<'a> {
-    evaluator: Evaluator<'a>,
-    raised: Wide<'a>,
-    digits: Digits<'a>,
+    pub(crate) evaluator: Evaluator<'a>,
+    pub(crate) raised: Wide<'a>,
+    pub(crate) digits: Digits<'a>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -32,7 +32,7 @@ impl<'a> Evaluator<'a> {
         self.keys.route(step, limbs, self.params).ok_or_else(|| self.missing(step))
     }
 
-    fn rotation_key(&self, step: usize, limbs: usize) -> Result<&'a SwitchKey> {
+    pub(crate) fn rotation_key(&self, step: usize, limbs: usize) -> Result<&'a SwitchKey> {
         let key = self.keys.find(Purpose::rotation(step, self.params), limbs);
         key.map(|key| &**key).ok_or_else(|| self.missing(step))
     }

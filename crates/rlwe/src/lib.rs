@@ -1,5 +1,7 @@
 //! What CKKS and BFV share: keys, encryption and hybrid key switching.
 
+mod baby_steps;
+mod bridge;
 mod ciphertext;
 mod evaluator;
 mod gadget;
@@ -13,6 +15,7 @@ mod trimmed;
 mod wide;
 mod zero;
 
+pub use bridge::Bridge;
 pub use ciphertext::{Ciphertext, KeyId, Quadratic, Seeded};
 pub use evaluator::{Evaluator, Hoisted};
 pub use gadget::Digits;

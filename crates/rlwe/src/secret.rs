@@ -47,7 +47,13 @@ impl SecretKey {
         Ok(Self::new(params, KeyId::fresh()?, Stream::fresh()?.ternary(params.degree())))
     }
 
-    fn new(params: &Arc<Params>, id: KeyId, coefficients: Zeroizing<Vec<i64>>) -> Self {
+    /// The same secret, to make keys on other primes. The caller has checked that those and its
+    /// own are secure together.
+    pub fn on(&self, params: &Arc<Params>) -> Self {
+        Self::new(params, self.id, self.coefficients.clone())
+    }
+
+    pub(crate) fn new(params: &Arc<Params>, id: KeyId, coefficients: Zeroizing<Vec<i64>>) -> Self {
         let basis = params.extended(params.limbs());
         let positive = Zeroizing::new(Poly::from_signed(&coefficients, 1, basis).evaluate(basis));
         let negative = Zeroizing::new(positive.negate(basis));

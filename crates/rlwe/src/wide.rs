@@ -21,6 +21,12 @@ pub(crate) fn raise(poly: &Poly, limbs: usize, params: &Params) -> Poly {
     Poly::new(raised)
 }
 
+impl From<Ciphertext> for Wide<'static> {
+    fn from(ciphertext: Ciphertext) -> Self {
+        Self { limbs: ciphertext.limbs(), inner: Cow::Owned(ciphertext), raised: false }
+    }
+}
+
 impl<'a> Wide<'a> {
     /// The first `limbs` limbs of `ciphertext`.
     pub fn of(ciphertext: &'a Ciphertext, limbs: usize) -> Self {

@@ -13,7 +13,7 @@ from ..conversion import Floats, as_floats
 from ..errors import RangeError, UnsupportedError
 from ..series import divide_chebyshev
 from .operands import is_encrypted, is_traced
-from .polynomials import Powers, require_depth
+from .polynomials import Powers, with_depth
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -122,7 +122,7 @@ class Approximation:
         if is_traced(x):
             return activation(self._function, x, self.interval)
         refuse_exact(x)
-        require_depth(x, self.depth, f"this function, within {self.error:.2g},")
+        x = with_depth(x, self.depth, f"this function, within {self.error:.2g},")
         unit = x * self._factor + self._offset if self._offset else x * self._factor
         # The input's own error passes through the polynomial's slope, not through every term's.
         _, noise, drift = _estimate(unit)

@@ -57,7 +57,7 @@ class EncryptedArray(Storable):
 
     @property
     def depth(self) -> int:
-        """How many more products in a row it can take."""
+        """How many more products in a row it can take, before it ends or is bootstrapped."""
         return self._vector.depth
 
     @property
@@ -145,6 +145,14 @@ class EncryptedArray(Storable):
         stated = self._with(self._vector)
         stated._interval = checked_interval((low, high))
         return stated
+
+    def bootstrap(self) -> EncryptedArray:
+        """The same values with all their levels again. Operations do this when they must."""
+        if self.context.depth is not None:
+            raise UnsupportedError("this context cannot bootstrap. Use Context(depth=None).")
+        fresh = self._with(self._vector.with_depth(self.context.levels))
+        fresh._interval = self._interval
+        return fresh
 
     def dot(self, other: Any) -> EncryptedArray:
         return products.dot(self, other)

@@ -36,7 +36,9 @@ def prime_list(values: Any, name: str) -> list[int]:
 class BaseContext(Storable, Precomputing):
     """Keys and parameters. Saving or pickling one that has the secret key writes that key."""
 
-    depth: int
+    # None if it bootstraps. A fresh array can take `levels` products in a row either way.
+    depth: int | None
+    levels: int
     # Whether its arrays stand for those of a function that is being compiled.
     is_tracing = False
 
@@ -106,7 +108,7 @@ class BaseContext(Storable, Precomputing):
 
         By default it has a few rotation keys that add up to any rotation. `"used"` gives it those
         made so far, so a dry run names exactly what a computation needs; a list gives it keys for
-        those steps to the left.
+        those steps to the left. Bootstrapping's keys come too, unless that list is empty.
         """
         if rotations is None or (isinstance(rotations, str) and rotations == "used"):
             return self._wrap(self._native.public(None, rotations is not None))

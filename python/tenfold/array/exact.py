@@ -111,7 +111,8 @@ class ExactContext(BaseContext):
 
     def _adopt(self, native: _native.ExactContext) -> None:
         super()._adopt(native)
-        self.depth, digits, self.decimals, moduli = native.settings
+        self.levels, digits, self.decimals, moduli = native.settings
+        self.depth = self.levels
         units = int.from_bytes(digits, "little")
         whole, rest = divmod(units, 10**self.decimals)
         self.bound: int | Decimal = fixed_point.to_decimal(units, self.decimals) if rest else whole

@@ -42,13 +42,24 @@ class Powers:
         return result + part.constant if part.constant != 0 else result
 
 
-def require_depth(x: EncryptedArray, levels: int, what: str) -> None:
-    if levels > x.depth:
-        needed, name = x.context.depth - x.depth + levels, type(x.context).__name__
+def with_depth(x: EncryptedArray, levels: int, what: str) -> EncryptedArray:
+    """`x`, able to take so many products in a row. The parts of a polynomial may be beyond the
+    bound, so none of them may be left to be bootstrapped."""
+    context, name = x.context, type(x.context).__name__
+    if levels <= x.depth:
+        return x
+    if context.depth is not None:
+        needed = context.depth - x.depth + levels
         raise DepthError(
-            f"{what} needs depth {needed}, but the context has {x.context.depth}. Use "
-            f"{name}(depth={needed})."
+            f"{what} needs depth {needed}, but the context has {context.depth}. Use "
+            f"{name}(depth={needed}){', or depth=None to bootstrap' * (name == 'Context')}."
         )
+    if levels > context.levels:
+        raise DepthError(
+            f"{what} needs {levels} levels at once, but a bootstrap gives {context.levels}. Use "
+            f"{name}(depth=None, levels={levels})."
+        )
+    return x._with(x._vector.with_depth(levels))
 
 
 def polyval(x: EncryptedArray, coefficients: Any) -> EncryptedArray:
@@ -56,7 +67,9 @@ def polyval(x: EncryptedArray, coefficients: Any) -> EncryptedArray:
     if values.ndim != 1 or not values.size:
         raise ShapeError(f"the coefficients have shape {values.shape}. Give a list of numbers.")
     trimmed = series.trimmed(values.tolist())
-    require_depth(x, max(len(trimmed) - 2, 0).bit_length(), "this polynomial")
+    # A whole leading coefficient can save a level, which a context that bootstraps does not count on.
+    saved = x.context.depth is not None
+    x = with_depth(x, max(len(trimmed) - 1 - saved, 0).bit_length(), "this polynomial")
     return Powers(x).evaluate(trimmed)
 
 
@@ -68,5 +81,7 @@ def power(x: EncryptedArray, exponent: Any) -> EncryptedArray:
             "tenfold.functions.apply on an interval."
         )
     degree = int(value)
-    require_depth(x, max(degree - 1, 0).bit_length(), f"the power {degree}")
+    # Lower powers lie between the base and the result, so they can be bootstrapped.
+    if x.context.depth is not None:
+        with_depth(x, max(degree - 1, 0).bit_length(), f"the power {degree}")
     return Powers(x)[degree] if degree else x * 0 + 1

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from ..bootstrapping import describe
 from ..conversion import Floats, as_floats, whole_number
 from ..errors import RangeError, UnsupportedError
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate
 from .vector import NativeVector, Plain, Positions
+
+_DEFAULT_LEVELS = 9
 
 
 class RealVector(NativeVector[_native.RealVector]):
@@ -27,6 +30,9 @@ class RealVector(NativeVector[_native.RealVector]):
     def assume(self, magnitude: float, noise: float, drift: float) -> RealVector:
         """Replaces the worst-case estimate, for a caller who knows better."""
         return RealVector(self.native.with_estimate(magnitude, noise, drift))
+
+    def with_depth(self, levels: int) -> RealVector:
+        return RealVector(self.native.with_depth(levels))
 
     def negate(self) -> RealVector:
         return RealVector(self.native.negate())
@@ -78,6 +84,9 @@ class Context(BaseContext):
     `depth` is how many products may follow one another. Each encryption or operation adds an error
     below `2**-precision`. `bound` is the largest magnitude of any value, intermediate ones too.
 
+    With `depth=None` there is no limit: an array that has used up its `levels` is bootstrapped,
+    which takes seconds and gigabytes of keys. `bootstrapping` gives the figures.
+
     `shareable=True` reserves the bits that `decrypt(x, share=True)` needs, for the decryptions of
     `shares` ciphertexts.
 
@@ -87,10 +96,11 @@ class Context(BaseContext):
 
     def __init__(
         self,
-        depth: int = 2,
+        depth: int | None = 2,
         precision: int = 20,
         bound: float = 100.0,
         *,
+        levels: int | None = None,
         shareable: bool = False,
         shares: int = 1024,
         ring_degree: int | None = None,
@@ -98,11 +108,6 @@ class Context(BaseContext):
         special_primes: Sequence[int] | None = None,
         scale: float | None = None,
     ) -> None:
-        if depth is None:
-            raise UnsupportedError(
-                "depth=None needs bootstrapping, which Tenfold does not have. Give the number of "
-                "products that follow one another."
-            )
         given = None
         if any(value is not None for value in (ring_degree, primes, special_primes, scale)):
             given = (
@@ -111,19 +116,27 @@ class Context(BaseContext):
                 prime_list(special_primes, "special_primes"),
                 _real_number(scale, "scale"),
             )
-        self._adopt(
-            _native.RealContext(
-                whole_number(depth, "depth"),
-                whole_number(precision, "precision"),
-                _real_number(bound, "bound"),
-                max(whole_number(shares, "shares", 1 << 40), 1) if shareable else 0,
-                given,
-            )
+        wanted = (
+            whole_number(precision, "precision"),
+            _real_number(bound, "bound"),
+            max(whole_number(shares, "shares", 1 << 40), 1) if shareable else 0,
         )
+        if depth is not None:
+            if levels is not None:
+                raise UnsupportedError("levels= is for bootstrapping. Drop it, or use depth=None.")
+            self._adopt(_native.RealContext(whole_number(depth, "depth"), *wanted, given))
+        elif given is not None:
+            raise UnsupportedError("bootstrapping chooses its own primes. Drop them, or give a depth.")
+        elif levels := whole_number(_DEFAULT_LEVELS if levels is None else levels, "levels", 64):
+            self._adopt(_native.RealContext.bootstrapped(levels, *wanted))
+        else:
+            raise RangeError("levels is 0. Give the products to allow between two bootstraps.")
 
     def _adopt(self, native: _native.RealContext) -> None:
         super()._adopt(native)
-        self.depth, self.precision, self.bound, shares, self.scale = native.settings
+        self.levels, self.precision, self.bound, shares, self.scale = native.settings
+        self.bootstrapping = describe(native.bootstrapping)
+        self.depth = None if self.bootstrapping else self.levels
         self.shareable = shares > 0
 
     def _plain(self, values: Any, what: str) -> Plain:

@@ -72,11 +72,13 @@ def total(x: EncryptedArray, axis: Any, keepdims: bool, mean: bool) -> Encrypted
     if mean and count == 0:
         raise ShapeError("cannot take the mean of no values. Check the shape and the axis.")
     share = x.context._plain(x.context._reciprocal(count), "the mean") if mean else None
+    # A mean's sum may be beyond the bound, so it must not be the one that is bootstrapped.
+    vector = x._vector.with_depth(1) if mean else x._vector
     if math.prod(kept) == 1:
-        summed = x._vector.fold(1, 1)
+        summed = vector.fold(1, 1)
     else:
         view, rows = x._view(), packing.places().reshape(kept)
         if not maps.lines_up(view, rows, packing):
             return x._with(maps.apply(view, rows, share, packing.size), packing)
-        summed = x._vector.fold(packing.room, packing.size)
+        summed = vector.fold(packing.room, packing.size)
     return x._with(summed if share is None else summed.multiply_plain(share), packing)

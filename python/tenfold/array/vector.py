@@ -48,6 +48,10 @@ class Vector(ABC):
     def nbytes(self) -> int:
         """Its memory."""
 
+    def with_depth(self, levels: int) -> Vector:
+        """Itself, bootstrapped if it has fewer levels left and its context can."""
+        return self
+
     @abstractmethod
     def negate(self) -> Vector: ...
 

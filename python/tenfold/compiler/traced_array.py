@@ -152,7 +152,7 @@ class TracingContext(Context):
     def __init__(self, builder: Builder, strict: bool = False) -> None:
         self._builder, self._strict = builder, strict
         self._key_id = b""
-        self.depth, self.slots = _DEPTH, MAX_ELEMENTS
+        self.depth, self.levels, self.slots = _DEPTH, _DEPTH, MAX_ELEMENTS
 
     def array(self, flat: Value, shape: Shape) -> EncryptedArray:
         vector = TracedVector(self._builder, flat)

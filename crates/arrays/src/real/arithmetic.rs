@@ -100,6 +100,12 @@ impl RealVector {
         if terms.iter().all(free) {
             return Self::combine_at(terms, lowest.level, lowest.scale);
         }
+        if lowest.level == 0 && lowest.context.keyring().bootstrapper.is_some() {
+            let refreshed =
+                terms.iter().map(|term| term.0.with_depth(1)).collect::<Result<Vec<_>>>()?;
+            let terms = refreshed.iter().zip(terms).map(|(vector, term)| (&**vector, term.1));
+            return Self::combine(&Vec::from_iter(terms));
+        }
         let level = lowest.context.below(lowest.level, "product with a fraction")?;
         Self::combine_at(terms, level, lowest.context.scale(level))
     }
@@ -151,9 +157,10 @@ impl RealVector {
         let (context, params) = (&self.context, self.context.params());
         context.check_same(&other.context)?;
         self.check_size_of(if other.size == 1 { self.size } else { other.size })?;
-        let level = context.below(self.level.min(other.level), "product")? + 1;
+        let (left, right) = (self.with_depth(1)?, other.with_depth(1)?);
+        let level = context.below(left.level.min(right.level), "product")? + 1;
         let (left, right, keys) =
-            (self.at_level(level)?, other.at_level(level)?, context.keyring().for_products()?);
+            (left.at_level(level)?, right.at_level(level)?, context.keyring().for_products()?);
         let (scale, multiplier) = context.product_scale(left.scale * right.scale, level)?;
         let left = match multiplier == 1.0 {
             true => left,
@@ -221,6 +228,9 @@ impl RealVector {
         self.check_size_of(values.len())?;
         let (context, params, layout, magnitude) =
             (&self.context, self.context.params(), self.layout(), magnitude_of(values)?);
+        if let Cow::Owned(refreshed) = self.with_depth(1)? {
+            return refreshed.multiply_plain(values);
+        }
         let scale = context.scale(context.below(self.level, "product")?);
         let (weight_scale, basis) =
             (scale * context.divisor(self.level)? / self.scale, params.basis(self.limbs()));

@@ -15,7 +15,7 @@ use crate::Keyring;
 /// values are all equal it comes back within the bound once in this many times.
 const HEADROOM_BITS: f64 = 12.0;
 /// The fast kernels end here, and wider primes take about this much longer.
-const FAST_BITS: f64 = 50.0;
+pub(super) const FAST_BITS: f64 = 50.0;
 const WIDE_COST: f64 = 1.6;
 const MAX_SHARES: u64 = 1 << 40;
 
@@ -26,14 +26,14 @@ pub struct Requirements {
     pub shares: u64,
 }
 
-struct Chain {
-    degree: usize,
-    primes: Vec<u64>,
-    special: Vec<u64>,
-    settings: Settings,
+pub(super) struct Chain {
+    pub degree: usize,
+    pub primes: Vec<u64>,
+    pub special: Vec<u64>,
+    pub settings: Settings,
 }
 
-fn bits(primes: &[u64]) -> f64 {
+pub(super) fn bits(primes: &[u64]) -> f64 {
     primes.iter().map(|&q| (q as f64).log2()).sum()
 }
 
@@ -47,9 +47,26 @@ fn take(total: f64, count: usize, degree: usize, taken: &mut Vec<u64>) -> Option
     Some(taken[start..].to_vec())
 }
 
+/// Adds the primes of each level, from the top, and returns the scale at the lowest.
+///
+/// Each level's primes undo the drift of the scale above, which squaring would double. That goes
+/// for rounding errors too, so this is the very arithmetic that the context repeats.
+pub(super) fn level_primes(
+    depth: usize,
+    scale: f64,
+    limbs: usize,
+    degree: usize,
+    taken: &mut Vec<u64>,
+) -> Option<f64> {
+    (0..depth).try_fold(scale, |current, _| {
+        let level = take((current * current / scale).log2(), limbs, degree, taken)?;
+        Some(current * current / divisor(level.into_iter().rev()))
+    })
+}
+
 /// A product is rescaled along with its key's noise, so that key can have fewer, wider digits than
 /// a rotation's: the fewest that add an eighth of the rescale's own noise at most.
-fn product_width(degree: usize, primes: &[u64], special: &[u64], scale: f64) -> usize {
+pub(super) fn product_width(degree: usize, primes: &[u64], special: &[u64], scale: f64) -> usize {
     let is_quiet = |width: &usize| {
         let noise = Noise::new(degree, primes, special, *width);
         noise.product / scale <= noise.rescale / 8.0
@@ -60,7 +77,7 @@ fn product_width(degree: usize, primes: &[u64], special: &[u64], scale: f64) -> 
 
 impl Chain {
     /// Of a key switch at the top level.
-    fn cost(&self) -> f64 {
+    pub(super) fn cost(&self) -> f64 {
         let weight = |&q: &u64| if (q as f64).log2() > FAST_BITS { WIDE_COST } else { 1.0 };
         let limbs: f64 = self.primes.iter().chain(&self.special).map(weight).sum();
         // Each digit is transformed and multiplied into both halves; both are then lowered.
@@ -70,7 +87,7 @@ impl Chain {
 }
 
 impl Requirements {
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let Self { precision, bound, shares, .. } = *self;
         ensure!(
             bound.is_finite() && bound > 0.0,
@@ -91,13 +108,13 @@ impl Requirements {
         Ok(())
     }
 
-    fn tolerance(&self) -> f64 {
+    pub(super) fn tolerance(&self) -> f64 {
         (-f64::from(self.precision)).exp2()
     }
 
     /// The scale at which no one operation exceeds the tolerance. The worst is picking one value
     /// out of a ciphertext full of values at the bound: each of them leaks in through rounding.
-    fn least_scale(&self, degree: usize, noise: Noise) -> f64 {
+    pub(super) fn least_scale(&self, degree: usize, noise: Noise) -> f64 {
         let slots = degree / 2;
         let hidden =
             (noise.rotation + noise.rescale).max(noise.fresh) * flooded_error(self.shares, slots);
@@ -105,7 +122,7 @@ impl Requirements {
         hidden.hypot(leak) / (self.tolerance() - self.bound * FLOAT_ERROR)
     }
 
-    fn base_bits(&self, scale: f64) -> f64 {
+    pub(super) fn base_bits(&self, scale: f64) -> f64 {
         (2.0 * (self.bound + self.tolerance()) * scale).log2() + HEADROOM_BITS
     }
 
@@ -123,13 +140,8 @@ impl Requirements {
         if self.depth as f64 * scale.log2() + base_bits > limit {
             return None;
         }
-        // Each level's primes undo the drift of the scale above, which squaring would double. That
-        // goes for rounding errors too, so this is the very arithmetic that the context repeats.
-        let (mut taken, mut current) = (Vec::new(), scale);
-        for _ in 0..self.depth {
-            let level = take((current * current / scale).log2(), level_limbs, degree, &mut taken)?;
-            current = current * current / divisor(level.into_iter().rev());
-        }
+        let mut taken = Vec::new();
+        let current = level_primes(self.depth, scale, level_limbs, degree, &mut taken)?;
         let base_bits = base_bits + (current / scale).log2();
         let base_limbs = take(base_bits, count(base_bits), degree, &mut taken)?.len();
         let primes: Vec<_> = taken.iter().rev().copied().collect();
@@ -143,7 +155,7 @@ impl Requirements {
         Some(Chain { degree, primes, special, settings })
     }
 
-    fn settings(&self, scale: f64, base_limbs: usize) -> Settings {
+    pub(super) fn settings(&self, scale: f64, base_limbs: usize) -> Settings {
         let Self { precision, bound, shares, .. } = *self;
         let base_limbs = base_limbs as u32;
         Settings { precision, bound, scale, base_limbs, level_limbs: 1, shares, product_width: 0 }
@@ -187,7 +199,7 @@ impl Requirements {
         let chain = chain.ok_or_else(|| {
             Error::Depth(format!(
                 "depth={} at this precision and bound does not fit the largest secure ring. Ask for \
-                 less depth, less precision or a smaller bound.",
+                 less depth, less precision or a smaller bound, or use depth=None to bootstrap.",
                 self.depth
             ))
         })?;

@@ -45,6 +45,11 @@ impl RealContext {
             malformed,
             "the levels do not fit the primes"
         );
+        ensure!(
+            keyring.bootstrapper.as_ref().is_none_or(|own| own.floor() == base && above > 0),
+            malformed,
+            "bootstrapping does not fit the levels"
+        );
         let mut context = Self {
             noise: Noise::new(
                 params.degree as usize,
@@ -126,7 +131,7 @@ impl RealContext {
         ensure!(
             level > 0,
             Depth,
-            "this {operation} needs depth {needs}, but the context has {has}. Use Context(depth={needs}) or more."
+            "this {operation} needs depth {needs}, but the context has {has}. Use Context(depth={needs}) or more, or depth=None to bootstrap."
         );
         Ok(level - 1)
     }

@@ -7,12 +7,16 @@ use tenfold_ckks::encode;
 use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Wide};
 
-use super::RealVector;
 use super::arithmetic::magnitude_of;
 use super::noise::{FLOAT_ERROR, encoding_error};
+use super::{Estimate, RealVector};
 use crate::{check_size, fold};
 
 impl RealVector {
+    fn rotated_estimate(&self) -> Estimate {
+        self.estimate.with_errors(self.context.noise.rotation / self.scale, 0.0)
+    }
+
     /// A sparse matrix of `size` rows times this vector. It takes one level, unless it only rotates
     /// or repeats whole ciphertexts.
     pub fn transform(
@@ -28,7 +32,6 @@ impl RealVector {
         });
         let plan = LinearPlan::new(entries, self.layout(), output, params.degree())?;
         let norm = magnitude_of(&row_sums)?;
-        let rotated = self.estimate.with_errors(context.noise.rotation / self.scale, 0.0);
 
         if let Some(moves) = plan.as_rotations(1.0) {
             let keys = context
@@ -44,11 +47,19 @@ impl RealVector {
                 context,
                 size,
                 self.scale,
-                rotated,
+                self.rotated_estimate(),
                 threads::try_map_owned(moves, rotate)?,
             );
         }
 
+        // A result that grows would cost more to bootstrap than its source does.
+        let grows = output.ciphertexts > self.ciphertexts.len();
+        self.with_depth(1 + usize::from(grows))?.apply(&plan, norm, size)
+    }
+
+    /// `norm` is the largest sum of a row's magnitudes.
+    fn apply(&self, plan: &LinearPlan, norm: f64, size: usize) -> Result<Self> {
+        let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let scale = context.scale(context.below(self.level, "matrix product or rearrangement")?);
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
         let keys = context.keyring().for_rotations(plan.rotations(), limbs)?;
@@ -59,7 +70,8 @@ impl RealVector {
         let results = threads::try_map_owned(sums, |sum| Ok(sum.lower(context.step(), params)))?;
 
         // Every value under a diagonal meets that diagonal's rounding, each independently.
-        let touched = (plan.diagonals_per_output() * plan.period() / output.period) as f64;
+        let touched = (plan.diagonals_per_output() * plan.period() / plan.output().period) as f64;
+        let rotated = self.rotated_estimate();
         let rounding =
             encoding_error(plan.period()) / weight_scale * touched.sqrt() + norm * FLOAT_ERROR;
         let noise = context.noise.rescale / scale

@@ -5,6 +5,7 @@ mod choose;
 mod context;
 mod linear;
 mod noise;
+mod refresh;
 mod secrecy;
 mod vector;
 

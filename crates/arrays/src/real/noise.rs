@@ -4,7 +4,7 @@ use tenfold_base::random::NOISE_VARIANCE;
 
 /// Noise in a slot is a product of two Gaussians, whose tail is Laplace's:
 /// `exp(-24 sqrt 2) = 2e-15`.
-const DEVIATIONS: f64 = 24.0;
+pub(super) const DEVIATIONS: f64 = 24.0;
 /// Rounding alone is Gaussian: `1e-15`.
 const GAUSSIAN_DEVIATIONS: f64 = 8.0;
 /// A rotation may go through several keys; it seldom takes more than this many.

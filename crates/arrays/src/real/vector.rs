@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::{Result, ensure, proto, random::Seed};
@@ -19,6 +19,8 @@ pub struct RealVector {
     pub(super) ciphertexts: Arc<[Ciphertext]>,
     /// Of the masks of a vector just encrypted under the secret key; otherwise empty.
     pub(super) seeds: Arc<[Seed]>,
+    /// The ciphertexts once bootstrapped.
+    pub(super) refreshed: Arc<OnceLock<Arc<[Ciphertext]>>>,
 }
 
 impl RealVector {
@@ -46,8 +48,17 @@ impl RealVector {
             .iter()
             .try_for_each(|ciphertext| context.keyring().id().check(ciphertext.key))?;
         let (context, ciphertexts) = (Arc::clone(context), ciphertexts.into());
-        Self { context, size, level, scale, estimate, ciphertexts, seeds: Arc::default() }
-            .with_estimate(estimate)
+        Self {
+            context,
+            size,
+            level,
+            scale,
+            estimate,
+            ciphertexts,
+            seeds: Arc::default(),
+            refreshed: Arc::default(),
+        }
+        .with_estimate(estimate)
     }
 
     pub(super) fn from_seeded(

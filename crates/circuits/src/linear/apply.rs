@@ -12,9 +12,7 @@ const TERMS_AT_ONCE: usize = 256;
 
 /// The diagonals of a plan, in the form in which they meet its rotated inputs.
 pub(super) trait Factors: Sync {
-    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w> {
-        baby
-    }
+    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w>;
 
     /// The sum of each numbered diagonal times its rotated input.
     fn sum(&self, terms: &[(usize, &Wide)]) -> Result<Wide<'static>>;

@@ -18,7 +18,11 @@ use tenfold_ring::advance;
 use tenfold_rlwe::Params;
 pub use weights::{Budget, Encode, EncodedWeights};
 
-use crate::{Cost, Layout};
+use crate::{Cost, Layout, Switching};
+
+/// From this many diagonals for each baby step, it pays to bring the steps down from the special
+/// primes, for which the weights then need no limbs.
+const DIAGONALS_TO_LOWER: usize = 8;
 
 pub trait Weight: Copy + Default + PartialEq + AddAssign + Send + Sync {}
 impl<T: Copy + Default + PartialEq + AddAssign + Send + Sync> Weight for T {}
@@ -89,6 +93,17 @@ impl<W: Weight> LinearPlan<W> {
         self.diagonals.iter().any(|diagonal| diagonal.baby != 0)
     }
 
+    /// Whether baby steps are rounded before they meet the weights, which adds a rescale's noise.
+    pub fn lowers_babies(&self) -> bool {
+        self.chained && self.diagonals.len() >= DIAGONALS_TO_LOWER * self.rotation_counts()[1]
+    }
+
+    /// The limbs of each encoded diagonal.
+    pub fn plaintext_limbs(&self, limbs: usize, params: &Params) -> usize {
+        let raised = self.has_baby_steps() && !self.lowers_babies();
+        if raised { params.extended(limbs).len() } else { limbs }
+    }
+
     /// Every step that it needs a key for.
     pub fn rotations(&self) -> BTreeSet<usize> {
         let babies = self.diagonals.iter().map(|diagonal| diagonal.baby);
@@ -113,6 +128,12 @@ impl<W: Weight> LinearPlan<W> {
             babies.len(),
             distinct(|diagonal| (diagonal.output, diagonal.giant)).len() + folds,
         ]
+    }
+
+    /// Its own memory, with the weights in runs and not encoded.
+    pub fn bytes(&self) -> usize {
+        let each = |diagonal: &Diagonal<W>| size_of_val(diagonal) + size_of_val(&diagonal.runs[..]);
+        self.diagonals.iter().map(each).sum()
     }
 
     pub fn diagonal_count(&self) -> usize {
@@ -146,11 +167,14 @@ impl<W: Weight> LinearPlan<W> {
 
     /// Without the final lowering, and with the weights already encoded.
     pub fn cost(&self, limbs: usize, params: &Params) -> Cost {
-        let [hoisted, babies, giants] = self.rotation_counts();
-        Cost::decomposition(limbs, params) * hoisted
-            + Cost::gadget_product(limbs, params) * babies
-            + (Cost::lowering(limbs, params) + Cost::key_switch(limbs, params)) * giants
-            + Cost::products(params.extended(limbs).len() * self.diagonals.len())
+        let ([hoisted, babies, giants], switching) =
+            (self.rotation_counts(), Switching::of(params));
+        let lowerings = giants + 2 * babies * usize::from(self.lowers_babies());
+        switching.decomposition(limbs) * hoisted
+            + switching.rotation(limbs) * babies
+            + switching.key_switch(limbs) * giants
+            + switching.lowering(limbs) * lowerings
+            + Cost::products(self.plaintext_limbs(limbs, params) * self.diagonals.len())
     }
 }
 
@@ -164,10 +188,15 @@ impl LinearPlan<f64> {
                 &mut output[diagonal.output * to..][..to],
             );
             let offset = advance(diagonal.baby, diagonal.giant, self.columns);
-            for run in &diagonal.runs {
-                for slot in run.start as usize..(run.start + run.len) as usize {
-                    output[slot & (to - 1)] +=
-                        run.weight * input[advance(slot, offset, self.columns) & (from - 1)];
+            for &Run { start, len, weight } in &diagonal.runs {
+                let (mut slot, end) = (start as usize, (start + len) as usize);
+                // In pieces that wrap around neither vector.
+                while slot < end {
+                    let source = &input[advance(slot, offset, self.columns) & (from - 1)..];
+                    let (target, source) =
+                        (&mut output[slot & (to - 1)..], &source[..source.len().min(end - slot)]);
+                    slot += source.len().min(target.len());
+                    target.iter_mut().zip(source).for_each(|(sum, x)| *sum += weight * x);
                 }
             }
         }

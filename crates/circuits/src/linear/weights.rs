@@ -63,7 +63,8 @@ impl<W: Weight> LinearPlan<W> {
         encode: impl Encode<W>,
         cache: Option<&EncodedWeights>,
     ) -> Result<Vec<Wide<'static>>> {
-        let plain = Plain { plan: self, encode, cache, params: evaluator.params };
+        let (params, lowers) = (evaluator.params, self.lowers_babies());
+        let plain = Plain { plan: self, encode, cache, params, lowers };
         self.run(inputs, limbs, evaluator, &plain)
     }
 
@@ -102,6 +103,7 @@ struct Plain<'a, W, E> {
     encode: E,
     cache: Option<&'a EncodedWeights>,
     params: &'a Params,
+    lowers: bool,
 }
 
 impl<W: Weight, E: Encode<W>> Plain<'_, W, E> {
@@ -118,6 +120,10 @@ impl<W: Weight, E: Encode<W>> Plain<'_, W, E> {
 }
 
 impl<W: Weight, E: Encode<W>> Factors for Plain<'_, W, E> {
+    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w> {
+        if self.lowers { baby.settle(self.params) } else { baby }
+    }
+
     fn sum(&self, terms: &[(usize, &Wide)]) -> Result<Wide<'static>> {
         let basis = terms[0].1.basis(self.params);
         let plains = threads::try_map(terms.len(), |i| self.plaintext(terms[i].0, basis))?;

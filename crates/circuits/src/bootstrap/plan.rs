@@ -1,0 +1,223 @@
+//! From the precision wanted to the cheapest secure recipe.
+
+use std::f64::consts::TAU;
+
+use tenfold_base::security::{Security, bootstrap_degree, check_sparse};
+use tenfold_ring::prime_below;
+
+use super::Recipe;
+use super::sine::{CORRECTIONS, REACH, Sine};
+use super::stages::{self, Stage};
+use super::tower::{MULTIPLE_VARIANCE, Tower, bits, rounding_variance, switching_variance};
+use crate::Cost;
+
+/// The fast kernels take primes below `2^50`.
+const PRIME_BITS: f64 = 50.0;
+/// Below this, primes with an NTT are too sparse to be near the size asked for.
+const LEAST_PRIME_BITS: f64 = 28.0;
+/// A value beyond its bound comes back beyond it, up to half this many times the bound.
+const LEAST_RATIO: f64 = 32.0;
+/// Shares of the error: the sine's bend, the whole sine, and each of the three linear sources.
+const BEND_SHARE: f64 = 0.2;
+const SINE_SHARE: f64 = 0.9;
+const LINEAR_SHARE: f64 = 0.125;
+const DOWN_BITS: u32 = 5;
+/// Special primes cover a digit with this much to spare, which keeps baby steps as quiet as rounding.
+const SPARE_BITS: f64 = 3.0;
+
+pub struct Goal<'a> {
+    /// The longest period.
+    pub slots: usize,
+    /// The largest error as a share of the bound, with noise counted at this many deviations.
+    pub error: f64,
+    pub deviations: f64,
+    /// Scale times bound, as in the recipe.
+    pub input_scale: f64,
+    pub output_scale: f64,
+    /// The primes that the computation uses up between bootstraps, lowest first.
+    pub levels: &'a [u64],
+}
+
+pub struct Plan {
+    /// The floor's primes, then the levels'.
+    pub chain: Vec<u64>,
+    pub recipe: Recipe,
+    /// For the longest period.
+    pub cost: Cost,
+}
+
+/// A recipe whose primes are only sizes.
+struct Draft {
+    recipe: Recipe,
+    floor: Vec<f64>,
+    upper: Vec<f64>,
+    special: Vec<f64>,
+}
+
+fn spread(total: f64, count: usize) -> Vec<f64> {
+    vec![(total / count as f64).clamp(LEAST_PRIME_BITS, PRIME_BITS); count]
+}
+
+fn primes_for(total: f64) -> usize {
+    (total / PRIME_BITS).ceil().max(1.0) as usize
+}
+
+fn nominal(sizes: &[f64]) -> Vec<u64> {
+    sizes.iter().map(|size| size.exp2() as u64).collect()
+}
+
+/// The bits of all the weights' scales, for this deviation of the result's relative error.
+fn weight_bits(stages: &[Stage], deviation: f64) -> f64 {
+    let scale = |stage: &Stage| (stage.weight_variance() * stages.len() as f64).sqrt() / deviation;
+    stages.iter().map(|stage| scale(stage).log2()).sum()
+}
+
+impl Draft {
+    /// `take` turns sizes into primes. The largest go to the special primes.
+    fn tower(
+        &self,
+        levels: &[u64],
+        mut take: impl FnMut(&[f64]) -> Option<Vec<u64>>,
+    ) -> Option<Tower> {
+        let (special_primes, primes) = (take(&self.special)?, take(&self.upper)?);
+        let chain = [&take(&self.floor)?, levels].concat();
+        let recipe = Recipe { primes, special_primes, ..self.recipe.clone() };
+        Tower::new(bootstrap_degree(), &chain, recipe).ok()
+    }
+}
+
+impl Goal<'_> {
+    /// None if no secure modulus has the room, or doubles lack the precision.
+    pub fn plan(&self) -> Option<Plan> {
+        let degree = bootstrap_degree();
+        let mut drafts = Vec::new();
+        for (recipe, sine) in self.sines() {
+            for (up_bits, digits) in
+                (3..=5).flat_map(|bits| (2..=8).map(move |digits| (bits, digits)))
+            {
+                let draft = self.draft(Recipe { up_bits, ..recipe.clone() }, &sine, digits);
+                let tower = draft.tower(self.levels, |sizes| Some(nominal(sizes)));
+                let cost = tower.filter(is_secure).map(|tower| tower.cost(tower.slots()).total());
+                drafts.extend(cost.map(|cost| (cost, draft)));
+            }
+        }
+        drafts.sort_by_key(|draft| draft.0);
+        let mut towers = drafts.iter().filter_map(|(_, draft)| {
+            let mut taken = self.levels.to_vec();
+            draft.tower(self.levels, |sizes| {
+                let start = taken.len();
+                for limit in nominal(sizes) {
+                    taken.push(prime_below(limit, degree, &taken)?);
+                }
+                Some(taken[start..].to_vec())
+            })
+        });
+        let tower = towers.find(|tower| tower.accuracy().error(self.deviations) <= self.error)?;
+        let chain = tower.primes[..tower.floor() + self.levels.len()].to_vec();
+        Some(Plan { chain, cost: tower.cost(tower.slots()), recipe: tower.recipe })
+    }
+
+    /// For each shape of the sine that is precise enough, the smallest primes on which it is.
+    fn sines(&self) -> Vec<(Recipe, Vec<f64>)> {
+        let mut found = Vec::new();
+        let shapes = (4..=6)
+            .flat_map(|series| (0..CORRECTIONS.len() as u32).map(move |more| (series, more)));
+        for (series_levels, corrections) in shapes {
+            let sizes = (40..=100).step_by(2).map(f64::from);
+            let mut candidates =
+                sizes.flat_map(|size| (1..=8).map(move |squarings| (size, squarings)));
+            found.extend(candidates.find_map(|(size, squarings)| {
+                let recipe = Recipe {
+                    slots: self.slots.max(2) as u32,
+                    down_bits: DOWN_BITS,
+                    level_limbs: primes_for(size) as u32,
+                    series_levels,
+                    squarings,
+                    corrections,
+                    ratio: self.ratio(corrections),
+                    input_scale: self.input_scale.max(self.quiet_scale()),
+                    output_scale: self.output_scale,
+                    ..Recipe::default()
+                };
+                let sizes = spread(size, primes_for(size))
+                    .repeat((series_levels + squarings + corrections) as usize);
+                let accuracy = Sine::new(&recipe, &nominal(&sizes), 1).accuracy(bootstrap_degree());
+                let fits = accuracy.error(self.deviations) <= SINE_SHARE * self.error
+                    && accuracy.drift <= 2.0 * BEND_SHARE * self.error;
+                fits.then_some((recipe, sizes))
+            }));
+        }
+        found
+    }
+
+    /// The least at which the first term that the corrections leave is within its share.
+    fn ratio(&self, corrections: u32) -> f64 {
+        let power = 2 * corrections as i32 + 3;
+        let weights = CORRECTIONS[corrections as usize].iter().zip(0..);
+        let term: f64 =
+            weights.map(|(weight, doublings)| weight * 2f64.powi(doublings * power)).sum();
+        let term = (1..=power).fold(term.abs(), |term, factor| term / f64::from(factor));
+        let angle = (BEND_SHARE * self.error / term).powf(f64::from(power - 1).recip());
+        (TAU / angle).max(LEAST_RATIO)
+    }
+
+    fn linear_deviation(&self) -> f64 {
+        LINEAR_SHARE * self.error / self.deviations
+    }
+
+    /// The scale at which the noise of the way down is well within a linear source's share.
+    fn quiet_scale(&self) -> f64 {
+        let degree = bootstrap_degree();
+        let stages = stages::shapes(self.slots.max(2), DOWN_BITS, false);
+        let variance = stages::added_variance(&stages, degree, rounding_variance(degree));
+        (variance * degree as f64).sqrt() / self.linear_deviation()
+    }
+
+    fn draft(&self, mut recipe: Recipe, sine: &[f64], digits: usize) -> Draft {
+        let (degree, slots, deviation) =
+            (bootstrap_degree(), recipe.slots as usize, self.linear_deviation());
+        let (down, up) =
+            (stages::shapes(slots, DOWN_BITS, false), stages::shapes(slots, recipe.up_bits, true));
+        let switching =
+            switching_variance(degree, &[1], 1, &[1]) * digits as f64 / 4f64.powf(SPARE_BITS);
+        let noise =
+            (rounding_variance(degree) + stages::added_variance(&up, degree, switching)).sqrt();
+        let first = (recipe.ratio * noise / deviation).log2().clamp(LEAST_PRIME_BITS, PRIME_BITS);
+
+        let down_bits = weight_bits(&down, deviation)
+            + (2.0 * recipe.input_scale * recipe.ratio).log2()
+            - first;
+        // Guards and results use the floor's primes as levels, so those are all as large as can be.
+        let floor = [vec![first], vec![PRIME_BITS; primes_for(down_bits)]].concat();
+        let sine_scale: f64 = sine[..recipe.level_limbs as usize].iter().sum();
+        let up_bits = weight_bits(&up, deviation / (MULTIPLE_VARIANCE.sqrt() * recipe.ratio))
+            + (REACH * degree as f64 / 2.0).log2()
+            + first
+            - sine_scale;
+        let upper = [sine, &spread(up_bits, primes_for(up_bits))].concat();
+
+        let levels = self.levels.iter().map(|&prime| bits(&[prime]));
+        let all = Vec::from_iter(floor.iter().copied().chain(levels).chain(upper.iter().copied()));
+        let width = all.len().div_ceil(digits);
+        let widest =
+            all.chunks(width).map(|digit| digit.iter().sum()).fold(0.0, f64::max) + SPARE_BITS;
+        let count = primes_for(widest).max(floor.len());
+        // As large as the limit allows, since the computation's own keys use some of them.
+        let room = limit() - all.iter().sum::<f64>() - 0.1;
+        let special = spread(room.max(widest), count);
+        (recipe.floor_limbs, recipe.digit_width) = (floor.len() as u32, width as u32);
+        Draft { recipe, floor, upper, special }
+    }
+}
+
+fn limit() -> f64 {
+    let row = Security::Bits128.limits().find(|row| row.0 == bootstrap_degree());
+    row.map_or(0.0, |row| row.1.into())
+}
+
+fn is_secure(tower: &Tower) -> bool {
+    let special = &tower.recipe.special_primes;
+    let sparse = special[..tower.floor()].iter().chain(&tower.primes[..1]).copied();
+    bits(&tower.primes) + bits(special) <= limit()
+        && check_sparse(bootstrap_degree(), sparse).is_ok()
+}

@@ -1,0 +1,248 @@
+//! The circuit that takes a number to its distance from the nearest integer, if that is small.
+//!
+//! A Chebyshev series gives `exp(i a / 2^r)`, and `r` squarings give `exp(i a)`. Unlike the cosine's
+//! double angle, a squaring only doubles noise, wherever the angle lies. Each correction squares
+//! once more and cancels a term of the sine's own series, as in `6a = 8 sin a - sin 2a`.
+//!
+//! The basis is `U(k) = 2 i^k T(k)`, in which `exp(i w x)` has the real coefficients `J(k, w)`, and
+//! `U(a + b) = U(a) U(b) - (-1)^b U(a - b)`.
+
+use std::collections::BTreeMap;
+use std::f64::consts::TAU;
+
+use tenfold_base::security::SPARSE_WEIGHT;
+use tenfold_base::{Error, Result, threads};
+use tenfold_ckks::{Complex, encode, quadratic_sum};
+use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
+
+use super::Recipe;
+use super::tower::{Accuracy, rounding_variance};
+use crate::{Cost, Switching};
+
+/// No raised coefficient is more than this many times the first prime.
+pub(super) const REACH: f64 = (SPARSE_WEIGHT + 1) as f64 / 2.0;
+/// The weights of `sin a`, `sin 2a` and `sin 4a` that come nearest `a`, by the corrections made.
+pub(super) const CORRECTIONS: [&[f64]; 3] =
+    [&[1.0], &[4.0 / 3.0, -1.0 / 6.0], &[64.0 / 45.0, -2.0 / 9.0, 1.0 / 180.0]];
+/// Parts of the series below this degree are plain sums of the basis.
+const LOW_DEGREES: usize = 4;
+
+/// Products, plus numbers times values, plus a constant, and then one level down.
+#[derive(Clone, Default)]
+struct Node {
+    products: Vec<(usize, usize)>,
+    terms: Vec<(usize, f64)>,
+    constant: f64,
+    /// Of its result.
+    level: usize,
+    scale: f64,
+}
+
+pub(super) struct Sine {
+    /// The first is the input, `2 i x / REACH`, and each reads only earlier ones.
+    nodes: Vec<Node>,
+    /// By level: its limbs, and what coming down to it divides a scale by.
+    levels: Vec<(usize, f64)>,
+    basis: BTreeMap<usize, usize>,
+    ratio: f64,
+    /// That of the last square among the corrections.
+    weight: f64,
+}
+
+/// By the trapezoid rule, which for a periodic integrand is exact to double precision.
+fn bessel(order: usize, argument: f64) -> f64 {
+    const POINTS: usize = 256;
+    let integrand = |k: usize| {
+        let angle = |multiple: usize| TAU * (multiple * k % POINTS) as f64 / POINTS as f64;
+        (angle(order) - argument * angle(1).sin()).cos()
+    };
+    (0..POINTS).map(integrand).sum::<f64>() / POINTS as f64
+}
+
+fn alternating(power: usize) -> f64 {
+    if power.is_multiple_of(2) { 1.0 } else { -1.0 }
+}
+
+impl Sine {
+    /// `primes` are those of its levels, and lie above `limbs` others.
+    pub fn new(recipe: &Recipe, primes: &[u64], limbs: usize) -> Self {
+        let step = recipe.level_limbs as usize;
+        let divisors = primes.chunks(step).map(|level| level.iter().map(|&q| q as f64).product());
+        let levels: Vec<(usize, f64)> = (limbs..).step_by(step).zip(divisors).collect();
+        let input =
+            Node { level: levels.len(), scale: levels[levels.len() - 1].1, ..Node::default() };
+        let weights = CORRECTIONS[recipe.corrections as usize];
+        let (ratio, weight) = (recipe.ratio, weights[weights.len() - 1]);
+        let mut sine = Self { nodes: vec![input], levels, basis: [(1, 0)].into(), ratio, weight };
+
+        // Squarings leave no freedom, so the series' scale is worked out from the result's.
+        let squarings = (recipe.squarings + recipe.corrections) as usize;
+        let mut scales = vec![recipe.output_scale * ratio * weight.abs() / (2.0 * TAU)];
+        for level in 0..squarings {
+            scales.push((scales[level] * sine.levels[level].1).sqrt());
+        }
+        let frequency = TAU * REACH / f64::from(recipe.squarings).exp2();
+        let series = (0..1 << recipe.series_levels).map(|order| bessel(order, frequency)).collect();
+        let mut powers = vec![sine.series(series, squarings, scales[squarings])];
+        for level in (0..squarings).rev() {
+            let earlier = powers.iter().rev().zip(weights.iter().rev().skip(1));
+            let terms = earlier.filter(|_| level == 0).map(|(&power, own)| (power, own / weight));
+            let (products, terms) =
+                (vec![(powers[powers.len() - 1], powers[powers.len() - 1])], terms.collect());
+            powers.push(sine.push(Node {
+                products,
+                terms,
+                constant: 0.0,
+                level,
+                scale: scales[level],
+            }));
+        }
+        sine
+    }
+
+    fn push(&mut self, node: Node) -> usize {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    fn element(&mut self, degree: usize) -> usize {
+        if let Some(&made) = self.basis.get(&degree) {
+            return made;
+        }
+        let high = degree.next_power_of_two() / 2;
+        let (a, b, sign) =
+            (self.element(high), self.element(degree - high), -alternating(degree - high));
+        let level = self.nodes[a].level - 1;
+        let scale = self.nodes[a].scale * self.nodes[b].scale / self.levels[level].1;
+        let mut node = Node { products: vec![(a, b)], level, scale, ..Node::default() };
+        match 2 * high - degree {
+            0 => node.constant = 2.0 * sign,
+            difference => node.terms.push((self.element(difference), sign)),
+        }
+        let made = self.push(node);
+        self.basis.insert(degree, made);
+        made
+    }
+
+    /// Splits off the upper half until the rest is low, and shallow enough to take numbers.
+    fn series(&mut self, mut coefficients: Vec<f64>, level: usize, scale: f64) -> usize {
+        let mut node = Node { level, scale, ..Node::default() };
+        let room = self.levels.len() - level;
+        while coefficients.len() > LOW_DEGREES.min(1 << (room - 1)).max(2) {
+            let half = coefficients.len() / 2;
+            let quotient = coefficients.split_off(half);
+            for (distance, coefficient) in quotient.iter().enumerate().skip(1) {
+                coefficients[half - distance] -= alternating(distance) * coefficient;
+            }
+            let element = self.element(half);
+            let scale = scale * self.levels[level].1 / self.nodes[element].scale;
+            node.products.push((self.series(quotient, level + 1, scale), element));
+        }
+        node.constant = coefficients[0];
+        for (degree, &coefficient) in coefficients.iter().enumerate().skip(1) {
+            node.terms.push((self.element(degree), coefficient));
+        }
+        self.push(node)
+    }
+
+    pub fn input_scale(&self) -> f64 {
+        self.nodes[0].scale
+    }
+
+    /// The limbs in a level.
+    pub fn step(&self) -> usize {
+        self.levels[1].0 - self.levels[0].0
+    }
+
+    /// That of the result's imaginary part, for a small positive angle.
+    pub fn sign(&self) -> f64 {
+        self.weight.signum()
+    }
+
+    /// The last node is left raised and a level up, for its real part to be taken first.
+    pub fn evaluate(&self, input: Ciphertext, evaluator: Evaluator) -> Result<Wide<'static>> {
+        let (params, mut values) = (evaluator.params, vec![input]);
+        for (index, node) in self.nodes.iter().enumerate().skip(1) {
+            threads::checkpoint()?;
+            let (limbs, divisor) = self.levels[node.level];
+            let (limbs, scale) = (limbs + self.step(), node.scale * divisor);
+            let term = |&(operand, weight): &(usize, f64)| {
+                (&values[operand], weight * scale / self.nodes[operand].scale)
+            };
+            let terms = Vec::from_iter(node.terms.iter().map(term));
+            let pairs =
+                Vec::from_iter(node.products.iter().map(|&(a, b)| (&values[a], &values[b])));
+            let sum = quadratic_sum(&pairs, &terms, limbs, evaluator)?;
+            if index == self.nodes.len() - 1 {
+                return Ok(sum);
+            }
+            let mut value = sum.lower(self.step(), params);
+            if node.constant != 0.0 {
+                let basis = params.basis(value.limbs());
+                value.add_plain(
+                    &encode(&[node.constant], 1, node.scale, basis)?.evaluate_short(basis),
+                    params,
+                );
+            }
+            values.push(value);
+        }
+        Err(Error::malformed("the sine does not end in a square"))
+    }
+
+    /// Every node's value, in the clear.
+    fn simulate(&self, number: f64) -> Vec<Complex> {
+        let mut values = vec![Complex::I * 2.0 * number / REACH];
+        for node in &self.nodes[1..] {
+            let products = node.products.iter().map(|&(a, b)| values[a] * values[b]);
+            let terms = node.terms.iter().map(|&(operand, weight)| values[operand] * weight);
+            values.push(products.chain(terms).sum::<Complex>() + node.constant);
+        }
+        values
+    }
+
+    /// At the worst multiple of the prime: the error in the clear, and each node's rounding noise
+    /// times the result's derivative by that node.
+    pub fn accuracy(&self, degree: usize) -> Accuracy {
+        let (last, to_result) = (self.nodes.len() - 1, self.weight * self.ratio / TAU);
+        let mut worst = Accuracy { drift: 0.0, deviation: 0.0 };
+        for multiple in 0..=SPARSE_WEIGHT / 2 {
+            for value in [-1.0, -0.5, 0.0, 0.5, 1.0] {
+                let result =
+                    self.simulate(multiple as f64 + value / self.ratio)[last].im * to_result;
+                worst.drift = worst.drift.max((result - value).abs());
+            }
+            let values = self.simulate(multiple as f64);
+            let mut slopes = vec![Complex::ZERO; self.nodes.len()];
+            slopes[last] = to_result.into();
+            for (index, node) in self.nodes.iter().enumerate().rev() {
+                let slope = slopes[index];
+                for &(a, b) in &node.products {
+                    slopes[a] += slope * values[b];
+                    slopes[b] += slope * values[a];
+                }
+                node.terms.iter().for_each(|&(operand, weight)| slopes[operand] += slope * weight);
+            }
+            // The last rounding comes after the conjugate is added, which doubles the signal.
+            slopes[last] /= 2.0;
+            let gains = slopes
+                .iter()
+                .zip(&self.nodes)
+                .map(|(slope, node)| slope.norm_sqr() / node.scale.powi(2));
+            let variance = gains.sum::<f64>() * rounding_variance(degree) * degree as f64 / 2.0;
+            worst.deviation = worst.deviation.max(variance.sqrt());
+        }
+        worst
+    }
+
+    pub fn cost(&self, switching: Switching) -> Cost {
+        let each = |node: &Node| {
+            let limbs = self.levels[node.level].0 + self.step();
+            let sums = Cost::products(limbs * (4 * node.products.len() + node.terms.len()));
+            match node.products.is_empty() {
+                true => sums + Cost { transforms: 2 * limbs, products: 2 * limbs },
+                false => sums + switching.whole(limbs),
+            }
+        };
+        self.nodes[1..].iter().map(each).fold(Cost::default(), |sum, cost| sum + cost)
+    }
+}

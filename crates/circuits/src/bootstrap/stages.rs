@@ -1,0 +1,138 @@
+//! The shape of the transform between slots and coefficients: its stages, steps, scales and noise.
+//!
+//! It is a fast Fourier transform whose butterflies are merged a few levels at a time. The bit
+//! reversal is left out in both directions, since the sine treats all slots alike.
+
+use std::ops::Range;
+
+use tenfold_ring::Poly;
+use tenfold_rlwe::Params;
+
+use super::tower::rounding_variance;
+use crate::{Cost, Switching};
+
+/// The relative error of a weight that was computed and encoded in doubles.
+const FLOAT_ERROR: f64 = 1.0 / (1u64 << 51) as f64;
+
+/// Mixes each `radix` slots that lie `stride` apart. Its weights have magnitude one.
+#[derive(Clone, Copy)]
+pub(super) struct Stage {
+    pub stride: usize,
+    pub radix: usize,
+    /// Whether it spans the data's whole period, so that a step right is also a step left.
+    pub wraps: bool,
+    pub adjoint: bool,
+    /// Baby steps, zero included. A stage cut short by a small period has the whole stage's, so
+    /// that one set of keys serves every period.
+    pub babies: usize,
+    pub limbs: usize,
+    pub drop: usize,
+    /// Of its weights.
+    pub scale: f64,
+}
+
+impl Stage {
+    /// That of its weights.
+    pub fn period(&self) -> usize {
+        self.stride * self.radix
+    }
+
+    /// Of its diagonals, in strides.
+    pub fn offsets(&self) -> Range<isize> {
+        let radix = self.radix as isize;
+        if self.wraps { 0..radix } else { 1 - radix..radix }
+    }
+
+    pub fn baby_steps(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.babies.min(self.radix) * self.stride).step_by(self.stride)
+    }
+
+    /// In multiples of `babies` strides.
+    pub fn giants(&self) -> Range<isize> {
+        let (offsets, babies) = (self.offsets(), self.babies as isize);
+        offsets.start.div_euclid(babies)..(offsets.end - 1).div_euclid(babies) + 1
+    }
+
+    /// One giant step to the left and one to the right, among `columns` slots.
+    pub fn hops(&self, columns: usize) -> [usize; 2] {
+        [self.babies * self.stride, columns - (self.babies * self.stride).min(columns)]
+    }
+
+    /// Every step that it needs a key for.
+    pub fn rotations(&self, columns: usize) -> impl Iterator<Item = usize> + use<> {
+        let ([left, right], giants) = (self.hops(columns), self.giants());
+        let hops = [(giants.end > 1).then_some(left), (giants.start < 0).then_some(right)];
+        self.baby_steps().skip(1).chain(hops.into_iter().flatten())
+    }
+
+    /// The variance of a result's relative error, times the square of the weights' scale.
+    pub fn weight_variance(&self) -> f64 {
+        (self.offsets().len() * self.stride) as f64 / 6.0
+    }
+
+    pub fn cost(&self, switching: Switching) -> Cost {
+        let (limbs, giants) = (self.limbs, self.giants().len() - 1);
+        switching.decomposition(limbs) * (1 + giants)
+            + switching.rotation(limbs) * (self.baby_steps().count() - 1 + giants)
+            + switching.lowering(limbs) * (2 + giants)
+            + Cost::products((limbs + switching.special) * self.offsets().len())
+    }
+}
+
+/// The stages for a period, with strides rising, or falling if `adjoint`. None has a scale yet.
+pub(super) fn shapes(period: usize, bits: u32, adjoint: bool) -> Vec<Stage> {
+    let whole = 1 << bits;
+    let stage = |start: u32| {
+        let (stride, babies) = (1 << start, (whole / 2).max(whole.min(8)));
+        let radix = whole.min(period / stride);
+        let wraps = stride * radix == period;
+        Stage { stride, radix, wraps, adjoint, babies, limbs: 0, drop: 0, scale: 0.0 }
+    };
+    let mut stages = Vec::from_iter((0..period.ilog2()).step_by(bits as usize).map(stage));
+    if adjoint {
+        stages.reverse();
+    }
+    stages
+}
+
+/// Gives the stages the scales that multiply their input by `gain` while they use up `primes`, the
+/// last of `limbs`. Each gets an equal share of the error, and drops the primes that it can without
+/// leaving the signal smaller than it began.
+pub(super) fn assign(stages: &mut [Stage], gain: f64, primes: &[u64], limbs: usize) {
+    let deviation = |stage: &Stage| stage.weight_variance().sqrt();
+    let total = primes.iter().fold(gain, |total, &prime| total * prime as f64);
+    let shared = stages.iter().fold(total, |rest, stage| rest / deviation(stage));
+    let shared = shared.powf((stages.len() as f64).recip());
+    let (last, mut rest, mut left, mut grown) = (stages.len() - 1, total, primes, 1.0);
+    for (index, stage) in stages.iter_mut().enumerate() {
+        stage.scale = if index == last { rest } else { shared * deviation(stage) };
+        stage.limbs = limbs - primes.len() + left.len();
+        rest /= stage.scale;
+        grown *= stage.scale * (stage.radix as f64).sqrt();
+        while let [lower @ .., top] = left
+            && (index == last || grown >= *top as f64)
+        {
+            (left, grown, stage.drop) = (lower, grown / *top as f64, stage.drop + 1);
+        }
+    }
+}
+
+/// The variance of the relative error that rounded weights leave in a result.
+pub(super) fn weight_variance(stages: &[Stage]) -> f64 {
+    let each = |stage: &Stage| stage.weight_variance() / stage.scale.powi(2) + FLOAT_ERROR.powi(2);
+    stages.iter().map(each).sum()
+}
+
+/// The variance that rounding and baby steps add to a coefficient, before the last lowering. Each
+/// stage meets a signal at least as large as the first did.
+pub(super) fn added_variance(stages: &[Stage], degree: usize, switching: f64) -> f64 {
+    stages.len() as f64 * (rounding_variance(degree) + 2.0 * switching)
+}
+
+pub(super) fn plaintext_bytes(stages: &[Stage], params: &Params) -> usize {
+    let each = |stage: &Stage| {
+        let width = Poly::stored_width(2 * stage.period(), params.degree());
+        stage.offsets().len() * params.extended(stage.limbs).len() * width * 8
+    };
+    stages.iter().map(each).sum()
+}
