@@ -8,7 +8,8 @@ from typing import Any, overload
 
 from . import _native
 from .conversion import whole_number
-from .errors import FormatError
+from .errors import FormatError, UnsupportedError
+from .memory import machine_memory, readable
 from .pool import Precomputing
 from .progress import counted
 from .report import Report
@@ -110,6 +111,11 @@ class Server:
         native = model._native if isinstance(model, Model) else _native.load(as_source(model))
         if not isinstance(native, _native.Model):
             raise FormatError("this data does not hold a compiled model. Give what it saved.")
+        if native.memory > machine_memory():
+            raise UnsupportedError(
+                f"a server for this model needs {readable(native.memory)} of memory, and this "
+                f"machine has {readable(machine_memory())}. Use a larger one, or compile with memory=."
+            )
         self._labels = [step[0] for step in native.steps]
         self._native = _native.Server(native, as_source(evaluation_keys))
 

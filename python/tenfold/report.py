@@ -44,6 +44,7 @@ class Report:
         )
         self.seconds = sum(layer.seconds for layer in self.layers)
         self.memory_bytes = model.memory
+        self.bootstraps = sum(model.bootstraps)
         try:
             notes = json.loads(model.notes or "{}")
             self.samples = int(notes.get("samples", 0))
@@ -63,6 +64,11 @@ class Report:
             f"{spec.key_count} keys {_size(spec.key_bytes)}",
             f"Server      about {_time(self.seconds)} on one thread, in {_size(self.memory_bytes)}",
         ]
+        if refresh := spec.bootstrapping:
+            lines.append(
+                f"Bootstraps  {self.bootstraps}, each of {refresh.precision} bits and failing with "
+                f"probability {refresh.failure:g}; {_size(refresh.key_bytes)} of the keys are theirs"
+            )
         if self.error is not None:
             classes = "" if self.agreement is None else f"{self.agreement:.1%} of classes agree, "
             lines.append(

@@ -49,12 +49,6 @@ impl BootstrapPlan {
     fn special_primes(&self) -> &[u64] {
         &self.0.recipe.special_primes
     }
-
-    /// For the longest period, in the units of a program's cost.
-    #[getter]
-    fn cost(&self) -> usize {
-        self.0.cost.total()
-    }
 }
 
 #[pyfunction]

@@ -16,6 +16,7 @@ def compile(
     agreement: float | None = None,
     batch: int = 1,
     encrypted_weights: bool = False,
+    memory: float | None = None,
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
@@ -31,11 +32,14 @@ def compile(
 
     `batch` samples share ciphertexts, for throughput. `encrypted_weights` makes room for
     `Model.encrypt_weights`.
+
+    A model too deep for one ring is bootstrapped. `memory` is the bytes that its server may take,
+    by default this machine's; the fastest plan within that is chosen, or else none.
     """
     # A server or client never needs ONNX or SciPy, which are slow to import.
     from .front_ends import read_model
     from .options import Options
     from .pipeline import build
 
-    options = Options(input_range, tolerance, agreement, batch, encrypted_weights)
+    options = Options(input_range, tolerance, agreement, batch, encrypted_weights, memory)
     return Model(build(read_model(model, samples), options))

@@ -23,8 +23,8 @@ _JUDGED_SAMPLES, _FEWEST_JUDGED, _JUDGING_WORK = 2048, 256, 5e8
 _WORST_ADDED = 16
 _FITTED_VALUES = 1 << 18
 _SENSITIVITY_SAMPLES, _SENSITIVITY_LEVELS = 32, 4
-# No secure modulus has room for more levels of activations.
-_MAX_TOTAL_LEVELS = 100
+# Trying a shallower polynomial stops after this many refusals, or more if the model is small.
+_FEWEST_REFUSALS, _REFUSED_WORK = 2, 2e10
 
 Levels = dict[int, int]
 
@@ -155,16 +155,18 @@ class _Search:
             goal, deepened = math.hypot(*map(harm, levels)) / min(accuracy.load, 3), False
             while not deepened or math.hypot(*map(harm, levels)) > goal:
                 left = [number for number in levels if levels[number] < MAX_LEVELS]
-                if not left or sum(levels.values()) >= _MAX_TOTAL_LEVELS:
+                if not left:
                     if deepened:
                         break
                     raise _out_of_reach(accuracy)
                 levels[max(left, key=harm)] += 1
                 deepened = True
+        refusals = max(_FEWEST_REFUSALS, _REFUSED_WORK / self._graph.work / len(self._samples[0]))
         for number in sorted(levels, key=harm):
-            while levels[number] > 1:
+            while levels[number] > 1 and refusals >= 1:
                 shallower = {**levels, number: levels[number] - 1}
                 if (tried := self._accuracy(shallower)).load > 1:
+                    refusals -= 1
                     break
                 levels, accuracy = shallower, tried
         return levels, accuracy

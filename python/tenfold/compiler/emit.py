@@ -10,6 +10,7 @@ import numpy as np
 from .. import _native
 from .chain import Chain
 from .graph import Affine, Polynomial
+from .noise import refresh_bound
 from .options import LARGEST
 from .packing import Packed
 from .ranges import Ranges
@@ -34,7 +35,7 @@ def emit(
         )
     ]
     outputs = [
-        (output.name, output.shape, task, len(chain.base), ranges.bounds[output.node], tolerance)
+        (output.name, output.shape, task, chain.base, ranges.bounds[output.node], tolerance)
         for output, task, tolerance in zip(
             packed.graph.outputs, order.outputs, ranges.tolerances, strict=True
         )
@@ -44,6 +45,7 @@ def emit(
         primes=chain.primes,
         special_primes=chain.special,
         lanes=packed.lanes,
+        bootstrapping=chain.bootstrapping,
         inputs=inputs,
         outputs=outputs,
         guards=[task for task, _ in order.guards.values()],
@@ -57,12 +59,16 @@ def _step(
     packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, number: int
 ) -> _native.Step:
     task = order.tasks[number]
-    node, whole = packed.graph.nodes[task.node], order.results[task.node] == number
-    # The range of a polynomial's input is checked, and bounds all its parts.
-    bound = LARGEST if isinstance(node, Polynomial) else ranges.bounds[task.node]
-    limbs, drop = chain.limbs(task.stage), len(chain.stages[task.stage - 1])
-    scale = chain.scales[number]
-    if isinstance(node, Affine):
+    node, result = packed.graph.nodes[task.node], order.tasks[order.results[task.node]]
+    whole = number in result.operands if result.action is Action.BOOTSTRAP else task is result
+    limbs, drop, scale = chain.limbs[number], chain.drops[number], chain.scales[number]
+    if task.action is Action.BOOTSTRAP:
+        bound = refresh_bound(packed.graph, ranges, task.node)
+        return _native.Step.bootstrap("bootstrap", bound, limbs, *task.operands)
+    # The range of a guarded value is checked, and bounds all that is made of it.
+    guarded = isinstance(node, Polynomial) or (task.node in order.guards and number > order.results[task.node])
+    bound = LARGEST if guarded else ranges.bounds[task.node]
+    if isinstance(node, Affine) and task.action is Action.AFFINE:
         matrices = list(zip(task.operands, packed.plans[task.node], strict=True))
         rest = node.bias.tolist(), drop, scale
         return _native.Step.affine(node.label, bound, limbs, matrices, rest)
@@ -74,6 +80,4 @@ def _step(
             at_zero = float(node.function(np.zeros(1))[0])
             bias = [task.constant] * node.size + [task.constant - at_zero] * spare
         return _native.Step.combine(node.label, bound, limbs, terms, (bias, drop, scale))
-    # A product drops no prime, so it can wait for the level of its first reader.
-    stage = min(reader.stage for reader in order.tasks if number in reader.operands)
-    return _native.Step.product(node.label, bound, chain.limbs(stage), *task.operands)
+    return _native.Step.product(node.label, bound, limbs, *task.operands)

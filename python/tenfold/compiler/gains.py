@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..conversion import Floats
@@ -23,25 +25,57 @@ class Gains:
                 slopes = node.slope(self.values[node.operand])
                 floored = np.maximum(np.abs(slopes), _LEAST_SLOPE * steepest)
                 self._slopes[number] = np.copysign(floored, slopes)
+        # A pass back from each output value serves all sites, where trials take a few for each site.
+        results = sum(graph.nodes[output.node].size for output in graph.outputs)
+        few = results <= _TRIALS * len(graph.nodes) // 2
+        self._known = self._everywhere() if few else {}
 
     def at(self, site: int) -> Floats:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
-        graph, values, random = self._graph, self.values, np.random.default_rng(site)
-        variances = [np.zeros_like(values[output.node]) for output in graph.outputs]
-        for _ in range(_TRIALS):
-            errors = {site: random.choice([-1.0, 1.0], size=values[site].shape)}
-            for number, node in enumerate(graph.nodes[site + 1 :], site + 1):
-                if isinstance(node, Product):
-                    sides = ((node.left, node.right), (node.right, node.left))
-                    parts = [errors[a] * values[b] for a, b in sides if a in errors]
-                elif isinstance(node, Affine):
-                    parts = [(matrix @ errors[i].T).T for i, matrix in node.terms if i in errors]
-                else:
-                    parts = [errors[i] * self._slopes[number] for i in node.operands if i in errors]
-                if parts:
-                    errors[number] = sum(parts[1:], parts[0])
-            outputs = zip(variances, graph.outputs, self._tolerances, strict=True)
-            for variance, output, tolerance in outputs:
-                variance += (errors.get(output.node, 0.0) / tolerance) ** 2 / _TRIALS
-        gains: Floats = np.sqrt(np.max([variance.max(axis=1) for variance in variances], axis=0))
+        if site not in self._known:
+            random, shape = np.random.default_rng(site), self.values[site].shape
+            trials = (self._forward({site: random.choice([-1.0, 1.0], shape)}) for _ in range(_TRIALS))
+            self._known[site] = np.sqrt(np.max(sum(t**2 for t in trials), axis=1) / _TRIALS)
+        return self._known[site]
+
+    def bend(self, bounds: dict[int, float]) -> float:
+        """The largest error of an output, in tolerances, if each of these nodes gains the cube of
+        its value, both as shares of its bound. That is no noise: it follows the signal."""
+        cubes = {site: self.values[site] ** 3 / bound**2 for site, bound in bounds.items()}
+        return float(np.abs(self._forward(cubes)).max())
+
+    def _factors(self, number: int) -> Iterator[tuple[int, Floats]]:
+        """An elementwise node's derivative by each operand."""
+        node = self._graph.nodes[number]
+        if isinstance(node, Product):
+            yield node.left, self.values[node.right]
+            yield node.right, self.values[node.left]
+        elif isinstance(node, Polynomial):
+            yield node.operand, self._slopes[number]
+
+    def _forward(self, errors: dict[int, Floats]) -> Floats:
+        """What errors at these nodes make of all output values, by probe and in tolerances."""
+        for number, node in enumerate(self._graph.nodes):
+            parts = [errors[i] * factor for i, factor in self._factors(number) if i in errors]
+            if isinstance(node, Affine):
+                parts = [(matrix @ errors[i].T).T for i, matrix in node.terms if i in errors]
+            if parts:
+                errors[number] = sum(parts, errors.get(number, np.zeros(1)))
+        outputs = zip(self._graph.outputs, self._tolerances, strict=True)
+        return np.hstack([errors.get(o.node, 0 * self.values[o.node]) / t for o, t in outputs])
+
+    def _everywhere(self) -> dict[int, Floats]:
+        nodes, probes = self._graph.nodes, len(self.values[0])
+        gains = {number: np.zeros(probes) for number in range(len(nodes))}
+        for output, tolerance in zip(self._graph.outputs, self._tolerances, strict=True):
+            for unit in np.eye(nodes[output.node].size):
+                slopes = {output.node: np.tile(unit / tolerance, (probes, 1))}
+                while slopes:
+                    slope = slopes.pop(number := max(slopes))
+                    gains[number] = np.maximum(gains[number], np.linalg.norm(slope, axis=1))
+                    parts = [(i, slope * factor) for i, factor in self._factors(number)]
+                    if isinstance(node := nodes[number], Affine):
+                        parts = [(i, slope @ matrix) for i, matrix in node.terms]
+                    for operand, part in parts:
+                        slopes[operand] = slopes.get(operand, 0.0) + part
         return gains

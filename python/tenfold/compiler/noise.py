@@ -18,6 +18,7 @@ from ..conversion import Floats
 from ..errors import RangeError
 from .gains import Gains
 from .graph import Affine, Graph, Polynomial
+from .options import SMALLEST
 from .packing import Packed
 from .ranges import Ranges
 from .schedule import Action, Schedule
@@ -39,6 +40,10 @@ UNPADDED_HEADROOM = 2.0**24
 GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
 # Twelve deviations of noise then move a guard by less than half its range.
 _GUARD_STEADINESS = 8.0
+# A bootstrap's error is a bend, a ripple and noise. One source's share covers this many deviations
+# of them all, and the bends of all bootstraps together may take this part of the tolerance.
+_BOOTSTRAP_DEVIATIONS = 8.0
+_BEND_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -64,72 +69,88 @@ class Needs:
     # By the task of each output or guard: the magnitude that must not wrap, and the one that cannot
     # be exceeded.
     outputs: dict[int, tuple[float, float]]
+    # The most that a bootstrap may add, as a share of its bound.
+    bootstrap_error: float
+
+
+def refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
+    """The magnitude that a bootstrap of this node is made for. A polynomial's is never guarded."""
+    if not isinstance(graph.nodes[node], Polynomial):
+        return ranges.bounds[node]
+    return max(ranges.bounds[node], 2.0 ** math.ceil(math.log2(max(ranges.proved[node], SMALLEST))))
 
 
 class NoiseModel:
-    """It keeps the gains of hidden values, which are the same in every ring."""
+    """For one packing, and any schedule of it."""
 
-    def __init__(self, graph: Graph, order: Schedule, ranges: Ranges, hidden_weights: bool) -> None:
-        self.graph, self._order, self._ranges = graph, order, ranges
-        self._hidden_weights = hidden_weights
-        self._known: dict[int, Floats] = {}
-        sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
-        matrices = sum(len(node.terms) for node in graph.nodes if isinstance(node, Affine))
-        self._share = DEVIATIONS * math.sqrt(len(sources) + matrices)
-
-    def needs(self, packed: Packed) -> Needs:
-        order, ranges, degree = self._order, self._ranges, packed.degree
+    def __init__(self, packed: Packed, ranges: Ranges, hidden_weights: bool) -> None:
+        self._packed, self._ranges, self._hidden_weights = packed, ranges, hidden_weights
         probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
-        gains, periods = Gains(packed.graph, probes, ranges.tolerances), _periods(packed)
-        rotated = {
-            operand
+        self._gains = Gains(packed.graph, probes, ranges.tolerances)
+
+    def needs(self, order: Schedule) -> Needs:
+        packed, ranges, degree = self._packed, self._ranges, self._packed.degree
+        graph, periods = packed.graph, _periods(packed)
+        refreshed = {
+            task.node: refresh_bound(graph, ranges, task.node)
             for task in order.tasks
-            if task.action is Action.AFFINE
-            for operand, plan in zip(task.operands, packed.plans[task.node], strict=True)
-            if plan.rotation_counts[1]
+            if task.action is Action.BOOTSTRAP
         }
-        for number in range(len(self.graph.inputs)):
-            self._known.pop(number, None)
+        sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
+        matrices = sum(map(len, packed.plans.values()))
+        share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
+        # By operand of baby steps: whether they are rounded before they meet the weights.
+        rotated: dict[int, bool] = {}
+        for task in (task for task in order.tasks if task.action is Action.AFFINE):
+            for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
+                if plan.rotation_counts[1]:
+                    lowered = plan.lowers_babies or self._hidden_weights
+                    rotated[operand] = rotated.get(operand, False) or lowered
         needs = []
         for number, task in enumerate(order.tasks):
             if task.action is Action.PRODUCT:
                 needs.append(Need(0.0, 0.0, False, []))
                 continue
-            if task.node not in self._known:
-                self._known[task.node] = self._share * gains.at(task.node)
-            weight, weight_scales = self._weights(packed, number, gains.values, periods[task.node])
+            gains = share * self._gains.at(task.node)
+            weight, weight_scales = self._weights(order, number, gains, periods[task.node])
             fresh = task.action is Action.INPUT
             variance = _native.NOISE_VARIANCE + 1 / 12 if fresh else _rounding_variance(degree)
-            # Baby steps are then brought down before they meet the weights, and a bias is noisy.
-            roundings = (number in rotated) + (task.action is Action.AFFINE)
-            variance += self._hidden_weights * roundings * _rounding_variance(degree)
+            # An encrypted bias is as noisy as a rounding.
+            noisy_bias = self._hidden_weights and task.action is Action.AFFINE
+            variance += (rotated.get(number, False) + noisy_bias) * _rounding_variance(degree)
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
-        outputs = zip(order.outputs, self.graph.outputs, ranges.tolerances, strict=True)
+        outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
         rooms = {task: _room(packed, ranges, output.node, limit) for task, output, limit in outputs}
-        guarded = sum(packed.ciphertexts(self.graph.nodes[node].size) for node in order.guards)
-        guard_room = GUARD_HEADROOM * guarded
-        return Needs(needs, rooms | {task: (guard_room,) * 2 for task, _ in order.guards.values()})
+        guarded = sum(packed.ciphertexts(graph.nodes[node].size) for node in order.guards)
+        rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
+        return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
+
+    def _bootstrap_error(self, bounds: dict[int, float], share: float) -> float:
+        gains = [share * self._gains.at(node).max() * bound for node, bound in bounds.items()]
+        bend = self._gains.bend(bounds) / _BEND_SHARE if bounds else 0.0
+        return 1 / _coarse(max(LINEAR_REGIME, bend, max(gains, default=0) / _BOOTSTRAP_DEVIATIONS))
 
     def _weights(
-        self, packed: Packed, number: int, values: list[Floats], period: int
+        self, order: Schedule, number: int, gains: Floats, period: int
     ) -> tuple[float, list[float]]:
         """A task's weight, and the least scale of each of its factors."""
-        task, slots = self._order.tasks[number], packed.degree / 2
+        packed, task, values = self._packed, order.tasks[number], self._gains.values
         node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
-        gains, floor = self._known[task.node], LINEAR_REGIME / bound
+        slots, floor = packed.degree / 2, LINEAR_REGIME / bound
         weight = max(gains.max() * math.sqrt(period), floor * math.sqrt(slots))
         weight_scales, largest = [1.0], bound
-        if isinstance(node, Polynomial):
-            degrees = np.arange(len(node.coefficients))
-            weight *= len(degrees) ** 0.25 * 2
-            if number in self._order.basis:
+        if number in order.basis:
+            weight = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
+            if isinstance(node, Polynomial):
                 # Noise in T(2) reaches T(k) up to k^2 / 4 times as large, and that in others less.
+                degrees = np.arange(len(node.coefficients))
                 spread = np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1)
-                _, guard_degree = self._order.guards[task.node]
-                steady_guard = _GUARD_STEADINESS * guard_degree**2 * math.sqrt(slots)
-                weight = max(2 * spread * gains.max() * math.sqrt(period), steady_guard)
+                weight = max(2 * spread * gains.max() * math.sqrt(period), weight)
             weight_scales = [_coarse(4 * weight)] * len(task.operands)
-        elif isinstance(node, Affine):
+        elif isinstance(node, Polynomial):
+            weight *= len(node.coefficients) ** 0.25 * 2
+            weight_scales = [_coarse(4 * weight)] * len(task.operands)
+        elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []
             for (operand, matrix), plan in zip(node.terms, packed.plans[task.node], strict=True):
                 norms = _touched_norms(values[operand], plan, packed.period(node.size))

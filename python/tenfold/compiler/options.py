@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import RangeError
+from ..memory import machine_memory
 
 MAX_BATCH = 2**20
 # Beyond these, squared magnitudes and scales would leave the range of a double.
@@ -24,6 +25,7 @@ class Options:
     agreement: float | None = None
     batch: int = 1
     encrypted_weights: bool = False
+    memory: float | None = None
 
     def __post_init__(self) -> None:
         tolerance, agreement, batch = self.tolerance, self.agreement, self.batch
@@ -33,6 +35,13 @@ class Options:
             raise RangeError(f"agreement is {agreement!r}. Give a share above 0, up to 1.")
         if not (isinstance(batch, Integral) and _is_within(batch, 0, MAX_BATCH)):
             raise RangeError(f"batch is {batch!r}. Give a whole number from 1 to 2**20.")
+        if not (self.memory is None or _is_within(self.memory, 1024, LARGEST)):
+            raise RangeError(f"memory is {self.memory!r}. Give a number of bytes, such as 16e9.")
+
+    @property
+    def room(self) -> float:
+        """The bytes that a server may take."""
+        return machine_memory() if self.memory is None else float(self.memory)
 
     @property
     def lanes(self) -> int:

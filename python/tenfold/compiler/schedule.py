@@ -1,13 +1,14 @@
 """The order of work, in stages.
 
 A stage multiplies values together, applies matrices to the products, and only then rescales. So a
-square and the layer after it share one prime, which halves the limbs that a network needs.
+square and the layer after it share one prime, which halves the limbs that a network needs. A
+program that bootstraps has equal levels instead, so there a product always takes a stage of its own.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -24,6 +25,7 @@ class Action(Enum):
     AFFINE = auto()
     # Numbers times values, plus a constant. Only its first operand can be a product.
     COMBINE = auto()
+    BOOTSTRAP = auto()
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,12 @@ class Schedule:
     # The task of each node, and of each output.
     results: list[int]
     outputs: list[int]
-    # The tasks that make Chebyshev polynomials of an activation's input.
+    # The tasks that make Chebyshev polynomials of a guarded value.
     basis: set[int]
-    # By polynomial node: the task of its guard, and the guard's degree.
+    # By polynomial or bootstrapped node: the task of its guard, and the guard's degree.
     guards: dict[int, tuple[int, int]]
+    # For each of those, the node whose range it guards.
+    watched: dict[int, int]
 
     @property
     def stages(self) -> int:
@@ -108,34 +112,51 @@ class _Scheduler:
         return self.add(Action.COMBINE, node, operands, weights, part.constant)
 
 
-def schedule(graph: Graph, lanes: int) -> Schedule:
-    scheduler, results, guards = _Scheduler(), list[int](), {}
+def schedule(
+    graph: Graph,
+    lanes: int,
+    refreshed: Collection[int] | None = None,
+    unproved: Mapping[int, float] | None = None,
+) -> Schedule:
+    """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
+    guarded, since a bootstrap would bend a larger value with no sign of it."""
+    scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
+    unproved = unproved or {}
+    sizes = [n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved]
     for number, node in enumerate(graph.nodes):
         operands = [results[i] for i in node.operands]
         if isinstance(node, Input):
-            results.append(scheduler.add(Action.INPUT, number, ()))
+            result = scheduler.add(Action.INPUT, number, ())
         elif isinstance(node, Product):
-            results.append(
-                scheduler.add(Action.PRODUCT, number, [*map(scheduler.settle, operands)])
-            )
+            result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.settle, operands)])
         elif isinstance(node, Polynomial):
             plan = series.split(node.coefficients.tolist(), series.divide_chebyshev, staggered=True)
-            results.append(scheduler.polynomial(number, operands[0], plan))
-            degree = _guard_degree(graph, node, lanes)
+            result = scheduler.polynomial(number, operands[0], plan)
+            # At four times the polynomial's degree, the guard trips before the polynomial has
+            # strayed by more than a few times its last coefficients.
+            degree = _guard_degree(node.size, sizes, lanes, 4 * len(node.coefficients))
             guards[number] = scheduler.chebyshev(number, operands[0], degree), degree
+            watched[number] = node.operand
         else:
-            results.append(scheduler.add(Action.AFFINE, number, operands))
+            result = scheduler.add(Action.AFFINE, number, operands)
+        if refreshed is not None:
+            result = scheduler.settle(result)
+        if number in (refreshed or ()):
+            result = scheduler.add(Action.BOOTSTRAP, number, [result])
+            if number in unproved:
+                unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
+                scheduler.basis[unit, 1], degree = unit, _guard_degree(node.size, sizes, lanes, 2)
+                guards[number] = scheduler.chebyshev(number, unit, degree), degree
+                watched[number] = number
+        results.append(result)
     outputs = [scheduler.settle(results[output.node]) for output in graph.outputs]
-    return Schedule(scheduler.tasks, results, outputs, set(scheduler.basis.values()), guards)
+    basis = set(scheduler.basis.values())
+    return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
 
 
-def _guard_degree(graph: Graph, node: Polynomial, lanes: int) -> int:
+def _guard_degree(size: int, sizes: list[int], lanes: int, least: int) -> int:
     """A reply shows a guard's mean over a period, summed over all guarded ciphertexts, and one slot
-    must outweigh them all. At four times the polynomial's degree, the guard also trips before the
-    polynomial has strayed by more than a few times its last coefficients."""
-    sizes = [other.size for other in graph.nodes if isinstance(other, Polynomial)]
-    period_times_ciphertexts = lanes * (
-        (1 << (node.size - 1).bit_length()) * len(sizes) + sum(sizes)
-    )
+    must outweigh them all."""
+    period_times_ciphertexts = lanes * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
     sure = math.acosh(2 * period_times_ciphertexts) / math.acosh(_GUARD_REACH)
-    return 1 << (max(math.ceil(sure), 4 * len(node.coefficients)) - 1).bit_length()
+    return 1 << (max(math.ceil(sure), least) - 1).bit_length()

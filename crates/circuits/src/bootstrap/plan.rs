@@ -9,7 +9,6 @@ use super::Recipe;
 use super::sine::{CORRECTIONS, REACH, Sine};
 use super::stages::{self, Stage};
 use super::tower::{MULTIPLE_VARIANCE, Tower, bits, rounding_variance, switching_variance};
-use crate::Cost;
 
 /// The fast kernels take primes below `2^50`.
 const PRIME_BITS: f64 = 50.0;
@@ -42,8 +41,6 @@ pub struct Plan {
     /// The floor's primes, then the levels'.
     pub chain: Vec<u64>,
     pub recipe: Recipe,
-    /// For the longest period.
-    pub cost: Cost,
 }
 
 /// A recipe whose primes are only sizes.
@@ -114,7 +111,7 @@ impl Goal<'_> {
         });
         let tower = towers.find(|tower| tower.accuracy().error(self.deviations) <= self.error)?;
         let chain = tower.primes[..tower.floor() + self.levels.len()].to_vec();
-        Some(Plan { chain, cost: tower.cost(tower.slots()), recipe: tower.recipe })
+        Some(Plan { chain, recipe: tower.recipe })
     }
 
     /// For each shape of the sine that is precise enough, the smallest primes on which it is.
