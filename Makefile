@@ -10,7 +10,7 @@ DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develo
 # Directories are listed too, so that deleting a file also causes a rebuild.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 
-.PHONY: demo test test-rust test-python lint lint-rust lint-python bench fuzz check-packages
+.PHONY: demo test test-rust test-python lint lint-rust lint-python bench fuzz check-packages check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
@@ -59,6 +59,17 @@ fuzz: .venv/.built
 	for target in $$(cargo fuzz list); do \
 		cargo +nightly fuzz run --features engine $$target -- -max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=256 || exit; \
 	done
+
+# Runs the kernels' tests as 64-bit Arm. Needs `rustup target add aarch64-unknown-linux-gnu`, and
+# Debian's qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
+NEON := --release --target aarch64-unknown-linux-gnu
+check-neon: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
+check-neon: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
+check-neon: export TENFOLD_SIMD = neon
+check-neon:
+	cargo clippy $(NEON) -p tenfold-ring -p tenfold-tfhe -- -D warnings
+	cargo test $(NEON) -p tenfold-ring -p tenfold-rlwe
+	cargo test $(NEON) -p tenfold-tfhe --lib kernels
 
 check-packages: $(BIN)/maturin
 	.ci/check-packages

@@ -25,7 +25,7 @@ def python(*arguments, cwd=None, **environment):
     return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True)
 
 
-@pytest.mark.parametrize("backend", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("backend", ["portable", "avx2", "avx512", "neon"])
 def test_every_back_end_gives_the_same_reply(small, tmp_path, backend):
     request = small.client.encrypt(small.samples[:2])
     small.model.save(tmp_path / "model")

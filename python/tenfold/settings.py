@@ -9,7 +9,7 @@ from .errors import RangeError
 
 
 def backend() -> str:
-    """The kernels in use: "avx512", "avx2" or "portable". `TENFOLD_SIMD` forces one."""
+    """The kernels in use: "avx512", "avx2", "neon" or "portable". `TENFOLD_SIMD` forces one."""
     return _native.backend()
 
 

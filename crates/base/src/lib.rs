@@ -9,6 +9,9 @@ pub mod pool;
 pub mod random;
 pub mod security;
 pub mod threads;
+mod uniform;
+#[cfg(target_arch = "x86_64")]
+mod vaes;
 
 pub use error::{Error, Result};
 

@@ -6,6 +6,7 @@
 use aes::cipher::{KeyIvInit, StreamCipher};
 use zeroize::Zeroizing;
 
+pub use crate::uniform::Uniform;
 use crate::{Error, Result};
 
 /// Coin pairs in a sample of noise. It bounds the sample's magnitude.
@@ -39,25 +40,15 @@ impl Seed {
         Stream::keyed(&self.0, number)
     }
 
-    /// Fills `out` uniformly from `[0, modulus)`. Each modulus has a stream of its own, so limbs
-    /// expand independently. Stored files depend on this exact procedure.
+    /// Uniform values in `[0, modulus)`. Each modulus has a stream of its own, so limbs expand
+    /// independently.
+    pub fn uniform(&self, modulus: u64) -> Uniform {
+        Uniform::new(&self.0, modulus)
+    }
+
+    /// The first of those values.
     pub fn expand(&self, modulus: u64, out: &mut [u64]) {
-        let mut stream = Stream::keyed(&self.0, modulus);
-        let mask = u64::MAX >> modulus.leading_zeros();
-        let mut filled = 0;
-        while filled < out.len() {
-            let rest = &mut out[filled..];
-            let batch = rest.len().min(2048);
-            let rest = &mut rest[..batch];
-            stream.fill(rest);
-            let mut kept = 0;
-            for index in 0..batch {
-                let candidate = rest[index] & mask;
-                rest[kept] = candidate;
-                kept += usize::from(candidate < modulus);
-            }
-            filled += kept;
-        }
+        self.uniform(modulus).fill(out);
     }
 }
 
@@ -70,7 +61,7 @@ impl Stream {
         Ok(Self::keyed(&key, 0))
     }
 
-    fn keyed(key: &[u8; 32], nonce: u64) -> Self {
+    pub(crate) fn keyed(key: &[u8; 32], nonce: u64) -> Self {
         let block = (u128::from(nonce) << 64).to_le_bytes();
         Self(KeyIvInit::new(key.into(), &block.into()))
     }

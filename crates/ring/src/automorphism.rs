@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use tenfold_base::memo::Memo;
@@ -31,12 +32,23 @@ pub fn advance(slot: usize, step: usize, columns: usize) -> usize {
     (slot ^ step) & columns | (slot + step) & (columns - 1)
 }
 
+fn invert(element: u32, degree: usize) -> u64 {
+    power(element.into(), degree as u64 - 1, 2 * degree as u64)
+}
+
+/// The evaluation that `X -> X^element` brings to `index`.
+fn source(index: usize, element: u64, degree: usize) -> usize {
+    let exponent = (2 * reverse_bits(index, degree) as u64 + 1) * element;
+    reverse_bits((exponent / 2) as usize & (degree - 1), degree)
+}
+
 /// `X -> X^element`, as a permutation of evaluations.
 ///
 /// Neighbours in bit-reversed order differ in the top bits of their exponents, and still do once
 /// multiplied, so aligned blocks map to aligned blocks. The kernels rely on that.
 pub struct Automorphism {
     indices: Vec<u32>,
+    inverse_element: u64,
 }
 
 impl Automorphism {
@@ -44,16 +56,21 @@ impl Automorphism {
         static SHARED: Memo<(usize, u32), Automorphism> = Memo::new(256);
         assert!(degree.is_power_of_two() && degree >= 8 && element % 2 == 1);
         SHARED.get((degree, element), || {
-            let source = |index| {
-                let exponent = (2 * reverse_bits(index, degree) as u64 + 1) * u64::from(element);
-                reverse_bits((exponent / 2) as usize & (degree - 1), degree) as u32
-            };
-            Self { indices: (0..degree).map(source).collect() }
+            let indices = (0..degree).map(|index| source(index, element.into(), degree) as u32);
+            Self { indices: indices.collect(), inverse_element: invert(element, degree) }
         })
     }
 
     pub fn inverse_of(degree: usize, element: u32) -> Arc<Self> {
-        Self::new(degree, power(element.into(), degree as u64 - 1, 2 * degree as u64) as u32)
+        Self::new(degree, invert(element, degree) as u32)
+    }
+
+    /// Where the aligned block of `len` values from `first` goes.
+    pub(crate) fn destination(&self, first: usize, len: usize) -> Range<usize> {
+        let degree = self.indices.len();
+        assert!(len.is_power_of_two() && first.is_multiple_of(len) && first + len <= degree);
+        let start = source(first, self.inverse_element, degree) & !(len - 1);
+        start..start + len
     }
 
     pub(crate) fn indices(&self) -> &[u32] {

@@ -9,6 +9,8 @@ pub struct Backend(pub(crate) Isa);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Isa {
     Portable,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     #[cfg(target_arch = "x86_64")]
     Avx2,
     #[cfg(target_arch = "x86_64")]
@@ -24,6 +26,9 @@ impl Backend {
     pub fn available() -> Vec<Self> {
         #[allow(unused_mut)]
         let mut found = vec![Self::PORTABLE];
+        // Every such CPU has it.
+        #[cfg(target_arch = "aarch64")]
+        found.push(Self(Isa::Neon));
         #[cfg(target_arch = "x86_64")]
         {
             let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
@@ -59,6 +64,8 @@ impl Backend {
     pub fn name(self) -> &'static str {
         match self.0 {
             Isa::Portable => "portable",
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => "neon",
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]

@@ -3,6 +3,7 @@
 use tenfold_base::threads;
 use zeroize::Zeroizing;
 
+use crate::kernels::append_excess;
 use crate::{Coefficients, Limb, Modulus, Poly, Prime};
 
 /// The coefficients of a polynomial as integers in `[-Q/2, Q/2]`, ready to reduce by other primes.
@@ -11,8 +12,11 @@ use crate::{Coefficients, Limb, Modulus, Poly, Prime};
 pub struct Centred<'a> {
     basis: &'a [Prime],
     /// With one prime, `x + (q - 1) / 2`. With more, `y_i = x * (Q / q_i)^-1` for each, then the
-    /// multiple of `Q` by which `sum of y_i * Q / q_i` exceeds the centred value.
+    /// multiple of `Q` by which `sum of y_i * Q / q_i` exceeds the centred value. That can be off by
+    /// one only within `2^-24 Q` of `Q/2`, where the value then takes its other representative.
     parts: Vec<Limb>,
+    /// Whether the parts are held as doubles.
+    doubles: bool,
 }
 
 /// The product of all the primes but one.
@@ -36,65 +40,49 @@ impl<'a> Centred<'a> {
         let mut parts = threads::map(basis.len(), |i| {
             scaled(i, &basis[i], basis[i].inverse(cofactor(basis, i, &basis[i])))
         });
-        let len = parts[0].len();
-        if let [q] = basis {
-            parts[0] =
-                Limb::with(len, |out| q.combine(out, &[(&parts[0], 1)], q.value() / 2, q.value()));
-        } else {
-            parts.push(Self::excess(&parts, basis));
-        }
-        Self { basis, parts }
-    }
-
-    /// Rounds `sum of y_i / q_i`, in fixed point on the top bits of each `y_i`. It can be off by one
-    /// only for a value within `2^-24 Q` of `Q/2`, which then takes the other representative.
-    fn excess(parts: &[Limb], basis: &[Prime]) -> Limb {
-        const FRACTION_BITS: u32 = 56;
-        let mut sums = Limb::with(parts[0].len(), |sums| sums.fill(1 << (FRACTION_BITS - 1)));
-        for (part, q) in parts.iter().zip(basis) {
-            let (up, down) = (28u32.saturating_sub(q.bits()), q.bits().saturating_sub(28));
-            let weight = ((1u128 << (FRACTION_BITS + down - up)) / u128::from(q.value())) as u32;
-            for (sum, &y) in sums.iter_mut().zip(part.iter()) {
-                *sum += u64::from((y >> down << up) as u32) * u64::from(weight);
-            }
-        }
-        sums.iter_mut().for_each(|sum| *sum >>= FRACTION_BITS);
-        sums
+        let [q] = basis else {
+            let doubles = append_excess(&mut parts, basis);
+            return Self { basis, parts, doubles };
+        };
+        let shift = |out: &mut _| q.combine(out, &[(&parts[0], 1)], q.value() / 2, q.value());
+        Self { basis, parts: vec![Limb::with(parts[0].len(), shift)], doubles: false }
     }
 
     /// The coefficients modulo `target`, times `factor`.
     pub fn coefficients(&self, target: &Prime, factor: u64) -> Limb {
+        Limb::with(self.parts[0].len(), |out| self.reduce(out, target, factor))
+    }
+
+    fn reduce(&self, out: &mut [u64], target: &Prime, factor: u64) {
         let bound = self.basis.iter().map(|q| q.value()).fold(0, u64::max);
         let times = |weight| target.times(weight, factor);
-        Limb::with(self.parts[0].len(), |out| {
-            if let [q] = self.basis {
-                let shift = times(target.negative(q.value() / 2));
-                return target.combine(out, &[(&self.parts[0], factor)], shift, bound);
-            }
-            let whole = target.product(self.basis.iter().map(|q| q.value()));
-            let weights = (0..self.basis.len()).map(|i| cofactor(self.basis, i, target));
-            let weights = weights.chain([target.negative(whole)]).map(times);
-            // Modulo one of its own primes, all weights but one are zero.
-            let terms = self.parts.iter().map(|part| &part[..]).zip(weights);
-            target.combine(out, &Vec::from_iter(terms.filter(|term| term.1 != 0)), 0, bound);
-        })
+        if let [q] = self.basis {
+            let shift = times(target.negative(q.value() / 2));
+            return target.combine(out, &[(&self.parts[0], factor)], shift, bound);
+        }
+        let whole = target.product(self.basis.iter().map(|q| q.value()));
+        let weights = (0..self.basis.len()).map(|i| cofactor(self.basis, i, target));
+        let weights = weights.chain([target.negative(whole)]).map(times);
+        // Modulo one of its own primes, all weights but one are zero.
+        let terms = self.parts.iter().map(|part| &part[..]).zip(weights);
+        match &Vec::from_iter(terms.filter(|term| term.1 != 0))[..] {
+            [] => out.fill(0),
+            terms => target.weighted_sum(out, terms, bound, self.doubles),
+        }
     }
 
     /// The evaluations modulo `target`.
     pub fn evaluate(&self, target: &Prime) -> Limb {
-        let bound = self.basis.iter().map(|q| q.value()).fold(0, u64::max);
-        Limb::with(self.parts[0].len(), |out| {
-            if let [q] = self.basis {
-                target.evaluate_shifted(out, &self.parts[0], q.value() / 2, bound);
-            } else {
-                let whole = target.product(self.basis.iter().map(|q| q.value()));
-                let weights = (0..self.basis.len()).map(|i| cofactor(self.basis, i, target));
-                let sources = self.parts.iter().map(|part| &part[..]);
-                let terms: Vec<_> = sources.zip(weights.chain([target.negative(whole)])).collect();
-                target.combine(out, &terms, 0, bound);
-                target.evaluate(out);
-            }
-        })
+        Limb::with(self.parts[0].len(), |out| self.evaluate_with(out, target, None))
+    }
+
+    fn evaluate_with(&self, out: &mut [u64], target: &Prime, difference: Option<(&[u64], u64)>) {
+        if let [q] = self.basis {
+            let shifted = (&self.parts[0][..], q.value() / 2, q.value());
+            return target.evaluate_with(out, Some(shifted), difference);
+        }
+        self.reduce(out, target, 1);
+        target.evaluate_with(out, None, difference);
     }
 }
 
@@ -107,8 +95,7 @@ pub fn divide_and_round(poly: &Poly, basis: &[Prime], keep: usize) -> Poly {
     let remainder = Centred::new(&poly.limbs()[keep..basis.len()], dropped);
     Poly::build(kept, poly.width(), |i, q, out| {
         let inverse = q.inverse(q.product(dropped.iter().map(|p| p.value())));
-        let terms = [(&poly[i], inverse), (&remainder.evaluate(q), q.negative(inverse))];
-        q.combine(out, &terms, 0, q.value());
+        remainder.evaluate_with(out, q, Some((&poly[i], inverse)));
     })
 }
 

@@ -2,53 +2,98 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tenfold_base::{memo::lock_briefly, memory::release_free_pages};
+use tenfold_base::memo::lock_briefly;
+use tenfold_base::memory::{Block, release_free_pages};
 use zeroize::Zeroize;
 
-/// Beyond this, freed limbs go back to the allocator.
+/// Freed limbs are kept up to this, or as many as are in use: the larger the keys, the larger
+/// the values that come and go beside them.
 const POOL_BYTES: usize = 64 << 20;
 /// Freeing this much more in one go means that a large array has died.
 const RELEASE_BYTES: usize = 16 << 20;
 /// Shorter limbs are cheap to allocate.
 const MIN_POOLED: usize = 1024;
-const LINE_WORDS: usize = 8;
+
+/// Indexed by log2 of the length.
+type Shelves = [Vec<Block>; usize::BITS as usize];
 
 struct Pool {
-    /// Indexed by log2 of the length.
-    free: [Vec<Vec<u64>>; usize::BITS as usize],
+    free: Shelves,
+    /// Never yet written, so they take no memory.
+    fresh: Shelves,
+    /// The size of `free`.
     bytes: usize,
-    /// Given back to the allocator since the pool was last drawn on.
+    /// Given back since the pool was last drawn on.
     overflow: usize,
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { free: [const { Vec::new() }; _], bytes: 0, overflow: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    free: [const { Vec::new() }; _],
+    fresh: [const { Vec::new() }; _],
+    bytes: 0,
+    overflow: 0,
+});
+static BYTES_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
 fn is_pooled(len: usize) -> bool {
     len >= MIN_POOLED && len.is_power_of_two()
 }
 
-/// The residues of one polynomial modulo one prime.
-pub struct Limb {
-    words: Vec<u64>,
-    start: usize,
-    len: usize,
+impl Pool {
+    /// No call to the system is made under the lock, since others give up on it rather than wait.
+    fn take(len: usize) -> Option<Block> {
+        let (shelf, mut pool) = (len.ilog2() as usize, lock_briefly(&POOL)?);
+        pool.overflow = 0;
+        if let Some(block) = pool.free[shelf].pop() {
+            pool.bytes -= 8 * len;
+            return Some(block);
+        }
+        if let Some(block) = pool.fresh[shelf].pop() {
+            return Some(block);
+        }
+        drop(pool);
+        let mut blocks = Block::in_huge_pages(len);
+        let block = blocks.pop()?;
+        lock_briefly(&POOL)?.fresh[shelf].append(&mut blocks);
+        Some(block)
+    }
+
+    fn put(block: Block, in_use: usize) {
+        let Some(mut pool) = lock_briefly(&POOL) else { return };
+        let (shelf, mut surplus) = (block.len().ilog2() as usize, Vec::new());
+        pool.bytes += 8 * block.len();
+        pool.free[shelf].push(block);
+        // The limit falls as limbs die, so more than this one may have to go.
+        while pool.bytes > POOL_BYTES.max(in_use) {
+            let shelves = pool.free.iter_mut().enumerate();
+            let fullest = shelves.max_by_key(|(log, blocks)| blocks.len() << log);
+            let Some(block) = fullest.and_then(|(_, blocks)| blocks.pop()) else { break };
+            pool.bytes -= 8 * block.len();
+            pool.overflow += 8 * block.len();
+            surplus.push(block);
+        }
+        let release = pool.overflow >= RELEASE_BYTES;
+        pool.overflow %= RELEASE_BYTES;
+        drop((pool, surplus));
+        if release {
+            release_free_pages();
+        }
+    }
 }
+
+/// The residues of one polynomial modulo one prime.
+pub struct Limb(Block);
 
 impl Limb {
     /// A limb that holds whatever an earlier one left, for the caller to overwrite.
     pub fn scratch(len: usize) -> Self {
-        let recycled = is_pooled(len).then(|| {
-            let mut pool = lock_briefly(&POOL)?;
-            pool.overflow = 0;
-            let words = pool.free[len.ilog2() as usize].pop()?;
-            pool.bytes -= 8 * len;
-            Some(words)
-        });
-        let words = recycled.flatten().unwrap_or_else(|| vec![0; len + LINE_WORDS - 1]);
-        let start = (words.as_ptr().addr() / 8).wrapping_neg() % LINE_WORDS;
-        Self { words, start, len }
+        if !is_pooled(len) {
+            return Self(Block::zeroed(len));
+        }
+        BYTES_IN_USE.fetch_add(8 * len, Relaxed);
+        Self(Pool::take(len).unwrap_or_else(|| Block::zeroed(len)))
     }
 
     /// `fill` must write every word.
@@ -69,19 +114,9 @@ impl Limb {
 
 impl Drop for Limb {
     fn drop(&mut self) {
-        let Some(mut pool) = is_pooled(self.len).then(|| lock_briefly(&POOL)).flatten() else {
-            return;
-        };
-        if pool.bytes + 8 * self.len <= POOL_BYTES {
-            pool.bytes += 8 * self.len;
-            pool.free[self.len.ilog2() as usize].push(std::mem::take(&mut self.words));
-            return;
-        }
-        pool.overflow += 8 * self.len;
-        if pool.overflow >= RELEASE_BYTES {
-            pool.overflow = 0;
-            drop(pool);
-            release_free_pages();
+        if is_pooled(self.len()) {
+            let in_use = BYTES_IN_USE.fetch_sub(8 * self.len(), Relaxed);
+            Pool::put(std::mem::replace(&mut self.0, Block::EMPTY), in_use);
         }
     }
 }
@@ -89,20 +124,22 @@ impl Drop for Limb {
 impl Deref for Limb {
     type Target = [u64];
 
+    #[inline]
     fn deref(&self) -> &[u64] {
-        &self.words[self.start..self.start + self.len]
+        &self.0
     }
 }
 
 impl DerefMut for Limb {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u64] {
-        &mut self.words[self.start..self.start + self.len]
+        &mut self.0
     }
 }
 
 impl Clone for Limb {
     fn clone(&self) -> Self {
-        Self::with(self.len, |words| words.copy_from_slice(self))
+        Self::with(self.len(), |words| words.copy_from_slice(self))
     }
 }
 

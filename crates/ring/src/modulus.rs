@@ -34,7 +34,7 @@ pub(crate) fn power(mut base: u64, mut exponent: u64, modulus: u64) -> u64 {
 impl Modulus {
     pub fn new(value: u64, backend: Backend) -> Self {
         assert!(value > 2 && value % 2 == 1 && value >> MAX_PRIME_BITS == 0);
-        Self::with_kernel(value, backend, Kernel::choose(backend, value, value))
+        Self::with_kernel(value, backend, Kernel::choose(backend, value, value, value))
     }
 
     pub(crate) fn with_kernel(value: u64, backend: Backend, kernel: Kernel) -> Self {

@@ -88,12 +88,23 @@ impl Prime {
 
     /// Coefficients to evaluations.
     pub fn evaluate(&self, data: &mut [u64]) {
-        self.modulus.forward(data, &self.tables().forward);
+        self.evaluate_with(data, None, None);
     }
 
     /// Evaluates `source - amount`, where both are below `bound`, which may exceed the prime.
     pub fn evaluate_shifted(&self, out: &mut [u64], source: &[u64], amount: u64, bound: u64) {
-        self.modulus.forward_shifted(out, (source, amount), bound, &self.tables().forward);
+        self.evaluate_with(out, Some((source, amount, bound)), None);
+    }
+
+    /// Either of the above. With a `difference`, it leaves those values less the evaluations, times
+    /// that factor.
+    pub(crate) fn evaluate_with(
+        &self,
+        data: &mut [u64],
+        shifted: Option<(&[u64], u64, u64)>,
+        difference: Option<(&[u64], u64)>,
+    ) {
+        self.modulus.forward(data, shifted, difference, &self.tables().forward);
     }
 
     /// Evaluations to coefficients.

@@ -31,7 +31,7 @@ fn residue(value: &BigInt, modulus: u64) -> u64 {
 
 /// Sizes of primes, with the limits of each kernel drawn often.
 fn bits() -> impl Strategy<Value = u32> {
-    prop_oneof![Just(48), Just(50), Just(51), Just(60), 22..=60u32]
+    prop_oneof![Just(48), Just(50), Just(51), Just(58), Just(59), Just(60), 22..=60u32]
 }
 
 /// Centred integers below `Q/2`, and their polynomial.
@@ -74,11 +74,12 @@ proptest! {
     }
 
     #[test]
-    fn combinations(bits in bits(), source_bits in prop_oneof![Just(52u32), Just(53), 4..=63u32], count in 0..6usize, unit: bool, seed: u8) {
+    fn combinations(bits in bits(), source_bits in prop_oneof![Just(50u32), Just(52), Just(53), Just(60), 4..=63u32], count in 0..20usize, unit: bool, constant: bool, seed: u8) {
         for backend in Backend::available() {
             let q = &primes(&[bits], 64, backend)[0];
             let sources: Vec<_> = (0..count).map(|i| values(seed, i, 1 << source_bits, 64)).collect();
-            let weights = if unit { vec![1; count + 1] } else { values(seed, 9, q.value(), count + 1) };
+            let mut weights = if unit { vec![1; count + 1] } else { values(seed, 99, q.value(), count + 1) };
+            weights[count] *= u64::from(constant);
             let terms: Vec<_> = sources.iter().map(|s| &s[..]).zip(weights.iter().copied()).collect();
             let mut out = vec![0; 64];
             q.combine(&mut out, &terms, weights[count], 1 << source_bits);
@@ -110,7 +111,7 @@ proptest! {
     }
 
     #[test]
-    fn transforms_evaluate_at_odd_powers_of_the_root(bits in bits(), log in 6..=15u32, seed: u8) {
+    fn transforms_evaluate_at_odd_powers_of_the_root(bits in bits(), log in 6..=17u32, seed: u8) {
         let degree = 1 << log;
         let reference = &primes(&[bits], degree, Backend::PORTABLE)[0];
         let (q, coefficients) = (reference.value(), values(seed, 0, reference.value(), degree));
@@ -175,12 +176,17 @@ proptest! {
             q.add_assign(&mut expected, &addend);
             q.evaluate(&mut source);
             q.permute(&mut got, &source, &Automorphism::new(256, element), Some(&addend));
+            prop_assert_eq!(&got, &expected);
+            let (len, mut got) = (1 << (seed % 9), vec![0; 256]);
+            for (index, block) in source.chunks(len).enumerate() {
+                q.permute_block(&mut got, block, index * len, &Automorphism::new(256, element), Some(&addend));
+            }
             prop_assert_eq!(got, expected);
         }
     }
 
     #[test]
-    fn division_rounds_to_nearest(sizes in prop::collection::vec(bits(), 2..7), keep in 1..6usize, seed: u8) {
+    fn division_rounds_to_nearest(sizes in prop_oneof![prop::collection::vec(bits(), 2..14), prop::collection::vec(47..=50u32, 2..14)], keep in 1..6usize, seed: u8) {
         for backend in Backend::available() {
             let (basis, keep) = (primes(&sizes, 64, backend), keep.min(sizes.len() - 1));
             let (numbers, poly) = integers(seed, &basis);

@@ -1,9 +1,9 @@
 use std::borrow::Cow;
 
 use tenfold_base::{Error, Result, threads};
-use tenfold_ring::{Automorphism, Limb, Poly, Start, divide_and_round, galois_element};
+use tenfold_ring::{Automorphism, Poly, Start, divide_and_round, galois_element};
 
-use crate::wide::raise;
+use crate::gadget::Extras;
 use crate::{Ciphertext, Digits, EvaluationKeys, Params, Purpose, Quadratic, SwitchKey, Wide};
 
 /// The operations that need keys.
@@ -48,42 +48,38 @@ impl<'a> Evaluator<'a> {
             )
         })?;
         let digits = Digits::new(&product.parts[2], limbs, key.shape.digit_width, params);
-        let basis = params.extended(limbs);
-        let rows = threads::map(basis.len(), |i| {
-            if i >= limbs {
-                return digits.product(key, i, [Start::Zero; 2]);
-            }
-            let (q, factor) = (&basis[i], params.special_product(&basis[i]));
-            let raised = |k: usize| {
-                Limb::with(params.degree(), |out| {
-                    q.combine(out, &[(&product.parts[k][i], factor)], 0, q.value())
-                })
-            };
-            digits.product(key, i, [Start::From(&raised(0)), Start::From(&raised(1))])
+        let rows = threads::map(params.extended(limbs).len(), |i| {
+            let start =
+                |k: usize| if i < limbs { Start::From(&product.parts[k][i]) } else { Start::Zero };
+            digits.product_with(
+                key,
+                i,
+                [0, 1].map(start),
+                Extras { raise: true, ..Extras::default() },
+            )
         });
         let inner = Cow::Owned(Ciphertext { key: product.key, parts: Poly::from_rows(rows) });
         Ok(Wide { inner, limbs, raised: true })
     }
 
-    /// Switches the mask that `digits` came from, adds the raised `body`, permutes both halves, and
-    /// adds the raised `addend`: all on one limb before the next.
+    /// Switches the mask that `digits` came from, adds the body of `wide`, permutes both halves, and
+    /// adds the raised `addend`: all on one block before the next.
     fn switch_and_permute(
         &self,
         digits: &Digits,
-        body: &Poly,
-        limbs: usize,
+        wide: &Wide,
         step: usize,
         addend: Option<&Wide>,
     ) -> Result<Wide<'static>> {
-        let (key, degree) = (self.rotation_key(step, limbs)?, self.params.degree());
+        let (limbs, degree) = (wide.limbs, self.params.degree());
+        let key = self.rotation_key(step, limbs)?;
         let automorphism = Automorphism::new(degree, galois_element(degree, step));
-        let basis = self.params.extended(limbs);
-        let rows = threads::map(basis.len(), |i| {
-            let switched = digits.product(key, i, [Start::From(&body[i]), Start::Zero]);
-            [0, 1].map(|k| {
-                let addend = addend.map(|addend| &addend.inner.parts[k][i]);
-                Limb::with(degree, |out| basis[i].permute(out, &switched[k], &automorphism, addend))
-            })
+        let rows = threads::map(self.params.extended(limbs).len(), |i| {
+            let has_body = wide.raised || i < limbs;
+            let body = if has_body { Start::From(&wide.inner.parts[0][i]) } else { Start::Zero };
+            let addends = addend.map(|addend| addend.inner.parts.each_ref().map(|part| &part[i]));
+            let extras = Extras { raise: !wide.raised, automorphism: Some(&automorphism), addends };
+            digits.product_with(key, i, [body, Start::Zero], extras)
         });
         let inner = Cow::Owned(Ciphertext { key: self.keys.id(), parts: Poly::from_rows(rows) });
         Ok(Wide { inner, limbs, raised: true })
@@ -96,23 +92,14 @@ impl<'a> Evaluator<'a> {
         addend: Option<&Wide>,
     ) -> Result<Wide<'static>> {
         self.keys.id().check(wide.inner.key)?;
-        let (params, limbs, [body, mask]) = (self.params, wide.limbs, &wide.inner.parts);
+        let (params, limbs, mask) = (self.params, wide.limbs, &wide.inner.parts[1]);
         let width = self.rotation_key(step, limbs)?.shape.digit_width;
         // Only the mask has to come down; the body stays raised, and keeps its precision.
-        let (body, mask) = match wide.raised {
-            true => (
-                Cow::Borrowed(body),
-                Cow::Owned(divide_and_round(mask, params.extended(limbs), limbs)),
-            ),
-            false => (Cow::Owned(raise(body, limbs, params)), Cow::Borrowed(mask)),
+        let mask = match wide.raised {
+            true => Cow::Owned(divide_and_round(mask, params.extended(limbs), limbs)),
+            false => Cow::Borrowed(mask),
         };
-        self.switch_and_permute(
-            &Digits::new(&mask, limbs, width, params),
-            &body,
-            limbs,
-            step,
-            addend,
-        )
+        self.switch_and_permute(&Digits::new(&mask, limbs, width, params), wide, step, addend)
     }
 
     fn follow<'w>(&self, wide: Wide<'w>, route: &[usize]) -> Result<Wide<'w>> {
@@ -139,11 +126,10 @@ impl<'a> Evaluator<'a> {
     pub fn add_rotations(&self, wide: Wide, steps: &[usize]) -> Result<Wide<'static>> {
         self.keys.id().check(wide.inner.key)?;
         let (params, limbs, raised) = (self.params, wide.limbs, wide.raise(self.params));
-        let [body, mask] = &raised.inner.parts;
-        let mask = divide_and_round(mask, params.extended(limbs), limbs);
+        let mask = divide_and_round(&raised.inner.parts[1], params.extended(limbs), limbs);
         let width = self.rotation_key(steps[0], limbs)?.shape.digit_width;
         let digits = Digits::new(&mask, limbs, width, params).hoist();
-        let add = |sum: &Wide, step| self.switch_and_permute(&digits, body, limbs, step, Some(sum));
+        let add = |sum: &Wide, step| self.switch_and_permute(&digits, &raised, step, Some(sum));
         steps[1..].iter().try_fold(add(&raised, steps[0])?, |sum, &step| add(&sum, step))
     }
 
@@ -177,9 +163,8 @@ impl Hoisted<'_> {
         {
             return evaluator.follow(raised.view(), &route);
         }
-        let body = &raised.inner.parts[0];
         evaluator.follow(
-            evaluator.switch_and_permute(&self.digits, body, raised.limbs, route[0], None)?,
+            evaluator.switch_and_permute(&self.digits, raised, route[0], None)?,
             &route[1..],
         )
     }

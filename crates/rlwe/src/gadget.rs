@@ -3,9 +3,24 @@
 use std::borrow::Cow;
 
 use tenfold_base::threads;
-use tenfold_ring::{Centred, Limb, Poly, Start, Term};
+use tenfold_ring::{Automorphism, Centred, Limb, Poly, Start, Term};
 
 use crate::{Params, SwitchKey};
+
+/// A product takes this many words at a time, so that seeded masks and unpermuted results never
+/// leave the cache.
+const BLOCK_WORDS: usize = 1024;
+
+/// What [`Digits::product_with`] does on the way, beyond the product.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extras<'a> {
+    /// Whether the starts have yet to be multiplied by `P`.
+    pub raise: bool,
+    /// Applied to the result.
+    pub automorphism: Option<&'a Automorphism>,
+    /// Added after the automorphism.
+    pub addends: Option<[&'a [u64]; 2]>,
+}
 
 /// A polynomial cut into digits of a few limbs, each extended to the whole of `QP`.
 pub struct Digits<'a> {
@@ -50,20 +65,52 @@ impl<'a> Digits<'a> {
 
     /// Limb `index`, in the extended basis, of `starts` plus the gadget product with `key`.
     pub fn product(&self, key: &SwitchKey, index: usize, starts: [Start; 2]) -> [Limb; 2] {
+        self.product_with(key, index, starts, Extras::default())
+    }
+
+    pub(crate) fn product_with(
+        &self,
+        key: &SwitchKey,
+        index: usize,
+        starts: [Start; 2],
+        extras: Extras,
+    ) -> [Limb; 2] {
         assert!(key.shape.digit_width == self.width && key.shape.limbs >= self.limbs);
         let prime = &self.params.extended(self.limbs)[index];
         let at = Params::position(index, self.limbs, key.shape.limbs);
         let digits =
             self.extended.get(index).map_or_else(|| Cow::Owned(self.extend(index)), Cow::Borrowed);
-        let rows = &key.digits[..digits.len()];
-        let masks: Vec<_> = rows.iter().map(|(_, mask)| mask.limb(at, prime)).collect();
-        let term = |j: usize| Term { shared: &digits[j], others: [&rows[j].0[at], &masks[j][..]] };
-        let [mut body, mut mask] = [(); 2].map(|()| Limb::scratch(prime.degree()));
-        prime.sum_products(
-            [&mut body, &mut mask],
-            starts,
-            &(0..rows.len()).map(term).collect::<Vec<_>>(),
-        );
-        [body, mask]
+        let (rows, len) = (&key.digits[..digits.len()], BLOCK_WORDS.min(prime.degree()));
+        let mut masks = Vec::from_iter(rows.iter().map(|(_, mask)| mask.blocks(at, prime, len)));
+        let mut outs = [(); 2].map(|()| Limb::scratch(prime.degree()));
+        let mut unpermuted = extras.automorphism.map(|_| [(); 2].map(|()| Limb::scratch(len)));
+        let special = self.params.special_product(prime);
+        for first in (0..prime.degree()).step_by(len) {
+            let block = first..first + len;
+            let terms = digits.iter().zip(rows).zip(&mut masks).map(|((digit, row), mask)| Term {
+                shared: &digit[block.clone()],
+                others: [&row.0[at][block.clone()], mask.next_block()],
+            });
+            let sums = match &mut unpermuted {
+                Some(blocks) => blocks.each_mut().map(|block| &mut block[..]),
+                None => outs.each_mut().map(|out| &mut out[block.clone()]),
+            };
+            let starts = [0, 1].map(|k| match starts[k] {
+                Start::From(start) if extras.raise => {
+                    prime.combine(sums[k], &[(&start[block.clone()], special)], 0, prime.value());
+                    Start::Output
+                }
+                Start::From(start) => Start::From(&start[block.clone()]),
+                other => other,
+            });
+            prime.sum_products(sums, starts, &Vec::from_iter(terms));
+            if let Some((automorphism, blocks)) = extras.automorphism.zip(unpermuted.as_ref()) {
+                for (k, (out, block)) in outs.iter_mut().zip(blocks).enumerate() {
+                    let addend = extras.addends.map(|addends| addends[k]);
+                    prime.permute_block(out, block, first, automorphism, addend);
+                }
+            }
+        }
+        outs
     }
 }

@@ -1,7 +1,10 @@
 use std::borrow::Cow;
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Error, Result, proto, random::Seed};
+use tenfold_base::{
+    Error, Result, proto,
+    random::{Seed, Uniform},
+};
 use tenfold_ring::{Limb, Poly, Prime};
 
 /// The uniform half of a key or a fresh ciphertext.
@@ -13,7 +16,34 @@ pub enum Mask {
     Explicit(Poly),
 }
 
+/// One limb of a mask, a block at a time.
+pub(crate) enum Blocks<'a> {
+    Drawn(Uniform, Limb),
+    Stored(std::slice::Chunks<'a, u64>),
+}
+
+impl Blocks<'_> {
+    pub fn next_block(&mut self) -> &[u64] {
+        match self {
+            Self::Drawn(uniform, block) => {
+                uniform.fill(block);
+                block
+            }
+            Self::Stored(blocks) => blocks.next().unwrap_or_default(),
+        }
+    }
+}
+
 impl Mask {
+    pub(crate) fn blocks(&self, position: usize, prime: &Prime, len: usize) -> Blocks<'_> {
+        match self {
+            Self::Seeded(seed) => Blocks::Drawn(seed.uniform(prime.value()), Limb::scratch(len)),
+            Self::Expanded(_, poly) | Self::Explicit(poly) => {
+                Blocks::Stored(poly[position].chunks(len))
+            }
+        }
+    }
+
     pub(crate) fn limb(&self, position: usize, prime: &Prime) -> Cow<'_, Limb> {
         match self {
             Self::Seeded(seed) => {

@@ -15,7 +15,7 @@ pub struct Wide<'a> {
 }
 
 /// `poly * P` modulo `QP`.
-pub(crate) fn raise(poly: &Poly, limbs: usize, params: &Params) -> Poly {
+fn raise(poly: &Poly, limbs: usize, params: &Params) -> Poly {
     let mut raised = poly.scale(params.basis(limbs), |_, q| params.special_product(q)).into_limbs();
     raised.extend(params.special().iter().map(|_| Limb::zero(params.degree())));
     Poly::new(raised)

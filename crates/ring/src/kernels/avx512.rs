@@ -3,6 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::lanes::{Butterflies, Constants, Factor, HalfProducts, Job, Lanes, Multiplier};
+use super::shoup::Shoup;
 use super::split::Split;
 
 #[target_feature(enable = "avx512f,avx512dq")]
@@ -44,7 +45,12 @@ impl Lanes for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn load_cycled(from: *const u64, count: usize) -> Self {
+    unsafe fn to_integer(self) -> Self {
+        _mm512_cvttpd_epu64(_mm512_castsi512_pd(self))
+    }
+
+    #[inline(always)]
+    unsafe fn load_twiddles(from: *const u64, count: usize) -> Self {
         match count {
             1 => Self::splat(*from),
             2 => _mm512_broadcast_i64x2(_mm_loadu_si128(from.cast())),
@@ -54,7 +60,7 @@ impl Lanes for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn zip(self, other: Self) -> (Self, Self) {
+    unsafe fn regroup(self, other: Self, _count: usize) -> (Self, Self) {
         (
             _mm512_permutex2var_epi64(self, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), other),
             _mm512_permutex2var_epi64(self, _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15), other),
@@ -62,7 +68,7 @@ impl Lanes for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn unzip(self, other: Self) -> (Self, Self) {
+    unsafe fn ungroup(self, other: Self, _count: usize) -> (Self, Self) {
         (
             _mm512_permutex2var_epi64(self, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), other),
             _mm512_permutex2var_epi64(self, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), other),
@@ -71,7 +77,7 @@ impl Lanes for __m512i {
 
     #[inline(always)]
     unsafe fn gather_block(from: *const u64, indices: *const u32) -> Self {
-        let block = Self::load(from.add(*indices as usize & !7));
+        let block = Self::load(from.wrapping_add(*indices as usize & !7));
         _mm512_permutexvar_epi64(_mm512_cvtepu32_epi64(_mm256_loadu_si256(indices.cast())), block)
     }
 }
@@ -82,8 +88,8 @@ impl HalfProducts for __m512i {
         _mm512_mul_epu32(self, other)
     }
     #[inline(always)]
-    unsafe fn multiply_wrapping(self, other: Self) -> Self {
-        _mm512_mullo_epi64(self, other)
+    unsafe fn sum_wrapping((a, b): (Self, Self), (c, d): (Self, Self)) -> Self {
+        _mm512_mullo_epi64(a, b).add(_mm512_mullo_epi64(c, d))
     }
     #[inline(always)]
     unsafe fn high_half(self) -> Self {
@@ -113,11 +119,10 @@ struct Ifma {
 
 impl Multiplier for Ifma {
     type V = __m512i;
-    /// The low and high 52 bits of the products, summed apart.
+    type Operand = __m512i;
+    /// The low and high 52 bits of the products, summed apart. The high word gains under 2^48 a
+    /// term, and must stay below 2^52 with the carry.
     type Sum = [__m512i; 2];
-    const SLACK: u64 = 2;
-    /// The high word gains under 2^48 a term, and must stay below 2^52 with the carry.
-    const MAX_TERMS: usize = 15;
 
     #[inline(always)]
     unsafe fn new(constants: &Constants) -> Self {
@@ -134,18 +139,14 @@ impl Multiplier for Ifma {
         self.modulus
     }
 
-    /// Reads only the low 52 bits of `x`.
     #[inline(always)]
-    unsafe fn multiply_lazy(self, x: __m512i, factor: Factor<__m512i>) -> __m512i {
-        let zero = _mm512_setzero_si512();
-        let estimate = _mm512_madd52hi_epu64(zero, x, factor.quotient);
-        let product = _mm512_madd52lo_epu64(zero, x, factor.value);
-        _mm512_madd52lo_epu64(product, estimate, self.negated).and(Lanes::splat((1 << 52) - 1))
+    unsafe fn operand(self, x: __m512i) -> __m512i {
+        x
     }
 
     #[inline(always)]
-    unsafe fn start_sum(self, reduced: __m512i) -> Self::Sum {
-        [reduced, _mm512_setzero_si512()]
+    unsafe fn empty_sum(self) -> Self::Sum {
+        [_mm512_setzero_si512(); 2]
     }
 
     #[inline(always)]
@@ -156,8 +157,24 @@ impl Multiplier for Ifma {
     #[inline(always)]
     unsafe fn finish_sum(self, sum: Self::Sum) -> __m512i {
         let high = self.multiply_lazy(sum[1].add(sum[0].shift_right(52)), self.radix);
-        self.reduce_twice_lazy(high.add(self.multiply_lazy(sum[0], self.one)))
+        self.leave(high.add(self.multiply_lazy(sum[0], self.one)))
     }
 }
 
-impl Butterflies for Ifma {}
+impl Shoup for Ifma {
+    const SLACK: u64 = 2;
+
+    #[inline(always)]
+    unsafe fn one(self) -> Factor<__m512i> {
+        self.one
+    }
+
+    /// Reads only the low 52 bits of `x`.
+    #[inline(always)]
+    unsafe fn multiply_lazy(self, x: __m512i, factor: Factor<__m512i>) -> __m512i {
+        let zero = _mm512_setzero_si512();
+        let estimate = _mm512_madd52hi_epu64(zero, x, factor.quotient);
+        let product = _mm512_madd52lo_epu64(zero, x, factor.value);
+        _mm512_madd52lo_epu64(product, estimate, self.negated).and(Lanes::splat((1 << 52) - 1))
+    }
+}

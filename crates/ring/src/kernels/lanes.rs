@@ -14,12 +14,15 @@ pub(super) trait Lanes: Copy {
     unsafe fn sub(self, other: Self) -> Self;
     /// Maps `[0, 2 * bound)` to `[0, bound)`, for `bound` below 2^62.
     unsafe fn reduce_once(self, bound: Self) -> Self;
-    /// The first `count` words, repeated to fill a vector. `count` is a power of two.
-    unsafe fn load_cycled(from: *const u64, count: usize) -> Self;
-    /// `a0 b0 a1 b1 ...`, over two vectors.
-    unsafe fn zip(self, other: Self) -> (Self, Self);
-    /// Undoes `zip`.
-    unsafe fn unzip(self, other: Self) -> (Self, Self);
+    /// The integer that each word holds as a double, for one below 2^52.
+    unsafe fn to_integer(self) -> Self;
+    /// The first `count` words, a power of two, each in the lanes of its block (see `regroup`).
+    unsafe fn load_twiddles(from: *const u64, count: usize) -> Self;
+    /// Takes the lower and upper halves of `count` blocks, and gives those of the halves' halves, in
+    /// lanes of this type's choosing. Once `count` is the width, it gives the words in order.
+    unsafe fn regroup(self, other: Self, count: usize) -> (Self, Self);
+    /// Undoes `regroup`.
+    unsafe fn ungroup(self, other: Self, count: usize) -> (Self, Self);
     /// `from[indices[i]]`, where the indices all lie in one aligned block of `WIDTH` words.
     unsafe fn gather_block(from: *const u64, indices: *const u32) -> Self;
 }
@@ -29,7 +32,8 @@ pub(super) trait Lanes: Copy {
 pub(super) trait HalfProducts: Lanes {
     /// Multiplies the low halves.
     unsafe fn multiply_halves(self, other: Self) -> Self;
-    unsafe fn multiply_wrapping(self, other: Self) -> Self;
+    /// `a * b + c * d`, modulo 2^64.
+    unsafe fn sum_wrapping(first: (Self, Self), second: (Self, Self)) -> Self;
     /// Moves the high half to where `multiply_halves` reads; the rest is unspecified.
     unsafe fn high_half(self) -> Self;
     unsafe fn shift_right(self, bits: u32) -> Self;
@@ -51,13 +55,19 @@ impl Factor<u64> {
     }
 }
 
-/// What a transform subtracts from inputs that are not yet reduced.
+/// What is known of inputs that are not reduced.
 #[derive(Clone, Copy)]
-pub(super) struct Shift<V> {
-    pub amount: V,
-    /// `-amount` modulo `q`.
-    pub residue: V,
-    pub one: Factor<V>,
+pub(super) struct Size {
+    /// Below `3 q`.
+    pub small: bool,
+    /// Below 2^52.
+    pub narrow: bool,
+}
+
+impl Size {
+    pub fn below(bound: u64, modulus: u64) -> Self {
+        Self { small: bound <= 3 * modulus, narrow: bound <= 1 << 52 }
+    }
 }
 
 /// What a [`Multiplier`] needs of its modulus.
@@ -69,103 +79,73 @@ pub(crate) struct Constants {
     pub radix: Factor<u64>,
 }
 
-/// Multiplication modulo one `q`.
+/// Sums of products modulo one `q`.
 pub(super) trait Multiplier: Copy {
     type V: Lanes;
-    /// A sum of products, not yet reduced.
+    /// A value made ready for several products.
+    type Operand: Copy;
+    /// A sum of up to [`MAX_TERMS`] products, not yet reduced.
     type Sum: Copy;
-    /// Lazy products lie in `[0, SLACK * q)`. Either 2 or 4.
-    const SLACK: u64;
-    /// How many products a `Sum` holds, beside its starting value.
-    const MAX_TERMS: usize;
+    /// Whether a sum is slow to extend, so that loops should keep those of several vectors going.
+    const INTERLEAVED: bool = false;
 
     unsafe fn new(constants: &Constants) -> Self;
     unsafe fn modulus(self) -> Self::V;
-    /// `x` may be any value that the kernel was chosen for, and at least `[0, 2 * SLACK * q)`.
-    unsafe fn multiply_lazy(self, x: Self::V, factor: Factor<Self::V>) -> Self::V;
-    unsafe fn start_sum(self, reduced: Self::V) -> Self::Sum;
-    /// `a` and `b` lie in `[0, q)`.
-    unsafe fn add_product(self, sum: Self::Sum, a: Self::V, b: Self::V) -> Self::Sum;
+    /// `x` is below the largest modulus that this multiplier takes: 2^50 or 2^60.
+    unsafe fn operand(self, x: Self::V) -> Self::Operand;
+    /// The same for a value that is held as a double.
+    #[inline(always)]
+    unsafe fn operand_of_double(self, x: Self::V) -> Self::Operand {
+        self.operand(x.to_integer())
+    }
+    unsafe fn empty_sum(self) -> Self::Sum;
+    /// One of the two is below `q`.
+    unsafe fn add_product(self, sum: Self::Sum, a: Self::Operand, b: Self::Operand) -> Self::Sum;
     /// Returns a value in `[0, q)`.
     unsafe fn finish_sum(self, sum: Self::Sum) -> Self::V;
 
+    /// A sum of one product, of two values below `q`.
     #[inline(always)]
-    unsafe fn lazy_bound(self) -> Self::V {
-        unsafe {
-            let twice = self.modulus().add(self.modulus());
-            if Self::SLACK == 4 { twice.add(twice) } else { twice }
-        }
-    }
-
-    /// Maps `[0, SLACK * q)` to `[0, q)`.
-    #[inline(always)]
-    unsafe fn reduce_lazy(self, x: Self::V) -> Self::V {
-        unsafe {
-            let q = self.modulus();
-            if Self::SLACK == 4 { x.reduce_once(q.add(q)) } else { x }.reduce_once(q)
-        }
-    }
-
-    /// Maps `[0, 2 * SLACK * q)` to `[0, q)`.
-    #[inline(always)]
-    unsafe fn reduce_twice_lazy(self, x: Self::V) -> Self::V {
-        unsafe { self.reduce_lazy(x.reduce_once(self.lazy_bound())) }
+    unsafe fn multiply(self, a: Self::Operand, b: Self::Operand) -> Self::V {
+        self.finish_sum(self.add_product(self.empty_sum(), a, b))
     }
 }
 
-/// The steps of a transform, on values in a working form that is the multiplier's own. By default
-/// that is Harvey's: integers, which every step keeps small.
+pub(super) const MAX_TERMS: usize = 8;
+
+/// Products with constants, on values in a working form that is the multiplier's own.
 ///
-/// Other forms let values grow until a step is told to `tidy`: the first forward stage, the first
-/// of each forward pass if [`Self::is_tight`], and the last of each inverse pass.
+/// A form may let values grow until a step is told to `tidy`. Forward transforms say so as
+/// [`Self::untidy_stages`] asks, and inverse ones for each sum of two stages' sums.
 pub(super) trait Butterflies: Multiplier {
-    #[inline(always)]
-    unsafe fn is_tight(self) -> bool {
-        true
-    }
-
+    /// How many forward stages may run from reduced values, or from the start of a tidy stage.
+    unsafe fn untidy_stages(self) -> u32;
+    /// The same factor, with its quotient computed if that is cheaper than loading it. Only for the
+    /// last two forward stages and the first two inverse ones.
+    unsafe fn derive(self, factor: Factor<Self::V>) -> Factor<Self::V>;
     /// From `[0, q)` to the working form.
-    #[inline(always)]
-    unsafe fn enter(self, x: Self::V) -> Self::V {
-        x
-    }
-
-    /// `x - shift` in the working form, for any values that the kernel was chosen for.
-    #[inline(always)]
-    unsafe fn enter_shifted(self, x: Self::V, shift: Shift<Self::V>) -> Self::V {
-        unsafe { self.multiply_lazy(x, shift.one).add(shift.residue) }
-    }
-
+    unsafe fn enter(self, x: Self::V) -> Self::V;
+    /// `x + residue` in the working form, for a tidy stage. `x` is any value that the kernel was
+    /// chosen for, and `residue` has entered.
+    unsafe fn enter_shifted(self, x: Self::V, size: Size, residue: Self::V) -> Self::V;
+    /// `sum + x w`, for such an `x`. Two untidy steps may follow [`Self::enter`].
+    unsafe fn add_scaled(
+        self,
+        sum: Self::V,
+        x: (Self::V, Size),
+        w: Factor<Self::V>,
+        tidy: bool,
+    ) -> Self::V;
     /// From the working form to `[0, q)`.
-    #[inline(always)]
-    unsafe fn leave(self, x: Self::V) -> Self::V {
-        unsafe { self.reduce_twice_lazy(x) }
-    }
-
-    /// `x + y w` and `x - y w`. Keeps values in `[0, 2 * SLACK * q)`.
-    #[inline(always)]
-    unsafe fn spread(self, (x, y): Pair<Self>, w: Factor<Self::V>, _tidy: bool) -> Pair<Self> {
-        let bound = self.lazy_bound();
-        let (x, y) = (x.reduce_once(bound), self.multiply_lazy(y, w));
-        (x.add(y), x.add(bound).sub(y))
-    }
-
-    /// `x + y` and `(x - y) w`. Keeps values in `[0, SLACK * q)`.
-    #[inline(always)]
-    unsafe fn merge(self, (x, y): Pair<Self>, w: Factor<Self::V>, _tidy: bool) -> Pair<Self> {
-        let bound = self.lazy_bound();
-        (x.add(y).reduce_once(bound), self.multiply_lazy(x.add(bound).sub(y), w))
-    }
-
+    unsafe fn leave(self, x: Self::V) -> Self::V;
+    /// `(reduced - x) w`, in `[0, q)`.
+    unsafe fn leave_difference(self, reduced: Self::V, x: Self::V, w: Factor<Self::V>) -> Self::V;
+    /// `x + y w` and `x - y w`.
+    unsafe fn spread(self, pair: Pair<Self>, w: Factor<Self::V>, tidy: bool) -> Pair<Self>;
+    /// `x + y` and `(x - y) w`.
+    unsafe fn merge(self, pair: Pair<Self>, w: Factor<Self::V>, tidy: bool) -> Pair<Self>;
     /// The last inverse stage, which also scales the sum, and leaves the working form.
-    #[inline(always)]
-    unsafe fn merge_last(self, (x, y): Pair<Self>, factors: [Factor<Self::V>; 2]) -> Pair<Self> {
-        let (sum, difference) = (x.add(y), x.add(self.lazy_bound()).sub(y));
-        (
-            self.reduce_lazy(self.multiply_lazy(sum, factors[0])),
-            self.reduce_lazy(self.multiply_lazy(difference, factors[1])),
-        )
-    }
+    unsafe fn merge_last(self, pair: Pair<Self>, factors: [Factor<Self::V>; 2]) -> Pair<Self>;
 }
 
 pub(super) type Pair<M> = (<M as Multiplier>::V, <M as Multiplier>::V);

@@ -1,5 +1,4 @@
-//! Arithmetic on whole limbs: the safe entry points, which check lengths and pick an instruction
-//! set. A [`Backend`] can only name one that the CPU has, which is what makes dispatch sound.
+//! Arithmetic on whole limbs: the safe entry points, which check lengths and pick a kernel.
 
 // Kernel bodies are unsafe throughout, for the one reason that `lanes` gives.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
@@ -8,86 +7,32 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod choice;
+mod conversion;
 mod elementwise;
-#[cfg(target_arch = "x86_64")]
-mod fma;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod float;
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
+mod products;
+mod shoup;
 #[cfg(target_arch = "x86_64")]
 mod split;
 mod transform;
 
-pub use elementwise::Term;
-use elementwise::{AddOrSubtract, Combine, Offset, Permute, Products};
-pub(crate) use lanes::{Constants, Factor};
-use lanes::{Job, Multiplier, Shift};
+pub(crate) use choice::{Kernel, MAX_WIDTH};
+pub(crate) use conversion::append_excess;
+use elementwise::{AddOrSubtract, Combine, Offset, Permute};
+pub(crate) use lanes::Constants;
+use lanes::Size;
+pub use products::Term;
+use products::{Products, WeightedSum};
 pub use transform::MIN_TRANSFORM;
 use transform::{Forward, Inverse, Twiddles};
 
-use crate::backend::Isa;
-use crate::{Automorphism, Backend, Modulus};
-
-/// The widest vector. Limbs whose length is no multiple of it take the portable kernel.
-pub(crate) const MAX_WIDTH: usize = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kernel {
-    Portable,
-    #[cfg(target_arch = "x86_64")]
-    Avx2Fma,
-    #[cfg(target_arch = "x86_64")]
-    Avx2Split,
-    #[cfg(target_arch = "x86_64")]
-    Avx512Ifma,
-    #[cfg(target_arch = "x86_64")]
-    Avx512Split,
-}
-
-impl Kernel {
-    /// The fastest kernel for operands below `bound`.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-    pub(crate) fn choose(backend: Backend, modulus: u64, bound: u64) -> Self {
-        let narrow = modulus < 1 << 50 && bound <= 1 << 52;
-        match backend.0 {
-            Isa::Portable => Self::Portable,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx512Ifma if narrow => Self::Avx512Ifma,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 | Isa::Avx512Ifma => Self::Avx512Split,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 if narrow => Self::Avx2Fma,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => Self::Avx2Split,
-        }
-    }
-
-    /// `value` lies in `[0, modulus)`.
-    pub(crate) fn factor(self, value: u64, modulus: u64) -> Factor<u64> {
-        let quotient = |bits: u32| ((u128::from(value) << bits) / u128::from(modulus)) as u64;
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2Fma => {
-                let centred = value as f64 - if value > modulus / 2 { modulus as f64 } else { 0.0 };
-                Factor { value: centred.to_bits(), quotient: (centred / modulus as f64).to_bits() }
-            }
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512Ifma => Factor { value, quotient: quotient(52) },
-            _ => Factor { value, quotient: quotient(64) },
-        }
-    }
-
-    pub(crate) fn constants(self, modulus: u64) -> Constants {
-        let radix_bits = match self {
-            Self::Portable => 64,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2Fma | Self::Avx512Ifma => 52,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2Split | Self::Avx512Split => 2 * split::DIGIT_BITS,
-        };
-        let radix = ((1u128 << radix_bits) % u128::from(modulus)) as u64;
-        Constants { modulus, one: self.factor(1, modulus), radix: self.factor(radix, modulus) }
-    }
-}
+use crate::{Automorphism, MAX_PRIME_BITS, Modulus};
 
 /// What a sum of products is added to.
 #[derive(Clone, Copy)]
@@ -100,33 +45,6 @@ pub enum Start<'a> {
 
 /// Operands lie in `[0, q)` unless a method says otherwise, and so do results.
 impl Modulus {
-    /// The caller has checked that the job's pointers cover a multiple of the kernel's width.
-    unsafe fn dispatch(&self, job: impl Job) {
-        let constants = &self.constants;
-        unsafe {
-            match self.kernel {
-                Kernel::Portable => job.run(portable::Portable::new(constants)),
-                #[cfg(target_arch = "x86_64")]
-                Kernel::Avx2Fma => avx2::run_fma(job, constants),
-                #[cfg(target_arch = "x86_64")]
-                Kernel::Avx2Split => avx2::run_split(job, constants),
-                #[cfg(target_arch = "x86_64")]
-                Kernel::Avx512Ifma => avx512::run_ifma(job, constants),
-                #[cfg(target_arch = "x86_64")]
-                Kernel::Avx512Split => avx512::run_split(job, constants),
-            }
-        }
-    }
-
-    /// This modulus with a kernel that takes `len` values below `bound`.
-    fn suited(&self, len: usize, bound: u64) -> Self {
-        let backend = if len.is_multiple_of(MAX_WIDTH) { self.backend } else { Backend::PORTABLE };
-        match Kernel::choose(backend, self.value(), bound) {
-            kernel if kernel == self.kernel => *self,
-            kernel => Self::with_kernel(self.value(), backend, kernel),
-        }
-    }
-
     fn add_or_subtract<const SUBTRACT: bool>(
         &self,
         out: &mut [u64],
@@ -168,9 +86,28 @@ impl Modulus {
         {
             return unsafe { suited.dispatch(Offset::<false> { out, source, constant }) };
         }
+        if terms.len() > 2 && constant == 0 && bound <= 1 << MAX_PRIME_BITS {
+            return self.weighted_sum(out, terms, bound, false);
+        }
         let factor = |&(source, weight)| (source, suited.kernel.factor(weight % q, q));
         let terms: Vec<_> = terms.iter().map(factor).collect();
-        unsafe { suited.dispatch(Combine { out, terms: &terms, constant }) }
+        let size = Size::below(bound, q);
+        unsafe { suited.dispatch(Combine { out, terms: &terms, size, constant }) }
+    }
+
+    /// [`Self::combine`] with one reduction, for one term or more and a `bound` of up to 2^60. The
+    /// sources may be held as doubles.
+    pub(crate) fn weighted_sum(
+        &self,
+        out: &mut [u64],
+        terms: &[(&[u64], u64)],
+        bound: u64,
+        doubles: bool,
+    ) {
+        assert!(terms.iter().all(|(source, _)| source.len() == out.len()));
+        let suited = self.suited_to_operands(out.len(), bound.saturating_sub(1), 0);
+        let terms = Vec::from_iter(terms.iter().map(|term| (term.0, term.1 % self.value())));
+        unsafe { suited.dispatch(WeightedSum { out, terms: &terms, doubles }) }
     }
 
     /// `outs[k] = starts[k] + sum of term.shared * term.others[k]`, with one term or more.
@@ -209,33 +146,52 @@ impl Modulus {
         automorphism: &Automorphism,
         addend: Option<&[u64]>,
     ) {
-        let (indices, len) = (automorphism.indices(), out.len());
-        assert!(
-            source.len() == len && indices.len() == len && addend.is_none_or(|a| a.len() == len)
-        );
-        unsafe { self.suited(len, 0).dispatch(Permute { out, source, indices, addend }) }
+        assert_eq!(source.len(), automorphism.indices().len());
+        self.permute_block(out, source, 0, automorphism, addend);
     }
 
-    pub(crate) fn forward(&self, data: &mut [u64], table: &FactorTable) {
-        let twiddles = table.twiddles(data.len());
-        unsafe { self.dispatch(Forward { data, shifted: None, twiddles }) }
+    /// [`Self::permute`] for one aligned block of the source, which starts at word `first` and has
+    /// a power of two of words. It fills one such block of `out`, from the same one of `addend`.
+    pub fn permute_block(
+        &self,
+        out: &mut [u64],
+        block: &[u64],
+        first: usize,
+        automorphism: &Automorphism,
+        addend: Option<&[u64]>,
+    ) {
+        let (total, len) = (automorphism.indices().len(), block.len());
+        assert!(out.len() == total && addend.is_none_or(|addend| addend.len() == total));
+        let place = automorphism.destination(first, len);
+        let job = Permute {
+            out: &mut out[place.clone()],
+            source: block.as_ptr().wrapping_sub(first),
+            indices: &automorphism.indices()[place.clone()],
+            addend: addend.map(|addend| &addend[place]),
+        };
+        unsafe { self.suited(len, 0).dispatch(job) }
     }
 
-    /// Transforms `source - amount`, where both are below `bound`.
-    pub(crate) fn forward_shifted(
+    /// Transforms `data`, or `source - amount` where both are below `bound`. With a `difference`,
+    /// it leaves those values less the transform, times that factor.
+    pub(crate) fn forward(
         &self,
         data: &mut [u64],
-        (source, amount): (&[u64], u64),
-        bound: u64,
+        shifted: Option<(&[u64], u64, u64)>,
+        difference: Option<(&[u64], u64)>,
         table: &FactorTable,
     ) {
-        let residue = self.negative(amount);
-        if self.suited(data.len(), bound).kernel != self.kernel {
-            self.combine(data, &[(source, 1)], residue, bound);
-            return self.forward(data, table);
-        }
-        let shifted = Some((source, Shift { amount, residue, one: self.constants.one }));
-        unsafe { self.dispatch(Forward { twiddles: table.twiddles(data.len()), data, shifted }) }
+        let q = self.value();
+        let shifted = shifted.and_then(|(source, amount, bound)| {
+            if self.suited(data.len(), bound).kernel == self.kernel {
+                return Some((source, Size::below(bound, q), self.negative(amount)));
+            }
+            self.combine(data, &[(source, 1)], self.negative(amount), bound);
+            None
+        });
+        let difference = difference.map(|(from, factor)| (from, self.kernel.factor(factor % q, q)));
+        let twiddles = table.twiddles(data.len());
+        unsafe { self.dispatch(Forward { data, shifted, difference, twiddles }) }
     }
 
     /// `factors` are the scaling factor, alone and times `table[1]`.

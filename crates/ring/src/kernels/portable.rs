@@ -1,6 +1,7 @@
 //! One word at a time, on any CPU.
 
 use super::lanes::{Butterflies, Constants, Factor, Lanes, Multiplier};
+use super::shoup::Shoup;
 
 impl Lanes for u64 {
     const WIDTH: usize = 1;
@@ -30,20 +31,24 @@ impl Lanes for u64 {
         std::hint::select_unpredictable(self < bound, self, self.wrapping_sub(bound))
     }
     #[inline(always)]
-    unsafe fn load_cycled(from: *const u64, _count: usize) -> Self {
+    unsafe fn to_integer(self) -> Self {
+        f64::from_bits(self) as u64
+    }
+    #[inline(always)]
+    unsafe fn load_twiddles(from: *const u64, _count: usize) -> Self {
         *from
     }
     #[inline(always)]
-    unsafe fn zip(self, other: Self) -> (Self, Self) {
+    unsafe fn regroup(self, other: Self, _count: usize) -> (Self, Self) {
         (self, other)
     }
     #[inline(always)]
-    unsafe fn unzip(self, other: Self) -> (Self, Self) {
+    unsafe fn ungroup(self, other: Self, _count: usize) -> (Self, Self) {
         (self, other)
     }
     #[inline(always)]
     unsafe fn gather_block(from: *const u64, indices: *const u32) -> Self {
-        *from.add(*indices as usize)
+        *from.wrapping_add(*indices as usize)
     }
 }
 
@@ -52,9 +57,8 @@ pub(super) struct Portable(Constants);
 
 impl Multiplier for Portable {
     type V = u64;
+    type Operand = u64;
     type Sum = u128;
-    const SLACK: u64 = 2;
-    const MAX_TERMS: usize = 16;
 
     #[inline(always)]
     unsafe fn new(constants: &Constants) -> Self {
@@ -65,13 +69,12 @@ impl Multiplier for Portable {
         self.0.modulus
     }
     #[inline(always)]
-    unsafe fn multiply_lazy(self, x: u64, factor: Factor<u64>) -> u64 {
-        let estimate = ((u128::from(x) * u128::from(factor.quotient)) >> 64) as u64;
-        x.wrapping_mul(factor.value).wrapping_sub(estimate.wrapping_mul(self.0.modulus))
+    unsafe fn operand(self, x: u64) -> u64 {
+        x
     }
     #[inline(always)]
-    unsafe fn start_sum(self, reduced: u64) -> u128 {
-        reduced.into()
+    unsafe fn empty_sum(self) -> u128 {
+        0
     }
     #[inline(always)]
     unsafe fn add_product(self, sum: u128, a: u64, b: u64) -> u128 {
@@ -80,8 +83,21 @@ impl Multiplier for Portable {
     #[inline(always)]
     unsafe fn finish_sum(self, sum: u128) -> u64 {
         let high = self.multiply_lazy((sum >> 64) as u64, self.0.radix);
-        self.reduce_twice_lazy(high + self.multiply_lazy(sum as u64, self.0.one))
+        self.leave(high + self.multiply_lazy(sum as u64, self.0.one))
     }
 }
 
-impl Butterflies for Portable {}
+impl Shoup for Portable {
+    const SLACK: u64 = 2;
+
+    #[inline(always)]
+    unsafe fn one(self) -> Factor<u64> {
+        self.0.one
+    }
+
+    #[inline(always)]
+    unsafe fn multiply_lazy(self, x: u64, factor: Factor<u64>) -> u64 {
+        let estimate = ((u128::from(x) * u128::from(factor.quotient)) >> 64) as u64;
+        x.wrapping_mul(factor.value).wrapping_sub(estimate.wrapping_mul(self.0.modulus))
+    }
+}

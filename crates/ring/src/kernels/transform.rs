@@ -2,9 +2,9 @@
 //!
 //! A block of `len` words whose twiddle has index `k` splits into halves with indices `2k` and
 //! `2k + 1`; the whole input has index 1. Passes do up to two stages on values held in registers,
-//! and the stages within a vector are done together by zipping pairs of vectors.
+//! and the stages within a vector are done together by regrouping pairs of vectors.
 
-use super::lanes::{Butterflies, Factor, Job, Lanes, Shift};
+use super::lanes::{Butterflies, Factor, Job, Lanes, Size};
 
 /// Blocks of this many words stay in the first-level cache for all their remaining stages.
 const CACHED_WORDS: usize = 2048;
@@ -24,8 +24,8 @@ impl Twiddles {
     unsafe fn load<V: Lanes>(self, index: usize, count: usize) -> Factor<V> {
         unsafe {
             Factor {
-                value: V::load_cycled(self.values.add(index), count),
-                quotient: V::load_cycled(self.quotients.add(index), count),
+                value: V::load_twiddles(self.values.add(index), count),
+                quotient: V::load_twiddles(self.quotients.add(index), count),
             }
         }
     }
@@ -54,13 +54,6 @@ struct Stages<M> {
     total: usize,
 }
 
-/// Where the first forward pass reads.
-#[derive(Clone, Copy)]
-struct Input<V> {
-    source: *const u64,
-    shift: Option<Shift<V>>,
-}
-
 impl<M: Butterflies> Stages<M> {
     #[inline(always)]
     unsafe fn load_quarters(first: *const u64, quarter: usize) -> [M::V; 4] {
@@ -85,76 +78,87 @@ impl<M: Butterflies> Stages<M> {
         [twiddles.load(index, 1), twiddles.load(2 * index, 1), twiddles.load(2 * index + 1, 1)]
     }
 
-    /// One or two stages on the blocks of `len` words in `start..end`.
+    /// One stage on the quarters of a block: the outer one pairs its halves, and the inner one the
+    /// halves of those.
     #[inline(always)]
-    unsafe fn forward_pass(
+    unsafe fn stage<const FORWARD: bool>(
         self,
-        (start, end): (usize, usize),
-        len: usize,
-        stages: u32,
-        input: Option<Input<M::V>>,
+        outer: bool,
+        [a, b, c, d]: [M::V; 4],
+        [whole, left, right]: [Factor<M::V>; 3],
         tidy: bool,
-    ) {
-        let (m, first, quarter) = (self.multiplier, (self.total + start) >> len.ilog2(), len / 4);
+    ) -> [M::V; 4] {
+        let m = self.multiplier;
+        if outer {
+            let ((a, c), (b, d)) = match FORWARD {
+                true => (m.spread((a, c), whole, tidy), m.spread((b, d), whole, tidy)),
+                false => (m.merge((a, c), whole, true), m.merge((b, d), whole, false)),
+            };
+            return [a, b, c, d];
+        }
+        let ((a, b), (c, d)) = match FORWARD {
+            true => (m.spread((a, b), left, false), m.spread((c, d), right, false)),
+            false => (m.merge((a, b), left, false), m.merge((c, d), right, false)),
+        };
+        [a, b, c, d]
+    }
+
+    /// Two stages on the blocks of `len` words in `start..end`.
+    #[inline(always)]
+    unsafe fn pass<const FORWARD: bool>(self, start: usize, end: usize, len: usize, tidy: bool) {
+        let (first, quarter) = ((self.total + start) >> len.ilog2(), len / 4);
         for block in 0..(end - start) >> len.ilog2() {
-            let [outer, left, right] = self.block_twiddles(first + block);
-            for column in 0..quarter / M::V::WIDTH {
-                let at = start + block * len + column * M::V::WIDTH;
-                let source = if let Some(input) = input { input.source } else { self.data };
-                let mut values = Self::load_quarters(source.add(at), quarter);
-                for value in &mut values {
-                    *value = match input {
-                        Some(Input { shift: Some(shift), .. }) => m.enter_shifted(*value, shift),
-                        Some(_) => m.enter(*value),
-                        None => *value,
-                    };
-                }
-                let [a, b, c, d] = values;
-                let ((mut a, mut c), (mut b, mut d)) =
-                    (m.spread((a, c), outer, tidy), m.spread((b, d), outer, tidy));
-                if stages == 2 {
-                    ((a, b), (c, d)) =
-                        (m.spread((a, b), left, false), m.spread((c, d), right, false));
-                }
-                self.store_quarters(at, quarter, [a, b, c, d]);
+            let (twiddles, mut at) = (self.block_twiddles(first + block), start + block * len);
+            let last = at + quarter - M::V::WIDTH;
+            let values = Self::load_quarters(self.data.add(at), quarter);
+            let mut half_done = self.stage::<FORWARD>(FORWARD, values, twiddles, tidy);
+            // Each column starts before the one ahead of it ends, so that fewer instructions wait.
+            while at < last {
+                let values = Self::load_quarters(self.data.add(at + M::V::WIDTH), quarter);
+                let next = self.stage::<FORWARD>(FORWARD, values, twiddles, tidy);
+                let done = self.stage::<FORWARD>(!FORWARD, half_done, twiddles, false);
+                self.store_quarters(at, quarter, done);
+                (half_done, at) = (next, at + M::V::WIDTH);
             }
+            let done = self.stage::<FORWARD>(!FORWARD, half_done, twiddles, false);
+            self.store_quarters(at, quarter, done);
         }
     }
 
-    /// Each count of stages is spelt out, so that its loop has no branch.
+    /// The outermost forward stage or two, on `source` plus a residue if there is a `shift`.
     #[inline(always)]
-    unsafe fn first_pass(self, input: Input<M::V>) {
-        match outer_stages::<M::V>(self.total) {
-            1 => self.forward_pass((0, self.total), self.total, 1, Some(input), true),
-            _ => self.forward_pass((0, self.total), self.total, 2, Some(input), true),
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn inverse_pass(
-        self,
-        start: usize,
-        end: usize,
-        len: usize,
-        stages: u32,
-        last: Option<[Factor<M::V>; 2]>,
-    ) {
-        let (m, first, quarter) = (self.multiplier, (self.total + start) >> len.ilog2(), len / 4);
-        for block in 0..(end - start) >> len.ilog2() {
-            let [outer, left, right] = self.block_twiddles(first + block);
-            for column in 0..quarter / M::V::WIDTH {
-                let at = start + block * len + column * M::V::WIDTH;
-                let [mut a, mut b, mut c, mut d] = Self::load_quarters(self.data.add(at), quarter);
-                if stages == 2 {
-                    ((a, b), (c, d)) =
-                        (m.merge((a, b), left, false), m.merge((c, d), right, false));
-                }
-                ((a, c), (b, d)) = match last {
-                    Some(factors) => (m.merge_last((a, c), factors), m.merge_last((b, d), factors)),
-                    None => (m.merge((a, c), outer, true), m.merge((b, d), outer, true)),
+    unsafe fn first_pass(self, source: *const u64, shift: Option<(Size, M::V)>) {
+        let (m, twiddles, quarter) = (self.multiplier, self.block_twiddles(1), self.total / 4);
+        let both = outer_stages::<M::V>(self.total) == 2;
+        for at in (0..quarter).step_by(M::V::WIDTH) {
+            let mut values = Self::load_quarters(source.add(at), quarter);
+            for value in &mut values {
+                *value = match shift {
+                    Some((size, residue)) => m.enter_shifted(*value, size, residue),
+                    None => m.enter(*value),
                 };
-                self.store_quarters(at, quarter, [a, b, c, d]);
             }
+            values = self.stage::<true>(true, values, twiddles, shift.is_some());
+            if both {
+                values = self.stage::<true>(false, values, twiddles, false);
+            }
+            self.store_quarters(at, quarter, values);
+        }
+    }
+
+    /// The outermost inverse stage or two.
+    #[inline(always)]
+    unsafe fn last_pass(self, factors: [Factor<M::V>; 2]) {
+        let (m, twiddles, quarter) = (self.multiplier, self.block_twiddles(1), self.total / 4);
+        let both = outer_stages::<M::V>(self.total) == 2;
+        for at in (0..quarter).step_by(M::V::WIDTH) {
+            let mut values = Self::load_quarters(self.data.add(at), quarter);
+            if both {
+                values = self.stage::<false>(false, values, twiddles, false);
+            }
+            let [a, b, c, d] = values;
+            let ((a, c), (b, d)) = (m.merge_last((a, c), factors), m.merge_last((b, d), factors));
+            self.store_quarters(at, quarter, [a, b, c, d]);
         }
     }
 
@@ -190,11 +194,12 @@ impl<M: Butterflies> Stages<M> {
         let first = (self.total + at) / (2 * M::V::WIDTH);
         for (index, pair) in pairs.iter_mut().enumerate() {
             let twiddle = self.twiddles.load((first + index) * COUNT, COUNT);
+            let twiddle = if COUNT > 1 { self.multiplier.derive(twiddle) } else { twiddle };
             *pair = if FORWARD {
                 let (x, y) = self.multiplier.spread(*pair, twiddle, false);
-                x.zip(y)
+                x.regroup(y, COUNT)
             } else {
-                self.multiplier.merge(pair.0.unzip(pair.1), twiddle, COUNT == 1)
+                self.multiplier.merge(pair.0.ungroup(pair.1, COUNT), twiddle, COUNT == 1)
             };
         }
     }
@@ -207,9 +212,6 @@ impl<M: Butterflies> Stages<M> {
             self.inner_stage::<2, true>(at, &mut pairs);
             self.inner_stage::<4, true>(at, &mut pairs);
             self.inner_stage::<8, true>(at, &mut pairs);
-            for (x, y) in &mut pairs {
-                (*x, *y) = (self.multiplier.leave(*x), self.multiplier.leave(*y));
-            }
             self.store_pairs(at, pairs);
         }
     }
@@ -230,43 +232,71 @@ impl<M: Butterflies> Stages<M> {
     }
 }
 
-/// Takes values in `[0, q)` from `data`, or shifted ones from elsewhere, and leaves them in `[0, q)`.
+/// Transforms `data`, which lies in `[0, q)` before and after.
 pub(super) struct Forward<'a> {
     pub data: &'a mut [u64],
-    pub shifted: Option<(&'a [u64], Shift<u64>)>,
+    /// What to transform instead: values of this size, plus a residue.
+    pub shifted: Option<(&'a [u64], Size, u64)>,
+    /// What to leave instead: these values less the transform, times a factor.
+    pub difference: Option<(&'a [u64], Factor<u64>)>,
     pub twiddles: Twiddles,
+}
+
+/// The lengths of the blocks whose passes must tidy, as a set of bits.
+fn tidy_lengths<V: Lanes>(total: usize, untidy_stages: u32) -> usize {
+    let (mut stages, mut lengths) = (outer_stages::<V>(total), 0);
+    let mut len = total >> stages;
+    while len > 2 * V::WIDTH {
+        // The innermost stages never tidy, so the last pass answers for them.
+        let next = if len == 8 * V::WIDTH { len.ilog2() } else { 2 };
+        if stages + next > untidy_stages {
+            (stages, lengths) = (0, lengths | len);
+        }
+        (stages, len) = (stages + 2, len / 4);
+    }
+    lengths
 }
 
 impl Job for Forward<'_> {
     #[inline(always)]
     unsafe fn run<M: Butterflies>(self, multiplier: M) {
-        let total = self.data.len();
-        let stages =
-            Stages { multiplier, twiddles: self.twiddles, data: self.data.as_mut_ptr(), total };
+        let (total, data) = (self.data.len(), self.data.as_mut_ptr());
+        let stages = Stages { multiplier, twiddles: self.twiddles, data, total };
         let top = total >> outer_stages::<M::V>(total);
-        if let Some((source, Shift { amount, residue, one })) = self.shifted {
-            let (amount, residue) = (M::V::splat(amount), M::V::splat(residue));
-            let shift = Some(Shift { amount, residue, one: one.splat() });
-            let input = Input { source: source[..total].as_ptr(), shift };
-            stages.first_pass(input);
+        if let Some((source, size, residue)) = self.shifted {
+            let shift = Some((size, multiplier.enter(M::V::splat(residue))));
+            stages.first_pass(source[..total].as_ptr(), shift);
         } else {
-            stages.first_pass(Input { source: stages.data, shift: None });
+            stages.first_pass(data, None);
         }
+        let tidy = tidy_lengths::<M::V>(total, multiplier.untidy_stages());
         let chunk = cached_len::<M::V>(total).max(MIN_TRANSFORM);
         for start in (0..total).step_by(chunk) {
             let mut len = top;
             while len > 2 * M::V::WIDTH {
                 if start & (len - 1) == 0 {
-                    let range = (start, start + len.max(chunk));
-                    if multiplier.is_tight() {
-                        stages.forward_pass(range, len, 2, None, true);
+                    let end = start + len.max(chunk);
+                    if tidy & len != 0 {
+                        stages.pass::<true>(start, end, len, true);
                     } else {
-                        stages.forward_pass(range, len, 2, None, false);
+                        stages.pass::<true>(start, end, len, false);
                     }
                 }
                 len /= 4;
             }
             stages.forward_inner(start, start + chunk);
+            let places = (start..start + chunk).step_by(M::V::WIDTH);
+            if let Some((from, factor)) = self.difference {
+                let (from, factor) = (from[..total].as_ptr(), factor.splat());
+                for at in places {
+                    let (from, value) = (M::V::load(from.add(at)), M::V::load(data.add(at)));
+                    multiplier.leave_difference(from, value, factor).store(data.add(at));
+                }
+            } else {
+                for at in places {
+                    multiplier.leave(M::V::load(data.add(at))).store(data.add(at));
+                }
+            }
         }
     }
 }
@@ -292,15 +322,10 @@ impl Job for Inverse {
             stages.inverse_inner(self.source, end - chunk, end);
             let mut len = 8 * M::V::WIDTH;
             while len <= top && end & (len - 1) == 0 {
-                stages.inverse_pass(end - len.max(chunk), end, len, 2, None);
+                stages.pass::<false>(end - len.max(chunk), end, len, false);
                 len *= 4;
             }
         }
-        let last = Some([self.factors[0].splat(), self.factors[1].splat()]);
-        if top == total / 2 {
-            stages.inverse_pass(0, total, total, 1, last);
-        } else {
-            stages.inverse_pass(0, total, total, 2, last);
-        }
+        stages.last_pass([self.factors[0].splat(), self.factors[1].splat()]);
     }
 }

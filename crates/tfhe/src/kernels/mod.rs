@@ -5,6 +5,8 @@
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 mod rotate;
 #[cfg(test)]
@@ -35,6 +37,8 @@ enum Isa {
     /// Runs the code for eight lanes on any CPU.
     #[cfg(test)]
     PortableWide,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     #[cfg(target_arch = "x86_64")]
     Avx2,
     #[cfg(target_arch = "x86_64")]
@@ -44,6 +48,8 @@ enum Isa {
 impl Kernel {
     pub fn new(backend: Backend) -> Self {
         Self(match backend.name() {
+            #[cfg(target_arch = "aarch64")]
+            "neon" => Isa::Neon,
             #[cfg(target_arch = "x86_64")]
             "avx2" => Isa::Avx2,
             #[cfg(target_arch = "x86_64")]
@@ -67,6 +73,8 @@ impl Kernel {
             Isa::Portable => job.run::<[f64; 4]>(),
             #[cfg(test)]
             Isa::PortableWide => job.run::<[f64; 8]>(),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => job.run::<neon::Neon>(),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => x86::run_avx2(job),
             #[cfg(target_arch = "x86_64")]

@@ -1,14 +1,9 @@
-//! Plain arrays, which the compiler vectorises as far as its target allows.
+//! Plain arrays, which the compiler vectorises as far as its target allows. Products are not fused:
+//! without an instruction for it, that is a slow library call.
 
 use std::array::from_fn;
 
 use super::lanes::Lanes;
-
-/// Without an instruction for it, a fused product is a slow library call.
-#[inline(always)]
-fn fused(a: f64, b: f64, c: f64) -> f64 {
-    if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c }
-}
 
 impl<const W: usize> Lanes for [f64; W] {
     const WIDTH: usize = W;
@@ -39,15 +34,15 @@ impl<const W: usize> Lanes for [f64; W] {
     }
     #[inline(always)]
     unsafe fn mul_add(self, factor: Self, term: Self) -> Self {
-        from_fn(|i| fused(self[i], factor[i], term[i]))
+        from_fn(|i| self[i] * factor[i] + term[i])
     }
     #[inline(always)]
     unsafe fn mul_sub(self, factor: Self, term: Self) -> Self {
-        from_fn(|i| fused(self[i], factor[i], -term[i]))
+        from_fn(|i| self[i] * factor[i] - term[i])
     }
     #[inline(always)]
     unsafe fn neg_mul_add(self, factor: Self, term: Self) -> Self {
-        from_fn(|i| fused(-self[i], factor[i], term[i]))
+        from_fn(|i| term[i] - self[i] * factor[i])
     }
     #[inline(always)]
     unsafe fn transpose(rows: &mut [Self; 8]) {
