@@ -1,6 +1,7 @@
 """What the benchmarks share: finding data, timing and reporting."""
 
 import math
+import multiprocessing
 import os
 import platform
 import re
@@ -8,10 +9,14 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import tenfold
+
+Result = TypeVar("Result")
 
 
 def find_data(name: str) -> Path:
@@ -22,6 +27,12 @@ def find_data(name: str) -> Path:
         print(f"Skipped: {path} is absent. Set TENFOLD_DATA to the directory that holds {name}.")
         sys.exit(0)
     return path
+
+
+def in_own_process(work: Callable[..., Result], *arguments: object) -> Result:
+    """So that the peak memory is that of this work alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def least_time(work: Callable[[], object], repeats: int) -> float:

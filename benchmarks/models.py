@@ -1,10 +1,8 @@
 """Published networks, compiled unchanged: agreement, latency, bytes and memory."""
 
 import argparse
-import multiprocessing
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tenfold
-from harness import Target, find_data, machine, peak_memory, print_table, print_targets
+from harness import (
+    Target,
+    find_data,
+    in_own_process,
+    machine,
+    peak_memory,
+    print_table,
+    print_targets,
+)
 from mnist import clear_logits
 
 CALIBRATION_SAMPLES = 500
+AGREEMENT = 0.99
 MEMORY_LIMIT = 8 * 2**30
-HEADER = ["model", "N", "bits", "compile", "make keys", "run", "estimated"]
+HEADER = ["model", "N", "bits", "bootstraps", "compile", "make keys", "run", "estimated"]
 HEADER += ["keys", "request", "reply", "peak memory", "estimated"]
 
 
@@ -26,7 +33,6 @@ class Case:
     train: str
     test: str
     shape: tuple[int, ...]
-    agreement: float = 0.99
 
 
 MNIST = "mnist_train.npz", "mnist_test.npz"
@@ -35,9 +41,7 @@ CASES = {
     "mnist_square_cnn": Case(*MNIST, (1, 28, 28)),
     "mnist_mlp_256x2": Case(*MNIST, (784, 1)),
     "mnist_lenet5_pytorch": Case(*MNIST, (1, 28, 28)),
-    "cifar10_marabou_small": Case(
-        "cifar10_train_5k.npz", "cifar10_test_3k.npz", (32, 32, 3), 0.975
-    ),
+    "cifar10_marabou_small": Case("cifar10_train_5k.npz", "cifar10_test_3k.npz", (32, 32, 3)),
     "mnist_zoo7_cntk": Case(*MNIST, (1, 28, 28)),
 }
 
@@ -74,22 +78,26 @@ def measure(name: str, count: int) -> tuple[list[str], list[Target]]:
         inputs(case.test, case.shape),
     )
     start = time.process_time()
-    model = tenfold.compile(network, samples, agreement=case.agreement)
+    model = tenfold.compile(network, samples, agreement=AGREEMENT, memory=MEMORY_LIMIT)
     compiling, spec, report = time.process_time() - start, model.spec, model.report()
     found = np.concatenate([simulated(model, test[i : i + 100]) for i in range(0, len(test), 100)])
     same, refused = np.mean(found == classes(clear_logits(network, test))), np.mean(found == -1)
     targets = [
-        Target(
-            f"{name}: same class", f"{same:.2%}", f"{case.agreement:.1%}", same >= case.agreement
-        ),
+        Target(f"{name}: same class", f"{same:.2%}", f"{AGREEMENT:.0%}", same >= AGREEMENT),
         Target(f"{name}: refused", f"{refused:.2%}", "at most 0.2%", refused <= 0.002),
     ]
-    row = [name, str(spec.ring_degree), str(spec.modulus_bits), f"{compiling:.1f} s"]
+    row = [
+        name,
+        str(spec.ring_degree),
+        str(spec.modulus_bits),
+        str(report.bootstraps),
+        f"{compiling:.1f} s",
+    ]
     sizes = [
         f"{size / 1e6:,.2f} MB" for size in (spec.key_bytes, spec.request_bytes, spec.reply_bytes)
     ]
     times, peak = ["not run"] * 2, "not run"
-    if count and spec.ring_degree <= 65536 and report.memory_bytes <= MEMORY_LIMIT:
+    if count:
         seconds, error = encrypted(model, test[found != -1][:count])
         times, peak = [f"{value:.3g} s" for value in seconds], f"{peak_memory() / 2**30:.2f} GiB"
         tolerance = max(output.tolerance for output in spec.outputs)
@@ -132,11 +140,7 @@ def main() -> None:
     if unknown := set(options.models) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
     print(f"{machine()}; one thread, one input a request")
-    measured = []
-    for name in options.models or CASES:
-        # A process each, so that the peak memory is that model's alone.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            measured.append(pool.submit(measure, name, options.inputs).result())
+    measured = [in_own_process(measure, name, options.inputs) for name in options.models or CASES]
     print_table(HEADER, [row for row, _ in measured])
     print_targets(target for _, targets in measured for target in targets)
 

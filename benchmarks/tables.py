@@ -1,9 +1,7 @@
 """scikit-learn models of tables, really encrypted: a pipeline with gaps, and a forest."""
 
-import multiprocessing
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import tenfold
-from harness import Target, find_data, least_time, machine, peak_memory, print_table, print_targets
+from harness import (
+    in_own_process,
+    Target,
+    find_data,
+    least_time,
+    machine,
+    peak_memory,
+    print_table,
+    print_targets,
+)
 
 HEADER = ["model", "N", "bits", "compile", "encrypt", "run", "decrypt"]
 HEADER += ["keys", "request", "reply", "peak memory"]
@@ -89,12 +96,7 @@ def measure(name: str, target: str, estimator: Any) -> Measured:
 
 
 def table_rows() -> list[Measured]:
-    """Each model runs in a process of its own, so that the peak memory is its alone."""
-    measured = []
-    for case in (framingham, breast_cancer):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            measured.append(pool.submit(case).result())
-    return measured
+    return [in_own_process(case) for case in (framingham, breast_cancer)]
 
 
 def main() -> None:

@@ -34,6 +34,12 @@ def read_patients(path: str) -> tuple[Floats, Floats]:
     return np.column_stack([features, np.ones(len(table))]), table[:, -1]
 
 
+def split(features: Floats, outcomes: Floats) -> list[tuple[Floats, Floats]]:
+    """Three patients in four to train on, and the others."""
+    held_out = np.arange(len(outcomes)) % 4 == 0
+    return [(features[rows], outcomes[rows]) for rows in (~held_out, held_out)]
+
+
 def step(features: Any, outcomes: Any, weights: Any) -> Any:
     """One step of gradient descent. The same code runs on plain and on encrypted arrays."""
     errors = SIGMOID(features @ weights) - outcomes
@@ -42,6 +48,12 @@ def step(features: Any, outcomes: Any, weights: Any) -> Any:
 
 def area_under_curve(scores: Floats, outcomes: Floats) -> float:
     return float((scores[outcomes == 1, None] > scores[outcomes == 0]).mean())
+
+
+def report(weights: Floats, plain: Floats, features: Floats, outcomes: Floats) -> None:
+    print(f"largest difference from plain training: {np.abs(weights - plain).max():.1e}")
+    area = area_under_curve(features @ weights, outcomes)
+    print(f"area under the ROC curve, on {len(outcomes)} other patients: {area:.3f}")
 
 
 def train(features: Floats, outcomes: Floats, steps: int) -> tuple[Floats, Floats]:
@@ -63,12 +75,8 @@ def main() -> None:
     parser.add_argument("csv", help="the Framingham data, with the outcome in the last column")
     parser.add_argument("--steps", type=int, default=8)
     arguments = parser.parse_args()
-    features, outcomes = read_patients(arguments.csv)
-    held_out = np.arange(len(outcomes)) % 4 == 0
-    weights, plain = train(features[~held_out], outcomes[~held_out], arguments.steps)
-    print(f"largest difference from plain training: {np.abs(weights - plain).max():.1e}")
-    area = area_under_curve(features[held_out] @ weights, outcomes[held_out])
-    print(f"area under the ROC curve, on {held_out.sum()} other patients: {area:.3f}")
+    training, held_out = split(*read_patients(arguments.csv))
+    report(*train(*training, arguments.steps), *held_out)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,21 @@ import pytest
 
 import tenfold
 from encrypted import Parties, perceptron
+from tenfold import _native
 
 
 @pytest.fixture(scope="session")
 def small():
     """A compiled network of two layers, with a client, a server and samples."""
     return Parties(*perceptron([6, 5, 3]))
+
+
+@pytest.fixture
+def tiny_ring():
+    """INSECURE: the only ring is one of 512 coefficients, with room to bootstrap."""
+    _native.use_insecure_test_ring(True)
+    yield
+    _native.use_insecure_test_ring(False)
 
 
 @pytest.fixture(params=[1, 2])

@@ -184,7 +184,6 @@ def test_given_primes_need_not_match_the_scale(scale_bits):
         ({"depth": 500}, tenfold.DepthError),
         ({"depth": -1}, tenfold.RangeError),
         ({"depth": 1.5}, tenfold.RangeError),
-        ({"depth": None}, tenfold.UnsupportedError),
         ({"precision": 60}, tenfold.RangeError),
         ({"bound": 0}, tenfold.RangeError),
         ({"bound": float("nan")}, tenfold.RangeError),

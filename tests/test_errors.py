@@ -131,13 +131,13 @@ def test_bad_samples(small, samples, error, text):
         tenfold.compile(small.onnx, samples)
 
 
-def test_a_model_too_deep_for_any_secure_ring():
+def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap():
     net = Net()
     y = net.input("batch", 1)
     for _ in range(200):
         y = net.op("Mul", y, y)
     with pytest.raises(tenfold.DepthError, match="shallower model"):
-        tenfold.compile(net.model(y), [[0.5]], input_range=(0, 0.5))
+        tenfold.compile(net.model(y), [[1.0]], input_range=(0, 1))
 
 
 def test_each_party_refuses_what_belongs_to_the_other(small):

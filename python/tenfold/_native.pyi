@@ -48,7 +48,11 @@ def decode(
 class BootstrapPlan:
     @staticmethod
     def find(
-        slots: int, error: float, deviations: float, scales: tuple[float, float], levels: Sequence[int]
+        slots: int,
+        error: float,
+        deviations: float,
+        scales: tuple[float, float],
+        levels: Sequence[int],
     ) -> BootstrapPlan | None: ...
     @property
     def chain(self) -> list[int]: ...

@@ -126,7 +126,9 @@ class Context(BaseContext):
                 raise UnsupportedError("levels= is for bootstrapping. Drop it, or use depth=None.")
             self._adopt(_native.RealContext(whole_number(depth, "depth"), *wanted, given))
         elif given is not None:
-            raise UnsupportedError("bootstrapping chooses its own primes. Drop them, or give a depth.")
+            raise UnsupportedError(
+                "bootstrapping chooses its own primes. Drop them, or give a depth."
+            )
         elif levels := whole_number(_DEFAULT_LEVELS if levels is None else levels, "levels", 64):
             self._adopt(_native.RealContext.bootstrapped(levels, *wanted))
         else:

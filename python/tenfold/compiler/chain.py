@@ -39,7 +39,9 @@ class Scales:
 
     def _ends_product(self, number: int) -> bool:
         task = self._tasks[number]
-        return task.action is Action.COMBINE and self._tasks[task.operands[0]].action is Action.PRODUCT
+        return (
+            task.action is Action.COMBINE and self._tasks[task.operands[0]].action is Action.PRODUCT
+        )
 
     def before(self, number: int) -> float:
         """The least scale before the rescale. A product has none, so this sets its own."""
@@ -135,7 +137,9 @@ def _build(
         if not ratio < 2.0**512:
             return None
         bits = math.log2(max(ratio, 1.0))
-        stages.append(take_primes(bits, max(1, math.ceil((bits - excess) / PRIME_BITS)), degree, taken))
+        stages.append(
+            take_primes(bits, max(1, math.ceil((bits - excess) / PRIME_BITS)), degree, taken)
+        )
         for number in numbers:
             if tasks[number].action is not Action.PRODUCT:
                 scales.divide(number, stages[-1])

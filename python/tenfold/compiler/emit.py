@@ -66,7 +66,9 @@ def _step(
         bound = refresh_bound(packed.graph, ranges, task.node)
         return _native.Step.bootstrap("bootstrap", bound, limbs, *task.operands)
     # The range of a guarded value is checked, and bounds all that is made of it.
-    guarded = isinstance(node, Polynomial) or (task.node in order.guards and number > order.results[task.node])
+    guarded = isinstance(node, Polynomial) or (
+        task.node in order.guards and number > order.results[task.node]
+    )
     bound = LARGEST if guarded else ranges.bounds[task.node]
     if isinstance(node, Affine) and task.action is Action.AFFINE:
         matrices = list(zip(task.operands, packed.plans[task.node], strict=True))

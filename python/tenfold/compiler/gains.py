@@ -34,7 +34,9 @@ class Gains:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
         if site not in self._known:
             random, shape = np.random.default_rng(site), self.values[site].shape
-            trials = (self._forward({site: random.choice([-1.0, 1.0], shape)}) for _ in range(_TRIALS))
+            trials = (
+                self._forward({site: random.choice([-1.0, 1.0], shape)}) for _ in range(_TRIALS)
+            )
             self._known[site] = np.sqrt(np.max(sum(t**2 for t in trials), axis=1) / _TRIALS)
         return self._known[site]
 

@@ -112,7 +112,8 @@ def _chains(
         quiet = {
             len(special): chain._replace(special=special)
             for special in specials
-            if len(special) <= len(chain.primes) and switching_excess(chain.primes, special) <= assumed
+            if len(special) <= len(chain.primes)
+            and switching_excess(chain.primes, special) <= assumed
         }
         yield from quiet.values()
         if quiet:
@@ -153,7 +154,7 @@ class _Ladder:
             return None
         bits = math.log2(max(ratios)) + margin
         step = math.ceil(bits / PRIME_BITS)
-        levels = take_primes(bits * top, step * top, self._degree, [])
+        levels = take_primes(math.ceil(bits / step) * step * top, step * top, self._degree, [])
         largest = max(least.values[tasks[i].operands[0]] * b for i, b in self._bounds.items())
         scales = _MOST_EXCESS * largest, self._output
         error = self._needs.bootstrap_error

@@ -122,7 +122,9 @@ def schedule(
     guarded, since a bootstrap would bend a larger value with no sign of it."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
     unproved = unproved or {}
-    sizes = [n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved]
+    sizes = [
+        n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
+    ]
     for number, node in enumerate(graph.nodes):
         operands = [results[i] for i in node.operands]
         if isinstance(node, Input):

@@ -8,7 +8,9 @@ use tenfold_ring::prime_below;
 use super::Recipe;
 use super::sine::{CORRECTIONS, REACH, Sine};
 use super::stages::{self, Stage};
-use super::tower::{MULTIPLE_VARIANCE, Tower, bits, rounding_variance, switching_variance};
+use super::tower::{
+    MULTIPLE_VARIANCE, SCALE_ERROR, Tower, bits, rounding_variance, switching_variance,
+};
 
 /// The fast kernels take primes below `2^50`.
 const PRIME_BITS: f64 = 50.0;
@@ -51,8 +53,9 @@ struct Draft {
     special: Vec<f64>,
 }
 
+/// Whole bits: a seed is expanded by rejection, which wastes least just below a power of two.
 fn spread(total: f64, count: usize) -> Vec<f64> {
-    vec![(total / count as f64).clamp(LEAST_PRIME_BITS, PRIME_BITS); count]
+    vec![(total / count as f64).ceil().clamp(LEAST_PRIME_BITS, PRIME_BITS); count]
 }
 
 fn primes_for(total: f64) -> usize {
@@ -87,6 +90,9 @@ impl Goal<'_> {
     /// None if no secure modulus has the room, or doubles lack the precision.
     pub fn plan(&self) -> Option<Plan> {
         let degree = bootstrap_degree();
+        if self.error < SCALE_ERROR * LEAST_RATIO / BEND_SHARE || bits(self.levels) > limit() {
+            return None;
+        }
         let mut drafts = Vec::new();
         for (recipe, sine) in self.sines() {
             for (up_bits, digits) in
@@ -179,7 +185,7 @@ impl Goal<'_> {
             switching_variance(degree, &[1], 1, &[1]) * digits as f64 / 4f64.powf(SPARE_BITS);
         let noise =
             (rounding_variance(degree) + stages::added_variance(&up, degree, switching)).sqrt();
-        let first = (recipe.ratio * noise / deviation).log2().clamp(LEAST_PRIME_BITS, PRIME_BITS);
+        let first = spread((recipe.ratio * noise / deviation).log2(), 1)[0];
 
         let down_bits = weight_bits(&down, deviation)
             + (2.0 * recipe.input_scale * recipe.ratio).log2()
@@ -201,7 +207,7 @@ impl Goal<'_> {
         let count = primes_for(widest).max(floor.len());
         // As large as the limit allows, since the computation's own keys use some of them.
         let room = limit() - all.iter().sum::<f64>() - 0.1;
-        let special = spread(room.max(widest), count);
+        let special = spread((room - room % count as f64).max(widest), count);
         (recipe.floor_limbs, recipe.digit_width) = (floor.len() as u32, width as u32);
         Draft { recipe, floor, upper, special }
     }

@@ -14,7 +14,7 @@ use crate::{Cost, Switching};
 /// The variance of the multiples of the first prime that raising adds.
 pub(super) const MULTIPLE_VARIANCE: f64 = (SPARSE_WEIGHT + 1) as f64 / 12.0;
 /// Scales are doubles, and the multiple of the prime meets their rounding too.
-const SCALE_ERROR: f64 = REACH / (1u64 << 50) as f64;
+pub(super) const SCALE_ERROR: f64 = REACH / (1u64 << 50) as f64;
 /// Far above any useful recipe's. They bound the keys and the work that a file can ask for.
 const MAX_PRIMES: usize = 64;
 const MAX_SWITCHING_LIMBS: usize = 400;
