@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 import tenfold
-from tenfold.cli import demo, params
+from tenfold.cli import demo, params, serve
 
 # Rich tracebacks can print local variables, which may hold plaintexts.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(params.params)
+app.command()(serve.serve)
+app.command()(serve.token)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,211 @@
+"""The routes."""
+
+from typing import Annotated
+
+import prometheus_client as prometheus
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.exceptions import HTTPException
+
+from .._native import VERSION
+from .backend import Backend, check_of
+from .jobs import Job
+from .monitoring import Observed
+from .protocol import BINARY, MAX_WAIT_SECONDS, fingerprint, is_loopback
+from .refusals import ServiceError, refusal, unknown_keys
+from .schemas import PENDING, Health, Info, Pending, Responses, StoredKeys, gives, refuses, takes
+from .shares import ANYONE, Name
+from .tokens import Tokens
+
+_DESCRIPTION = """Computes a model on encrypted inputs. Fetch the spec, make keys from it, send the
+evaluation keys once, and then send requests. Bodies are Tenfold's files, as raw bytes."""
+_BODY = (
+    "malformed",
+    "secret_key",
+    "too_slow",
+    "wrong_model",
+    "too_large",
+    "too_many",
+    "overloaded",
+)
+_OUTCOME = ("malformed", "wrong_model", "unknown_keys", "internal")
+
+Wait = Annotated[
+    float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait before answering 202.")
+]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    headers = {}
+    if isinstance(error, RequestValidationError):
+        error = refusal("malformed", f"wait must be from 0 to {MAX_WAIT_SECONDS} seconds.")
+    elif isinstance(error, HTTPException):
+        headers.update(error.headers or {})
+        code = "wrong_method" if error.status_code == 405 else "unknown_route"
+        error = refusal(code, "no route has this path and method. /docs lists them.")
+    elif not isinstance(error, ServiceError):
+        error = refusal("internal", "the server failed. Tell its operator.")
+    request.state.error = error.code
+    if error.retry_after:
+        headers["Retry-After"] = str(error.retry_after)
+    if error.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse({"error": error.code, "message": str(error)}, error.status or 500, headers)
+
+
+def _pending(job: Job, location: str) -> Response:
+    pending = Pending(
+        state="queued" if job.started is None else "running",
+        progress=round(job.progress(), 3),
+        location=location,
+    )
+    return JSONResponse(pending.model_dump(), 202, {"Location": location})
+
+
+async def _anyone(request: Request) -> str:
+    """A web page can point its own name at loopback, but cannot hide that name."""
+    host = request.headers.get("host", "localhost")
+    if not is_loopback(host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0]):
+        message = "without tokens, this server answers only to localhost. Start it with --tokens."
+        raise refusal("foreign_host", message)
+    return ANYONE
+
+
+def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
+    app = FastAPI(
+        title="Tenfold",
+        version=VERSION,
+        description=_DESCRIPTION,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Observed, metrics=backend.metrics)
+    for kind in (ServiceError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _refuse)
+
+    async def bearer(request: Request, credentials: Bearer) -> str:
+        assert tokens is not None
+        request.state.user = name = tokens.user(credentials.credentials if credentials else None)
+        # A name that is safe in any file system.
+        return fingerprint(name.encode())
+
+    known = Depends(bearer if tokens else _anyone)
+    jobs, store, capacity = backend.jobs, backend.store, backend.capacity
+
+    def errors(*codes: str) -> Responses:
+        return refuses(*codes, "unauthorized" if tokens else "foreign_host", "unavailable")
+
+    async def keys_state(name: Name, check: Job | None, wait: float, status: int) -> Response:
+        location = f"/v1/keys/{name[1]}"
+        if check and await jobs.result(check, wait) is None:
+            return _pending(check, location)
+        if not store.find(name):
+            raise unknown_keys()
+        return JSONResponse({"key_id": name[1]}, status, {"Location": location})
+
+    async def job_state(job: Job, wait: float) -> Response:
+        location = f"/v1/jobs/{job.name[1]}"
+        if (reply := await jobs.result(job, wait)) is None:
+            return _pending(job, location)
+        return Response(reply, media_type=BINARY, headers={"Content-Location": location})
+
+    def find_job(user: str, job_id: str) -> Job:
+        if job := job_id.isalnum() and jobs.find((user, job_id)):
+            return job
+        message = "you have no such job: it has expired, or the server restarted. Send it again."
+        raise refusal("unknown_job", message)
+
+    @app.get("/health", responses=refuses("unavailable"))
+    async def health() -> Health:
+        """Whether the server takes work. It needs no token."""
+        backend.check_running()
+        return Health()
+
+    @app.get("/metrics", dependencies=[known], response_class=PlainTextResponse, responses=errors())
+    async def metrics() -> Response:
+        """Totals in Prometheus's text format."""
+        text = prometheus.generate_latest(backend.metrics.registry)
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    @app.get("/v1/info", dependencies=[known], responses=errors())
+    async def info() -> Info:
+        """Which model is served, and the limits on bodies."""
+        return Info(
+            version=VERSION,
+            model=backend.fingerprint,
+            max_samples=capacity.samples,
+            max_request_bytes=capacity.request_bytes,
+            max_key_bytes=capacity.key_bytes,
+        )
+
+    @app.get(
+        "/v1/spec",
+        dependencies=[known],
+        response_class=Response,
+        responses=gives("The spec.") | errors(),
+    )
+    async def spec() -> Response:
+        """All that a client needs to make keys and requests. It holds no weights."""
+        return Response(backend.spec, media_type=BINARY)
+
+    @app.post(
+        "/v1/keys",
+        status_code=201,
+        response_model=StoredKeys,
+        responses={200: {"model": StoredKeys, "description": "Already here, and left unchanged."}}
+        | PENDING
+        | errors(*_BODY, "internal"),
+        openapi_extra=takes("Evaluation keys. Never the secret key."),
+    )
+    async def send_keys(request: Request, wait: Wait = 30, user: str = known) -> Response:
+        """Checks a client's evaluation keys, and keeps them for this user."""
+        name, check = await backend.receive_keys(user, request)
+        return await keys_state(name, check, wait, 201 if check else 200)
+
+    @app.get("/v1/keys/{key_id}", response_model=StoredKeys, responses=PENDING | errors(*_OUTCOME))
+    async def find_keys(key_id: str, wait: Wait = 0, user: str = known) -> Response:
+        """Whether the server holds these keys for this user."""
+        return await keys_state((user, key_id), jobs.find(check_of((user, key_id))), wait, 200)
+
+    @app.delete("/v1/keys/{key_id}", status_code=204, responses=errors("unknown_keys"))
+    async def remove_keys(key_id: str, user: str = known) -> None:
+        """Removes them from disk and memory."""
+        if not (keys := store.find((user, key_id))):
+            raise unknown_keys()
+        store.remove(keys)
+
+    reply = gives("The encrypted reply.") | PENDING
+
+    @app.post(
+        "/v1/jobs",
+        response_class=Response,
+        responses=reply | errors(*_BODY, "unknown_keys", "internal"),
+        openapi_extra=takes("An encrypted request."),
+    )
+    async def send_job(request: Request, wait: Wait = 30, user: str = known) -> Response:
+        """Computes a request. The same bytes again join the same job, which runs once.
+
+        The job's identifier is the first 32 hex digits of the body's SHA-256.
+        """
+        return await job_state(await backend.receive_request(user, request), wait)
+
+    @app.get(
+        "/v1/jobs/{job_id}",
+        response_class=Response,
+        responses=reply | errors(*_OUTCOME, "unknown_job"),
+    )
+    async def fetch_job(job_id: str, wait: Wait = 0, user: str = known) -> Response:
+        """A job's reply, or how far it has come."""
+        return await job_state(find_job(user, job_id), wait)
+
+    @app.delete("/v1/jobs/{job_id}", status_code=204, responses=PENDING | errors("unknown_job"))
+    async def cancel_job(job_id: str, user: str = known) -> Response:
+        """Cancels a job that waits, or drops its reply. One that is running runs on."""
+        job = find_job(user, job_id)
+        return Response(None, 204) if jobs.cancel(job) else _pending(job, f"/v1/jobs/{job_id}")
+
+    return app

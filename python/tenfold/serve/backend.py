@@ -1,0 +1,172 @@
+"""What the service does with keys and requests, apart from its routes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from starlette.requests import Request
+
+from .. import _native
+from ..errors import FormatError, KeyMismatchError, MissingKeyError
+from ..inference import Model
+from .bodies import Body
+from .jobs import Job, Jobs
+from .keystore import Keys, KeyStore, StoreInUseError
+from .limits import Capacity, Limits
+from .loaded import LoadedKeys
+from .monitoring import Metrics
+from .protocol import KEYS, REQUEST, fingerprint, groups
+from .refusals import ServiceError, refusal, unknown_keys
+from .shares import Name, Places
+from .workers import Workers
+
+
+@contextmanager
+def _blaming_the_body() -> Iterator[None]:
+    try:
+        yield
+    except KeyMismatchError as error:
+        raise refusal("wrong_model", str(error)) from None
+    except (FormatError, MissingKeyError) as error:
+        raise refusal("malformed", str(error)) from None
+
+
+def check_of(name: Name) -> Name:
+    """Names the job that checks these keys. No request's job has such a name."""
+    return name[0], f"keys {name[1]}"
+
+
+class Backend:
+    def __init__(self, model: Model, limits: Limits, folder: Path, *, or_next: bool) -> None:
+        """With `or_next`, a folder that another server holds gives way to a numbered one."""
+        self.model, self.limits, self.capacity = model, limits, Capacity(model, limits)
+        self.spec = model.spec.to_bytes()
+        self.fingerprint = fingerprint(self.spec)
+        self.stopping = False
+        self._loaded = LoadedKeys(model._native, self.capacity.loaded)
+        self.store = self._open_store(folder, or_next)
+        self._workers = Workers(self.capacity.workers)
+        self.jobs = Jobs(self._workers, self.capacity.reply_memory, limits.keep)
+        self._queue = Places(limits.queue, "jobs under way")
+        self._uploads = Places(self.capacity.uploads, "uploads of keys under way")
+        self.metrics = Metrics()
+        gauge = self.metrics.gauge
+        gauge("jobs", "Jobs arriving, waiting or running.", lambda: self._queue.taken)
+        gauge("uploads", "Sets of keys arriving or being checked.", lambda: self._uploads.taken)
+        gauge("stored_keys", "Sets of keys on disk.", lambda: len(self.store))
+        gauge("loaded_keys", "Sets of keys in memory.", lambda: len(self._loaded))
+
+    def _open_store(self, folder: Path, or_next: bool) -> KeyStore:
+        place, number = folder, 1
+        while True:
+            try:
+                return KeyStore(place, self.fingerprint, self.capacity.stored, self._loaded.drop)
+            except StoreInUseError as error:
+                if not or_next:
+                    raise ServiceError(str(error)) from None
+            number += 1
+            place = folder.with_name(f"{folder.name}-{number}")
+
+    def check_running(self) -> None:
+        if self.stopping:
+            raise refusal("unavailable", "the server is shutting down. Try again later.", 2)
+
+    async def receive_keys(self, user: str, request: Request) -> tuple[Name, Job | None]:
+        """Keys are written once: if these are here already, there is no job and no change."""
+        self.check_running()
+        advice = "That is the size of this model's keys: make them from /v1/spec."
+        body = Body(request, self.capacity.key_bytes, advice, self.limits.timeout)
+        name = user, (await body.envelope(KEYS)).key_id
+        # The core names a wrong model from the envelope, before it misses the rest.
+        with _blaming_the_body(), contextlib.suppress(FormatError):
+            self._try_envelope(body.head)
+        if self._has_or_checks(name):
+            return name, self.jobs.active.get(check_of(name))
+        with ExitStack() as held:
+            held.callback(self._uploads.take(user, self.jobs.retry_after))
+            held.callback(body.discard)
+            keys = Keys(name, self.store.draft())
+            await body.receive(keys.path, self.model.spec.key_bytes, to_disk=True)
+            if self._has_or_checks(name):
+                return name, self.jobs.active.get(check_of(name))
+            work = functools.partial(self._check_keys, keys)
+            return name, self.jobs.start(check_of(name), work, held.pop_all().close)
+
+    def _try_envelope(self, head: bytes) -> None:
+        """On the event loop, which must not wait for the threads that jobs keep busy."""
+        before = _native.work_alone(True)
+        try:
+            _native.Server(self.model._native, head)
+        finally:
+            _native.work_alone(before)
+
+    def _has_or_checks(self, name: Name) -> bool:
+        return check_of(name) in self.jobs.active or self.store.find(name) is not None
+
+    def _check_keys(self, keys: Keys, _: Job) -> bytes:
+        """Loading checks them. It takes memory, so it is a job like any other."""
+        try:
+            with _blaming_the_body(), self._loaded.server(keys):
+                self.store.add(keys)
+        except OSError:
+            self._loaded.drop(keys)
+            raise
+        self.metrics.keys_received.inc()
+        return b""
+
+    async def receive_request(self, user: str, request: Request) -> Job:
+        self.check_running()
+        spec, most = self.model.spec, self.capacity.samples
+        advice = f"Send at most {most} samples at a time."
+        body = Body(request, self.capacity.request_bytes, advice, self.limits.timeout)
+        envelope = await body.envelope(REQUEST)
+        if envelope.count > most:
+            raise refusal("too_large", f"the request has {envelope.count} samples. {advice}")
+        if not self.store.find((user, envelope.key_id)):
+            raise unknown_keys()
+        with ExitStack() as held:
+            held.callback(self._queue.take(user, self.jobs.retry_after))
+            held.callback(body.discard)
+            least = groups(spec, envelope.count) * spec.request_bytes
+            source = await body.receive(self.store.draft(), least)
+            job = self.jobs.find(name := (user, body.fingerprint))
+            if job and (job.outcome is None or isinstance(job.outcome, bytes)):
+                return job
+            work = functools.partial(self._run, (user, envelope.key_id), source, envelope.count)
+            return self.jobs.start(name, work, held.pop_all().close)
+
+    def _run(self, name: Name, request: bytes | str, samples: int, job: Job) -> bytes:
+        if not (keys := self.store.find(name)):
+            raise unknown_keys()
+        with ExitStack() as held:
+            try:
+                server = held.enter_context(self._loaded.server(keys))
+            except (FormatError, KeyMismatchError, MissingKeyError, FileNotFoundError) as error:
+                logging.getLogger(__name__).warning("Dropped keys (%s)", type(error).__name__)
+                self.store.remove(keys)
+                raise unknown_keys() from None
+            job.progress = functools.partial(_fraction, server, *server.progress())
+            held.callback(setattr, job, "progress", lambda: 1.0)
+            with _blaming_the_body(), self.metrics.job_seconds.time():
+                reply = server.run(request)
+        self.metrics.samples.inc(samples)
+        return reply
+
+    def is_busy(self) -> bool:
+        """Whether to stop now would lose work. A polling client comes back well within a second."""
+        return bool(self._queue.taken or self._uploads.taken) or self.jobs.awaits_fetching(3)
+
+    def close(self) -> None:
+        self._workers.close()
+        self.store.close()
+
+
+def _fraction(server: _native.Server, done_before: int, planned_before: int) -> float:
+    """Approximate where one client's jobs overlap, since they share the counts."""
+    done, planned = server.progress()
+    return min((done - done_before) / max(planned - planned_before, 1), 1.0)

@@ -1,0 +1,98 @@
+"""Receiving a body: its kind first, and the rest only within limits of size and time."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import time
+from pathlib import Path
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+
+from .protocol import HEAD_BYTES, HEADER_BYTES, LEAST_RATE, Envelope, check_kind, read_envelope
+from .refusals import ServiceError, refusal
+
+# A body is held in memory up to this size, and beyond it goes to disk in pieces of this size.
+_PIECE_BYTES = 1 << 20
+
+
+def _too_large(limit: int, advice: str) -> ServiceError:
+    return refusal("too_large", f"the body is over the limit of {limit} bytes. {advice}")
+
+
+class Body:
+    def __init__(self, request: Request, limit: int, advice: str, timeout: float) -> None:
+        self._limit, self._advice, self._timeout = limit, advice, timeout
+        self._chunks, self._began = request.stream(), time.monotonic()
+        self._held = bytearray()
+        self._hash = hashlib.sha256()
+        self._path: Path | None = None
+        self.size = 0
+        # The HTTP parser has checked that this is a number.
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise _too_large(limit, advice)
+
+    async def _more(self) -> bool:
+        due = self._began + self._timeout + self.size / LEAST_RATE
+        try:
+            with anyio.fail_after(min(due - time.monotonic(), self._timeout)):
+                chunk = await anext(self._chunks, None)
+        except TimeoutError:
+            message = f"the body stalled, or came at under {LEAST_RATE} bytes a second. Resend it."
+            raise refusal("too_slow", message) from None
+        except ClientDisconnect:
+            raise refusal("malformed", "the connection closed within the body.") from None
+        if chunk is None:
+            return False
+        self.size += len(chunk)
+        if self.size > self._limit:
+            raise _too_large(self._limit, self._advice)
+        self._held += chunk
+        return True
+
+    async def envelope(self, kind: int) -> Envelope:
+        """Nothing is written anywhere before this has passed."""
+        while self.size < HEAD_BYTES and await self._more():
+            if self.size >= HEADER_BYTES:
+                check_kind(bytes(self._held[:HEADER_BYTES]), kind)
+        return read_envelope(self.head, kind)
+
+    @property
+    def head(self) -> bytes:
+        return bytes(self._held[:HEAD_BYTES])
+
+    async def receive(self, draft: Path, least: int, *, to_disk: bool = False) -> bytes | str:
+        """The rest. Returns the whole body, or the path of `draft` if that holds it."""
+        while await self._more():
+            if len(self._held) > _PIECE_BYTES:
+                await asyncio.to_thread(self._spill, draft)
+        if self.size < least:
+            message = f"the body is cut short: {self.size} bytes of over {least}. Send it whole."
+            raise refusal("malformed", message)
+        if self._path or to_disk:
+            await asyncio.to_thread(self._spill, draft)
+            return str(draft)
+        whole, self._held = bytes(self._held), bytearray()
+        self._hash.update(whole)
+        return whole
+
+    def _spill(self, draft: Path) -> None:
+        self._path = draft
+        try:
+            with draft.open("ab") as file:
+                file.write(self._held)
+        except OSError as error:
+            message = f"the server cannot store the body: {error.strerror}. Try again later."
+            raise refusal("overloaded", message, 30) from None
+        self._hash.update(self._held)
+        self._held.clear()
+
+    @property
+    def fingerprint(self) -> str:
+        """`protocol.fingerprint` of all that was received."""
+        return self._hash.hexdigest()[:32]
+
+    def discard(self) -> None:
+        if self._path:
+            self._path.unlink(missing_ok=True)

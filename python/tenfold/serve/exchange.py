@@ -1,0 +1,147 @@
+"""Getting one request answered, through timeouts, overload, dropped keys and restarts."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import KeyMismatchError
+from ..inference import Client
+from . import protocol
+from .refusals import ServiceError
+from .transport import Answer, Backoff, TransientError, Transport
+
+# The least time between polls, for a server that answers at once however long it is asked to wait.
+_POLL_SECONDS = 0.1
+_LONGEST_WAIT = 5
+
+
+def fetch(transport: Transport, retries: int, method: str, path: str, limit: int = 0) -> Answer:
+    backoff = Backoff(retries)
+    while True:
+        try:
+            return transport.call(method, path, limit=limit)
+        except TransientError as error:
+            backoff.failed(error)
+
+
+class Exchange:
+    """It sees ciphertexts and evaluation keys only, so nothing it does depends on a decryption."""
+
+    def __init__(self, transport: Transport, client: Client, timeout: float, retries: int) -> None:
+        self._transport, self._client, self._retries = transport, client, retries
+        self._wait = f"?wait={min(timeout / 2, _LONGEST_WAIT):.3f}"
+        self._model = protocol.fingerprint(client.spec.to_bytes())
+        self._sending_keys = threading.Lock()
+        self._keys_sent = False
+        self.max_samples = 0
+        self.check_model()
+
+    def check_model(self) -> None:
+        """Also learns the limit on a request, which a restart may have changed."""
+        info = fetch(self._transport, self._retries, "GET", "/v1/info").fields()
+        most = info.get("max_samples")
+        if type(most) is not int or most < 1:
+            raise ServiceError(f"{self._transport.url} states no limits. Check the URL.")
+        if info.get("model") != self._model:
+            raise KeyMismatchError(
+                f"{self._transport.url} now serves another model than it did. To use that one, "
+                "connect again."
+            )
+        self.max_samples = most
+
+    def answer(self, request: bytes, progress: Callable[[float], None]) -> bytes:
+        spec = self._client.spec
+        envelope = protocol.read_envelope(request, protocol.REQUEST)
+        limit = protocol.framed(spec, protocol.groups(spec, envelope.count) * spec.reply_bytes)
+        job, losses = f"/v1/jobs/{protocol.fingerprint(request)}", Backoff(self._retries)
+        if not self._keys_sent:
+            self._send_keys(envelope.key_id)
+
+        def send() -> Answer:
+            return self._transport.call("POST", f"/v1/jobs{self._wait}", request, limit)
+
+        reuploaded = False
+        while True:
+            try:
+                return self._settle(send, job, limit, progress, sent=False).body
+            except KeyboardInterrupt:
+                with contextlib.suppress(ServiceError):
+                    self._transport.call("DELETE", job)
+                raise
+            except ServiceError as error:
+                if error.code != "unknown_keys":
+                    raise
+                if reuploaded:
+                    losses.failed(error)
+            self._send_keys(envelope.key_id)
+            reuploaded = True
+
+    def _send_keys(self, key_id: str) -> None:
+        """Only if the server lacks them. They are made once, and wait on disk between attempts."""
+        with self._sending_keys, tempfile.TemporaryDirectory(prefix="tenfold-") as folder:
+            path = Path(folder, "evaluation.keys")
+
+            def send() -> Answer:
+                self.check_model()
+                if not path.exists():
+                    self._make_keys(path)
+                with path.open("rb") as file:
+                    protocol.check_kind(file.read(protocol.HEADER_BYTES), protocol.KEYS)
+                    file.seek(0)
+                    return self._transport.call("POST", f"/v1/keys{self._wait}", file)
+
+            self._settle(send, f"/v1/keys/{key_id}", 0, lambda _: None, sent=True)
+            self._keys_sent = True
+
+    def _make_keys(self, path: Path) -> None:
+        needed, free = self._client.spec.key_bytes, shutil.disk_usage(path.parent).free
+        if needed > free:
+            raise ServiceError(
+                f"this model's keys take {needed >> 20} MiB, and {path.parent.parent} has "
+                f"{free >> 20} MiB free. Set TMPDIR to a larger disk."
+            )
+        self._client.evaluation_keys(path)
+
+    def _settle(
+        self,
+        send: Callable[[], Answer],
+        path: str,
+        limit: int,
+        progress: Callable[[float], None],
+        *,
+        sent: bool,
+    ) -> Answer:
+        """Sends, and polls `path`. After a failure it asks first, and resends only what is lost."""
+        lost = "unknown_keys" if path.startswith("/v1/keys") else "unknown_job"
+        backoff, accepted = Backoff(self._retries), 0
+        while True:
+            began, polling = time.monotonic(), sent
+            try:
+                answer = (
+                    self._transport.call("GET", path + self._wait, None, limit) if sent else send()
+                )
+            except TransientError as error:
+                backoff.failed(error)
+                sent = True
+                continue
+            except ServiceError as error:
+                if not polling or error.code != lost:
+                    raise
+                if accepted > self._retries:
+                    message = f"{self._transport.url} keeps losing this work. Tell its operator."
+                    raise ServiceError(message, error.status) from None
+                sent = False
+                continue
+            if answer.status != 202:
+                return answer
+            backoff.succeeded()
+            sent, accepted = True, accepted + (not polling)
+            fraction = answer.fields().get("progress")
+            progress(fraction if isinstance(fraction, float) and 0 <= fraction <= 1 else 0)
+            time.sleep(max(began + _POLL_SECONDS - time.monotonic(), 0))

@@ -1,0 +1,45 @@
+"""Where a remote client keeps its secret key."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import tempfile
+
+from ..errors import FormatError, KeyMismatchError
+from ..inference import Client
+from ..loading import load
+from ..spec import Spec
+from ..storage import Path, as_path
+from .protocol import fingerprint
+
+
+def kept_client(spec: Spec, keys: Path, passphrase: str | None) -> Client:
+    """Opens the key that `keys` holds for this spec, or makes it and saves it there.
+
+    A path that does not exist yet is a folder if it ends in a separator or has no suffix.
+    """
+    text, data = as_path(keys), spec.to_bytes()
+    path = pathlib.Path(text).expanduser()
+    if path.is_dir() or (not path.exists() and (text.endswith(("/", os.sep)) or not path.suffix)):
+        path /= f"{fingerprint(data)}.key"
+    locking = {} if passphrase is None else {"passphrase": passphrase}
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        client = Client(spec)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tenfold-") as folder:
+            client.save(draft := pathlib.Path(folder, "key"), **locking)
+            try:
+                os.link(draft, path)
+                return client
+            except FileExistsError:
+                pass
+    found = load(path, **locking)
+    if not isinstance(found, Client):
+        raise FormatError(f"{path} holds no client's secret key. Give another file, or a folder.")
+    if found.spec.to_bytes() != data:
+        raise KeyMismatchError(
+            f"the key in {path} is for another model than the server's, which may have changed. "
+            "Give a new file, or a folder, which holds a key for each model."
+        )
+    return found

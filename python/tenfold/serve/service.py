@@ -1,0 +1,158 @@
+"""Starting and stopping the service."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import pathlib
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from ..errors import FormatError
+from ..inference import Model
+from ..loading import load
+from ..storage import Path, as_path
+from .app import create_app
+from .backend import Backend
+from .connections import BoundedProtocol, check_certificate, listen
+from .limits import Limits
+from .protocol import is_loopback
+from .refusals import ServiceError
+from .tokens import Tokens
+
+_LOG = logging.getLogger(__name__)
+
+
+class _DrainingServer(uvicorn.Server):
+    """Keeps listening while it finishes, since clients must come back for long jobs' replies."""
+
+    def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
+        super().__init__(config)
+        self._backend, self._deadline = backend, math.inf
+        self._announced = False
+        self.on_ready: Callable[[], object] | None = None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.stop(0 if self._backend.stopping else self._backend.limits.grace)
+
+    def stop(self, grace: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + grace)
+        self._backend.stopping = True
+
+    async def on_tick(self, counter: int) -> bool:
+        backend = self._backend
+        if ready := self.on_ready:
+            self.on_ready = None
+            ready()
+        backend.jobs.expire()
+        if backend.stopping:
+            self.should_exit = not backend.is_busy() or time.monotonic() >= self._deadline
+            if self.should_exit:
+                backend.jobs.abandon()
+            elif not self._announced:
+                self._announced = True
+                _LOG.warning("Finishing the jobs under way. Interrupt again to abandon them.")
+        return await super().on_tick(counter)
+
+
+class Service:
+    """A model, or a model's file, behind HTTP. Making it takes the port, and `run` serves.
+
+    As a context manager it serves from a thread. Keys are kept in `store`: by default a folder
+    beside the model's file, or a temporary one if there is no file.
+    """
+
+    def __init__(
+        self,
+        model: Model | Path,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        tokens: Path | None = None,
+        tls_cert: Path | None = None,
+        tls_key: Path | None = None,
+        store: Path | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        limits = limits or Limits()
+        users = None if tokens is None else Tokens(tokens)
+        certificate, key = (None if path is None else as_path(path) for path in (tls_cert, tls_key))
+        check_certificate(certificate, key)
+        with contextlib.ExitStack() as held:
+            self._listener = held.enter_context(listen(host, port, loopback_only=users is None))
+            address, self.port = self._listener.getsockname()[:2]
+            if not (certificate or is_loopback(address)):
+                _LOG.warning("Tokens will cross the network unencrypted, unless a proxy adds TLS.")
+            if store is not None:
+                folder = as_path(store)
+            elif isinstance(model, Model):
+                folder = held.enter_context(tempfile.TemporaryDirectory(prefix="tenfold-"))
+            else:
+                folder = f"{as_path(model)}.store"
+            self._backend = Backend(
+                _model(model), limits, pathlib.Path(folder), or_next=store is None
+            )
+            held.callback(self._backend.close)
+            config = uvicorn.Config(
+                create_app(self._backend, users),
+                # Unlike httptools, h11 bounds the size of headers.
+                http=BoundedProtocol,
+                loop="asyncio",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                timeout_keep_alive=math.ceil(limits.timeout),
+                timeout_graceful_shutdown=5,
+                ssl_certfile=certificate,
+                ssl_keyfile=key,
+            )
+            self._server = _DrainingServer(config, self._backend)
+            self._held = held.pop_all()
+        name = f"[{host}]" if ":" in host else host
+        self.url = f"{'https' if certificate else 'http'}://{name}:{self.port}"
+        self.store, self.capacity = self._backend.store.folder, self._backend.capacity
+        self.fingerprint = self._backend.fingerprint
+
+    def run(self, on_ready: Callable[[], object] | None = None) -> None:
+        """Serves until `stop`, or on the main thread until SIGINT or SIGTERM. It can run once."""
+        if self._listener.fileno() < 0:
+            raise ServiceError("this service has stopped. Make a new one.")
+        self._server.on_ready = on_ready
+        with self._held:
+            self._server.run([self._listener])
+
+    def stop(self, grace: float | None = None) -> None:
+        """Refuses new work. `run` returns once the rest is answered, or after `grace` seconds."""
+        self._server.stop(self._backend.limits.grace if grace is None else grace)
+
+    def __enter__(self) -> Service:
+        ready = threading.Event()
+        self._thread = threading.Thread(target=self.run, args=(ready.set,), daemon=True)
+        self._thread.start()
+        while not ready.wait(0.05):
+            if not self._thread.is_alive():
+                raise ServiceError("the service did not start. The cause is on standard error.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._thread.join()
+
+
+def _model(source: Model | Path) -> Model:
+    model = source if isinstance(source, Model) else load(source)
+    if not isinstance(model, Model):
+        raise FormatError(
+            f"{source} holds a {type(model).__name__}, and a server needs a compiled model. "
+            "Give what `tenfold compile` wrote."
+        )
+    return model

@@ -1,0 +1,113 @@
+"""The tokens file: a user's name and the hash of their token on each line."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import re
+import secrets
+import tempfile
+from pathlib import Path
+
+from .. import storage
+from ..errors import FormatError
+from .refusals import refusal
+
+_NAME = r"[A-Za-z0-9][\w.@+-]{0,63}"
+_LINE = re.compile(rf"({_NAME})\s+(?:sha256:([0-9a-f]{{64}})|([\w.~+/=-]{{16,512}}))", re.ASCII)
+_MAX_BYTES = 16 << 20
+
+
+def _digest(token: str) -> str:
+    """Tokens are random and long, so a fast hash without salt is enough."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _read(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        text = file.read(_MAX_BYTES + 1)
+    if len(text) > _MAX_BYTES:
+        raise FormatError(f"{path} is over 16 MiB, so it is no tokens file. Give another.")
+    return text.splitlines()
+
+
+def _users(lines: list[str], path: Path) -> dict[str, str]:
+    """Names by digest. No error quotes a line, which may hold a token."""
+    users: dict[str, str] = {}
+    names = set()
+    for number, line in enumerate(lines, 1):
+        if not (line := line.partition("#")[0].strip()):
+            continue
+        if not (fields := _LINE.fullmatch(line)):
+            raise FormatError(
+                f"line {number} of {path} is not a name and then a token of 16 or more characters, "
+                "or its hash. Remove it, and add the user with `tenfold token NAME`."
+            )
+        name, digest = fields[1], fields[2] or _digest(fields[3])
+        if digest in users or name in names:
+            raise FormatError(f"line {number} of {path} repeats a name or a token. Remove it.")
+        users[digest] = name
+        names.add(name)
+    return users
+
+
+def add_user(path: storage.Path, name: str, *, replace: bool = False) -> str:
+    """Returns a new token. The file, made if need be, keeps only its hash."""
+    file = Path(storage.as_path(path)).resolve()
+    if not re.fullmatch(_NAME, name, re.ASCII):
+        raise FormatError(
+            f"{name!r} cannot name a user. Give a letter or digit, and up to 63 more or . _ @ + -"
+        )
+    lines = _read(file) if file.exists() else []
+    if name in _users(lines, file).values() and not replace:
+        raise FormatError(f"{name} already has a token in {file}. Use --replace to revoke it.")
+    # The prefix keeps a token from starting with a dash, and lets scanners recognise it.
+    token = f"tenfold_{secrets.token_urlsafe(32)}"
+    lines = [line for line in lines if line.split()[:1] != [name]]
+    text = "\n".join([*lines, f"{name} sha256:{_digest(token)}", ""])
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".tenfold-") as folder:
+        draft = Path(folder, "tokens")
+        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+        draft.chmod(file.stat().st_mode if file.exists() else 0o600)
+        draft.replace(file)
+    return token
+
+
+class Tokens:
+    """Follows the file, so that users come and go without a restart."""
+
+    def __init__(self, path: storage.Path) -> None:
+        self._path = Path(storage.as_path(path))
+        self._version = self._stamp()
+        self._users: dict[str, str] | None = _users(_read(self._path), self._path)
+        if not self._users:
+            raise FormatError(f"{self._path} names no user. Add one with `tenfold token NAME`.")
+
+    def _stamp(self) -> tuple[int, ...]:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+    def user(self, token: str | None) -> str:
+        if (version := self._stamp()) != self._version or self._users is None:
+            self._reload(version)
+        if self._users is None:
+            raise refusal("unavailable", "the server cannot read its tokens. Tell its operator.", 5)
+        if token is None:
+            raise refusal("unauthorized", "no token was sent. Send `Authorization: Bearer TOKEN`.")
+        # The time of this look-up can only tell of hashes, which do not lead to a token.
+        if (name := self._users.get(_digest(token))) is None:
+            raise refusal("unauthorized", "the token is unknown. Ask the operator for a new one.")
+        return name
+
+    def _reload(self, version: tuple[int, ...]) -> None:
+        """A broken file admits nobody, since the edit may have been meant to revoke a token."""
+        try:
+            self._users = _users(_read(self._path), self._path)
+        except (OSError, FormatError) as error:
+            if version != self._version:
+                logging.getLogger(__name__).error("Nobody is admitted: %s", error)
+            self._users = None
+        self._version = version

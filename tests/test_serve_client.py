@@ -1,0 +1,309 @@
+"""The remote client, against real services, failing ones and dishonest ones."""
+
+import itertools
+import socket
+import subprocess
+import sys
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import trustme
+from sklearn.linear_model import LogisticRegression
+
+import tenfold
+from encrypted import Parties, perceptron
+from onnx_graphs import Net, reference
+from serving import Gate, impostor, relay, serving, wait_until
+from tenfold.serve import RemoteClient, Service, ServiceError, transport
+
+
+@pytest.fixture(scope="module")
+def site(small, tmp_path_factory):
+    """It takes one sample at a time."""
+    with serving(small.model, tmp_path_factory.mktemp("site"), request_size=0) as site:
+        yield site
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Back-off's pauses, which are recorded and not taken."""
+    taken = []
+    clock = types.SimpleNamespace(sleep=taken.append, monotonic=transport.time.monotonic)
+    monkeypatch.setattr(transport, "time", clock)
+    return taken
+
+
+def check(small, remote, count=2):
+    x = small.samples[:count]
+    small.assert_close(remote.predict(x), reference(small.onnx, x))
+
+
+def jobs_sent(seen):
+    return sum(method == "POST" and path.startswith("/v1/jobs") for method, path, _ in seen)
+
+
+def test_any_batch_from_several_threads_with_one_upload(site, small):
+    before = site.metric("keys_received_total")
+    with site.remote() as remote, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda count: check(small, remote, count), [1, 2, 3, 7]))
+        assert remote.predict(small.samples[:0]).shape == (0, 3)
+    assert site.metric("keys_received_total") == before + 1
+    with pytest.raises(ServiceError, match="closed"):
+        check(small, remote)
+
+
+def test_several_inputs_and_outputs_in_batches(tmp_path):
+    net = Net()
+    a, b = net.input("batch", 3), net.input("batch", 3)
+    samples = net.weights(11, 3), net.weights(11, 3)
+    parties = Parties(net.model(net.op("Mul", a, b), net.op("Add", a, b)), samples, batch=4)
+    with serving(parties.model, tmp_path, request_size=0) as site, site.remote() as remote:
+        parties.assert_close(remote.predict(samples), reference(parties.onnx, *samples))
+        assert site.metric("job_seconds_count") == 3
+        with pytest.raises(tenfold.ShapeError, match="different numbers"):
+            remote.predict((samples[0][:4], samples[1]))
+
+
+def test_a_data_frame(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=list("abc"))
+    estimator = LogisticRegression().fit(table, np.where(table.a > 0, "yes", "no"))
+    model = tenfold.compile(estimator, table)
+    with serving(model, tmp_path, request_size=0) as site, site.remote() as remote:
+        labels = remote.spec.labels(remote.predict(table[list("cab")]))
+    assert labels.tolist() == estimator.predict(table).tolist()
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e6])
+def test_a_bad_sample_is_named_before_anything_is_sent(site, small, value):
+    x = small.samples[:5].copy()
+    x[3, 2] = value
+    with impostor(relay(site)) as (url, seen), RemoteClient(url) as remote:
+        with pytest.raises(tenfold.RangeError, match="element 2 of sample 3 "):
+            remote.predict(x)
+        assert jobs_sent(seen) == 0
+
+
+def test_the_server_sees_the_same_whether_or_not_decryption_fails(tmp_path):
+    net = Net()
+    a, b = net.input("batch", 1), net.input("batch", 1)
+    ramp = np.linspace(-1, 1, 9, dtype=np.float32)[:, None]
+    difference = net.op("Sub", a, b)
+    model = tenfold.compile(net.model(net.op("Tanh", difference)), (ramp, 0.9 * ramp))
+    with serving(model, tmp_path, request_size=0) as site, impostor(relay(site)) as (url, seen):
+
+        def traffic():
+            shapes = [(method, path.split("/")[2], len(body)) for method, path, body in seen]
+            seen.clear()
+            return shapes
+
+        with RemoteClient(url) as remote:
+            remote.predict((ramp[:3], 0.9 * ramp[:3]))
+        usual = traffic()
+        unlike = ramp[:3], 0.9 * ramp[[0, 8, 2]]
+        with pytest.raises(tenfold.RangeError, match="sample 1 "), RemoteClient(url) as remote:
+            remote.predict(unlike)
+        assert traffic() == usual
+        assert remote.client.to_bytes()[-2000:-100] not in b"".join(
+            p.read_bytes() for p in site.files()
+        )
+
+
+def test_keys_are_kept_for_each_model_and_never_overwritten(site, small, tmp_path):
+    folder, file = tmp_path / "new" / "keys", tmp_path / "client.key"
+
+    def secret(where, keys):
+        with where.remote(keys=keys) as remote:
+            return remote.client.to_bytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        [mine] = set(pool.map(secret, [site] * 4, [folder] * 4))
+    [saved] = folder.iterdir()
+    assert (saved.read_bytes(), saved.stat().st_mode & 0o777) == (mine, 0o600)
+    before = site.metric("keys_received_total")
+    for _ in range(2):
+        with site.remote(keys=file) as remote:
+            check(small, remote)
+    assert site.metric("keys_received_total") == before + 1
+    with serving(Parties(*perceptron([2, 2])).model, tmp_path) as other:
+        assert secret(other, folder) != mine
+        with pytest.raises(tenfold.KeyMismatchError, match="another model"):
+            secret(other, file)
+    assert (file.read_bytes(), saved.read_bytes()) == (remote.client.to_bytes(), mine)
+    small.spec.save(file)
+    with pytest.raises(tenfold.FormatError, match="no client's secret key"):
+        secret(site, file)
+
+
+def test_dropped_keys_a_lower_limit_and_a_new_model_are_noticed(small, tmp_path):
+    with serving(small.model, tmp_path, key_disk=0) as site:
+        remote, port = site.remote(), site.service.port
+        check(small, remote)
+        site.enrol(small.spec)
+        check(small, remote)
+        assert site.metric("keys_received_total") == 3
+    with serving(small.model, tmp_path, port=port, request_size=0) as site:
+        check(small, remote, 3)
+        assert site.metric("keys_received_total") == 0
+    with remote, serving(Parties(*perceptron([6, 5, 3], 1)).model, tmp_path, port=port) as site:
+        with pytest.raises(tenfold.KeyMismatchError, match="now serves another model"):
+            check(small, remote)
+        assert site.files() == []
+
+
+def test_a_long_job_outlasts_timeouts_and_lost_answers_and_runs_once(
+    site, small, monkeypatch, pauses
+):
+    gate, losses = Gate(monkeypatch), {202: 2, 200: 1}
+
+    def lossy(method, path, reply):
+        if path.startswith("/v1/jobs") and losses.get(reply[0]):
+            losses[reply[0]] -= 1
+            return None
+        return reply
+
+    with impostor(relay(site, lossy)) as (url, seen), RemoteClient(url, timeout=0.4) as remote:
+        threading.Thread(target=lambda: (wait_until(lambda: len(seen) > 9), gate.open())).start()
+        check(small, remote, 1)
+    assert (losses, len(gate.users), jobs_sent(seen)) == ({202: 0, 200: 0}, 1, 1)
+
+
+def test_keys_wait_to_be_checked_behind_a_long_job(small, tmp_path, monkeypatch):
+    gate = Gate(monkeypatch)
+    with serving(small.model, tmp_path, workers=1) as site, ThreadPoolExecutor(2) as pool:
+        with site.remote() as first, impostor(relay(site)) as (url, seen):
+            results = [pool.submit(check, small, first)]
+            wait_until(lambda: gate.users)
+            with RemoteClient(url, timeout=0.4) as second:
+                results.append(pool.submit(check, small, second))
+                wait_until(lambda: sum("/v1/keys/" in path for _, path, _ in seen) > 2)
+                gate.open()
+                assert [result.result() for result in results] == [None, None]
+        assert sum(path.startswith("/v1/keys?") for _, path, _ in seen) == 1
+
+
+def test_back_off_grows_heeds_retry_after_within_reason_and_ends(pauses):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ServiceError, match=r"no answer from .* after 5 attempts"):
+            RemoteClient(f"http://127.0.0.1:{deaf.getsockname()[1]}", retries=4)
+    assert all(2**n / 8 <= pause <= 2**n / 4 for n, pause in enumerate(pauses))
+    pauses.clear()
+    asked = iter(["7", "999999", "-1", "never"])
+    with impostor(lambda *_: (503, {"Retry-After": next(asked)}, b"")) as (url, _):
+        with pytest.raises(ServiceError) as refused:
+            RemoteClient(url, retries=3)
+        assert (refused.value.status, [int(pause) for pause in pauses]) == (503, [7, 60, 0])
+
+
+@pytest.mark.parametrize(
+    ("route", "answer", "words"),
+    [
+        ("/v1/spec", (200, {}, b"<html>Welcome, everyone</html>"), "no valid spec"),
+        ("/v1/spec", (404, {}, b"[" * 60_000), "not an answer of Tenfold's"),
+        ("/v1/info", (200, {}, b'{"max_samples": 0}'), "states no limits"),
+        ("/v1/info", (200, {}, itertools.repeat(b" " * 9999)), "sent over"),
+        ("/v1/jobs", (200, {}, itertools.repeat(bytes(9999))), "sent over"),
+        ("/v1/jobs", (200, {"Content-Encoding": "gzip"}, b"junk"), "no reply to this request"),
+        ("/v1/jobs", (404, {}, b'{"error": "unknown_keys"}'), "Gave up"),
+        ("/v1/jobs", (413, {}, b'{"error": "too_large"}'), "answered 413"),
+        (
+            "/v1/jobs",
+            (400, {}, b'{"error": "malformed", "message": "a\\u001b[2J\\nb"}'),
+            r"a\?.2J\?b",
+        ),
+    ],
+)
+def test_dishonest_answers(site, small, pauses, route, answer, words):
+    alter = relay(site, lambda _, path, reply: answer if path.startswith(route) else reply)
+    with (
+        impostor(alter) as (url, _),
+        pytest.raises(tenfold.Error, match=words),
+        RemoteClient(url, retries=2) as remote,
+    ):
+        check(small, remote)
+
+
+def test_a_server_that_keeps_losing_a_job_is_given_up(site, small):
+    def forgetful(method, path, reply):
+        lost = (202, {}, b"") if method == "POST" else (404, {}, b'{"error": "unknown_job"}')
+        return lost if path.startswith("/v1/jobs") else reply
+
+    with impostor(relay(site, forgetful)) as (url, seen), RemoteClient(url, retries=1) as remote:
+        with pytest.raises(ServiceError, match="keeps losing"):
+            check(small, remote)
+        assert jobs_sent(seen) == 2
+
+
+def test_a_reply_for_another_number_of_samples_is_refused(site, small, tmp_path):
+    small.client.save(tmp_path / "a.key")
+    empty = 200, {}, small.server.run(small.client.encrypt(small.samples[:0]))
+    alter = relay(site, lambda _, path, reply: empty if "jobs" in path else reply)
+    with (
+        impostor(alter) as (url, _),
+        RemoteClient(url, keys=tmp_path / "a.key") as remote,
+        pytest.raises(tenfold.FormatError, match="no reply to this request"),
+    ):
+        check(small, remote)
+
+
+def test_a_token_goes_to_no_redirect_proxy_or_open_network(site, monkeypatch):
+    with impostor(lambda *_: None) as (elsewhere, seen):
+        for name in ("http_proxy", "all_proxy", "no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, "" if name.lower() == "no_proxy" else elsewhere)
+        with (
+            impostor(lambda *_: (307, {"Location": elsewhere}, b"")) as (url, _),
+            pytest.raises(ServiceError, match="redirect"),
+        ):
+            RemoteClient(url, token="secret", retries=0)
+        monkeypatch.setattr(transport, "is_loopback", lambda _: False)
+        with pytest.raises(tenfold.SecurityError, match="unencrypted"):
+            RemoteClient(elsewhere, token="secret")
+    assert seen == []
+
+
+def test_tls_with_a_private_ca(small, tmp_path):
+    authority, ca, pem = trustme.CA(), tmp_path / "ca.pem", tmp_path / "server.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    with pytest.raises(ServiceError, match="cannot use the certificate"):
+        Service(small.model, port=0, tls_cert=ca)
+    with Service(small.model, port=0, tls_cert=pem) as service:
+        with RemoteClient(service.url, ca=ca) as remote:
+            check(small, remote)
+        with pytest.raises(tenfold.SecurityError, match="not trusted"):
+            RemoteClient(service.url)
+        with pytest.raises(tenfold.SecurityError, match="not trusted"):
+            RemoteClient(service.url.replace("127.0.0.1", "localhost"), ca=ca)
+
+
+def test_bad_arguments(site, tmp_path):
+    for url, options, words in [
+        (site.url.removeprefix("http://"), {}, "URL is not valid"),
+        (site.url.replace("//", "//ann:password@"), {}, "URL is not valid"),
+        (site.url, {"token": "two\nlines"}, "the token"),
+        (site.url, {"ca": tmp_path}, "does not use TLS"),
+        (site.url.replace("http", "https"), {"ca": tmp_path / "absent"}, "cannot use the CA"),
+        (site.url.replace("http", "https"), {}, "does not speak TLS"),
+        (site.url, {"passphrase": "locks nothing"}, "Give keys="),
+        (site.url, {"timeout": 0}, "timeout is 0"),
+        (site.url, {"retries": -1}, "retries is -1"),
+    ]:
+        with pytest.raises(tenfold.Error, match=words):
+            RemoteClient(url, **options)
+
+
+def test_the_client_needs_no_fastapi_and_a_missing_extra_is_named():
+    script = """
+import sys
+sys.modules.update(fastapi=None, starlette=None, uvicorn=None, prometheus_client=None)
+from tenfold.serve import RemoteClient
+print("imported")
+from tenfold.serve import Service
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "imported\n"
+    assert "pip install 'tenfold[serve]'" in result.stderr.splitlines()[-1]
