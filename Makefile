@@ -45,6 +45,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/tenseal_layer.py
 	$(BIN)/python benchmarks/federated.py
 	$(BIN)/python benchmarks/published_caching.py

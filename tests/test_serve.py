@@ -3,6 +3,7 @@
 import json
 import logging
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from encrypted import Parties, perceptron
 from onnx_graphs import reference
 from serving import assert_refused, key_path, serving, wait_until
 from tenfold.serve import add_user, connections, protocol
+from tenfold.serve.backend import Backend
 from tenfold.serve.refusals import CODES
 
 
@@ -169,6 +171,23 @@ def test_stalled_and_surplus_connections_are_closed(small, tmp_path, monkeypatch
         monkeypatch.setattr(connections, "MAX_CONNECTIONS", 1)
         with site.raw(b""), socket.create_connection(("127.0.0.1", site.service.port)) as second:
             assert b"503 Service Unavailable\r\nRetry-After: 1\r\n" in second.recv(4096)
+
+
+def test_a_reply_that_is_not_read_is_dropped_and_a_slow_reader_is_served(
+    small, tmp_path, monkeypatch
+):
+    reply = bytes(32 << 20)
+    monkeypatch.setattr(Backend, "_run", lambda *_: reply)
+    with serving(small.model, tmp_path, timeout=1) as site:
+        request = site.enrol(small.spec)[0].encrypt(small.samples[:1])
+        head = post_head(site, "/v1/jobs", len(request), "unused")
+        with site.raw(head + request) as stopped, site.raw(head + request) as slow:
+            with slow.makefile("rb") as stream:
+                for _ in range(32):
+                    assert len(stream.read(1 << 20)) == 1 << 20
+                    time.sleep(0.1)
+            received = sum(map(len, iter(lambda: stopped.recv(1 << 20), b"")))
+            assert 0 < received < len(reply)
 
 
 def test_without_tokens_only_loopback_names_are_answered(small, tmp_path):

@@ -238,6 +238,15 @@ def test_a_server_that_keeps_losing_a_job_is_given_up(site, small):
         assert jobs_sent(seen) == 2
 
 
+def test_a_job_that_never_ends_is_given_up(site, small):
+    endless = 202, {}, b'{"progress": NaN}'
+    alter = relay(site, lambda _, path, reply: endless if "jobs" in path else reply)
+    with impostor(alter) as (url, seen), RemoteClient(url, job_timeout=0.3) as remote:
+        with pytest.raises(ServiceError, match="has not finished"):
+            check(small, remote)
+        assert sum("jobs" in path for _, path, _ in seen) <= 5
+
+
 def test_a_reply_for_another_number_of_samples_is_refused(site, small, tmp_path):
     small.client.save(tmp_path / "a.key")
     empty = 200, {}, small.server.run(small.client.encrypt(small.samples[:0]))

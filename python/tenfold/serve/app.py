@@ -11,9 +11,10 @@ from starlette.exceptions import HTTPException
 
 from .._native import VERSION
 from .backend import Backend, check_of
+from .bodies import binary_response
 from .jobs import Job
 from .monitoring import Observed
-from .protocol import BINARY, MAX_WAIT_SECONDS, fingerprint, is_loopback
+from .protocol import MAX_WAIT_SECONDS, fingerprint, is_loopback
 from .refusals import ServiceError, refusal, unknown_keys
 from .schemas import PENDING, Health, Info, Pending, Responses, StoredKeys, gives, refuses, takes
 from .shares import ANYONE, Name
@@ -39,7 +40,7 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    headers = {}
+    headers: dict[str, str] = {}
     if isinstance(error, RequestValidationError):
         error = refusal("malformed", f"wait must be from 0 to {MAX_WAIT_SECONDS} seconds.")
     elif isinstance(error, HTTPException):
@@ -111,7 +112,7 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
         location = f"/v1/jobs/{job.name[1]}"
         if (reply := await jobs.result(job, wait)) is None:
             return _pending(job, location)
-        return Response(reply, media_type=BINARY, headers={"Content-Location": location})
+        return binary_response(reply, {"Content-Location": location})
 
     def find_job(user: str, job_id: str) -> Job:
         if job := job_id.isalnum() and jobs.find((user, job_id)):
@@ -150,7 +151,7 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
     )
     async def spec() -> Response:
         """All that a client needs to make keys and requests. It holds no weights."""
-        return Response(backend.spec, media_type=BINARY)
+        return binary_response(backend.spec, {})
 
     @app.post(
         "/v1/keys",

@@ -74,7 +74,8 @@ class Backend:
 
     def check_running(self) -> None:
         if self.stopping:
-            raise refusal("unavailable", "the server is shutting down. Try again later.", 2)
+            message = "the server is shutting down. Try again later."
+            raise refusal("unavailable", message, self.jobs.retry_after + 1)
 
     async def receive_keys(self, user: str, request: Request) -> tuple[Name, Job | None]:
         """Keys are written once: if these are here already, there is no job and no change."""

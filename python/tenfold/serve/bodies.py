@@ -1,20 +1,43 @@
-"""Receiving a body: its kind first, and the rest only within limits of size and time."""
+"""Bodies: received by kind first and then within limits of size and time, and sent in pieces."""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
 import time
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import anyio
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
 
-from .protocol import HEAD_BYTES, HEADER_BYTES, LEAST_RATE, Envelope, check_kind, read_envelope
+from .protocol import (
+    BINARY,
+    HEAD_BYTES,
+    HEADER_BYTES,
+    LEAST_RATE,
+    Envelope,
+    check_kind,
+    read_envelope,
+)
 from .refusals import ServiceError, refusal
 
 # A body is held in memory up to this size, and beyond it goes to disk in pieces of this size.
 _PIECE_BYTES = 1 << 20
+_SENT_BYTES = 1 << 17
+
+
+def binary_response(data: bytes, headers: dict[str, str]) -> Response:
+    """In pieces, so that a slow reader holds no copy, and can be told from one that has stopped."""
+    if len(data) <= _SENT_BYTES:
+        return Response(data, 200, headers, BINARY)
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for start in range(0, len(data), _SENT_BYTES):
+            yield data[start : start + _SENT_BYTES]
+
+    return StreamingResponse(pieces(), 200, headers | {"Content-Length": str(len(data))}, BINARY)
 
 
 def _too_large(limit: int, advice: str) -> ServiceError:

@@ -38,7 +38,7 @@ class RemoteClient:
     `keys` is a secret key's file, or a folder with one for each model; a missing key is made and
     saved, locked by `passphrase` if given. With no `keys`, the key lasts as long as this object.
     `ca` is a private authority's certificate. `timeout` is the seconds of silence that count as a
-    failure, and does not limit a job. `retries` failures in a row are tried again.
+    failure, and `retries` failures in a row are tried again. A job may take `job_timeout` seconds.
     """
 
     def __init__(
@@ -51,8 +51,10 @@ class RemoteClient:
         passphrase: str | None = None,
         timeout: float = 60,
         retries: int = 8,
+        job_timeout: float = 24 * 3600,
     ) -> None:
         check_seconds(timeout, "timeout")
+        check_seconds(job_timeout, "job_timeout")
         retries = whole_number(retries, "retries")
         if passphrase is not None and keys is None:
             raise FormatError("a passphrase locks a key's file, and there is none. Give keys= too.")
@@ -67,7 +69,7 @@ class RemoteClient:
             except FormatError as error:
                 raise FormatError(f"{self.url} sent no valid spec: {error}") from None
             self.client = Client(spec) if keys is None else kept_client(spec, keys, passphrase)
-            self._exchange = Exchange(transport, self.client, timeout, retries)
+            self._exchange = Exchange(transport, self.client, timeout, retries, job_timeout)
             held.pop_all()
 
     def predict(self, x: Any) -> Any:

@@ -98,16 +98,24 @@ class BoundedProtocol(H11Protocol):
             self._watch.cancel()
         super().connection_lost(exc)
 
+    def resume_writing(self) -> None:
+        self._arm()
+        super().resume_writing()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.transport.is_closing():
+            # To close TLS takes the peer's consent, which an idle client does not wake to give.
+            self.loop.call_later(1, self.transport.abort)
+
     def _arm(self) -> None:
         if self._watch:
             self._watch.cancel()
-        unsent = self.transport.get_write_buffer_size()
-        self._watch = self.loop.call_later(self.timeout_keep_alive, self._check, unsent)
+        self._watch = self.loop.call_later(self.timeout_keep_alive, self._check, False)
 
-    def _check(self, unsent_before: int) -> None:
-        unsent = self.transport.get_write_buffer_size()
-        answering = self.cycle is not None and not self.cycle.response_complete
-        if unsent < unsent_before if unsent else answering:
-            self._arm()
-        else:
+    def _check(self, was_blocked: bool) -> None:
+        blocked = self.flow.write_paused
+        if self.cycle is None or self.cycle.response_complete or (was_blocked and blocked):
             self.transport.abort()
+        else:
+            self._watch = self.loop.call_later(self.timeout_keep_alive, self._check, blocked)

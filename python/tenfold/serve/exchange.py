@@ -33,7 +33,10 @@ def fetch(transport: Transport, retries: int, method: str, path: str, limit: int
 class Exchange:
     """It sees ciphertexts and evaluation keys only, so nothing it does depends on a decryption."""
 
-    def __init__(self, transport: Transport, client: Client, timeout: float, retries: int) -> None:
+    def __init__(
+        self, transport: Transport, client: Client, timeout: float, retries: int, job_timeout: float
+    ) -> None:
+        self._job_timeout = job_timeout
         self._transport, self._client, self._retries = transport, client, retries
         self._wait = f"?wait={min(timeout / 2, _LONGEST_WAIT):.3f}"
         self._model = protocol.fingerprint(client.spec.to_bytes())
@@ -120,6 +123,7 @@ class Exchange:
         """Sends, and polls `path`. After a failure it asks first, and resends only what is lost."""
         lost = "unknown_keys" if path.startswith("/v1/keys") else "unknown_job"
         backoff, accepted = Backoff(self._retries), 0
+        deadline = time.monotonic() + self._job_timeout
         while True:
             began, polling = time.monotonic(), sent
             try:
@@ -140,6 +144,11 @@ class Exchange:
                 continue
             if answer.status != 202:
                 return answer
+            if time.monotonic() > deadline:
+                raise ServiceError(
+                    f"{self._transport.url} has not finished in {self._job_timeout:g} s. Give a "
+                    "longer job_timeout, or tell its operator."
+                )
             backoff.succeeded()
             sent, accepted = True, accepted + (not polling)
             fraction = answer.fields().get("progress")

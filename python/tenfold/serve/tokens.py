@@ -24,8 +24,14 @@ def _digest(token: str) -> str:
 
 
 def _read(path: Path) -> list[str]:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        text = file.read(_MAX_BYTES + 1)
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            text = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise FormatError(
+            f"cannot read the tokens in {path}: {error.strerror}. Give a file that "
+            "`tenfold token NAME` made."
+        ) from None
     if len(text) > _MAX_BYTES:
         raise FormatError(f"{path} is over 16 MiB, so it is no tokens file. Give another.")
     return text.splitlines()
@@ -106,7 +112,7 @@ class Tokens:
         """A broken file admits nobody, since the edit may have been meant to revoke a token."""
         try:
             self._users = _users(_read(self._path), self._path)
-        except (OSError, FormatError) as error:
+        except FormatError as error:
             if version != self._version:
                 logging.getLogger(__name__).error("Nobody is admitted: %s", error)
             self._users = None
