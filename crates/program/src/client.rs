@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Error, Result, ensure, random, threads};
 use tenfold_ckks::{Complex, coefficient_count, decode, encode};
 use tenfold_rlwe::{PublicKey, SecretKey, Seeded, SwitchKey, Trimmed, Zero};
 
@@ -46,7 +46,7 @@ impl Client {
     /// Makes the keys as it writes them, so it never holds more than a few.
     pub fn write_evaluation_keys(&self, writer: &mut Writer) -> Result<()> {
         let spec = &self.spec;
-        spec.write_envelope(writer, self.secret.id(), spec.keys.len())?;
+        spec.write_envelope(writer, self.secret.id(), spec.keys.len(), &[])?;
         self.progress.plan(spec.key_bytes());
         rounds(spec.keys.len()).try_for_each(|round| {
             let keys = threads::try_map_owned(spec.keys[round].to_vec(), |shape| {
@@ -59,7 +59,7 @@ impl Client {
     }
 
     pub fn write_public_key(&self, writer: &mut Writer) -> Result<()> {
-        self.spec.write_envelope(writer, self.secret.id(), 1)?;
+        self.spec.write_envelope(writer, self.secret.id(), 1, &[])?;
         PublicKey::generate(&self.secret)?.write(writer)
     }
 
@@ -75,7 +75,7 @@ impl Client {
     /// `batch` holds one row-major array for each input.
     pub fn encrypt(&self, batch: &[&[f64]], request: &mut Writer) -> Result<()> {
         let count = check_batch(&self.spec.inputs, batch)?;
-        self.spec.write_envelope(request, self.secret.id(), count)?;
+        self.spec.write_envelope(request, self.secret.id(), count, &random::from_os::<16>()?)?;
         rounds(count.div_ceil(self.spec.lanes())).try_for_each(|round| {
             let samples = threads::try_map_owned(round.collect(), |group| {
                 self.encrypt_group(batch, self.members(group, count))
@@ -113,25 +113,34 @@ impl Client {
 
     /// Returns one row-major array for each output.
     pub fn decrypt(&self, reply: &mut Reader) -> Result<Vec<Vec<f64>>> {
+        self.decrypt_or(reply, |_, error| Err(error))
+    }
+
+    /// Gives `refuse` the samples that fail a check. If it lets them pass, their values mean nothing.
+    pub fn decrypt_or(
+        &self,
+        reply: &mut Reader,
+        mut refuse: impl FnMut(Range<usize>, Error) -> Result<()>,
+    ) -> Result<Vec<Vec<f64>>> {
         let (spec, lanes) = (&self.spec, self.spec.lanes());
-        let (_, count) = spec.read_envelope(reply, Kind::Reply, Some(self.secret.id()))?;
+        let (_, count, _) = spec.read_envelope(reply, Kind::Reply, Some(self.secret.id()))?;
         let mut outputs = vec![Vec::new(); spec.outputs.len()];
         for members in (0..count.div_ceil(lanes)).map(|group| self.members(group, count)) {
-            ensure!(
-                spec.guard.map_or(Ok(true), |guard| guard.holds(reply, &self.secret))?,
-                Range,
-                "{} took a hidden value beyond the range that its activation was fitted on, so it is \
-                 unlike the samples. Compile with samples like it.",
-                match members.len() {
-                    1 => format!("sample {}", members.start),
-                    _ => format!("one of samples {} to {}", members.start, members.end - 1),
-                }
-            );
+            if !spec.guard.map_or(Ok(true), |guard| guard.holds(reply, &self.secret))? {
+                refuse(members.clone(), beyond_guard(&members))?;
+            }
             for (output, values) in spec.outputs.iter().zip(&mut outputs) {
                 let slots = self.decrypt_slots(reply, output)?;
                 for (lane, number) in members.clone().enumerate() {
                     let own: Vec<_> = slots[lane..].iter().step_by(lanes).copied().collect();
-                    values.extend(checked(&own, output, number)?);
+                    let start = values.len();
+                    values.extend(own[..output.size].iter().map(|slot| slot.re));
+                    output
+                        .check(&values[start..], number)
+                        .or_else(|error| refuse(number..number + 1, error))?;
+                    // A wrap around the modulus spoils every lane.
+                    check_noise(&own, output, number)
+                        .or_else(|error| refuse(members.clone(), error))?;
                 }
             }
         }
@@ -150,11 +159,19 @@ impl Client {
     }
 }
 
-/// The output of sample `number`, from its slots.
-fn checked(slots: &[Complex], output: &OutputSpec, number: usize) -> Result<Vec<f64>> {
+fn beyond_guard(members: &Range<usize>) -> Error {
+    Error::Range(format!(
+        "{} took a hidden value beyond the range that its activation was fitted on, so it is \
+         unlike the samples. Compile with samples like it.",
+        match members.len() {
+            1 => format!("sample {}", members.start),
+            _ => format!("one of samples {} to {}", members.start, members.end - 1),
+        }
+    ))
+}
+
+fn check_noise(slots: &[Complex], output: &OutputSpec, number: usize) -> Result<()> {
     let message = &output.message;
-    let values: Vec<_> = slots[..output.size].iter().map(|slot| slot.re).collect();
-    output.check(&values, number)?;
     // The imaginary parts should be zero, and went through the same amplification as the real
     // ones, so they measure this very sample's noise. Rounded weights and a wrap around the
     // modulus leave them zero, but scatter over the real parts, and so show in the padding.
@@ -168,7 +185,7 @@ fn checked(slots: &[Complex], output: &OutputSpec, number: usize) -> Result<Vec<
         message.name,
         message.tolerance
     );
-    Ok(values)
+    Ok(())
 }
 
 impl Precompute for Client {

@@ -24,7 +24,7 @@ pub struct Server {
 impl Server {
     pub fn new(model: Arc<Model>, keys: &mut Reader) -> Result<Self> {
         let spec = &model.spec;
-        let (id, count) = spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
+        let (id, count, _) = spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
         ensure!(
             !matches!(&model.weights, Weights::Hidden(hidden) if hidden.key != id),
             KeyMismatch,
@@ -58,8 +58,8 @@ impl Server {
     pub fn run(&self, request: &mut Reader, reply: &mut Writer) -> Result<Vec<Duration>> {
         let Model { program, spec, weights } = &*self.model;
         let (params, key) = (&*program.params, self.keys.id());
-        let (_, count) = spec.read_envelope(request, Kind::Request, Some(key))?;
-        spec.write_envelope(reply, key, count)?;
+        let (_, count, request_id) = spec.read_envelope(request, Kind::Request, Some(key))?;
+        spec.write_envelope(reply, key, count, &request_id)?;
         let Self { keys, costs, progress, .. } = self;
         let evaluator = Evaluator { params, keys };
         let execution = Execution { program, weights, evaluator, progress, costs };

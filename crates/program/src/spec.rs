@@ -143,11 +143,13 @@ impl Spec {
         writer: &mut Writer,
         key: KeyId,
         count: usize,
+        request_id: &[u8],
     ) -> Result<()> {
         writer.put(&proto::Envelope {
             spec_id: self.id.into(),
             key_id: key.0.into(),
             count: count as u32,
+            request_id: request_id.into(),
         })
     }
 
@@ -157,7 +159,7 @@ impl Spec {
         reader: &mut Reader,
         kind: Kind,
         key: Option<KeyId>,
-    ) -> Result<(KeyId, usize)> {
+    ) -> Result<(KeyId, usize, Vec<u8>)> {
         reader.expect(kind)?;
         let envelope: proto::Envelope = reader.take()?;
         let (found, what) = (KeyId::from_bytes(&envelope.key_id)?, kind.describe());
@@ -176,7 +178,8 @@ impl Spec {
             malformed,
             "it claims over {MAX_BATCH} parts"
         );
-        Ok((found, envelope.count as usize))
+        ensure!(envelope.request_id.len() <= 16, malformed, "a request's name is too long");
+        Ok((found, envelope.count as usize, envelope.request_id))
     }
 }
 

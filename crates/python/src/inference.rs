@@ -197,6 +197,23 @@ impl Client {
         Ok(arrays(py, call(py, || reply.read(|reader| self.0.decrypt(reader)))?))
     }
 
+    /// Also returns the runs of samples that failed a check, as their starts and ends.
+    fn decrypt_each<'py>(
+        &self,
+        py: Python<'py>,
+        reply: Source,
+    ) -> PyResult<(Arrays<'py>, Vec<(usize, usize)>)> {
+        let mut refused = Vec::new();
+        let read = |reader: &mut Reader| {
+            self.0.decrypt_or(reader, |samples, _| {
+                refused.push((samples.start, samples.end));
+                Ok(())
+            })
+        };
+        let outputs = call(py, || reply.read(read))?;
+        Ok((arrays(py, outputs), refused))
+    }
+
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
         store(py, path, Kind::Client, |writer| self.0.write(writer))
     }
