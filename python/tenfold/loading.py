@@ -17,19 +17,27 @@ from .errors import FormatError
 from .federated import Party, SharedKey, ThresholdKey
 from .inference import Client, Model
 from .integers import loading as integers
+from .locking import is_locked, unlock
 from .spec import Spec
 from .storage import Source, as_source
 
 
-def load(source: Source, context: BaseContext | integers.Key | None = None) -> Any:
+def load(
+    source: Source,
+    context: BaseContext | integers.Key | None = None,
+    *,
+    passphrase: str | bytes | None = None,
+) -> Any:
     """Opens a model, spec, client, context, array or key from bytes or a path. It never unpickles.
 
     An array computes with the keys of `context`. Without one it can only do what needs no key.
     For encrypted integers, `context` is their server key or client key.
+    `passphrase` opens what was saved with one, and is ignored for all else.
     """
     if context is not None and not isinstance(context, BaseContext | integers.Key):
         raise FormatError(f"{type(context).__name__} is not a context. Give one, or none.")
-    native = _native.load(as_source(source))
+    stored = as_source(source)
+    native = _native.load(unlock(stored, passphrase) if is_locked(stored) else stored)
     if isinstance(native, integers.Stored) or isinstance(context, integers.Key):
         return integers.load_integers(native, context)
     if isinstance(native, tuple):

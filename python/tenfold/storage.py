@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import pathlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from .atomic import drafted
 from .errors import FormatError
+from .locking import lock
 
 Path: TypeAlias = "str | os.PathLike[str]"
 Source: TypeAlias = "bytes | bytearray | memoryview | Path"
@@ -43,12 +46,19 @@ class Storable(ABC):
     def _store(self, path: str | None) -> bytes:
         """Streams to `path` and returns nothing of use, or with no path returns the bytes."""
 
-    def to_bytes(self) -> bytes:
-        return self._store(None)
+    def to_bytes(self, *, passphrase: str | bytes | None = None) -> bytes:
+        return self._store(None) if passphrase is None else lock(self._store(None), passphrase)
 
-    def save(self, path: Path) -> None:
-        """Replaces the file atomically. One that holds a secret key gets mode 0600."""
-        self._store(as_path(path))
+    def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
+        """Replaces the file atomically. One that holds a secret key gets mode 0600.
+
+        With a `passphrase` the file is locked, and `tenfold.load` needs the same one.
+        """
+        if passphrase is None:
+            self._store(as_path(path))
+        else:
+            with drafted(pathlib.Path(as_path(path)), mode=0o600) as draft:
+                draft.write_bytes(self.to_bytes(passphrase=passphrase))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         from .loading import load

@@ -147,8 +147,8 @@ class ThresholdKey(Key):
             raise MissingKeyError("this key is public. The parties rotate it, each with its own.")
         return Party._wrap(_native.Party(self._encryptor.terms, self.party))
 
-    def save(self, path: Path) -> None:
-        super().save(path)
+    def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
+        super().save(path, passphrase=passphrase)
         self._keep_ledger_beside(as_path(path))
 
     def _keep_ledger_beside(self, path: str) -> None:
