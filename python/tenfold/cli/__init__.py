@@ -1,16 +1,30 @@
 """The `tenfold` command."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 import tenfold
-from tenfold.cli import demo, params
+from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict
+from tenfold.cli.terminal import in_flags, say
+
+# Typer exits with 2 for wrong usage, and with 130 for Ctrl-C.
+_SERVICE_FAILED = 3
 
 # Rich tracebacks can print local variables, which may hold plaintexts.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo.demo)
+app.command()(compiling.compile)
+app.command()(inspecting.inspect)
+app.command()(keys.keygen)
+app.command()(exchange.encrypt)
+app.command()(exchange.run)
+app.command()(exchange.decrypt)
+app.command()(predict.predict)
+app.command()(keys.lock)
+app.command()(compiling.encrypt_weights)
 app.command()(params.params)
 
 
@@ -27,13 +41,34 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Compute on encrypted data."""
+    """Compute on encrypted data.
+
+    \b
+    With a server:
+      tenfold compile net.onnx --samples samples.npy -o model.tenfold
+      tenfold serve model.tenfold --port 8000
+      tenfold predict http://127.0.0.1:8000 x.npy -o y.npy
+    By way of files:
+      tenfold keygen model.tenfold -o client.key
+      tenfold encrypt client.key x.npy -o request.bin
+      tenfold run model.tenfold client.eval request.bin -o reply.bin
+      tenfold decrypt client.key reply.bin -o y.npy
+    """
 
 
 def main() -> None:
     """Run the command. Tenfold's errors name their cause and fix, so they need no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tenfold")
     except tenfold.Error as error:
-        typer.echo(f"{type(error).__name__}: {error}", err=True)
+        say(*in_flags(f"{type(error).__name__}: {error}").split("\n"), err=True)
+        sys.exit(_SERVICE_FAILED if type(error).__name__ == "ServiceError" else 1)
+    except OSError as error:
+        named = error.filename and error.strerror
+        say(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}", err=True)
+        sys.exit(1)
+    except MemoryError:
+        say("Error: there is not enough memory. Give fewer samples at a time.", err=True)
         sys.exit(1)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..conversion import Floats, as_array, as_floats
 from ..errors import RangeError, ShapeError
+
+Faults: TypeAlias = dict[int, tuple[int, str]]
 
 
 def column_names(x: Any) -> tuple[str, ...] | None:
@@ -26,10 +28,15 @@ def is_nan(value: object) -> bool:
 
 
 class Columns:
-    """The table's columns, and then those that the steps add. Errors name places, never values."""
+    """The table's columns, and then those that the steps add. Errors name places, never values.
 
-    def __init__(self, x: Any, width: int, names: Sequence[str] | None) -> None:
-        self._names, self._width = names, width
+    With `faults`, a bad value raises nothing: its row's first column and cause are put there.
+    """
+
+    def __init__(
+        self, x: Any, width: int, names: Sequence[str] | None, faults: Faults | None = None
+    ) -> None:
+        self._names, self._width, self._faults = names, width, faults
         self._given: dict[int, NDArray[Any]] = {}
         self._added: list[NDArray[Any]] = []
         self._origins: list[int] = []
@@ -101,7 +108,10 @@ class Columns:
         return block.T
 
     def refuse(self, wrong: NDArray[np.bool_], indices: Sequence[int], cause: str) -> None:
-        if wrong.any():
+        if self._faults is not None:
+            for row in np.flatnonzero(wrong.any(axis=1)).tolist():
+                self._faults.setdefault(row, (self._origin(indices[wrong[row].argmax()]), cause))
+        elif wrong.any():
             row, place = np.argwhere(wrong)[0]
             raise RangeError(f"{self.name(indices[place])} of row {row} {cause}.")
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..conversion import MAX_ELEMENTS, Floats
 from ..errors import FormatError, ShapeError, UnsupportedError
 from . import after, before
-from .columns import Columns, column_names
+from .columns import Columns, Faults, column_names
 from .records import MAX_VALUES, Label, from_json, malformed, require, to_json
 
 VERSION = 1
@@ -52,9 +52,14 @@ class Table:
         require([len(x) for x in self._inputs()] == sizes, "the columns do not fill the inputs")
         require(all(0 <= i < count for x in self._inputs() for i in x), "a column does not exist")
 
-    def run(self, x: Any, read: Sequence[int] = ()) -> Columns:
+    def needed(self) -> list[int]:
+        """The user's columns that something reads."""
+        readers = [*self._inputs(), *(step.columns for step in self.steps)]
+        return sorted({i for columns in readers for i in columns if i < self.width})
+
+    def run(self, x: Any, read: Sequence[int] = (), faults: Faults | None = None) -> Columns:
         """Every column, given and added. Only those that a step or `read` names must be given."""
-        table = Columns(x, self.width, self.names)
+        table = Columns(x, self.width, self.names, faults)
         table.require([*read, *(i for step in self.steps for i in step.columns)])
         count = len(read) + sum(len(step.columns) + step.count() for step in self.steps)
         if table.rows * count > MAX_ELEMENTS:
@@ -65,9 +70,11 @@ class Table:
             step(table)
         return table
 
-    def encode(self, x: Any, ranges: Sequence[tuple[Floats, Floats]] = ()) -> list[Floats]:
+    def encode(
+        self, x: Any, ranges: Sequence[tuple[Floats, Floats]] = (), faults: Faults | None = None
+    ) -> list[Floats]:
         """By input, an array of shape `(rows, size)`, within that input's range if it is given."""
-        table = self.run(x, [i for columns in self._inputs() for i in columns])
+        table = self.run(x, [i for columns in self._inputs() for i in columns], faults)
         arrays = []
         for columns in self._inputs():
             distinct, places = np.unique(columns, return_inverse=True)

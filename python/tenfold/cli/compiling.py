@@ -1,0 +1,93 @@
+"""`tenfold compile` and `tenfold encrypt-weights`: what a model's owner runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tenfold
+from tenfold.cli import kinds, options, outputs, passphrases
+from tenfold.cli.readers.settings import Reading
+from tenfold.cli.terminal import about, finish
+
+
+@options.with_reading
+def compile(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    samples: Annotated[
+        Path, typer.Option(help="Typical inputs: a .npy, .npz or CSV file, or a folder of images.")
+    ],
+    output: Annotated[Path, options.output("the compiled model")],
+    spec: Annotated[
+        Path | None, typer.Option(help="Also write the spec, which clients need, here.")
+    ] = None,
+    input_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LOW HIGH", help="What inputs may hold.", show_default="the samples'"),
+    ] = None,
+    tolerance: Annotated[float | None, typer.Option(help="The largest error of an output.")] = None,
+    agreement: Annotated[
+        float | None, typer.Option(help="The least share of inputs that keep their class.")
+    ] = None,
+    batch: Annotated[int, typer.Option(help="Samples that share ciphertexts, for throughput.")] = 1,
+    encrypted_weights: Annotated[
+        bool, typer.Option("--encrypted-weights", help="Make room for `tenfold encrypt-weights`.")
+    ] = False,
+    as_json: options.Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Compile an ONNX model for encrypted inputs.
+
+    The header of a CSV file of samples names the model's columns.
+
+    \b
+    Examples:
+      tenfold compile net.onnx --samples samples.npy -o model.tenfold
+      tenfold compile net.onnx --samples train.csv --ignore target \\
+          --batch 256 -o model.tenfold --spec model.spec
+      tenfold compile net.onnx --samples photos/ --pixels 0 1 -o model.tenfold
+    """
+    from tenfold.cli import facts
+    from tenfold.cli.readers import files
+    from tenfold.cli.readers.samples import OnnxFile
+
+    source, paths = OnnxFile(model), files.expand([samples])
+    outputs.check([output, spec], [*source.files, *paths])
+    compiled = tenfold.compile(
+        model,
+        source.samples(paths, reading),
+        input_range=input_range,
+        tolerance=tolerance,
+        agreement=agreement,
+        batch=batch,
+        encrypted_weights=encrypted_weights,
+    )
+    outputs.save(output, compiled.save)
+    if spec:
+        outputs.save(spec, compiled.spec.save)
+    found, lines = facts.of_model(compiled)
+    written = f"Wrote the model to {output}" + (f", and its spec to {spec}." if spec else ".")
+    finish(as_json, {"output": output, "spec": spec, **found}, *lines, "", written)
+
+
+def encrypt_weights(
+    model: Annotated[Path, typer.Argument(help="A model compiled with --encrypted-weights.")],
+    public_key: Annotated[Path, typer.Argument(help="From `tenfold keygen --public-key`.")],
+    output: Annotated[Path, options.output("the host's copy")],
+    as_json: options.Json = False,
+) -> None:
+    """Make a copy of a model whose weights its host cannot read, for one client.
+
+    \b
+    Example:
+      tenfold encrypt-weights model.tenfold client.public -o hosted.tenfold
+    """
+    outputs.check([output], [model, public_key])
+    kinds.expect(public_key, kinds.PUBLIC_KEY)
+    compiled = passphrases.opened(model, None, kinds.MODEL)
+    with about(public_key):
+        hosted = compiled.encrypt_weights(public_key)
+    outputs.save(output, hosted.save)
+    text = f"Wrote {output}. Give it to the host, and never to the client, whose key opens it."
+    finish(as_json, {"output": output}, text)

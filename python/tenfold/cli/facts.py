@@ -1,0 +1,79 @@
+"""What `inspect` and `compile` say of a model: as JSON, and as lines of text."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from tenfold.cli.display import size
+from tenfold.cli.terminal import listed, plural
+from tenfold.inference import Model
+from tenfold.spec import InputInfo, Spec
+
+Described = tuple[dict[str, Any], list[str]]
+_SIZES = ("ring_degree", "modulus_bits", "batch", "key_count")
+_BYTES = ("key_bytes", "request_bytes", "reply_bytes")
+_REPORTED = ("depth", "seconds", "memory_bytes", "samples", "agreement", "error", "disclosures")
+
+
+def line(label: str, text: str) -> str:
+    return f"{label:11} {text}"
+
+
+def of_model(model: Model) -> Described:
+    report = model.report()
+    found, lines = _interface(model.spec)
+    found |= {name: getattr(report, name) for name in _REPORTED}
+    found["layers"] = [dataclasses.asdict(layer) for layer in report.layers]
+    return found, [*lines, *repr(report).split("\n")]
+
+
+def of_spec(spec: Spec) -> Described:
+    found, lines = _interface(spec)
+    parameters = f"N = {spec.ring_degree}, {spec.modulus_bits} bits"
+    messages = f"request {size(spec.request_bytes)}, reply {size(spec.reply_bytes)}"
+    return found, [
+        *lines,
+        line("Parameters", f"{parameters}, {plural(spec.batch, 'sample')} at a time"),
+        line("Bytes", f"{messages}, {plural(spec.key_count, 'key')} {size(spec.key_bytes)}"),
+    ]
+
+
+def _interface(spec: Spec) -> Described:
+    found = {name: getattr(spec, name) for name in (*_SIZES, *_BYTES, "columns")}
+    found["classes"] = None if spec.classes is None else spec.classes.tolist()
+    found["inputs"] = [
+        {"name": x.name, "shape": x.shape, "low": x.low.tolist(), "high": x.high.tolist()}
+        for x in spec.inputs
+    ]
+    found["outputs"] = [dataclasses.asdict(output) for output in spec.outputs]
+    lines = [
+        line("Input", f"{x.name} {x.shape}, from {x.low.min():g} to {x.high.max():g}")
+        for x in spec.inputs
+    ]
+    lines += [line("Column", text) for text in _columns(spec)]
+    lines += [
+        line("Output", f"{x.name} {x.shape}, up to {x.bound:g} in size, within {x.tolerance:.2g}")
+        for x in spec.outputs
+    ]
+    if spec.classes is not None:
+        lines.append(line("Classes", listed(list(map(str, spec.classes)))))
+    return found, lines
+
+
+def _columns(spec: Spec) -> list[str]:
+    """Each one's name, with its range if it is encrypted as it is."""
+    table, first = spec._interface.table, spec.inputs[0]
+    if not (table and table.names):
+        return []
+    sent = range(table.width) if table.inputs is None else table.inputs[0]
+    places = {column: place for place, column in enumerate(sent)}
+    return [
+        name + (_range(first, places[column]) if column in places else "")
+        for column, name in enumerate(table.names)
+    ]
+
+
+def _range(info: InputInfo, place: int) -> str:
+    low, high = (bound.flat[place if bound.ndim else 0] for bound in (info.low, info.high))
+    return f", from {low:g} to {high:g}"

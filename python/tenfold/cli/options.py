@@ -1,0 +1,89 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import typer
+
+from tenfold.cli.passphrases import VARIABLE
+from tenfold.cli.readers.settings import Reading
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Key = Annotated[Path, typer.Argument(help="The secret key, from `tenfold keygen`.")]
+Inputs = Annotated[
+    list[Path], typer.Argument(help="A .npy, .npz or CSV file, - for a pipe, images, or a folder.")
+]
+PassphraseFile = Annotated[
+    Path | None,
+    typer.Option(help=f"A file with the key's passphrase. Otherwise {VARIABLE}, or a prompt."),
+]
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Go on with the good rows, and list the bad ones.")
+]
+Results = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        help="A .npy, .npz, .csv or .json file, or - to print CSV.",
+        show_default="a table",
+    ),
+]
+Spreadsheet = Annotated[
+    bool,
+    typer.Option(
+        "--spreadsheet",
+        help="Write CSV for Excel: the input's delimiter and decimal mark, and 007 kept as text.",
+    ),
+]
+
+_TABLES, _IMAGES = "CSV and .npz", "Images"
+# For each field of `Reading`: its panel, what stands for its value, and its help.
+_READING = {
+    "ids": (_TABLES, "COLUMN", "Carry this column to the output, and never send it. Repeatable."),
+    "ignore": (_TABLES, "COLUMN", "Leave out this column, by name or number. Repeatable."),
+    "delimiter": (_TABLES, "CHAR", "A character, tab or space, if the file does not show it."),
+    "decimal": (_TABLES, None, "The decimal mark, if the file does not show it."),
+    "encoding": (_TABLES, "NAME", "If it is not UTF-8, UTF-16 or Windows-1252."),
+    "header_row": (_TABLES, "ROW", "The header's row, from 1; 0 if there is none."),
+    "array": (_TABLES, "NAME", "Which array of an .npz file is the input."),
+    "pixels": (_IMAGES, "BLACK WHITE", "What black and white become, such as 0 1."),
+    "mean": (_IMAGES, "R,G,B", "Then subtract this: one number, or one a channel."),
+    "std": (_IMAGES, "R,G,B", "Then divide by this."),
+    "channels": (_IMAGES, None, "Make colour grey, or put blue first."),
+    "layout": (_IMAGES, None, "Channels first or last, if the model's shape allows both."),
+    "resize": (_IMAGES, None, "How to fit an image of another size."),
+    "background": (_IMAGES, "COLOUR", "What lies behind transparent pixels."),
+}
+
+
+def output(what: str) -> Any:
+    return typer.Option("--output", "-o", help=f"Where to write {what}.")
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer an option for each field, in place of the command's parameter `reading`."""
+    types = get_type_hints(Reading)
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "reading"]
+    for name, (panel, metavar, text) in _READING.items():
+        flag = "--id" if name == "ids" else "--" + name.replace("_", "-")
+        option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=panel)
+        annotation = Annotated[types[name], option]  # type: ignore[valid-type]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(name, kind, default=None, annotation=annotation))
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        reading = Reading(**{field.name: given.pop(field.name) for field in fields(Reading)})
+        command(**given, reading=reading)
+
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathered

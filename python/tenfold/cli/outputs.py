@@ -1,0 +1,98 @@
+"""Where the commands may write: never over a secret key, an input, or another of their outputs."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tenfold.atomic import drafted
+from tenfold.cli import kinds
+
+
+class OverwriteError(OSError):
+    pass
+
+
+def check(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Called before the work, so that a mistake costs no time."""
+    read = {_identity(path) for path in inputs if path and path.exists()}
+    written = set()
+    for path in filter(None, outputs):
+        _check_replaceable(path)
+        identity = _identity(path)
+        if identity in read or identity in written:
+            role = "an input" if identity in read else "another output"
+            raise OverwriteError(f"{path} is {role} of this command. Choose another name.")
+        written.add(identity)
+        if not (folder := _real(path).parent).is_dir():
+            raise OverwriteError(f"the folder of {path} does not exist. Make it first.")
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
+
+
+def check_new(path: Path) -> None:
+    """A new secret key replaces nothing at all."""
+    _check_replaceable(path)
+    if os.path.lexists(path):
+        raise OverwriteError(f"{path} exists. Choose a new name for the key.")
+
+
+@contextmanager
+def writing(path: Path, *, mode: int = 0o666) -> Iterator[Path]:
+    """A draft that becomes `path`, and keeps the permissions of a file that it replaces."""
+    real = _real(path)
+    if real.exists():
+        mode &= stat.S_IMODE(real.stat().st_mode) | 0o600
+    with drafted(real, mode=mode) as draft:
+        yield draft
+        # The work may have taken an hour.
+        _check_replaceable(path)
+
+
+def write(path: Path, data: bytes, *, mode: int = 0o666) -> None:
+    with writing(path, mode=mode) as draft:
+        draft.write_bytes(data)
+
+
+def save(path: Path, store: Callable[[Path], object]) -> None:
+    """For what the core streams to a path."""
+    with writing(path) as draft:
+        mode = draft.stat().st_mode
+        store(draft)
+        draft.chmod(stat.S_IMODE(mode))
+
+
+def write_key(path: Path, data: bytes) -> None:
+    with drafted(path, mode=0o600, replace=False) as draft:
+        draft.write_bytes(data)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _identity(path: Path) -> object:
+    if path.exists():
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return os.path.normcase(_real(path))
+
+
+def _check_replaceable(path: Path) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise OverwriteError(f"{path} is a folder, a pipe or a device. Name a file to write.")
+    if not path.exists():
+        return
+    head = kinds.Head.of(path)
+    # A ledger keeps a threshold key from answering twice. What is not known may be a key.
+    if head.locked or head.kind in (*kinds.SECRET, kinds.LEDGER, 0):
+        held = head.name
+    elif b"PRIVATE KEY-----" in head.start:
+        held = "a private key"
+    else:
+        return
+    raise OverwriteError(f"{path} holds {held}, which is never overwritten. Choose another name.")

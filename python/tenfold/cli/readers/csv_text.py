@@ -1,0 +1,106 @@
+"""From a CSV file's bytes to its rows of cells."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tenfold.cli.terminal import note
+from tenfold.errors import FormatError, RangeError
+
+MAX_BYTES = 1 << 28
+# UTF-32's little-endian mark starts with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
+_INVISIBLE = re.compile("[\ufeff\u200b]")
+
+
+class Record(NamedTuple):
+    """`row` counts from 1, as a spreadsheet does."""
+
+    row: int
+    cells: list[str]
+
+
+def decode(data: bytes, encoding: str | None) -> str:
+    if len(data) > MAX_BYTES:
+        raise FormatError("a CSV file may have 256 MiB at most. Split it, or give a .npy file.")
+    known = encoding or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    start = data[:4096]
+    if not known and 4 * start.count(0) > len(start) > 1:
+        known = "utf-16-be" if start[::2].count(0) > start[1::2].count(0) else "utf-16-le"
+    try:
+        text = data.decode(known) if known else _unmarked(data)
+    except LookupError:
+        raise RangeError(f"--encoding {encoding} is unknown. Try utf-8 or cp1252.") from None
+    except UnicodeError:
+        raise FormatError(
+            f"the file is not text in {known or 'UTF-8'}. Save it as CSV in UTF-8, or give its "
+            "--encoding."
+        ) from None
+    # DOS ends a file with Ctrl-Z, and joining files leaves byte-order marks inside.
+    text = _INVISIBLE.sub("", text).rstrip("\x1a\0")
+    if "\0" in text:
+        raise FormatError("the file is not text. Give a .npy, .npz or CSV file, or images.")
+    return text
+
+
+def _unmarked(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        text = data.decode("cp1252")
+    if "\0" not in text:
+        note("the file is not UTF-8, and was read as Windows-1252. --encoding sets another.")
+    return text
+
+
+def stated_delimiter(text: str) -> str | None:
+    """Excel's `sep=;` on the first line."""
+    line = _SEP_LINE.match(text)
+    return line[1] if line else None
+
+
+def records(text: str, delimiter: str, *, strict: bool = True) -> Iterator[Record]:
+    """The rows that are not blank. Each cell is stripped. A space stands for any run of them."""
+    lines = io.StringIO(text, newline="")
+    row = 0
+    if stated_delimiter(text):
+        row = bool(lines.readline())
+    # A quote may be followed by spaces, which the strict reader would refuse.
+    padding = re.compile(rf'(?<=[^"{re.escape(delimiter)}]") +(?={re.escape(delimiter)}|[\r\n]|$)')
+    tidy = lines if delimiter == " " else (padding.sub("", x) if '" ' in x else x for x in lines)
+    try:
+        for raw in csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=strict):
+            row += 1
+            cells = [_unwrapped(cell.strip()) for cell in raw]
+            if any(cells):
+                yield Record(row, cells)
+            elif raw == [""] and '""' in text:
+                # pandas writes a lone gap so. It is no blank row, if the table has one column.
+                yield Record(row, [])
+    except csv.Error:
+        if strict:
+            raise FormatError(
+                f"row {row + 1} has a quote that is not closed at the end of its cell, or a cell "
+                "of over 131,072 characters. Correct it."
+            ) from None
+
+
+def _unwrapped(cell: str) -> str:
+    """Exports write `="007"` to keep a spreadsheet from dropping the zeros."""
+    return (
+        cell[2:-1].replace('""', '"')
+        if len(cell) > 2 and cell[:2] == '="' and cell[-1] == '"'
+        else cell
+    )

@@ -1,0 +1,84 @@
+"""Picks the reader for a file by its content, which is surer than its name."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tenfold.cli.readers import arrays, images, table
+from tenfold.cli.readers.batch import Batch
+from tenfold.cli.readers.csv_text import MAX_BYTES
+from tenfold.cli.readers.screening import screen
+from tenfold.cli.readers.settings import Reading
+from tenfold.cli.readers.target import Target
+from tenfold.cli.terminal import about
+from tenfold.errors import FormatError
+from tenfold.spec import Spec
+
+_OTHER_KINDS = {
+    b"\x89TEN": "one of Tenfold's own files",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "compressed",
+    b"PAR1": "a Parquet file",
+    b"%PDF": "a PDF file",
+    b"\x89HDF": "an HDF5 file",
+    **{bytes([0x80, protocol]): "a pickle, which could run code" for protocol in range(2, 6)},
+}
+
+
+def expand(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with each folder's images in its place, by name."""
+    found: list[Path] = []
+    for path in paths:
+        inside = sorted(filter(images.is_named_as_one, path.iterdir())) if path.is_dir() else [path]
+        if not inside:
+            raise FormatError(f"{path} is a folder with no images in it. Name a file.")
+        found += inside
+    return found
+
+
+def screened(paths: Sequence[Path], spec: Spec, reading: Reading, *, skip: bool) -> Batch:
+    """For a compiled model. With `skip`, the batch may have bad rows beside good ones."""
+    batch = read(paths, Target.of(spec), reading)
+    screen(batch, spec)
+    batch.rows.settle(skip=skip)
+    return batch
+
+
+def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
+    if all(map(images.is_named_as_one, paths)):
+        return images.read(paths, target, reading)
+    if len(paths) > 1:
+        raise FormatError("only images can be given together. Give one .npy, .npz or CSV file.")
+    path = paths[0]
+    with _opened(path) as file, about(path):
+        start = file.read(8)
+        file.seek(0)
+        if start.startswith((b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")):
+            return arrays.read(file, target, reading)
+        for magic, kind in _OTHER_KINDS.items():
+            if start.startswith(magic):
+                raise FormatError(f"the file is {kind}. Give a .npy, .npz or CSV file, or images.")
+        if path.suffix.lower() in (".npy", ".npz"):
+            raise FormatError("the file is empty, or not NumPy's. Write it with numpy.save.")
+        return table.read(file.read(MAX_BYTES + 1), target, reading)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """A file that can seek. `-` is standard input."""
+    with (
+        os.fdopen(os.dup(sys.stdin.fileno()), "rb") if str(path) == "-" else path.open("rb") as file
+    ):
+        if file.seekable():
+            yield file
+            return
+        data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise FormatError("over 256 MiB came through a pipe. Give a file, or less of it.")
+        yield io.BytesIO(data)

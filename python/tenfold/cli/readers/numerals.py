@@ -1,0 +1,111 @@
+"""Numbers as people write them. `1,234` and `1.234` mean what the file's other numbers show."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from tenfold.cli.readers.settings import Decimal
+
+# As pandas, R, databases and spreadsheets write a gap, in any case.
+MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"])
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200e": "", "\u200f": ""})
+_CURRENCIES = "$€£¥₹"
+_AFFIXES = re.compile(rf"([+-]?) ?[{_CURRENCIES}]? ?([+-]?)(.*?) ?[{_CURRENCIES}]?(-?)", re.DOTALL)
+_PLAIN = re.compile(r"[+-]?(?:[0-9]+|(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
+_MAX_CHARACTERS = 400
+# One stray `1,5` must not multiply a file's other numbers by a thousand.
+_WITNESSES = 3
+
+
+def _grammar(mark: str, other: str) -> re.Pattern[str]:
+    """Groups are of three digits, or of two before the last as in India."""
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?P<a>[{other} '])\d{{3}}(?:(?P=a)\d{{3}})*"
+        rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    )
+    plain = rf"(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    return re.compile(rf"{plain}|(?:{grouped})(?:[{mark}]\d*)?", re.ASCII)
+
+
+_WITH_POINT, _WITH_COMMA = _grammar(".", ","), _grammar(",", ".")
+
+
+@lru_cache(maxsize=1 << 16)
+def readings(cell: str) -> tuple[float | None, float | None]:
+    """The number with a decimal point, and with a decimal comma, where it is one."""
+    if _PLAIN.fullmatch(cell):
+        return float(cell), None if "." in cell else float(cell)
+    if (truth := _TRUTHS.get(cell.lower())) is not None:
+        return truth, truth
+    # Compatibility forms would turn 10² into 102, so only spaces and wide forms are folded.
+    text = "".join(
+        unicodedata.normalize("NFKC", x) if x.isspace() or "\uff01" <= x <= "\uff5e" else x
+        for x in cell[: _MAX_CHARACTERS + 1]
+    ).translate(_SIGNS)
+    # Accountants put a negative number in brackets.
+    text = f"-{text[1:-1]}" if text[:1] == "(" and text[-1:] == ")" else text
+    parts = _AFFIXES.fullmatch(text)
+    if not parts or len(cell) > _MAX_CHARACTERS or len(sign := parts[1] + parts[2] + parts[4]) > 1:
+        return None, None
+    body = parts[3]
+    bare = sign + body.replace(" ", "").replace("'", "")
+    return (
+        float(bare.replace(",", "")) if _WITH_POINT.fullmatch(body) else None,
+        float(bare.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(body) else None,
+    )
+
+
+def is_number(cell: str) -> bool:
+    return readings(cell) != (None, None)
+
+
+def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> tuple[Decimal | None, bool]:
+    """The mark that all of these numbers bear out, if any, and whether it settles a `1,234`."""
+    shown = dict.fromkeys(Decimal, 0)
+    doubtful = dict.fromkeys(".,", 0)
+    for cell in (cell for column in columns for cell in column):
+        if "." in cell or "," in cell:
+            point, comma = readings(cell)
+            if (point is None) != (comma is None):
+                shown[Decimal.POINT if comma is None else Decimal.COMMA] += 1
+            elif point != comma:
+                doubtful["." if "." in cell else ","] += 1
+    marks = [mark for mark in Decimal if shown[mark]]
+    if len(marks) == 1:
+        grouped = doubtful["," if marks[0] == Decimal.POINT else "."]
+        return (
+            (marks[0], grouped > 0)
+            if shown[marks[0]] >= min(grouped, _WITNESSES)
+            else (None, False)
+        )
+    # Those who write decimal commas do not separate cells by commas or spaces.
+    plain = delimiter in ", " and not shown[Decimal.COMMA] and not doubtful[","]
+    return Decimal.POINT if plain else None, False
+
+
+def number(cell: str, mark: Decimal | None) -> float | str:
+    """The value, NaN for a gap, or what is wrong and how to fix it."""
+    point, comma = readings(cell)
+    if point is None and comma is None:
+        if cell.lower() in MISSING:
+            return math.nan
+        if cell.endswith("%") and is_number(cell[:-1].strip()):
+            return "is a percentage, and 5% could stand for 5 or 0.05. Write a plain number"
+        return "is not a number. Correct it"
+    if mark is None and point is not None and comma is not None and point != comma:
+        return (
+            "is ambiguous: its one separator could mark decimals or thousands. Say which marks "
+            "decimals, with --decimal point or --decimal comma"
+        )
+    value = {None: comma if point is None else point, Decimal.POINT: point, Decimal.COMMA: comma}
+    found = value[mark]
+    return (
+        f"is not a number with a decimal {mark and mark.value}. Correct it"
+        if found is None
+        else found
+    )

@@ -1,0 +1,52 @@
+"""Finds every sample that `Client.encrypt` would refuse, where that stops at the first."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.cli.readers.batch import Batch
+from tenfold.cli.terminal import in_flags
+from tenfold.interface.columns import Faults
+from tenfold.spec import Spec
+
+
+def screen(batch: Batch, spec: Spec) -> None:
+    table = spec._interface.table
+    if table is None:
+        screen_gaps(batch)
+        for info in spec.inputs:
+            array = batch.arrays[info.name]
+            # The bounds are widened first, or NumPy would round them to a narrow array's type.
+            low, high = np.atleast_1d(info.low), np.atleast_1d(info.high)
+            cause = (
+                "is outside the compiled range, which `tenfold inspect` shows. Scale inputs as the "
+                "samples were, or compile with samples like it or a wider --input-range"
+            )
+            _refuse(batch, info.name, (array < low) | (array > high), cause)
+        return
+    faults: Faults = {}
+    with np.errstate(all="ignore"):
+        ranges = [(info.low, info.high) for info in spec.inputs]
+        table.encode(next(iter(batch.arrays.values())), ranges, faults)
+    for row, (column, cause) in faults.items():
+        name = f"column {table.names[column]!r}" if table.names else f"column {column}"
+        batch.rows.refuse(row, batch.columns[column] if batch.columns else name, in_flags(cause))
+
+
+def screen_gaps(batch: Batch) -> None:
+    for name, array in batch.arrays.items():
+        _refuse(batch, name, np.isnan(array), "is missing (NaN). Fill it in")
+        _refuse(batch, name, np.isinf(array), "is infinite. Replace it with a finite number")
+
+
+def _refuse(batch: Batch, name: str, wrong: NDArray[np.bool_], cause: str) -> None:
+    flat = wrong.reshape(len(wrong), -1)
+    for row in np.flatnonzero(flat.any(axis=1)).tolist():
+        element = int(flat[row].argmax())
+        if batch.columns:
+            place = batch.columns[list(batch.arrays).index(name) + element]
+        else:
+            index = [int(x) for x in np.unravel_index(element, wrong.shape[1:] or (1,))]
+            place = f"element {index} of input {name!r}"
+        batch.rows.refuse(row, place, cause)

@@ -1,0 +1,118 @@
+"""Decrypted values, named and back in line with the input's rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.cli.rows import Rows
+from tenfold.cli.terminal import note, plural
+from tenfold.conversion import Floats
+from tenfold.spec import Spec
+
+_UNLIKE = "is unlike the samples: a value left the compiled range. Compile with samples like it."
+_SPOILT = (
+    "shares ciphertexts with a sample that left the compiled range, or is that sample. Compile "
+    "with samples like them, or with --batch 1 to tell which."
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each array has a sample for each of `rows.good()`. `primary` is what Python returns."""
+
+    arrays: dict[str, NDArray[Any]]
+    primary: list[str]
+    rows: Rows
+    classes: list[Any] | None
+
+    @classmethod
+    def of(
+        cls,
+        spec: Spec,
+        flat: list[Floats],
+        refused: Iterable[tuple[int, int]],
+        rows: Rows,
+        *,
+        skip: bool,
+    ) -> Results:
+        """`refused` has the start and end of each run of samples that failed a check."""
+        sent, skipped = rows.good(), len(rows.faults)
+        for start, end in sorted(set(refused), key=lambda run: run[1] - run[0]):
+            for index in sent[start:end]:
+                cause = _UNLIKE if end - start == 1 else _SPOILT
+                rows.faults.setdefault(index, f"{rows.call(index)} {cause}")
+        if len(rows.faults) > skipped:
+            rows.settle(skip=skip)
+        elif skipped:
+            note(f"the results have {plural(skipped, 'gap')}, for what was skipped.")
+        kept = np.array([index not in rows.faults for index in sent], bool)
+        sizes = [math.prod(info.shape) for info in spec.outputs]
+        values = [x.reshape(-1, size)[kept].ravel() for x, size in zip(flat, sizes, strict=True)]
+        arrays, primary = _named(spec, values, [*rows.ids, "error"])
+        return cls(arrays, primary, rows, None if spec.classes is None else spec.classes.tolist())
+
+    def padded(self, name: str) -> NDArray[Any]:
+        """With a sample for every row: NaN for a bad one, or empty text."""
+        array = self.arrays[name]
+        is_text = array.dtype.kind in "OU"
+        array = array.astype(str) if is_text else array
+        if not self.rows.faults:
+            return array
+        shape = (len(self.rows.numbers), *array.shape[1:])
+        whole = np.zeros(shape, array.dtype) if is_text else np.full(shape, np.nan)
+        whole[self.rows.good()] = array
+        return whole
+
+    def header(self) -> list[str]:
+        names = list(self.rows.ids)
+        for name, array in self.arrays.items():
+            shape = array.shape[1:]
+            if self.classes and shape == (len(self.classes),):
+                names += [f"{name}[{label}]" for label in self.classes]
+            elif math.prod(shape) == 1:
+                names.append(name)
+            else:
+                names += [f"{name}[{']['.join(map(str, place))}]" for place in np.ndindex(shape)]
+        return names + [unused("error", names)] * bool(self.rows.faults)
+
+    def cells(self) -> Iterable[list[Any]]:
+        """A list for every row, with None for a gap."""
+        rows, arrays = self.rows, self.arrays.values()
+        width, done = sum(math.prod(array.shape[1:]) for array in arrays), 0
+        for index in range(len(rows.numbers)):
+            ids = [column[index] for column in rows.ids.values()]
+            if index in rows.faults:
+                yield [*ids, *[None] * width, rows.faults[index]]
+            else:
+                values = [x for array in arrays for x in array[done : done + 1].ravel().tolist()]
+                yield [*ids, *values, *[None] * bool(rows.faults)]
+                done += 1
+
+
+def unused(name: str, taken: Sequence[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def returned(spec: Spec) -> int:
+    """How many arrays `Client.decrypt` gives."""
+    return len(spec._interface.results or spec.outputs)
+
+
+def _named(
+    spec: Spec, flat: list[Floats], taken: list[str]
+) -> tuple[dict[str, NDArray[Any]], list[str]]:
+    result = spec._unflatten(flat)
+    sources = [x.output for x in spec._interface.results] or range(len(spec.outputs))
+    arrays = {unused("label", taken): spec.labels(result)} if spec._interface.labels else {}
+    for source, array in zip(sources, result if len(sources) > 1 else [result], strict=True):
+        name = spec.outputs[source].name if array.dtype.kind == "f" else "label"
+        arrays[unused(name or "output", [*taken, *arrays])] = array
+    return arrays, list(arrays)[-len(sources) :]
