@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import tenfold
-from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict
+from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict, serve
 from tenfold.cli.terminal import in_flags, say
+from tenfold.serve import ServiceError
 
 # Typer exits with 2 for wrong usage, and with 130 for Ctrl-C.
 _SERVICE_FAILED = 3
@@ -22,6 +23,8 @@ app.command()(keys.keygen)
 app.command()(exchange.encrypt)
 app.command()(exchange.run)
 app.command()(exchange.decrypt)
+app.command()(serve.serve)
+app.command()(serve.token)
 app.command()(predict.predict)
 app.command()(keys.lock)
 app.command()(compiling.encrypt_weights)
@@ -64,7 +67,7 @@ def main() -> None:
         app(prog_name="tenfold")
     except tenfold.Error as error:
         say(*in_flags(f"{type(error).__name__}: {error}").split("\n"), err=True)
-        sys.exit(_SERVICE_FAILED if type(error).__name__ == "ServiceError" else 1)
+        sys.exit(_SERVICE_FAILED if isinstance(error, ServiceError) else 1)
     except OSError as error:
         named = error.filename and error.strerror
         say(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}", err=True)

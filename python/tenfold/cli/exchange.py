@@ -131,7 +131,7 @@ def decrypt(
       tenfold decrypt client.key reply.bin -o y.npy
       tenfold decrypt client.key reply.bin -o scores.csv --spreadsheet
     """
-    from tenfold.cli.results import Results
+    from tenfold.cli.results import Results, decrypted
     from tenfold.cli.writers import Writer
 
     writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
@@ -143,7 +143,7 @@ def decrypt(
     client = passphrases.opened(key, passphrase_file, kinds.CLIENT)
     writer.check(client.spec)
     with about(reply):
-        flat, refused = client._native.decrypt_each(str(reply))
+        flat, refused = decrypted(client, [(0, str(reply))])
     samples = head.envelope().parts
     has_rows = rows_file or kept.exists()
     rows = Rows.load(kept, request_id, samples) if has_rows else Rows("sample", [*range(samples)])

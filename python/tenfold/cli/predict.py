@@ -55,7 +55,7 @@ def predict(
     """
     from tenfold import serve
     from tenfold.cli.readers import files
-    from tenfold.cli.results import Results
+    from tenfold.cli.results import Results, decrypted
     from tenfold.cli.writers import Writer
 
     writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
@@ -88,5 +88,5 @@ def predict(
     with remote:
         writer.check(remote.spec)
         batch = files.screened(paths, remote.spec, reading, skip=skip_bad_rows)
-        flat, refused = remote._predict_each(batch.take(batch.rows.good()))
+        flat, refused = decrypted(remote.client, remote.replies(batch.take(batch.rows.good())))
     writer.write(Results.of(remote.spec, flat, refused, batch.rows, skip=skip_bad_rows))

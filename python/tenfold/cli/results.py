@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import note, plural
 from tenfold.conversion import Floats
+from tenfold.inference import Client
 from tenfold.spec import Spec
 
 _UNLIKE = "is unlike the samples: a value left the compiled range. Compile with samples like it."
@@ -93,6 +94,18 @@ class Results:
                 values = [x for array in arrays for x in array[done : done + 1].ravel().tolist()]
                 yield [*ids, *values, *[None] * bool(rows.faults)]
                 done += 1
+
+
+def decrypted(
+    client: Client, replies: Iterable[tuple[int, bytes | str]]
+) -> tuple[list[Floats], list[tuple[int, int]]]:
+    """The outputs and the refused runs, from each reply after its first sample's number."""
+    parts, refused = [], []
+    for first, reply in replies:
+        outputs, runs = client._native.decrypt_each(reply)
+        parts.append(outputs)
+        refused += [(first + start, first + end) for start, end in runs]
+    return [np.concatenate(output) for output in zip(*parts, strict=True)], refused
 
 
 def unused(name: str, taken: Sequence[str]) -> str:
