@@ -1,6 +1,7 @@
 import pytest
 
 import tenfold
+from commands import table_desk
 from encrypted import Parties, perceptron
 
 
@@ -8,6 +9,12 @@ from encrypted import Parties, perceptron
 def small():
     """A compiled network of two layers, with a client, a server and samples."""
     return Parties(*perceptron([6, 5, 3]))
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """The files of a compiled table model and of its client, for the command line."""
+    return table_desk(tmp_path_factory.mktemp("desk"))
 
 
 @pytest.fixture(params=[1, 2])

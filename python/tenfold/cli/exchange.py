@@ -11,7 +11,7 @@ from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import duration, size
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.rows import Rows, kept_at
-from tenfold.cli.terminal import about, finish, plural
+from tenfold.cli.terminal import about, finish, note, plural
 from tenfold.progress import stages
 
 # A request is made in memory.
@@ -59,16 +59,27 @@ def encrypt(
 
     request_id = kinds.Head.of(request).envelope().request_id
     lines = [f"Encrypted {plural(len(good), 'sample')} to {output} ({size(len(request))})."]
-    if not rows_file and (rows.ids or rows.faults or rows.unit != "sample"):
-        rows_file = kept_at(key, request_id)
-        rows_file.parent.mkdir(mode=0o700, exist_ok=True)
     # This goes first, so that there is never a request without it.
-    if rows_file:
-        outputs.write(rows_file, rows.dumps(request_id), mode=0o600)
+    if rows_file := _keep(rows, request_id, rows_file, key):
         lines.append(f"Its rows are listed in {rows_file}, which stays with you.")
     outputs.write(output, request)
     found = {"output": output, "samples": len(good), "bytes": len(request), "rows": rows_file}
     finish(as_json, {**found, "bad_rows": rows.bad()}, *lines)
+
+
+def _keep(rows: Rows, request_id: str, given: Path | None, key: Path) -> Path | None:
+    """Every request gets a list, so that `decrypt` can tell when one is lost."""
+    path = given or kept_at(key, request_id)
+    try:
+        if not given:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+        outputs.write(path, rows.dumps(request_id), mode=0o600)
+    except OSError as error:
+        # A key may be on a read-only disk, and plain samples in their order need no list.
+        if not (given or rows.ids or rows.faults):
+            return None
+        raise OSError(f"cannot write {path} ({error.strerror}). Give another --rows.") from None
+    return path
 
 
 def _check_size(samples: int, spec: tenfold.Spec) -> None:
@@ -145,6 +156,12 @@ def decrypt(
     with about(reply):
         flat, refused = decrypted(client, [(0, str(reply))])
     samples = head.envelope().parts
-    has_rows = rows_file or kept.exists()
-    rows = Rows.load(kept, request_id, samples) if has_rows else Rows("sample", [*range(samples)])
+    if rows_file or kept.exists():
+        rows = Rows.load(kept, request_id, samples)
+    else:
+        rows = Rows("sample", list(range(samples)))
+        note(
+            "there is no list of this reply's rows beside the key, so results are in the "
+            "request's order, with no IDs or gaps. If `tenfold encrypt` wrote one, give --rows."
+        )
     writer.write(Results.of(client.spec, flat, refused, rows, skip=skip_bad_rows))
