@@ -10,6 +10,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 import tenfold
+from onnx_graphs import reference
 from tenfold.serve import Limits, RemoteClient, Service, add_user
 from tenfold.serve.backend import Backend
 from tenfold.serve.protocol import KEYS, read_envelope
@@ -70,6 +71,15 @@ def assert_refused(response, status, code, words=""):
     assert (response.status_code, response.json()["error"]) == (status, code)
     assert words in response.json()["message"]
     assert ("retry-after" in response.headers) == (status in (429, 503))
+
+
+def check(small, remote, count=2):
+    x = small.samples[:count]
+    small.assert_close(remote.predict(x), reference(small.onnx, x))
+
+
+def jobs_sent(seen):
+    return sum(method == "POST" and path.startswith("/v1/jobs") for method, path, _ in seen)
 
 
 def wait_until(condition):

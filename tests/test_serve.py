@@ -134,8 +134,8 @@ def test_another_models_keys_are_refused_from_their_envelope(site):
 @pytest.mark.parametrize("path", ["/v1/keys", "/v1/jobs"])
 def test_a_secret_key_is_refused_on_its_first_bytes(site, small, path):
     before = site.files()
-    for owner in (small.client, tenfold.Context(depth=0), tenfold.federated.SharedKey(2, 1.0)):
-        secret = owner.to_bytes()
+    owners = small.client, tenfold.Context(depth=0), tenfold.federated.SharedKey(2, 1.0)
+    for secret in [small.client.to_bytes(passphrase="words"), *(x.to_bytes() for x in owners)]:
         assert_refused(site.call("POST", path, secret, "ann"), 400, "secret_key", "Make a new key")
         with site.raw(post_head(site, path, len(secret)) + secret[:12]) as connection:
             assert connection.recv(4096).startswith(b"HTTP/1.1 400")

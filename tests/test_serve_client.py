@@ -1,11 +1,8 @@
-"""The remote client, against real services, failing ones and dishonest ones."""
+"""The remote client, against real services."""
 
-import itertools
-import socket
 import subprocess
 import sys
 import threading
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,8 +14,9 @@ from sklearn.linear_model import LogisticRegression
 import tenfold
 from encrypted import Parties, perceptron
 from onnx_graphs import Net, reference
-from serving import Gate, impostor, relay, serving, wait_until
-from tenfold.serve import RemoteClient, Service, ServiceError, transport
+from serving import Gate, check, impostor, jobs_sent, relay, serving, wait_until
+from tenfold.serve import RemoteClient, Service, ServiceError
+from tenfold.serve.protocol import KEYS, REQUEST
 
 
 @pytest.fixture(scope="module")
@@ -26,24 +24,6 @@ def site(small, tmp_path_factory):
     """It takes one sample at a time."""
     with serving(small.model, tmp_path_factory.mktemp("site"), request_size=0) as site:
         yield site
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """Back-off's pauses, which are recorded and not taken."""
-    taken = []
-    clock = types.SimpleNamespace(sleep=taken.append, monotonic=transport.time.monotonic)
-    monkeypatch.setattr(transport, "time", clock)
-    return taken
-
-
-def check(small, remote, count=2):
-    x = small.samples[:count]
-    small.assert_close(remote.predict(x), reference(small.onnx, x))
-
-
-def jobs_sent(seen):
-    return sum(method == "POST" and path.startswith("/v1/jobs") for method, path, _ in seen)
 
 
 def test_any_batch_from_several_threads_with_one_upload(site, small):
@@ -102,14 +82,12 @@ def test_the_server_sees_the_same_whether_or_not_decryption_fails(tmp_path):
 
         with RemoteClient(url) as remote:
             remote.predict((ramp[:3], 0.9 * ramp[:3]))
+        assert {body[10] for *_, body in seen if body} == {KEYS, REQUEST}
         usual = traffic()
         unlike = ramp[:3], 0.9 * ramp[[0, 8, 2]]
         with pytest.raises(tenfold.RangeError, match="sample 1 "), RemoteClient(url) as remote:
             remote.predict(unlike)
         assert traffic() == usual
-        assert remote.client.to_bytes()[-2000:-100] not in b"".join(
-            p.read_bytes() for p in site.files()
-        )
 
 
 def test_keys_are_kept_for_each_model_and_never_overwritten(site, small, tmp_path):
@@ -138,6 +116,15 @@ def test_keys_are_kept_for_each_model_and_never_overwritten(site, small, tmp_pat
         secret(site, file)
 
 
+def test_a_kept_key_can_be_locked(site, tmp_path):
+    with site.remote(keys=tmp_path, passphrase="some words") as remote:
+        secret = remote.client.to_bytes()
+    with pytest.raises(tenfold.MissingKeyError, match="locked"):
+        site.remote(keys=tmp_path)
+    with site.remote(keys=tmp_path, passphrase="some words") as remote:
+        assert remote.client.to_bytes() == secret
+
+
 def test_dropped_keys_a_lower_limit_and_a_new_model_are_noticed(small, tmp_path):
     with serving(small.model, tmp_path, key_disk=0) as site:
         remote, port = site.remote(), site.service.port
@@ -154,9 +141,7 @@ def test_dropped_keys_a_lower_limit_and_a_new_model_are_noticed(small, tmp_path)
         assert site.files() == []
 
 
-def test_a_long_job_outlasts_timeouts_and_lost_answers_and_runs_once(
-    site, small, monkeypatch, pauses
-):
+def test_a_long_job_outlasts_timeouts_and_lost_answers_and_runs_once(site, small, monkeypatch):
     gate, losses = Gate(monkeypatch), {202: 2, 200: 1}
 
     def lossy(method, path, reply):
@@ -183,95 +168,6 @@ def test_keys_wait_to_be_checked_behind_a_long_job(small, tmp_path, monkeypatch)
                 gate.open()
                 assert [result.result() for result in results] == [None, None]
         assert sum(path.startswith("/v1/keys?") for _, path, _ in seen) == 1
-
-
-def test_back_off_grows_heeds_retry_after_within_reason_and_ends(pauses):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(ServiceError, match=r"no answer from .* after 5 attempts"):
-            RemoteClient(f"http://127.0.0.1:{deaf.getsockname()[1]}", retries=4)
-    assert all(2**n / 8 <= pause <= 2**n / 4 for n, pause in enumerate(pauses))
-    pauses.clear()
-    asked = iter(["7", "999999", "-1", "never"])
-    with impostor(lambda *_: (503, {"Retry-After": next(asked)}, b"")) as (url, _):
-        with pytest.raises(ServiceError) as refused:
-            RemoteClient(url, retries=3)
-        assert (refused.value.status, [int(pause) for pause in pauses]) == (503, [7, 60, 0])
-
-
-@pytest.mark.parametrize(
-    ("route", "answer", "words"),
-    [
-        ("/v1/spec", (200, {}, b"<html>Welcome, everyone</html>"), "no valid spec"),
-        ("/v1/spec", (404, {}, b"[" * 60_000), "not an answer of Tenfold's"),
-        ("/v1/info", (200, {}, b'{"max_samples": 0}'), "states no limits"),
-        ("/v1/info", (200, {}, itertools.repeat(b" " * 9999)), "sent over"),
-        ("/v1/jobs", (200, {}, itertools.repeat(bytes(9999))), "sent over"),
-        ("/v1/jobs", (200, {"Content-Encoding": "gzip"}, b"junk"), "no reply to this request"),
-        ("/v1/jobs", (404, {}, b'{"error": "unknown_keys"}'), "Gave up"),
-        ("/v1/jobs", (413, {}, b'{"error": "too_large"}'), "answered 413"),
-        (
-            "/v1/jobs",
-            (400, {}, b'{"error": "malformed", "message": "a\\u001b[2J\\nb"}'),
-            r"a\?.2J\?b",
-        ),
-    ],
-)
-def test_dishonest_answers(site, small, pauses, route, answer, words):
-    alter = relay(site, lambda _, path, reply: answer if path.startswith(route) else reply)
-    with (
-        impostor(alter) as (url, _),
-        pytest.raises(tenfold.Error, match=words),
-        RemoteClient(url, retries=2) as remote,
-    ):
-        check(small, remote)
-
-
-def test_a_server_that_keeps_losing_a_job_is_given_up(site, small):
-    def forgetful(method, path, reply):
-        lost = (202, {}, b"") if method == "POST" else (404, {}, b'{"error": "unknown_job"}')
-        return lost if path.startswith("/v1/jobs") else reply
-
-    with impostor(relay(site, forgetful)) as (url, seen), RemoteClient(url, retries=1) as remote:
-        with pytest.raises(ServiceError, match="keeps losing"):
-            check(small, remote)
-        assert jobs_sent(seen) == 2
-
-
-def test_a_job_that_never_ends_is_given_up(site, small):
-    endless = 202, {}, b'{"progress": NaN}'
-    alter = relay(site, lambda _, path, reply: endless if "jobs" in path else reply)
-    with impostor(alter) as (url, seen), RemoteClient(url, job_timeout=0.3) as remote:
-        with pytest.raises(ServiceError, match="has not finished"):
-            check(small, remote)
-        assert sum("jobs" in path for _, path, _ in seen) <= 5
-
-
-def test_a_reply_for_another_number_of_samples_is_refused(site, small, tmp_path):
-    small.client.save(tmp_path / "a.key")
-    empty = 200, {}, small.server.run(small.client.encrypt(small.samples[:0]))
-    alter = relay(site, lambda _, path, reply: empty if "jobs" in path else reply)
-    with (
-        impostor(alter) as (url, _),
-        RemoteClient(url, keys=tmp_path / "a.key") as remote,
-        pytest.raises(tenfold.FormatError, match="no reply to this request"),
-    ):
-        check(small, remote)
-
-
-def test_a_token_goes_to_no_redirect_proxy_or_open_network(site, monkeypatch):
-    with impostor(lambda *_: None) as (elsewhere, seen):
-        for name in ("http_proxy", "all_proxy", "no_proxy", "NO_PROXY"):
-            monkeypatch.setenv(name, "" if name.lower() == "no_proxy" else elsewhere)
-        with (
-            impostor(lambda *_: (307, {"Location": elsewhere}, b"")) as (url, _),
-            pytest.raises(ServiceError, match="redirect"),
-        ):
-            RemoteClient(url, token="secret", retries=0)
-        monkeypatch.setattr(transport, "is_loopback", lambda _: False)
-        with pytest.raises(tenfold.SecurityError, match="unencrypted"):
-            RemoteClient(elsewhere, token="secret")
-    assert seen == []
 
 
 def test_tls_with_a_private_ca(small, tmp_path):

@@ -1,6 +1,5 @@
 """`tenfold serve`, and `tenfold token` for its users."""
 
-import json
 import logging
 import logging.handlers
 import re
@@ -10,11 +9,12 @@ from typing import Annotated
 import typer
 
 from tenfold.cli.display import size
+from tenfold.cli.options import Json
+from tenfold.cli.terminal import finish
 from tenfold.serve import Limits, add_user
 
 _ACCESS, _LIMITS = "Access", "Limits"
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _bytes(text: str) -> int:
@@ -123,14 +123,14 @@ def serve(
         "max_stored_keys": capacity.stored,
         "max_loaded_keys": capacity.loaded,
     }
-    text = (
+    lines = (
         f"Serving {model} at {service.url}, {'to its users' if tokens else 'without tokens'}. "
-        f"Its routes are at {service.url}/docs\n"
+        f"Its routes are at {service.url}/docs",
         f"Keys  {size(capacity.key_bytes)} a client: up to {capacity.stored} in {service.store}, "
-        f"and {capacity.loaded} in memory\n"
-        f"Jobs  {capacity.workers} at once, of up to {capacity.samples} samples"
+        f"and {capacity.loaded} in memory",
+        f"Jobs  {capacity.workers} at once, of up to {capacity.samples} samples",
     )
-    service.run(lambda: typer.echo(json.dumps(facts) if as_json else text))
+    service.run(lambda: finish(as_json, facts, *lines))
 
 
 def token(
@@ -149,4 +149,4 @@ def token(
       tenfold token alice --tokens tokens.txt --replace
     """
     made = add_user(tokens, user, replace=replace)
-    typer.echo(json.dumps({"user": user, "token": made}) if as_json else made)
+    finish(as_json, {"user": user, "token": made}, made)

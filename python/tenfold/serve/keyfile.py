@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pathlib
-import tempfile
 
+from ..atomic import drafted
 from ..errors import FormatError, KeyMismatchError
 from ..inference import Client
 from ..loading import load
@@ -23,18 +24,15 @@ def kept_client(spec: Spec, keys: Path, passphrase: str | None) -> Client:
     path = pathlib.Path(text).expanduser()
     if path.is_dir() or (not path.exists() and (text.endswith(("/", os.sep)) or not path.suffix)):
         path /= f"{fingerprint(data)}.key"
-    locking = {} if passphrase is None else {"passphrase": passphrase}
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         client = Client(spec)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tenfold-") as folder:
-            client.save(draft := pathlib.Path(folder, "key"), **locking)
-            try:
-                os.link(draft, path)
-                return client
-            except FileExistsError:
-                pass
-    found = load(path, **locking)
+        # Of two that start together, the later one takes the other's key.
+        with contextlib.suppress(FileExistsError):
+            with drafted(path, mode=0o600, replace=False) as draft:
+                draft.write_bytes(client.to_bytes(passphrase=passphrase))
+            return client
+    found = load(path, passphrase=passphrase)
     if not isinstance(found, Client):
         raise FormatError(f"{path} holds no client's secret key. Give another file, or a folder.")
     if found.spec.to_bytes() != data:

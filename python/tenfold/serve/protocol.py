@@ -7,6 +7,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
+from .. import locking
 from ..spec import Spec
 from .refusals import refusal
 
@@ -41,7 +42,7 @@ class Envelope:
 
 def check_kind(head: bytes, kind: int) -> None:
     wanted, found = _NAMES[kind], int.from_bytes(head[10:HEADER_BYTES], "little")
-    if len(head) < HEADER_BYTES or not head.startswith(_MAGIC):
+    if len(head) < HEADER_BYTES or not head.startswith((_MAGIC, locking.MAGIC)):
         raise refusal("malformed", f"the body is not Tenfold data. Send {wanted}, as raw bytes.")
     if found in _SECRET_KINDS:
         raise refusal(
@@ -49,6 +50,8 @@ def check_kind(head: bytes, kind: int) -> None:
             "the body is a secret key, which must never leave its owner. None of it was kept. "
             f"Make a new key, and send {wanted} instead.",
         )
+    if head.startswith(locking.MAGIC):
+        raise refusal("malformed", f"the body is locked. Send {wanted}, with no passphrase.")
     if found != kind:
         held = _NAMES.get(found, "another kind of Tenfold data")
         raise refusal("malformed", f"the body holds {held}. Send {wanted} instead.")

@@ -6,10 +6,10 @@ import hashlib
 import logging
 import re
 import secrets
-import tempfile
 from pathlib import Path
 
 from .. import storage
+from ..atomic import drafted
 from ..errors import FormatError
 from .refusals import refusal
 
@@ -71,11 +71,8 @@ def add_user(path: storage.Path, name: str, *, replace: bool = False) -> str:
     token = f"tenfold_{secrets.token_urlsafe(32)}"
     lines = [line for line in lines if line.split()[:1] != [name]]
     text = "\n".join([*lines, f"{name} sha256:{_digest(token)}", ""])
-    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".tenfold-") as folder:
-        draft = Path(folder, "tokens")
+    with drafted(file, mode=file.stat().st_mode if file.exists() else 0o600) as draft:
         draft.write_text(text, encoding="utf-8", errors="surrogateescape")
-        draft.chmod(file.stat().st_mode if file.exists() else 0o600)
-        draft.replace(file)
     return token
 
 

@@ -161,7 +161,7 @@ class Transport:
             reason = _printable(cause.verify_message).rstrip(".")
             return SecurityError(
                 f"the certificate of {self.url} is not trusted: {reason}. Use the name that it "
-                "was issued for, and give its authority as ca= or --ca."
+                "was issued for, and give its authority as ca=."
             )
         if getattr(cause, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             return ServiceError(f"{self.url} does not speak TLS. Check the URL's scheme and port.")
