@@ -130,6 +130,7 @@ def test_mistakes_name_the_file_and_leave_no_output(desk, x_file, tmp_path):
         ("another client's key", "run", desk.model, tmp_path / "other.eval", request),
         ("Is a directory", "decrypt", tmp_path, reply),
         ("not a whole ONNX model", "compile", x_file, "--samples", x_file),
+        ("applies to images", "encrypt", desk.key, x_file, "--pixels", "0", "1"),
         ("tolerance is -1", "compile", desk.onnx, "--samples", x_file, "--tolerance", "-1"),
     ]:
         assert words in refused(*arguments, "-o", out)

@@ -49,6 +49,8 @@ ANY_MODEL = {
     "spaces and quotes": CLEAN.replace(",", " , ").replace("80.5", '"80.5"'),
     "an index": FRAME.to_csv(),
     "a repeated header": CLEAN.replace("63,", "\ufeff" + HEADER + "63,"),
+    "a Markdown fence": f"```csv\n{CLEAN}```\n",
+    "padding": CLEAN.replace("80.5", "80.5\0\0"),
     "Ctrl-Z": CLEAN + "\x1a",
     **{
         name: CLEAN.encode(name)
@@ -166,10 +168,22 @@ def test_options_settle_what_the_file_does_not():
     assert numbers(FRAME.assign(y=1).to_csv(index=False), UNNAMED, ignore=["Y"]) == VALUES
 
 
+def test_totals_an_index_and_an_id_are_not_samples(capsys):
+    faults = read(FRAME.assign(id=["a", "b", "Total"]).set_index("id").to_csv()).rows.faults
+    assert faults == {2: "row 4, column 'id' marks a row of totals, which is no sample. Remove it."}
+    for name in ("", "ID"):
+        with pytest.raises(tenfold.ShapeError, match="has 2 columns"):
+            read(f"{name},a,b\n0,5,6\n1,7,8", UNNAMED)
+    read(CLEAN, UNNAMED)
+    assert "must be their order: 'age', " in capsys.readouterr().err
+
+
 def test_one_column():
     named, unnamed = Target({"x": (1,)}, ("dose",)), Target({"x": (1,)})
     assert numbers("Doses\ndose\n1,5\n2,25\n", named) == [[1.5], [2.25]]
-    assert numbers("Doses\ndose\n1.5\n\n2\n", unnamed) == [[1.5], [2]]
+    assert numbers("Doses\n\ndose\n1.5\n\n2\n", unnamed) == [[1.5], [2]]
+    assert numbers('Doses\n""\ndose\n1.5\n', unnamed) == [[1.5]]
+    assert list(read("dose\n#REF!\n2\n", unnamed).rows.faults) == [0]
     found = numbers(pd.DataFrame({"dose": [1, None, 3]}).to_csv(index=False), named)
     np.testing.assert_array_equal(found, [[1], [np.nan], [3]])
 

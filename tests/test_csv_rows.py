@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import tenfold
 from commands import COLUMNS, Desk, ok, read, read_csv, refused, write_csv
 from estimators import NUMBERS, TEXT, fit, people, target
-from onnx_graphs import build
+from onnx_graphs import Net, build
 
 
 def visits(path, ids, x):
@@ -113,6 +113,27 @@ def test_samples_name_the_columns_and_must_all_be_good(desk, tmp_path):
     assert "repeats 'a'" in refused(*command)
 
 
+def test_an_onnx_imputer_takes_gaps_in_samples_and_inputs(tmp_path):
+    def body(net, x):
+        filled = net.ml("Imputer", x, imputed_value_floats=[0.5], replaced_value_float=np.nan)
+        return net.op("MatMul", filled, net.weights(2, 1))
+
+    (path := tmp_path / "x.csv").write_text("a,b\n1,\n0,1\nNA,-1\n")
+    desk = Desk(tmp_path).compile(build(("n", 2), body), path)
+    assert desk.spec.columns == ("a", "b")
+    ok("decrypt", desk.key, desk.answer(path), "-o", tmp_path / "y.npy")
+    desk.assert_right(np.load(tmp_path / "y.npy"), pd.read_csv(path).to_numpy(np.float32))
+
+
+def test_inputs_of_one_number_each_are_columns(tmp_path):
+    net = Net()
+    model = net.model(net.op("Sub", net.input("n", 1), net.input("n", 1)))
+    (path := tmp_path / "x.csv").write_text("X1,x0\n1,3\n-2,0.5\n")
+    desk = Desk(tmp_path).compile(model, path)
+    ok("decrypt", desk.key, desk.answer(path), "-o", tmp_path / "y.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), [[2], [2.5]], atol=0.002)
+
+
 def test_a_pipeline_with_text_and_gaps_gives_scikit_learns_results(tmp_path):
     train, score = people(200, 0, gaps=True)
     encoder = make_column_transformer(
@@ -127,6 +148,7 @@ def test_a_pipeline_with_text_and_gaps_gives_scikit_learns_results(tmp_path):
     saved = x[x.columns[::-1]].rename(columns=str.upper)
     saved.to_csv(path, sep=";", decimal=",", encoding="cp1252", na_rep="#N/A")
     ok("decrypt", desk.key, desk.answer(path), "-o", tmp_path / "y.csv")
+    assert "'CITY' has a category that the model was not fitted on in 1 row" in desk.encrypted.err
     found = pd.read_csv(tmp_path / "y.csv")
     assert found.label.tolist() == pipeline.predict(x).tolist()
     assert [name.partition("[")[2] for name in found.columns] == ["", "no]", "yes]"]

@@ -23,7 +23,8 @@ def first_line(path: Path) -> str:
     # PowerShell writes UTF-16, and Notepad may add a mark.
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
-        line = data.decode(encoding).partition("\n")[0].removesuffix("\r")
+        # Nobody sees a space at the end, so nobody would type it later.
+        line = data.decode(encoding).partition("\n")[0].rstrip()
     except UnicodeError:
         line = ""
     if not line or len(data) > _MAX_BYTES:

@@ -9,11 +9,17 @@ import typer
 import tenfold
 from tenfold.cli import options, outputs, passphrases
 from tenfold.cli.readers.settings import Reading
+from tenfold.cli.terminal import note
+from tenfold.locking import is_locked
 
 if TYPE_CHECKING:
     from tenfold.serve import RemoteClient
 
 _TOKEN = "TENFOLD_TOKEN"
+
+
+def _key_files(kept: Path) -> list[Path]:
+    return list(kept.glob("*.key")) if kept.is_dir() else [kept]
 
 
 @options.with_reading
@@ -86,6 +92,8 @@ def predict(
         # Which key of a folder is needed, and so whether it is locked, shows only with the spec.
         remote = connect(passphrases.existing(passphrase_file, kept))
     with remote:
+        if lock and not all(is_locked(str(x)) for x in _key_files(kept)):
+            note(f"--lock leaves a key that is already in {kept} as it is. See `tenfold lock`.")
         writer.check(remote.spec)
         batch = files.screened(paths, remote.spec, reading, skip=skip_bad_rows)
         flat, refused = decrypted(remote.client, remote.replies(batch.take(batch.rows.good())))

@@ -110,11 +110,7 @@ def _json(results: Results) -> str:
     arrays = {}
     for name, array in results.arrays.items():
         # JSON has no infinity, which an exponential could reach.
-        finite = (
-            np.where(np.isfinite(array), array.astype(object), None)
-            if array.dtype.kind == "f"
-            else array
-        )
+        finite = np.ma.masked_invalid(array) if array.dtype.kind == "f" else array
         values = finite.tolist()
         arrays[name] = [
             values[places[i]] if i in places else None for i in range(len(rows.numbers))

@@ -50,17 +50,14 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
         return Choice(names, inputs, ids)
 
     # With no names to go by, only the count can show a mistake.
+    ids += plain_id
     places = [
         place
         for place in range(len(names))
         if place not in (*ids, *ignored)
-        and (names[place] or any(any(row.cells[place : place + 1]) for row in sheet.body))
+        and (not _UNNAMED.fullmatch(names[place]) if sheet.header else _is_used(sheet, place))
     ]
     width = target.width()
-    if len(places) != width:
-        ids += plain_id
-        unnamed = [x for x in places if sheet.header and _UNNAMED.fullmatch(names[x])]
-        places = [x for x in places if x not in (*ids, *unnamed)]
     if not places or width not in (None, len(places)):
         shown = f" ({listed([names[x] for x in places])})" if sheet.header else ""
         raise ShapeError(
@@ -69,7 +66,14 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
         )
     if target.names:
         note(f"the file has no header, so its columns are taken as {listed(target.names)}.")
+    elif sheet.header:
+        order = listed([names[x] for x in places])
+        note(f"the model does not name its columns, so this must be their order: {order}.")
     return Choice(names, list(places), ids)
+
+
+def _is_used(sheet: Sheet, place: int) -> bool:
+    return any(any(row.cells[place : place + 1]) for row in sheet.body)
 
 
 def _names(sheet: Sheet) -> list[str]:

@@ -119,7 +119,7 @@ def _header(rows: Sequence[Record], wanted: set[str]) -> int | None:
             f"row {rows[start].row} counts from 0, so it could be a header or a sample. Say "
             f"which, with --header-row {rows[start].row} or --header-row 0."
         )
-    candidates = []
+    candidates: list[tuple[int, int]] = []
     for index, row in enumerate(rows):
         filled = [cell for cell in row.cells if cell.lower() not in MISSING]
         is_wide = len(filled) >= max(width - 1, 1)
@@ -128,7 +128,10 @@ def _header(rows: Sequence[Record], wanted: set[str]) -> int | None:
                 break
         elif is_wide:
             candidates.append((len(filled), index))
-    # A title is narrower than the header. Over a single column it is told by coming first.
+    # A title is narrower than the header, or else a blank row apart. What follows the header
+    # directly is a bad sample.
+    while width == 1 and len(candidates) > 1 and _adjoin(rows, candidates[-1][1]):
+        candidates.pop()
     best = max(candidates, key=lambda x: (x[0], x[1] if width == 1 else -x[1]), default=None)
     # A row of numbers above is a sample with gaps, unless it is as short as a title.
     if best is None or any(_is_sample(row, width) for row in rows[: best[1]]):
@@ -136,9 +139,14 @@ def _header(rows: Sequence[Record], wanted: set[str]) -> int | None:
     return best[1]
 
 
+def _adjoin(rows: Sequence[Record], index: int) -> bool:
+    return bool(rows[index - 1].cells) and rows[index].row == rows[index - 1].row + 1
+
+
 def _is_sample(row: Record, width: int) -> bool:
     filled = [cell for cell in row.cells if cell]
-    return all(map(is_number, filled)) or 2 * sum(map(is_number, filled)) > width
+    numbers = sum(map(is_number, filled))
+    return 0 < numbers == len(filled) or 2 * numbers > width
 
 
 def _titles(rows: Sequence[Record]) -> int:

@@ -22,7 +22,10 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
-_INVISIBLE = re.compile("[\ufeff\u200b]")
+# Byte-order marks from joined files, zero-width spaces, the padding of fixed-width exports, and the
+# fence of a table that was copied from Markdown.
+_DEBRIS = re.compile(r'[\ufeff\u200b]|(?<!\x00)\x00+(?=[,;|"\t\r\n])|^```\w*(?=\r?$)', re.MULTILINE)
+_LONE_GAP = re.compile(r'^""\r?$', re.MULTILINE)
 
 
 class Record(NamedTuple):
@@ -48,8 +51,8 @@ def decode(data: bytes, encoding: str | None) -> str:
             f"the file is not text in {known or 'UTF-8'}. Save it as CSV in UTF-8, or give its "
             "--encoding."
         ) from None
-    # DOS ends a file with Ctrl-Z, and joining files leaves byte-order marks inside.
-    text = _INVISIBLE.sub("", text).rstrip("\x1a\0")
+    # DOS ends a file with Ctrl-Z.
+    text = _DEBRIS.sub("", text).rstrip("\x1a\0")
     if "\0" in text:
         raise FormatError("the file is not text. Give a .npy, .npz or CSV file, or images.")
     return text
@@ -74,7 +77,7 @@ def stated_delimiter(text: str) -> str | None:
 def records(text: str, delimiter: str, *, strict: bool = True) -> Iterator[Record]:
     """The rows that are not blank. Each cell is stripped. A space stands for any run of them."""
     lines = io.StringIO(text, newline="")
-    row = 0
+    row, has_gaps = 0, _LONE_GAP.search(text)
     if stated_delimiter(text):
         row = bool(lines.readline())
     # A quote may be followed by spaces, which the strict reader would refuse.
@@ -86,7 +89,7 @@ def records(text: str, delimiter: str, *, strict: bool = True) -> Iterator[Recor
             cells = [_unwrapped(cell.strip()) for cell in raw]
             if any(cells):
                 yield Record(row, cells)
-            elif raw == [""] and '""' in text:
+            elif raw == [""] and has_gaps:
                 # pandas writes a lone gap so. It is no blank row, if the table has one column.
                 yield Record(row, [])
     except csv.Error:

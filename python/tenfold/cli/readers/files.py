@@ -1,4 +1,4 @@
-"""Picks the reader for a file by its content, which is surer than its name."""
+"""Picks the reader for a file by its content, or for an image by its name."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from tenfold.cli.readers import arrays, images, table
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.csv_text import MAX_BYTES
 from tenfold.cli.readers.screening import screen
-from tenfold.cli.readers.settings import Reading
+from tenfold.cli.readers.settings import IMAGE_SETTINGS, Reading
 from tenfold.cli.readers.target import Target
-from tenfold.cli.terminal import about
+from tenfold.cli.terminal import about, note, plural
 from tenfold.errors import FormatError
 from tenfold.spec import Spec
 
@@ -24,6 +24,7 @@ _OTHER_KINDS = {
     b"\x89TEN": "one of Tenfold's own files",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\x1f\x8b": "compressed",
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff"), "an image whose name does not say so"),
     b"PAR1": "a Parquet file",
     b"%PDF": "a PDF file",
     b"\x89HDF": "an HDF5 file",
@@ -35,9 +36,15 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     """The paths, with each folder's images in its place, by name."""
     found: list[Path] = []
     for path in paths:
-        inside = sorted(filter(images.is_named_as_one, path.iterdir())) if path.is_dir() else [path]
+        if not path.is_dir():
+            found.append(path)
+            continue
+        held = sorted(x for x in path.iterdir() if not x.name.startswith("."))
+        inside = list(filter(images.is_named_as_one, held))
         if not inside:
             raise FormatError(f"{path} is a folder with no images in it. Name a file.")
+        if others := len(held) - len(inside):
+            note(f"left out {plural(others, 'file')} in {path}: only images are read.")
         found += inside
     return found
 
@@ -56,6 +63,8 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
     if len(paths) > 1:
         raise FormatError("only images can be given together. Give one .npy, .npz or CSV file.")
     path = paths[0]
+    if unused := [name for name in IMAGE_SETTINGS if getattr(reading, name) is not None]:
+        raise FormatError(f"--{unused[0]} applies to images, and {path} is not one. Drop it.")
     with _opened(path) as file, about(path):
         start = file.read(8)
         file.seek(0)

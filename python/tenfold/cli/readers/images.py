@@ -29,8 +29,7 @@ _TOO_LARGE = "it has over 2**27 pixels, which is the limit. Shrink it."
 
 
 def is_named_as_one(path: Path) -> bool:
-    # macOS leaves a hidden file of metadata beside each image that it copies.
-    return path.suffix[1:].lower() in _SUFFIXES and not path.name.startswith("._")
+    return path.suffix[1:].lower() in _SUFFIXES
 
 
 def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:

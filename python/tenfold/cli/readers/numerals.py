@@ -16,7 +16,8 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200e": "", "\u200f": ""})
 _CURRENCIES = "$€£¥₹"
 _AFFIXES = re.compile(rf"([+-]?) ?[{_CURRENCIES}]? ?([+-]?)(.*?) ?[{_CURRENCIES}]?(-?)", re.DOTALL)
-_PLAIN = re.compile(r"[+-]?(?:[0-9]+|(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
+# Most numbers: those that `float` reads, less the ones such as 1.234, whose point could group.
+_PLAIN = re.compile(r"(?![+-]?[1-9]\d{0,2}\.\d{3}$)[+-]?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?", re.ASCII)
 _MAX_CHARACTERS = 400
 # One stray `1,5` must not multiply a file's other numbers by a thousand.
 _WITNESSES = 3
@@ -39,7 +40,8 @@ _WITH_POINT, _WITH_COMMA = _grammar(".", ","), _grammar(",", ".")
 def readings(cell: str) -> tuple[float | None, float | None]:
     """The number with a decimal point, and with a decimal comma, where it is one."""
     if _PLAIN.fullmatch(cell):
-        return float(cell), None if "." in cell else float(cell)
+        value = float(cell)
+        return value, None if "." in cell else value
     if (truth := _TRUTHS.get(cell.lower())) is not None:
         return truth, truth
     # Compatibility forms would turn 10² into 102, so only spaces and wide forms are folded.
@@ -102,8 +104,7 @@ def number(cell: str, mark: Decimal | None) -> float | str:
             "is ambiguous: its one separator could mark decimals or thousands. Say which marks "
             "decimals, with --decimal point or --decimal comma"
         )
-    value = {None: comma if point is None else point, Decimal.POINT: point, Decimal.COMMA: comma}
-    found = value[mark]
+    found = comma if mark == Decimal.COMMA or (mark is None and point is None) else point
     return (
         f"is not a number with a decimal {mark and mark.value}. Correct it"
         if found is None

@@ -16,7 +16,7 @@ from tenfold.cli.readers import files
 from tenfold.cli.readers.screening import screen_gaps
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.readers.target import Target
-from tenfold.cli.terminal import listed, note
+from tenfold.cli.terminal import listed
 from tenfold.compiler.onnx_file import ML_DOMAIN, user_inputs
 from tenfold.errors import FormatError, RangeError, ShapeError
 
@@ -71,13 +71,12 @@ class OnnxFile:
             return batch.arrays if len(arrays) > 1 else arrays[0]
         if twice := [name for name, count in Counter(batch.header).items() if count > 1]:
             raise ShapeError(f"the samples' header repeats {listed(twice)}. Rename one of each.")
-        note(f"the model's columns are {listed(batch.header)}, which must be its training order.")
         return _Frame(batch.header, arrays[0])
 
 
 def _sample_shape(info: onnx.ValueInfoProto) -> tuple[int | None, ...]:
     """The first axis is the batch, unless it is fixed at more than 1 and is the only one."""
-    sizes = tuple(dim.dim_value or None for dim in info.type.tensor_type.shape.dim)
+    sizes = tuple(max(dim.dim_value, 0) or None for dim in info.type.tensor_type.shape.dim)
     if len(sizes) == 1 and sizes[0] not in (None, 1):
         return sizes
     return sizes[1:] if sizes else (None,)

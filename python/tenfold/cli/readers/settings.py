@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+IMAGE_SETTINGS = ("pixels", "mean", "std", "channels", "layout", "resize", "background")
+
 
 class Decimal(str, Enum):
     POINT = "point"

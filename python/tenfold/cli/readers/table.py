@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,10 +17,13 @@ from tenfold.cli.readers.csv_layout import folded
 from tenfold.cli.readers.settings import Decimal, Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.rows import Rows, check_count
-from tenfold.cli.terminal import note
+from tenfold.cli.terminal import note, plural
 from tenfold.errors import ShapeError
 
 _MAX_CELLS = 1 << 27
+_TOTAL = re.compile(
+    r"((grand )?total[es]?|sum(me|a)?|gesamt(ergebnis)?|average|mean):?", re.IGNORECASE
+)
 
 
 class _Wrong(NamedTuple):
@@ -41,6 +45,7 @@ def read(data: bytes, target: Target, reading: Reading) -> Batch:
     ids = {choice.names[x] or f"column {x + 1}": column(x, sheet.body) for x in choice.ids}
     rows = Rows("row", [row.row for row in sheet.body], ids)
     _check_lengths(sheet, choice, rows)
+    _check_total(sheet, choice, target, rows)
     # The cells of a ragged row are out of place, so they show nothing of how numbers are written.
     body = [row._replace(cells=[]) if i in rows.faults else row for i, row in enumerate(sheet.body)]
     cells = {i: column(place, body) for i, place in enumerate(choice.inputs) if place is not None}
@@ -59,6 +64,8 @@ def read(data: bytes, target: Target, reading: Reading) -> Batch:
                 rows.refuse(row, labels[index], wrong[texts[row]])
             values |= dict.fromkeys(wrong, math.nan)
         table[:, index] = [values[cell] for cell in texts]
+        if index in target.lenient:
+            _note_unknown(table[:, index], target.categories[index], labels[index], rows)
     header = tuple(choice.names[x] for x in choice.inputs if x is not None)
     return Batch(_by_input(table, target), rows, labels, header if all(header) else None)
 
@@ -74,6 +81,17 @@ def _check_lengths(sheet: csv_layout.Sheet, choice: csv_columns.Choice, rows: Ro
         elif any(row.cells[width:]):
             fix = f"Put quotes around a cell that holds {sheet.delimiter!r}"
             rows.refuse(index, f"column {width + 1}", f"is beyond the table's {width}. {fix}")
+
+
+def _check_total(
+    sheet: csv_layout.Sheet, choice: csv_columns.Choice, target: Target, rows: Rows
+) -> None:
+    cells = sheet.body[-1].cells
+    place = next((i for i, cell in enumerate(cells[: len(choice.names)]) if cell), None)
+    categorical = {choice.inputs[index] for index in target.categories}
+    if place is not None and place not in categorical and _TOTAL.fullmatch(cells[place]):
+        cause = "marks a row of totals, which is no sample. Remove it"
+        rows.refuse(len(sheet.body) - 1, choice.call(place), cause)
 
 
 def _decimal_mark(columns: list[list[str]], delimiter: str) -> Decimal | None:
@@ -107,6 +125,15 @@ def _parser(index: int, target: Target, mark: Decimal | None) -> Callable[[str],
         return cell
 
     return parse
+
+
+def _note_unknown(values: NDArray[Any], known: Sequence[Any], label: str, rows: Rows) -> None:
+    categories = set(known)
+    if found := [i for i, x in enumerate(values) if isinstance(x, str) and x not in categories]:
+        note(
+            f"{label} has a category that the model was not fitted on in "
+            f"{plural(len(found), 'row')}, from {rows.call(found[0])}. The model allows that."
+        )
 
 
 def _composed(text: str) -> str:

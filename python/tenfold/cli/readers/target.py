@@ -22,6 +22,8 @@ class Target:
     # By column: the categories of one that holds text, and a marker that stands for a gap.
     categories: dict[int, tuple[Label | None, ...]] = field(default_factory=dict)
     markers: dict[int, Label | None] = field(default_factory=dict)
+    # The columns of text in which the model takes any other category as well.
+    lenient: frozenset[int] = frozenset()
     # The least and greatest value that the first input may hold.
     span: tuple[float, float] | None = None
 
@@ -32,15 +34,19 @@ class Target:
             span = float(first.low.min()), float(first.high.max())
             return cls({info.name: info.shape for info in spec.inputs}, span=span)
         categories, markers, origins, count = {}, {}, {}, table.width
+        lenient = set()
         for step in table.steps:
             column = step.columns[0]
             if isinstance(step, before.Blank):
                 markers[column], origins[count] = step.marker, column
             if isinstance(step, before.OneHot) and any(isinstance(x, str) for x in step.categories):
                 categories[origins.get(column, column)] = step.categories
+                lenient |= {origins.get(column, column)} if step.other else set()
             count += step.count()
         shapes: dict[str, tuple[int | None, ...]] = {first.name: (table.width,)}
-        return cls(shapes, table.names, tuple(table.needed()), categories, markers)
+        return cls(
+            shapes, table.names, tuple(table.needed()), categories, markers, frozenset(lenient)
+        )
 
     @property
     def names(self) -> tuple[str, ...] | None:
