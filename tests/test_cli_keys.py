@@ -103,6 +103,8 @@ def test_no_output_overwrites_a_secret_or_an_input(desk, small, tmp_path):
         ("keygen", desk.model, "-o", new, "--evaluation-keys"),
         ("keygen", desk.model, "-o", new, "--public-key"),
         ("lock", desk.key, "-o"),
+        ("serve", tmp_path / "absent", "--port", "0", "--log"),
+        ("token", "alice", "--tokens"),
         ("encrypt", desk.key, x, "-o"),
         ("encrypt", desk.key, x, "-o", new, "--rows"),
         ("run", desk.model, desk.keys, request, "-o"),
@@ -128,6 +130,7 @@ def test_no_output_overwrites_a_secret_or_an_input(desk, small, tmp_path):
     for name in ("x.npy", "soft", "hard"):
         assert "is an input" in refused("encrypt", desk.key, x, "-o", tmp_path / name)
     assert "is an input" in refused("compile", desk.onnx, "--samples", x, "-o", desk.onnx)
+    assert "is an input" in refused("serve", x, "--port", "0", "--log", x)
     assert "another output" in refused("keygen", desk.model, "-o", tmp_path / "new.eval")
     assert "exists" in refused("keygen", desk.model, "-o", x)
     os.mkfifo(tmp_path / "pipe")

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import tenfold
 from commands import COLUMNS, Desk, ok, read, read_csv, refused, write_csv
@@ -132,6 +133,30 @@ def test_inputs_of_one_number_each_are_columns(tmp_path):
     desk = Desk(tmp_path).compile(model, path)
     ok("decrypt", desk.key, desk.answer(path), "-o", tmp_path / "y.npy")
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), [[2], [2.5]], atol=0.002)
+
+
+@pytest.mark.parametrize("case", ["marker", "text marker", "codes", "flags", "tree"])
+def test_each_kind_of_column_reaches_the_model_as_pandas_gives_it(tmp_path, case):
+    frame, score = people(60, 2)
+    gaps = pd.Series(frame.index % 7 == 0)
+    x, *steps = {
+        "marker": (frame[["visits"]].mask(gaps, -1), SimpleImputer(missing_values=-1)),
+        "text marker": (
+            frame[["city"]].mask(gaps, "?"),
+            SimpleImputer(missing_values="?", strategy="most_frequent"),
+            OneHotEncoder(),
+        ),
+        "codes": (frame[["visits"]].astype(int), OneHotEncoder()),
+        "flags": (frame[["age"]].assign(old=frame.age > 50), StandardScaler()),
+        "tree": (frame[["age", "dose"]].assign(dose=frame.dose.mask(gaps)),),
+    }[case]
+    last = DecisionTreeRegressor(max_depth=2, random_state=0) if case == "tree" else Ridge()
+    pipeline = fit(make_pipeline(*steps, last), x, score)
+    model = tenfold.compile(pipeline, x)
+    x.to_csv(tmp_path / "x.csv", index=False, sep=";", decimal=",")
+    batch = read(tmp_path / "x.csv", model.spec)
+    found = model.simulate(batch.take(batch.rows.good()))
+    np.testing.assert_allclose(found, pipeline.predict(x), atol=model.spec.outputs[0].tolerance)
 
 
 def test_a_pipeline_with_text_and_gaps_gives_scikit_learns_results(tmp_path):

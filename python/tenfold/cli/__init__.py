@@ -8,6 +8,7 @@ import typer
 
 import tenfold
 from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict, serve
+from tenfold.cli.outputs import appending
 from tenfold.cli.terminal import in_flags, say
 from tenfold.serve import ServiceError
 
@@ -23,8 +24,8 @@ app.command()(keys.keygen)
 app.command()(exchange.encrypt)
 app.command()(exchange.run)
 app.command()(exchange.decrypt)
-app.command()(serve.serve)
-app.command()(serve.token)
+app.command()(appending(serve.serve, "log"))
+app.command()(appending(serve.token, "tokens"))
 app.command()(predict.predict)
 app.command()(keys.lock)
 app.command()(compiling.encrypt_weights)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -32,6 +33,22 @@ def check(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None
             raise OverwriteError(f"the folder of {path} does not exist. Make it first.")
         if not os.access(folder, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
+
+
+def appending(command: Callable[..., None], option: str) -> Callable[..., None]:
+    """Guards an option whose file the command adds to, which would ruin a key or a model too."""
+
+    @functools.wraps(command)
+    def guarded(**given: object) -> None:
+        path = given[option]
+        if isinstance(path, Path) and path.is_file():
+            _check_replaceable(path)
+            others = [x for name, x in given.items() if name != option and isinstance(x, Path)]
+            if _identity(path) in map(_identity, others):
+                raise OverwriteError(f"{path} is an input of this command. Choose another name.")
+        command(**given)
+
+    return guarded
 
 
 def check_new(path: Path) -> None:
