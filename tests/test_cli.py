@@ -10,7 +10,7 @@ import tenfold
 from commands import COLUMNS, Desk, call, ok, read_csv, refused
 from encrypted import perceptron
 from onnx_graphs import Net, reference
-from tenfold import federated
+from tenfold import federated, integers
 from tenfold.cli import app, kinds
 
 COMMANDS = [x.callback.__name__.replace("_", "-") for x in app.registered_commands]
@@ -101,7 +101,11 @@ def test_inspect_describes_a_models_files(desk, x_file, tmp_path):
 def test_inspect_describes_other_kinds(tmp_path):
     context, key = tenfold.Context(depth=0), federated.SharedKey(clients=2, bound=1.0)
     party = federated.Party(0, parties=2, threshold=2, clients=2, bound=1.0)
+    exact, integer_key = tenfold.ExactContext(depth=0, bound=100), integers.ClientKey()
+    shares = federated.ThresholdKey.simulate(2, 2, clients=2, bound=1.0)
     stored = [context, context.public([]), context.encrypt(np.ones(3)), key, party]
+    stored += [exact, exact.public([]), exact.encrypt([1]), shares[0], shares[0].public()]
+    stored += [integer_key, integer_key.encrypt(5, bits=8), integer_key.encrypt([1, 2], bits=8)]
     for data in [*(x.to_bytes() for x in stored), key.encrypt([np.zeros(3)]), party.hello()]:
         (tmp_path / "file").write_bytes(data)
         assert kinds.NAMES[data[10]] in ok("inspect", tmp_path / "file").out

@@ -87,7 +87,8 @@ class Head:
         length = int.from_bytes(self.start[_HEADER.size : _HEADER.size + 4], "little")
         try:
             parsed = empty_pb2.Empty.FromString(self.start[_HEADER.size + 4 :][:length])
-            fields = {x.field_number: x.data for x in unknown_fields.UnknownFieldSet(parsed)}
+            found = unknown_fields.UnknownFieldSet(parsed)
+            fields = {found[i].field_number: found[i].data for i in range(len(found))}
             parts, request_id = fields.get(3, 0) + 0, fields.get(4, b"").hex()
             return Envelope(fields[1].hex(), fields[2].hex(), parts, request_id)
         except (message.DecodeError, AttributeError, KeyError, TypeError):
