@@ -16,9 +16,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import tenfold
 from harness import (
-    in_own_process,
     Target,
     find_data,
+    in_own_process,
     least_time,
     machine,
     peak_memory,

@@ -1,6 +1,7 @@
 import pytest
 
 import tenfold
+from commands import table_desk
 from encrypted import Parties, perceptron
 from tenfold import _native
 
@@ -17,6 +18,12 @@ def tiny_ring():
     _native.use_insecure_test_ring(True)
     yield
     _native.use_insecure_test_ring(False)
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """The files of a compiled table model and of its client, for the command line."""
+    return table_desk(tmp_path_factory.mktemp("desk"))
 
 
 @pytest.fixture(params=[1, 2])
