@@ -44,6 +44,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/arrays.py
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/bootstrap.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/tenseal_layer.py

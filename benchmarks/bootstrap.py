@@ -66,13 +66,13 @@ def bootstrap(peer: float) -> list[Target]:
     rows = []
     for precision, bound in PRESETS:
         context = tenfold.Context(depth=None, precision=precision, bound=bound)
-        assert (stated := context.bootstrapping)
+        stated = context.bootstrapping
+        assert stated
         figures = stated.precision, context.levels, f"{stated.key_bytes / 1e9:.2f} GB"
         rows.append([*map(str, (precision, bound, *figures, stated.modulus_bits, stated.failure))])
     print_table(["precision", "bound", "bits", "levels", "keys", "modulus", "failure"], rows)
 
     context = tenfold.Context(depth=None, precision=20, bound=1)
-    assert (stated := context.bootstrapping)
     tenfold.set_num_threads(1)
     seconds, error = refresh(context, SLOTS)
     sparse = [(slots, *refresh(context, slots)) for slots in SPARSE_SLOTS]

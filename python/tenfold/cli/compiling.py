@@ -33,6 +33,10 @@ def compile(
     encrypted_weights: Annotated[
         bool, typer.Option("--encrypted-weights", help="Make room for `tenfold encrypt-weights`.")
     ] = False,
+    memory: Annotated[
+        float | None,
+        typer.Option(metavar="GIB", help="What a server may take.", show_default="this machine's"),
+    ] = None,
     as_json: options.Json = False,
     *,
     reading: Reading,
@@ -62,6 +66,7 @@ def compile(
         agreement=agreement,
         batch=batch,
         encrypted_weights=encrypted_weights,
+        memory=None if memory is None else memory * 2**30,
     )
     outputs.save(output, compiled.save)
     if spec:

@@ -61,8 +61,8 @@ def _cheapest(candidates: list[Candidate], options: Options) -> _native.Program:
     whose = "this machine has" if options.memory is None else "memory= allows"
     raise UnsupportedError(
         f"a server for this model needs {readable(min(pair[1].memory for pair in candidates))} of "
-        f"memory, and {whose} {readable(options.room)}. For a larger machine, give its bytes as "
-        "memory=; or use a smaller batch=, a larger tolerance= or a lower agreement=."
+        f"memory, and {whose} {readable(options.room)}. To compile for a larger machine, "
+        "raise memory=; or use a smaller batch=, a larger tolerance= or a lower agreement=."
     )
 
 
