@@ -1,9 +1,9 @@
+import numpy as np
+
 import bootstrapped_training
 import exact_dot
 import logistic_regression
 import nearest_neighbours
-import numpy as np
-
 from encrypted import shared_file
 
 

@@ -10,12 +10,12 @@ import signal
 import stat
 import time
 
-import decision_tree
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
+import decision_tree
 import tenfold
 from tenfold import integers
 from tenfold.cli import app

@@ -114,7 +114,7 @@ class Server:
         if native.memory > machine_memory():
             raise UnsupportedError(
                 f"a server for this model needs {readable(native.memory)} of memory, and this "
-                f"machine has {readable(machine_memory())}. Use a larger one, or compile with memory=."
+                f"machine has {readable(machine_memory())}. Compile it with that as memory=."
             )
         self._labels = [step[0] for step in native.steps]
         self._native = _native.Server(native, as_source(evaluation_keys))

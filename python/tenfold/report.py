@@ -67,7 +67,7 @@ class Report:
         if refresh := spec.bootstrapping:
             lines.append(
                 f"Bootstraps  {self.bootstraps}, each of {refresh.precision} bits and failing with "
-                f"probability {refresh.failure:g}; {_size(refresh.key_bytes)} of the keys are theirs"
+                f"probability {refresh.failure:g}; {_size(refresh.key_bytes)} of keys"
             )
         if self.error is not None:
             classes = "" if self.agreement is None else f"{self.agreement:.1%} of classes agree, "

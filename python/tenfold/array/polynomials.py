@@ -67,7 +67,7 @@ def polyval(x: EncryptedArray, coefficients: Any) -> EncryptedArray:
     if values.ndim != 1 or not values.size:
         raise ShapeError(f"the coefficients have shape {values.shape}. Give a list of numbers.")
     trimmed = series.trimmed(values.tolist())
-    # A whole leading coefficient can save a level, which a context that bootstraps does not count on.
+    # A whole leading coefficient can save a level, but to bootstrap, none may be missing.
     saved = x.context.depth is not None
     x = with_depth(x, max(len(trimmed) - 1 - saved, 0).bit_length(), "this polynomial")
     return Powers(x).evaluate(trimmed)

@@ -13,7 +13,16 @@ from tenfold.spec import InputInfo, Spec
 Described = tuple[dict[str, Any], list[str]]
 _SIZES = ("ring_degree", "modulus_bits", "batch", "key_count")
 _BYTES = ("key_bytes", "request_bytes", "reply_bytes")
-_REPORTED = ("depth", "seconds", "memory_bytes", "samples", "agreement", "error", "disclosures")
+_REPORTED = (
+    "bootstraps",
+    "depth",
+    "seconds",
+    "memory_bytes",
+    "samples",
+    "agreement",
+    "error",
+    "disclosures",
+)
 
 
 def line(label: str, text: str) -> str:

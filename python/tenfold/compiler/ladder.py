@@ -1,4 +1,4 @@
-"""Programs that bootstrap: one short ladder of equal levels, which values go down again and again."""
+"""Programs that bootstrap: one short ladder of equal levels, used again and again."""
 
 from __future__ import annotations
 

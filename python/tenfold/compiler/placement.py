@@ -28,7 +28,7 @@ class Work(NamedTuple):
     depth: int
     switches: float
     ciphertexts: int
-    # The least level that it must have, as an output or for a guard; and the same once bootstrapped.
+    # Its least level, as an output or for a guard; and the same once bootstrapped.
     least: int
     least_refreshed: int
 

@@ -2,7 +2,7 @@
 
 A stage multiplies values together, applies matrices to the products, and only then rescales. So a
 square and the layer after it share one prime, which halves the limbs that a network needs. A
-program that bootstraps has equal levels instead, so there a product always takes a stage of its own.
+program that bootstraps has equal levels instead, so there a product takes a stage of its own.
 """
 
 from __future__ import annotations
