@@ -25,7 +25,7 @@ class Gains:
                 slopes = node.slope(self.values[node.operand])
                 floored = np.maximum(np.abs(slopes), _LEAST_SLOPE * steepest)
                 self._slopes[number] = np.copysign(floored, slopes)
-        # A pass back from each output value serves all sites, but each site needs trials of its own.
+        # A pass back from each output value serves all sites. Trials serve one.
         results = sum(graph.nodes[output.node].size for output in graph.outputs)
         few = results <= _TRIALS * len(graph.nodes) // 2
         self._known = self._everywhere() if few else {}
