@@ -5,8 +5,9 @@ from typing import Annotated
 import prometheus_client as prometheus
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.models import HTTPBearer
 from fastapi.responses import JSONResponse, PlainTextResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security.base import SecurityBase
 from starlette.exceptions import HTTPException
 
 from .._native import VERSION
@@ -36,7 +37,6 @@ _OUTCOME = ("malformed", "wrong_model", "unknown_keys", "internal")
 Wait = Annotated[
     float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait before answering 202.")
 ]
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -75,6 +75,19 @@ async def _anyone(request: Request) -> str:
     return ANYONE
 
 
+class _Bearer(SecurityBase):
+    """Gives the token's user, by a name that is safe in any file system."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.model, self.scheme_name, self._tokens = HTTPBearer(), "token", tokens
+
+    async def __call__(self, request: Request) -> str:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        name = self._tokens.user(token.strip() if scheme.lower() == "bearer" else None)
+        request.state.user = name
+        return fingerprint(name.encode())
+
+
 def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
     app = FastAPI(
         title="Tenfold",
@@ -88,13 +101,7 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
     for kind in (ServiceError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _refuse)
 
-    async def bearer(request: Request, credentials: Bearer) -> str:
-        assert tokens is not None
-        request.state.user = name = tokens.user(credentials.credentials if credentials else None)
-        # A name that is safe in any file system.
-        return fingerprint(name.encode())
-
-    known = Depends(bearer if tokens else _anyone)
+    known = Depends(_Bearer(tokens) if tokens else _anyone)
     jobs, store, capacity = backend.jobs, backend.store, backend.capacity
 
     def errors(*codes: str) -> Responses:
@@ -209,4 +216,6 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
         job = find_job(user, job_id)
         return Response(None, 204) if jobs.cancel(job) else _pending(job, f"/v1/jobs/{job_id}")
 
+    # Routes are tried in order, and nearly every request is a job.
+    app.router.routes.sort(key=lambda route: getattr(route, "path", "") != "/v1/jobs")
     return app

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import anyio
+
 from .protocol import MAX_WAIT_SECONDS
 from .refusals import ServiceError, refusal
 from .shares import Name, victim
@@ -88,8 +90,8 @@ class Jobs:
     async def result(self, job: Job, wait: float) -> bytes | None:
         """None if it is not ready in time. A failure is told once, so that a repeat runs anew."""
         if job.outcome is None and wait:
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(job.done.wait(), wait)
+            with anyio.move_on_after(wait):
+                await job.done.wait()
         job.delivered = job.outcome is not None
         if isinstance(outcome := job.outcome, ServiceError):
             if self._ended.get(job.name) is job:
