@@ -53,10 +53,13 @@ class Body:
         self._path: Path | None = None
         self.size = 0
         # The HTTP parser has checked that this is a number.
-        if int(request.headers.get("content-length", 0)) > limit:
+        self._declared = int(request.headers.get("content-length", -1))
+        if self._declared > limit:
             raise _too_large(limit, advice)
 
     async def _more(self) -> bool:
+        if self.size == self._declared:
+            return False
         due = self._began + self._timeout + self.size / LEAST_RATE
         try:
             with anyio.fail_after(min(due - time.monotonic(), self._timeout)):
