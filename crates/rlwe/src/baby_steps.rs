@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use tenfold_base::{Result, threads};
 use tenfold_ring::{Automorphism, Limb, Poly, Start, Term, galois_element};
 
+use crate::gadget::Extras;
 use crate::{Ciphertext, Hoisted, Wide};
 
 impl Hoisted<'_> {
@@ -30,11 +31,8 @@ impl Hoisted<'_> {
                 None => parts.each_ref().map(|part| Cow::Borrowed(&part.limbs()[i])),
                 Some((key, automorphism)) => {
                     let starts = [Start::From(&parts[0][i]), Start::Zero];
-                    self.digits.product(key, i, starts).map(|half| {
-                        let permute =
-                            |out: &mut _| basis[i].permute(out, &half, automorphism, None);
-                        Cow::Owned(Limb::with(degree, permute))
-                    })
+                    let extras = Extras { automorphism: Some(automorphism), ..Extras::default() };
+                    self.digits.product_with(key, i, starts, extras).map(Cow::Owned)
                 }
             });
             let rotated = Vec::from_iter(rotated);

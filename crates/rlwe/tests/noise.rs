@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenfold_base::container::Kind;
 use tenfold_base::random::{NOISE_VARIANCE, Seed};
 use tenfold_base::{Error, files, security::Security};
-use tenfold_ring::{Coefficients, Poly, galois_element, prime_below, to_floats};
+use tenfold_ring::{Coefficients, Poly, Start, galois_element, prime_below, to_floats};
 use tenfold_rlwe::*;
 
 const N: usize = 8192;
@@ -103,6 +103,20 @@ fn public_key_encryption_leaves_only_rounding_at_any_level() {
         let ciphertext = public.encrypt(&plain(&m, limbs, secret.params())).unwrap();
         assert_noise(&ciphertext, &m, ROUNDING, &secret);
     }
+}
+
+#[test]
+fn a_key_switches_alike_with_its_masks_seeded_or_expanded() {
+    let secret = secret(&[30, 29]);
+    let (params, ciphertext) = (secret.params(), encrypt(&message(6), &secret));
+    let mut key = key(&secret, Purpose::Relinearise, 4);
+    let products = |key: &SwitchKey| {
+        let digits = Digits::new(&ciphertext.parts[1], 3, key.shape.digit_width, params);
+        Vec::from_iter((0..5).map(|index| digits.product(key, index, [Start::Zero; 2])))
+    };
+    let seeded = products(&key);
+    key.expand(params);
+    assert!(seeded == products(&key));
 }
 
 #[test]
