@@ -64,7 +64,8 @@ def seal_works(moduli: list[Any], a: Any, b: Any) -> Works:
 def our_works(moduli: list[Any], a: Any, b: Any) -> Works:
     *primes, special = (modulus.value() for modulus in moduli)
     context = tenfold.Context(
-        len(primes) - 1,
+        # One level fewer leaves room for the range check. A fresh array still has every prime.
+        len(primes) - 2,
         precision=12,
         bound=1,
         ring_degree=2 * a.size,
