@@ -40,6 +40,7 @@ lint-python: .venv/.built .venv/.dev
 
 bench: .venv/.built .venv/.dev
 	cargo run --release $(NTT)
+	$(BIN)/python benchmarks/primitives.py
 	$(BIN)/python benchmarks/mnist.py
 	$(BIN)/python benchmarks/arrays.py
 	$(BIN)/python benchmarks/throughput.py

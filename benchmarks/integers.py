@@ -1,6 +1,6 @@
 """Encrypted integers: counts beside Parmesan's, times beside TFHE-rs's, and two plots.
 
-Name the parts to run, of: targets counts widths plots. With none, all run.
+Name the parts to run, of: targets threads counts widths plots. With none, all run.
 """
 
 import math
@@ -136,6 +136,17 @@ def targets(key: integers.ClientKey, peer: Peer) -> None:
     print_targets(rows)
 
 
+def threads(key: integers.ClientKey) -> None:
+    def multiply(count: int) -> float:
+        tenfold.set_num_threads(count)
+        return timed(key, "multiply", 32, 0, fixed=True)[0]
+
+    before = tenfold.get_num_threads()
+    one, two = in_turns(2, partial(multiply, 1), partial(multiply, 2))
+    tenfold.set_num_threads(before)
+    print_targets([ratio("32-bit multiply, two threads against one", two, one, 1.7)])
+
+
 def counts(key: integers.ClientKey) -> None:
     rows = []
     for name, bits, constant, bootstraps, depth in PARMESAN:
@@ -170,11 +181,12 @@ def make_key(parameters: integers.Parameters) -> integers.ClientKey:
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["targets", "counts", "widths", "plots"]
+    parts = sys.argv[1:] or ["targets", "threads", "counts", "widths", "plots"]
     print(f"{machine()}, {tenfold.get_num_threads()} threads")
     print(f"A search for parameters takes {duration(least_time(integers.find_parameters, 3))}")
-    if "counts" in parts:
-        counts(make_key(integers.find_parameters()))
+    for part in (threads, counts):
+        if part.__name__ in parts:
+            part(make_key(integers.find_parameters()))
     if beside_peer := [part for part in (targets, widths) if part.__name__ in parts]:
         if PEER.exists():
             peer = Peer()

@@ -20,6 +20,7 @@ from rich.progress import track
 import mnist_tenseal
 import tenfold
 from harness import Target, find_data, least_time, machine, print_table, print_targets, usable_cores
+from tenfold import _native
 
 Floats = NDArray[np.float32]
 C = TypeVar("C", tenfold.Client, mnist_tenseal.Client)
@@ -27,6 +28,8 @@ S = TypeVar("S", tenfold.Server, mnist_tenseal.Server)
 
 CALIBRATION_IMAGES = 100
 ROUNDS, REPEATS = 5, 10
+# Far more than any cache holds.
+STREAM_BYTES = 1 << 29
 
 
 @dataclass(frozen=True)
@@ -90,15 +93,30 @@ def server_times(ours: Ours, peer: Peer) -> tuple[float, float, float]:
     return one, two, theirs
 
 
-def speed_targets(one: float, two: float, theirs: float) -> list[Target]:
+def floor_seconds(model: tenfold.Model) -> float:
+    """The run's NTTs at their best time, and one reading of the keys and weights from memory."""
+    spec, report, count = model.spec, model.report(), model._native.transforms
+    transform = min(_native.transform_seconds(spec.ring_degree, spec.primes[0]) for _ in range(500))
+    held = report.memory_bytes - max(layer.working_bytes for layer in report.layers)
+    stream = np.ones(STREAM_BYTES, np.uint8)
+    bandwidth = STREAM_BYTES / least_time(stream.max, REPEATS)
+    print(f"\nThe floor: {count} NTTs of {transform * 1e6:.1f} µs,", end=" ")
+    print(f"and {mb(held)} at {bandwidth / 1e9:.1f} GB/s")
+    return count * transform + held / bandwidth
+
+
+def speed_targets(one: float, two: float, theirs: float, floor: float) -> list[Target]:
     return [
         Target(
             "server time, one thread",
             f"{theirs / one:.1f}x ({ms(one)} against {ms(theirs)})",
-            "100x faster than TenSEAL",
-            theirs / one >= 100,
+            "250x faster than TenSEAL",
+            theirs / one >= 250,
         ),
-        Target("two threads", f"{one / two:.2f}x ({ms(two)})", "1.4x one thread", one / two >= 1.4),
+        Target(
+            "over its floor", f"{one / floor:.2f}x ({ms(floor)})", "at most 2x", one <= 2 * floor
+        ),
+        Target("two threads", f"{one / two:.2f}x ({ms(two)})", "1.7x one thread", one / two >= 1.7),
     ]
 
 
@@ -146,7 +164,7 @@ def accuracy_targets(ours: Ours, images: Floats, expected: Floats) -> list[Targe
 def size_targets(ours: Ours) -> list[Target]:
     traffic, keys = len(ours.request) + len(ours.reply), len(ours.keys)
     return [
-        Target("request plus reply", kb(traffic), "at most 260 kB", traffic <= 260e3),
+        Target("request plus reply", kb(traffic), "at most 220 kB", traffic <= 220e3),
         Target("evaluation keys", mb(keys), "at most 20 MB", keys <= 20e6),
     ]
 
@@ -242,7 +260,8 @@ def main() -> None:
     print_costs(model, ours, peer, images[:1], expected[0])
     print_layers(ours)
     times = server_times(ours, peer)
-    speed = [*speed_targets(*times), orion_target(network, images[:1], expected[0], times[0])]
+    speed = speed_targets(*times, floor_seconds(model))
+    speed.append(orion_target(network, images[:1], expected[0], times[0]))
 
     tenfold.set_num_threads(usable_cores())
     accuracy = accuracy_targets(ours, images, expected)

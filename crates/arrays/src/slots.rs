@@ -1,10 +1,11 @@
 //! Rearrangements that need no plaintext, and so are the same in every scheme and cost no depth.
 
 use tenfold_base::{Result, ensure, threads};
-use tenfold_circuits::{Layout, MAX_ELEMENTS, linear::fold_steps};
-use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
+use tenfold_circuits::{Layout, MAX_ELEMENTS};
+use tenfold_rlwe::{Ciphertext, Wide};
 
 use crate::Keyring;
+use crate::strided::window;
 
 /// The memory that one vector may take.
 const MAX_VECTOR_BYTES: usize = 16 << 30;
@@ -38,14 +39,12 @@ pub fn fold(
         "cannot fold {} positions into {length}. Use a shorter power of two.",
         layout.positions()
     );
-    let steps = || fold_steps(layout.period, target.period);
-    let keys = keyring.for_rotations(steps(), limbs)?;
-    let evaluator = Evaluator { params, keys: &keys };
+    let count = (layout.period / target.period).max(1);
     threads::try_map(target.ciphertexts, |first| {
         let mut others = inputs[first..].iter().step_by(target.ciphertexts).skip(1);
         let sum = others.try_fold(Wide::of(inputs[first], limbs), |sum, next| {
             sum.add(Wide::of(next, limbs), params)
         })?;
-        Ok(steps().try_fold(sum, |sum, step| evaluator.rotate_and_add(sum, step))?.lower(0, params))
+        Ok(window(sum, target.period, count, keyring)?.lower(0, params))
     })
 }

@@ -1,20 +1,48 @@
 //! Sums over some of the slots, for vectors whose other slots are not known to be zero.
 
+use std::sync::Arc;
+
 use tenfold_base::{Error, Result, ensure, threads};
-use tenfold_rlwe::{Ciphertext, Evaluator, Purpose, Wide};
+use tenfold_rlwe::{Ciphertext, EvaluationKeys, Evaluator, KeyShape, Purpose, Wide};
 
 use crate::Keyring;
 
-/// Doubles a window of terms, and joins one on for each bit of `count`.
-fn window<'a>(input: Wide<'a>, stride: usize, count: usize, keyring: &Keyring) -> Result<Wide<'a>> {
-    let (params, limbs, top) = (&**keyring.params(), input.limbs(), count.ilog2());
-    // Three rotations with one decomposition double it twice, and cost less than two with two. Only
-    // the holder of the secret key has the keys for that.
-    let quadruple = |bit: u32| [1, 2, 3].map(|multiple| (multiple * stride) << bit);
-    let skips = |bit: u32| bit.is_multiple_of(2) && bit + 1 < top && count >> (bit + 1) & 1 == 0;
+/// Keys up to this size are made to save rotations. Larger ones would crowd out those for others.
+const SPARE_KEY_BYTES: usize = 8 << 20;
+
+/// Three rotations with one decomposition double a window twice, and cost less than two with two.
+fn quadruple(stride: usize, bit: u32) -> [usize; 3] {
+    [1, 2, 3].map(|multiple| (multiple * stride) << bit)
+}
+
+/// Whether a window may pass from this bit of `count` to the next but one.
+fn skips(count: usize, bit: u32) -> bool {
+    bit.is_multiple_of(2) && bit + 1 < count.ilog2() && count >> (bit + 1) & 1 == 0
+}
+
+/// Only the holder of the secret key is sure to have those for quadrupling.
+pub(crate) fn window_keys(
+    stride: usize,
+    count: usize,
+    limbs: usize,
+    keyring: &Keyring,
+) -> Result<Arc<EvaluationKeys>> {
+    let params = keyring.params();
+    let bytes = KeyShape::new(Purpose::Relinearise, limbs, params).half_bytes(params);
     let steps = (0..count.next_power_of_two().ilog2()).map(|bit| stride << bit);
-    let thirds = (0..top).filter(|&bit| skips(bit)).map(|bit| quadruple(bit)[2]);
-    let keys = keyring.for_rotations(steps.chain(thirds), limbs)?;
+    let skipped = (0..count.ilog2()).filter(|&bit| bytes <= SPARE_KEY_BYTES && skips(count, bit));
+    keyring.for_rotations(steps.chain(skipped.map(|bit| quadruple(stride, bit)[2])), limbs)
+}
+
+/// Doubles a window of terms, and joins one on for each bit of `count`.
+pub(crate) fn window<'a>(
+    input: Wide<'a>,
+    stride: usize,
+    count: usize,
+    keyring: &Keyring,
+) -> Result<Wide<'a>> {
+    let (params, limbs, top) = (&**keyring.params(), input.limbs(), count.ilog2());
+    let keys = window_keys(stride, count, limbs, keyring)?;
     let has_key = |&step: &usize| keys.find(Purpose::rotation(step, params), limbs).is_some();
 
     let evaluator = Evaluator { params, keys: &keys };
@@ -28,8 +56,9 @@ fn window<'a>(input: Wide<'a>, stride: usize, count: usize, keyring: &Keyring) -
         if count >> bit & 1 == 1 {
             lower = Some(join(window.clone(), lower, bit)?);
         }
-        (window, bit) = match skips(bit) && quadruple(bit).iter().all(has_key) {
-            true => (evaluator.add_rotations(window, &quadruple(bit))?, bit + 2),
+        let steps = quadruple(stride, bit);
+        (window, bit) = match skips(count, bit) && steps.iter().all(has_key) {
+            true => (evaluator.add_rotations(window, &steps)?, bit + 2),
             false => (evaluator.rotate_and_add(window, stride << bit)?, bit + 1),
         };
     }

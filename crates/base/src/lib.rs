@@ -8,6 +8,8 @@ pub mod memory;
 pub mod pool;
 pub mod random;
 pub mod security;
+#[cfg(target_os = "linux")]
+mod slab;
 pub mod threads;
 mod uniform;
 #[cfg(target_arch = "x86_64")]

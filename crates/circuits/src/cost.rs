@@ -25,13 +25,18 @@ impl Cost {
     /// What one unit of [`Self::total`] takes on this machine. Conversions and memory traffic
     /// about double a transform's own time.
     pub fn unit_time(prime: &Prime) -> Duration {
+        2 * Self::transform_time(prime) / PRODUCTS_PER_TRANSFORM as u32
+    }
+
+    /// With its values and tables in the cache.
+    pub fn transform_time(prime: &Prime) -> Duration {
         let mut limb = Limb::zero(prime.degree());
         let transform = |_| {
             let start = Instant::now();
             prime.evaluate(&mut limb);
             start.elapsed()
         };
-        2 * (0..20).map(transform).min().unwrap_or_default() / PRODUCTS_PER_TRANSFORM as u32
+        (0..20).map(transform).min().unwrap_or_default()
     }
 
     pub fn products(products: usize) -> Self {

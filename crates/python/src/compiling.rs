@@ -201,6 +201,13 @@ pub fn cost_seconds(py: Python, degree: usize, prime: u64) -> PyResult<f64> {
 }
 
 #[pyfunction]
+pub fn transform_seconds(py: Python, degree: usize, prime: u64) -> PyResult<f64> {
+    call(py, || {
+        Ok(Cost::transform_time(&Prime::new(prime, degree, Backend::current()?)?).as_secs_f64())
+    })
+}
+
+#[pyfunction]
 pub fn chebyshev<'py>(
     py: Python<'py>,
     coefficients: Vec<f64>,

@@ -54,6 +54,12 @@ impl Model {
         self.0.program().summary().iter().map(|step| step.bootstraps).collect()
     }
 
+    /// The NTTs of one run.
+    #[getter]
+    fn transforms(&self) -> usize {
+        self.0.program().summary().iter().map(|step| step.cost.transforms).sum()
+    }
+
     #[getter]
     fn memory(&self) -> usize {
         self.0.program().memory()

@@ -30,6 +30,7 @@ mod _native {
     #[pymodule_export]
     use crate::compiling::{
         LinearPlan, Program, Step, chebyshev, cost_seconds, prime_below, security_limits,
+        transform_seconds,
     };
     #[pymodule_export]
     use crate::exact::{ExactContext, ExactVector};

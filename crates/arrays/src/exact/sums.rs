@@ -7,12 +7,13 @@
 
 use tenfold_base::{Result, ensure, random::Seed};
 use tenfold_bfv::{Encoder, Noise, Plaintext, switch_down, switch_up};
-use tenfold_circuits::{Layout, linear::fold_steps};
+use tenfold_circuits::Layout;
 use tenfold_ring::{Limb, Modulus};
 use zeroize::Zeroizing;
 
 use super::ExactVector;
 use crate::fold;
+use crate::strided::window_keys;
 
 /// `result[i] = sum(slots[i::period])` modulo `t`, with no branch on a value.
 pub(super) fn add_shares(slots: &[u64], period: usize, t: &Modulus) -> Limb {
@@ -91,7 +92,7 @@ impl ExactVector {
         let period = self.layout().period;
         let whole = Self { shares: 1, ..self.clone() }.successor("sum", noise, self.decimals)?;
         // Made first, or each plaintext modulus would make its own.
-        keyring.for_rotations(fold_steps(self.held().period, period), limbs)?;
+        window_keys(period, (self.held().period / period).max(1), limbs, keyring)?;
         let whole = whole.fill(|k, _| {
             let lowered = switch_down(&self.under(k)[0], limbs, params);
             Ok(switch_up(fold(&[&lowered], self.held(), period, keyring)?.remove(0), params))

@@ -99,7 +99,10 @@ impl<W: Weight> LinearPlan<W> {
         }));
 
         let spans = (0..=from.min(to).min(columns).ilog2()).map(|bits| 1 << bits);
-        let span = spans.min_by_key(|&span| cost_of_span(&diagonals, span, chained)).unwrap_or(1);
+        // A tie goes to fewer giant steps, unless it is keys that are scarce.
+        let tie = |span: usize| if chained { span } else { usize::MAX - span };
+        let cost = |&span: &usize| (cost_of_span(&diagonals, span, chained), tie(span));
+        let span = spans.min_by_key(cost).unwrap_or(1);
         for diagonal in &mut diagonals {
             (diagonal.baby, diagonal.giant) = (diagonal.giant % span, diagonal.giant / span * span);
         }

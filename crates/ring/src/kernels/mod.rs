@@ -15,6 +15,7 @@ mod float;
 mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod passes;
 mod portable;
 mod products;
 mod shoup;
@@ -29,8 +30,8 @@ pub(crate) use lanes::Constants;
 use lanes::Size;
 pub use products::Term;
 use products::{Products, WeightedSum};
+pub(crate) use transform::FactorTable;
 pub use transform::MIN_TRANSFORM;
-use transform::{Forward, Inverse, Twiddles};
 
 use crate::{Automorphism, MAX_PRIME_BITS, Modulus};
 
@@ -170,65 +171,5 @@ impl Modulus {
             addend: addend.map(|addend| &addend[place]),
         };
         unsafe { self.suited(len, 0).dispatch(job) }
-    }
-
-    /// Transforms `data`, or `source - amount` where both are below `bound`. With a `difference`,
-    /// it leaves those values less the transform, times that factor.
-    pub(crate) fn forward(
-        &self,
-        data: &mut [u64],
-        shifted: Option<(&[u64], u64, u64)>,
-        difference: Option<(&[u64], u64)>,
-        table: &FactorTable,
-    ) {
-        let q = self.value();
-        let shifted = shifted.and_then(|(source, amount, bound)| {
-            if self.suited(data.len(), bound).kernel == self.kernel {
-                return Some((source, Size::below(bound, q), self.negative(amount)));
-            }
-            self.combine(data, &[(source, 1)], self.negative(amount), bound);
-            None
-        });
-        let difference = difference.map(|(from, factor)| (from, self.kernel.factor(factor % q, q)));
-        let twiddles = table.twiddles(data.len());
-        unsafe { self.dispatch(Forward { data, shifted, difference, twiddles }) }
-    }
-
-    /// `factors` are the scaling factor, alone and times `table[1]`.
-    pub(crate) fn inverse_transform(
-        &self,
-        data: &mut [u64],
-        source: Option<&[u64]>,
-        table: &FactorTable,
-        factors: [u64; 2],
-    ) {
-        let (total, data) = (data.len(), data.as_mut_ptr());
-        let source = source.map_or(data.cast_const(), |source| source[..total].as_ptr());
-        let factors = factors.map(|value| self.kernel.factor(value, self.value()));
-        unsafe {
-            self.dispatch(Inverse { data, source, total, twiddles: table.twiddles(total), factors })
-        }
-    }
-}
-
-/// Constants in the form that one modulus's kernel multiplies by.
-pub(crate) struct FactorTable {
-    values: crate::Limb,
-    quotients: crate::Limb,
-}
-
-impl FactorTable {
-    pub(crate) fn new(modulus: &Modulus, values: &[u64]) -> Self {
-        let factors: Vec<_> =
-            values.iter().map(|&v| modulus.kernel.factor(v, modulus.value())).collect();
-        Self {
-            values: crate::Limb::collect(factors.iter().map(|factor| factor.value)),
-            quotients: crate::Limb::collect(factors.iter().map(|factor| factor.quotient)),
-        }
-    }
-
-    fn twiddles(&self, len: usize) -> Twiddles {
-        assert!(len.is_power_of_two() && (MIN_TRANSFORM..=self.values.len()).contains(&len));
-        Twiddles { values: self.values.as_ptr(), quotients: self.quotients.as_ptr() }
     }
 }
