@@ -14,14 +14,15 @@ pub struct Term<'a, const K: usize> {
 /// A sum reads more streams than the processor follows by itself, so it asks this far ahead.
 const AHEAD_WORDS: usize = 64;
 
+/// The address need not be valid.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 unsafe fn prefetch(stream: &[u64], at: usize) {
+    #[allow(unused_variables)]
+    let address = stream.as_ptr().wrapping_add(at + AHEAD_WORDS);
     #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(stream.as_ptr().wrapping_add(at + AHEAD_WORDS).cast());
-    }
+    std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    #[cfg(target_arch = "aarch64")]
+    std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
 }
 
 /// Stores `start + value`, where a null start is zero.
