@@ -1,4 +1,4 @@
-# Every target does its own set-up; Python 3.10 or later and Rust are all that it needs.
+# Every target does its own set-up; Python 3.10 or later and Rust are all that most need.
 
 PYTHON ?= python3
 FUZZ_SECONDS ?= 300
@@ -7,23 +7,33 @@ NTT := --manifest-path benchmarks/ntt/Cargo.toml
 TFHE_RS := --manifest-path benchmarks/tfhe-rs/Cargo.toml
 # Compiling every dependency's bytecode would take longer than installing it.
 DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release
+TESTED := --workspace --exclude tenfold-python --exclude tenfold-fuzz
 # Directories are listed too, so that deleting a file also causes a rebuild.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
+# onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
+export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python lint lint-rust lint-python bench fuzz check-packages
+.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python bench fuzz check-packages
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
 
 # The Rust and Python halves are independent, so `make -j` runs them side by side.
-test: test-python test-rust
+test: test-python test-rust test-c
 lint: lint-python lint-rust
 
 test-rust:
-	cargo test --workspace --exclude tenfold-python --exclude tenfold-fuzz
+	cargo test $(TESTED)
 
 test-python: .venv/.built .venv/.dev
 	$(BIN)/pytest
+
+# Needs CMake and a C++ compiler. It takes the library that the Rust tests built: any other choice
+# of packages or targets changes the dependencies' features, and compiles every crate again.
+test-c: test-rust .venv/.built .venv/.dev
+	cargo build $(TESTED) --lib --tests
+	TENFOLD_LIBRARY="$(CURDIR)/target/debug/libtenfold.$(if $(filter Darwin,$(shell uname)),dylib,so)" \
+		$(BIN)/pytest tests/test_c_*.py
 
 lint-rust:
 	cargo fmt --all --check
@@ -47,6 +57,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/tenseal_layer.py
 	$(BIN)/python benchmarks/federated.py
+	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/published_caching.py
 	$(BIN)/python benchmarks/published_fedavg.py
 	cargo build --release $(TFHE_RS) --features peer

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# onnxruntime would otherwise report to Microsoft, from the moment that it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import tenfold
 from encrypted import Parties, perceptron

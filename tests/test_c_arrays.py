@@ -1,0 +1,191 @@
+"""Arrays through the C library, held against NumPy and traded with Python."""
+
+import stat
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import tenfold
+from c_library import NULL, call, decrypt, encrypt, ffi, get, needs_library, plain, refused, source
+
+pytestmark = needs_library
+
+
+class Keys:
+    """One secret key, in Python and in C."""
+
+    def __init__(self, context, dtype):
+        self.c, self.dtype = context, dtype
+        self.python = tenfold.load(get("context_store", context, NULL))
+
+    def values(self, *shape):
+        rng = np.random.default_rng(shape or 0)
+        return np.asarray(rng.uniform(-5, 5, shape)).astype(self.dtype)
+
+    def check(self, array, expected):
+        """Both sides decrypt it to NumPy's shape and values, within the error that it states."""
+        theirs = tenfold.load(get("array_store", array, NULL), self.python)
+        within = min(get("array_info", array).error, 1e-3)
+        for got in (decrypt(self.c, array), self.python.decrypt(theirs)):
+            assert got.shape == np.shape(expected)
+            assert np.abs(got - expected).max() <= within
+
+
+@pytest.fixture(scope="module")
+def real():
+    return Keys(get("context_new_real", 1, 20, 1000.0, 0), float)
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return Keys(get("context_new_exact", 1, [10_000], 1, 0), np.int64)
+
+
+@pytest.fixture(params=["real", "exact"])
+def keys(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("shape", [(), (3, 5), (9000,)])
+def test_elementwise_operations(keys, shape):
+    a, one = keys.values(*shape), keys.dtype(2.5)
+    b = np.asarray(np.flip(a) + 1)
+    x = encrypt(keys.c, a)
+    y = get("array_load", keys.c, source(keys.python.encrypt(b)))
+    keys.check(get("array_negate", x), -a)
+    keys.check(get("array_add", x, y), a + b)
+    keys.check(get("array_subtract", x, y), a - b)
+    keys.check(get("array_multiply", x, y), a * b)
+    keys.check(get("array_multiply", x, encrypt(keys.c, one)), a * one)
+    for operand in (b, one):
+        keys.check(get("array_add_plain", x, plain(operand)), a + operand)
+        keys.check(get("array_multiply_plain", x, plain(operand)), a * operand)
+
+
+@pytest.mark.parametrize(("shape", "columns"), [((5,), 1), ((2, 3, 5), 4), ((3, 1), 2)])
+def test_operations_that_move_values(keys, shape, columns):
+    a, matrix = keys.values(*shape), keys.values(shape[-1], columns)
+    x = encrypt(keys.c, a)
+    keys.check(get("array_matmul", x, plain(matrix), *matrix.shape), a @ matrix)
+    keys.check(get("array_take", x, [2, 0, 2], 3), a.take([2, 0, 2]))
+    keys.check(get("array_reshape", x, [1, a.size], 2), a.reshape(1, -1))
+    # A sum fills every slot, which must not leak into what follows it.
+    total = get("array_sum", get("array_add_plain", x, plain(keys.dtype(1))))
+    keys.check(total, (a + 1).sum())
+    keys.check(get("array_take", total, [0, 0, 0], 3), np.full(3, (a + 1).sum()))
+
+
+def test_a_public_context_computes_and_cannot_decrypt(keys):
+    public = get("context_to_public", keys.c, True)
+    assert not tenfold.load(get("context_store", public, NULL)).has_secret_key
+    a = keys.values(4)
+    x = encrypt(public, a)
+    keys.check(get("array_multiply", x, x), a * a)
+    with refused("MISSING_KEY"):
+        decrypt(public, x)
+
+
+def test_wide_integers_are_whole_or_refused():
+    context = tenfold.ExactContext(depth=0, bound=2**80)
+    c, values = get("context_load", source(context)), [2**70 + 5, -(2**64), -3]
+    x, out = get("array_load", c, source(context.encrypt(values))), ffi.new("int64_t[9]")
+    with refused("RANGE.*width of 2"):
+        call("context_decrypt_integers", c, x, 3, 1, out, NULL)
+    assert not any(out)
+    call("context_decrypt_integers", c, x, 3, 3, out, NULL)
+    assert ffi.buffer(out)[:] == b"".join(v.to_bytes(24, "little", signed=True) for v in values)
+    again = get("context_encrypt", c, {"integers": out, "count": 3, "width": 3}, [3], 1)
+    assert context.decrypt(tenfold.load(get("array_store", again, NULL))).tolist() == values
+
+
+def test_decimals_cannot_be_overlooked():
+    context = tenfold.ExactContext(depth=0, bound=100, decimals=2)
+    c = get("context_load", source(context))
+    with refused("RANGE.*0 decimals"):
+        encrypt(c, [3])
+    x = get("array_matmul", encrypt(c, [199, 1], decimals=2), plain([15, -5], decimals=1), 2, 1)
+    with refused("ARGUMENT.*fixed-point"):
+        decrypt(c, x)
+    out, decimals = ffi.new("int64_t *"), ffi.new("uint32_t *")
+    call("context_decrypt_integers", c, x, 1, 1, out, decimals)
+    assert Decimal(out[0]).scaleb(-decimals[0]) == Decimal("2.98")
+
+
+def test_a_shared_decryption_is_flooded(real):
+    context, out = get("context_new_real", 0, 10, 10.0, 4), ffi.new("double *")
+    x = encrypt(context, 1.5)
+    call("context_decrypt_reals", context, x, True, 1, out)
+    assert 0 < abs(out[0] - decrypt(context, x)) < 2**-10
+    with refused("shareable"):
+        call("context_decrypt_reals", real.c, encrypt(real.c, 1.5), True, 1, out)
+
+
+def test_what_c_cannot_honour_is_refused(keys):
+    a = keys.values(3, 2)
+    x = encrypt(keys.c, a)
+    with refused("UNSUPPORTED.*batch_axis"):
+        get("array_load", keys.c, source(keys.python.encrypt(a, batch_axis=0)))
+    with refused("UNSUPPORTED.*empty"):
+        get("array_load", keys.c, source(keys.python.encrypt(a[:0])))
+    for name in ("add", "subtract", "multiply"):
+        with refused("SHAPE.*does not broadcast"):
+            get(f"array_{name}", x, encrypt(keys.c, a.T))
+    for name, *arguments in [
+        ("add", encrypt(keys.c, a[0, 0])),
+        ("add_plain", plain(a[0])),
+        ("multiply_plain", plain(a[0])),
+        ("matmul", plain(a), 3, 2),
+        ("matmul", plain(a), 2, 2),
+        ("take", [6], 1),
+        ("take", [0], 2**40),
+        ("reshape", [4], 1),
+        ("reshape", [2**63 + 3, 2], 2),
+    ]:
+        with refused("SHAPE"):
+            get(f"array_{name}", x, *arguments)
+
+
+def test_bad_values_and_lengths_are_refused(real, exact):
+    x, n, out = encrypt(real.c, [1.0, 2.0]), encrypt(exact.c, [1, 2]), ffi.new("double[3]")
+    askew = ffi.cast("double *", ffi.cast("char *", out) + 1)
+    for status, name, *arguments in [
+        ("RANGE", "context_encrypt", real.c, plain([np.nan]), NULL, 0),
+        ("RANGE", "context_encrypt", exact.c, plain([10_001]), NULL, 0),
+        ("SHAPE", "context_encrypt", real.c, plain([1.0, 2.0]), NULL, 0),
+        ("DEPTH", "context_new_real", 2**32 - 1, 20, 1.0, 0),
+        ("ARGUMENT", "array_add_plain", x, plain([1, 2])),
+        ("ARGUMENT", "array_add_plain", n, plain([1.0, 2.0])),
+        ("ARGUMENT", "array_add_plain", x, {"count": 2}),
+        ("ARGUMENT", "array_add_plain", x, {"reals": askew, "count": 2}),
+        ("ARGUMENT", "array_add_plain", x, {"reals": out, "count": 2**64 - 1}),
+        ("ARGUMENT", "array_add_plain", n, plain([1], width=129)),
+        ("KEY_MISMATCH", "array_add", x, n),
+        ("KEY_MISMATCH", "array_load", exact.c, source(get("array_store", x, NULL))),
+        ("KEY_MISMATCH", "array_load", real.c, source(tenfold.Context(depth=0).encrypt(1))),
+        ("FORMAT", "array_load", real.c, source(get("array_store", x, NULL)[:-1])),
+        ("FORMAT", "array_load", real.c, source(real.python)),
+        ("FORMAT", "context_load", source(b"")),
+    ]:
+        with refused(f"^{status}"):
+            get(name, *arguments)
+    for count in (1, 3):
+        with refused("SHAPE"):
+            call("context_decrypt_reals", real.c, x, False, count, out)
+    with refused("ARGUMENT.*decrypt_integers"):
+        call("context_decrypt_reals", exact.c, n, False, 2, out)
+    assert not any(out)
+
+
+def test_files(real, tmp_path):
+    path = tmp_path / "clé"
+    named = {"path": ffi.new("char[]", bytes(path))}
+    with refused("IO.*clé"):
+        get("context_load", named)
+    with refused("ARGUMENT.*both"):
+        get("context_store", real.c, bytes(path))
+    call("context_store", real.c, bytes(path), NULL)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    real.check(encrypt(get("context_load", named), [1.5]), [1.5])
+    with refused("ARGUMENT.*both"):
+        get("context_load", named | source(real.python))
