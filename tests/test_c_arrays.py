@@ -86,6 +86,14 @@ def test_a_public_context_computes_and_cannot_decrypt(keys):
         decrypt(public, x)
 
 
+def test_a_context_can_bootstrap():
+    context = get("context_new_bootstrapped", 2, 8, 4.0, 0)
+    python = tenfold.load(get("context_store", context, NULL))
+    assert (python.depth, python.levels, python.precision, python.bound) == (None, 2, 8, 4.0)
+    with refused("RANGE.*levels"):
+        get("context_new_bootstrapped", 0, 8, 4.0, 0)
+
+
 def test_wide_integers_are_whole_or_refused():
     context = tenfold.ExactContext(depth=0, bound=2**80)
     c, values = get("context_load", source(context)), [2**70 + 5, -(2**64), -3]

@@ -7,7 +7,7 @@ use tenfold_arrays::Rotations;
 use tenfold_arrays::exact::{Choices, ExactContext, Settings};
 use tenfold_arrays::real::{RealContext, Requirements};
 use tenfold_base::container::{Kind, Reader};
-use tenfold_base::{Error, Result};
+use tenfold_base::{Error, Result, ensure};
 
 use crate::calls::{TenfoldStatus, create, given, guarded, slice, threaded};
 use crate::plain::checked_width;
@@ -47,6 +47,25 @@ pub extern "C" fn tenfold_context_new_real(
 ) -> TenfoldStatus {
     let wanted = Requirements { depth: depth as usize, precision, bound, shares };
     create(out, || threaded(|| wanted.choose().map(Real)))
+}
+
+/// As `tenfold_context_new_real`, with no limit on depth: an array is bootstrapped after `levels`
+/// products, from 1 to 64. That takes seconds, and gigabytes of keys.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_context_new_bootstrapped(
+    levels: u32,
+    precision: u32,
+    bound: f64,
+    shares: u64,
+    out: Option<&mut *mut TenfoldContext>,
+) -> TenfoldStatus {
+    let wanted = Requirements { depth: levels as usize, precision, bound, shares };
+    create(out, || {
+        threaded(|| {
+            ensure!((1..=64).contains(&levels), Range, "levels is {levels}. Give from 1 to 64.");
+            wanted.bootstrapped().map(Real)
+        })
+    })
 }
 
 /// Makes a secret key for integers, or for fixed point with `decimals`. The bound on inputs and

@@ -60,6 +60,9 @@ class Context : public Storable<TenfoldContext, tenfold_context_free, tenfold_co
   static Context real(uint32_t depth, uint32_t precision, double bound, uint64_t shares = 0) {
     return made(tenfold_context_new_real, depth, precision, bound, shares);
   }
+  static Context bootstrapped(uint32_t levels, uint32_t precision, double bound) {
+    return made(tenfold_context_new_bootstrapped, levels, precision, bound, uint64_t{0});
+  }
   // The bound is in units of the last decimal.
   static Context exact(uint32_t depth, uint64_t bound, uint32_t decimals = 0) {
     return made(tenfold_context_new_exact, depth, &bound, size_t{1}, decimals);
