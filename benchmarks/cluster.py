@@ -1,5 +1,6 @@
 """MNIST on a local Ray: two workers against one, and a worker killed mid-run."""
 
+import logging
 import os
 import signal
 import time
@@ -40,7 +41,7 @@ def main() -> None:
     # Both clusters live at once, so that their runs alternate and meet the same load.
     with (
         on_loopback() as options,
-        ray.init("local", num_cpus=3, logging_level="error", **options),
+        ray.init("local", num_cpus=3, logging_level=logging.ERROR, **options),
         Cluster(workers=1) as one,
         Cluster(workers=2) as two,
     ):

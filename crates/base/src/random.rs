@@ -6,6 +6,7 @@
 use aes::cipher::{KeyIvInit, StreamCipher};
 use zeroize::Zeroizing;
 
+pub use crate::uniform::Uniform;
 use crate::{Error, Result};
 
 /// Coin pairs in a sample of noise. It bounds the sample's magnitude.
@@ -39,25 +40,15 @@ impl Seed {
         Stream::keyed(&self.0, number)
     }
 
-    /// Fills `out` uniformly from `[0, modulus)`. Each modulus has a stream of its own, so limbs
-    /// expand independently. Stored files depend on this exact procedure.
+    /// Uniform values in `[0, modulus)`. Each modulus has a stream of its own, so limbs expand
+    /// independently.
+    pub fn uniform(&self, modulus: u64) -> Uniform {
+        Uniform::new(&self.0, modulus)
+    }
+
+    /// The first of those values.
     pub fn expand(&self, modulus: u64, out: &mut [u64]) {
-        let mut stream = Stream::keyed(&self.0, modulus);
-        let mask = u64::MAX >> modulus.leading_zeros();
-        let mut filled = 0;
-        while filled < out.len() {
-            let rest = &mut out[filled..];
-            let batch = rest.len().min(2048);
-            let rest = &mut rest[..batch];
-            stream.fill(rest);
-            let mut kept = 0;
-            for index in 0..batch {
-                let candidate = rest[index] & mask;
-                rest[kept] = candidate;
-                kept += usize::from(candidate < modulus);
-            }
-            filled += kept;
-        }
+        self.uniform(modulus).fill(out);
     }
 }
 
@@ -70,7 +61,7 @@ impl Stream {
         Ok(Self::keyed(&key, 0))
     }
 
-    fn keyed(key: &[u8; 32], nonce: u64) -> Self {
+    pub(crate) fn keyed(key: &[u8; 32], nonce: u64) -> Self {
         let block = (u128::from(nonce) << 64).to_le_bytes();
         Self(KeyIvInit::new(key.into(), &block.into()))
     }
@@ -90,6 +81,23 @@ impl Stream {
     /// Uniform on {-1, 0, 1}, within 2^-62.
     pub fn ternary(&mut self, count: usize) -> Zeroizing<Vec<i64>> {
         self.sample(count, |word| (((word >> 2) * 3) >> 62) as i64 - 1)
+    }
+
+    /// Exactly `weight` values of 1 or -1, at uniform places, among zeros. Each is put in by a pass
+    /// over all places, so that no index depends on where it goes.
+    pub fn sparse(&mut self, count: usize, weight: usize) -> Zeroizing<Vec<i64>> {
+        let mut values = Zeroizing::new(vec![0i64; count]);
+        for (placed, &word) in self.sample(weight, |word| word as i64).iter().enumerate() {
+            let (free, sign) = ((count - placed) as u128, 2 * (word & 1) - 1);
+            let mut ahead = ((u128::from(word as u64 >> 1) * free) >> 63) as i64;
+            for value in values.iter_mut() {
+                let empty = !*value & 1;
+                let reached = std::hint::black_box(((ahead - 1) & !ahead) >> 63);
+                *value += sign & reached & -empty;
+                ahead -= empty;
+            }
+        }
+        values
     }
 
     /// Standard normal values, by Box and Muller's method. The tails end at 9.4 deviations. Its
@@ -131,6 +139,19 @@ mod tests {
     fn neighbouring_ternary_values_are_uniform_and_independent() {
         let values = Stream::keyed(&[1; 32], 0).ternary(2 * DRAWS);
         assert_fits(values.chunks(2).map(|v| (3 * v[0] + v[1] + 4) as usize), &[1.0 / 9.0; 9]);
+    }
+
+    #[test]
+    fn sparse_values_have_their_weight_and_favour_no_place_or_sign() {
+        let mut stream = Stream::keyed(&[5; 32], 0);
+        let pattern = |_| {
+            let values = stream.sparse(4, 3);
+            assert_eq!(values.iter().map(|value| value.abs()).sum::<i64>(), 3);
+            let gap = values.iter().position(|&value| value == 0).unwrap();
+            let signs = values.iter().filter(|&&value| value != 0);
+            signs.fold(gap, |bin, &value| 2 * bin + usize::from(value == 1))
+        };
+        assert_fits((0..DRAWS).map(pattern), &[1.0 / 32.0; 32]);
     }
 
     #[test]

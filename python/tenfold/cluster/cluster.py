@@ -31,7 +31,8 @@ def _at_least(least: int, value: Any, name: str, most: int) -> int:
 
 def _room(threads: int) -> int:
     """How many workers fit, each within one node."""
-    fit = sum(node["Resources"].get("CPU", 0) // threads for node in ray.nodes() if node["Alive"])
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    fit = sum(node["Resources"].get("CPU", 0) // threads for node in nodes if node["Alive"])
     return min(max(int(fit), 1), MAX_WORKERS)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -53,7 +54,7 @@ def on_loopback() -> Iterator[dict[str, Any]]:
 def _start(cpus: int | None) -> None:
     with on_loopback() as options:
         # With no address, Ray would join whichever cluster was last started here.
-        ray.init("local", num_cpus=cpus, logging_level="warning", **options)
+        ray.init("local", num_cpus=cpus, logging_level=logging.WARNING, **options)
 
 
 def _join(address: str, timeout: float) -> None:
@@ -62,7 +63,7 @@ def _join(address: str, timeout: float) -> None:
         # Ray would go on trying for minutes.
         socket.create_connection((host.strip("[]"), int(port)), timeout).close()
     with on_loopback() if host in _LOOPBACK_HOSTS else nullcontext():
-        ray.init(address, logging_level="warning")
+        ray.init(address, logging_level=logging.WARNING)
 
 
 def connect(address: str | None, cpus: int | None, timeout: float) -> bool:
