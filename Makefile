@@ -13,8 +13,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python bench fuzz check-packages
-.PHONY: demo test test-rust test-python lint lint-rust lint-python bench fuzz check-packages check-neon
+.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python bench fuzz check-packages check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
