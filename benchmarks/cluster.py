@@ -16,7 +16,7 @@ from tenfold import federated
 from tenfold.cluster import Cluster
 from tenfold.cluster.connection import on_loopback
 
-IMAGES, ROUNDS = 200, 3
+IMAGES, ROUNDS = 128, 2
 CLIENTS, UPDATE_VALUES = 64, 582_026
 
 
@@ -47,6 +47,9 @@ def main() -> None:
     ):
         single, double = (cluster.server(model, local.keys) for cluster in (one, two))
         works: list[Callable[[], object]] = [
+            lambda: local.client.decrypt(local.server.run(local.client.encrypt(images))),
+            lambda: single.predict(local.client, images),
+            lambda: double.predict(local.client, images),
             lambda: [local.server.run(request) for request in requests],
             lambda: list(single.map(requests)),
             lambda: list(double.map(requests)),
@@ -55,7 +58,7 @@ def main() -> None:
             lambda: two.aggregate(updates, expand=True),
         ]
         rounds = [[least_time(work, 1) for work in works] for _ in range(ROUNDS)]
-        inference, sums = np.min(rounds, axis=0).reshape(2, 3)
+        batch, singly, sums = np.min(rounds, axis=0).reshape(3, 3)
         shipments = [worker.keys_received for worker in two.status()]
 
         start = time.perf_counter()
@@ -68,15 +71,19 @@ def main() -> None:
     print_table(
         ["", "in process", "one worker", "two workers", "two, one killed"],
         [
-            ["images a second", *(f"{IMAGES / each:.1f}" for each in (*inference, killed))],
+            ["predict, images a second", *(f"{IMAGES / each:.1f}" for each in batch), ""],
+            ["map, an image a request", *(f"{IMAGES / each:.1f}" for each in (*singly, killed))],
             [f"adding and expanding {CLIENTS} updates", *map(mnist.ms, sums), ""],
         ],
     )
-    gain = inference[1] / inference[2]
+    gains = {"predict": batch[1] / batch[2], "map": singly[1] / singly[2]}
     answered = f"{len(replies)} replies, {right} right"
     print_targets(
         [
-            Target("two workers against one", f"{gain:.2f}x", "1.6x", gain >= 1.6),
+            *(
+                Target(f"{name}, two workers against one", f"{gain:.2f}x", "1.6x", gain >= 1.6)
+                for name, gain in gains.items()
+            ),
             Target("a worker killed", answered, f"{IMAGES} of each", right == IMAGES),
             Target("keys sent to each worker", str(shipments), "once", shipments == [1, 1]),
         ]

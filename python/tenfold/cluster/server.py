@@ -54,7 +54,9 @@ class ClusterServer:
                 member.held[self._name] = member.actor.hold.remote(self._name, *self._parts)
             return member.held[self._name]
 
-        self._workers.fetch(send)
+        if self._name not in member.serving:
+            self._workers.fetch(send)
+            member.serving.add(self._name)
 
     def run(self, request: Source) -> bytes:
         """The reply to a request, which one worker computes."""

@@ -29,6 +29,8 @@ class Member:
     jobs: int = 0
     # For each server, the call that gave this worker its keys.
     held: dict[int, Any] = field(default_factory=dict)
+    # The servers for which that call has succeeded.
+    serving: set[int] = field(default_factory=set)
 
 
 class Workers:
@@ -160,6 +162,7 @@ class Workers:
     def drop(self, server: int) -> None:
         with self.changed:
             for member in self._members:
+                member.serving.discard(server)
                 if member.held.pop(server, None) is not None and self._is_open():
                     member.actor.drop.remote(server)
 
