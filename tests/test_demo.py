@@ -8,8 +8,9 @@ import onnxruntime
 import pytest
 
 import tenfold
+from commands import ok, read_csv, refused
 from tenfold.cli import main
-from tenfold.cli.demo import DATA
+from tenfold.cli.demo_files import DATA
 from tenfold.cli.display import draw
 
 
@@ -76,6 +77,21 @@ def test_a_count_outside_the_shipped_digits_is_refused(tmp_path, count):
     result = run(tmp_path, "demo", "--digits", count)
     assert result.returncode == 2
     assert "Invalid value" in result.stderr
+
+
+def test_the_written_files_hold_the_digits(tmp_path, digits):
+    for _ in range(2):
+        ok("demo", "--files", tmp_path / "new", "--digits", 3)
+    x, table = np.load(tmp_path / "new/x.npy"), np.array(read_csv(tmp_path / "new/x.csv")[1:], float)
+    np.testing.assert_allclose(x[:, 0] * 255, digits["images"][:3])
+    np.testing.assert_allclose(table[:, 1:], x.reshape(3, -1), atol=1e-6)
+    assert table[:, 0].tolist() == digits["labels"][:3].tolist()
+
+
+def test_the_written_files_replace_none_of_the_users(tmp_path):
+    (tmp_path / "x.npy").write_text("mine")
+    assert "x.npy exists" in refused("demo", "--files", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_version(tmp_path):

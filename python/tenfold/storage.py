@@ -47,6 +47,7 @@ class Storable(ABC):
         """Streams to `path` and returns nothing of use, or with no path returns the bytes."""
 
     def to_bytes(self, *, passphrase: str | bytes | None = None) -> bytes:
+        """What `save` would write."""
         return self._store(None) if passphrase is None else lock(self._store(None), passphrase)
 
     def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:

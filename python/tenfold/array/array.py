@@ -41,18 +41,22 @@ class EncryptedArray(Storable):
 
     @property
     def shape(self) -> Shape:
+        """As in NumPy. It is public."""
         return self._packing.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self.shape)
 
     @property
     def batch_axis(self) -> int | None:
+        """The axis that lies along the slots, if `encrypt` was given one."""
         return self._packing.batch_axis
 
     @property
@@ -67,10 +71,12 @@ class EncryptedArray(Storable):
 
     @property
     def ciphertexts(self) -> int:
+        """How many hold its values."""
         return self._vector.ciphertexts
 
     @property
     def nbytes(self) -> int:
+        """Its size in memory."""
         return self._vector.nbytes
 
     def __neg__(self) -> EncryptedArray:
@@ -134,6 +140,7 @@ class EncryptedArray(Storable):
     __invert__ = __lshift__ = __rshift__ = _not_a_polynomial
 
     def square(self) -> EncryptedArray:
+        """`x * x`, in one level."""
         return self * self
 
     def polyval(self, coefficients: Sequence[Any]) -> EncryptedArray:
@@ -155,41 +162,51 @@ class EncryptedArray(Storable):
         return fresh
 
     def dot(self, other: Any) -> EncryptedArray:
+        """As `np.dot`, with a plain or an encrypted operand."""
         return products.dot(self, other)
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> EncryptedArray:
+        """As in NumPy. The sum must keep within the context's bound."""
         return shaping.total(self, axis, keepdims, mean=False)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> EncryptedArray:
+        """As in NumPy."""
         return shaping.total(self, axis, keepdims, mean=True)
 
     def __getitem__(self, key: Any) -> EncryptedArray:
         return shaping.rearrange(self, "index", lambda places: places[key])
 
     def reshape(self, *shape: Any, order: Any = "C") -> EncryptedArray:
+        """As in NumPy. It is free, unless there is a batch axis or `order="F"`."""
         return shaping.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
     def flatten(self) -> EncryptedArray:
+        """`reshape(-1)`."""
         return self.reshape(-1)
 
     ravel = flatten
 
     def transpose(self, *axes: Any) -> EncryptedArray:
+        """As in NumPy. It costs a rotation for each distinct distance that values move."""
         return shaping.rearrange(self, "transpose", lambda places: places.transpose(*axes))
 
     @property
     def T(self) -> EncryptedArray:
+        """`transpose()`."""
         return self.transpose()
 
     def roll(self, shift: Any, axis: Any = None) -> EncryptedArray:
+        """As `np.roll`."""
         return shaping.rearrange(self, "roll", lambda places: np.roll(places, shift, axis))
 
     def conv2d(
         self, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0
     ) -> EncryptedArray:
+        """`tenfold.conv2d` of this array."""
         return products.conv2d(self, weight, bias, stride, padding)
 
     def avg_pool2d(self, kernel_size: Any, stride: Any = None, padding: Any = 0) -> EncryptedArray:
+        """`tenfold.avg_pool2d` of this array."""
         return products.avg_pool2d(self, kernel_size, stride, padding)
 
     def __len__(self) -> int:

@@ -61,27 +61,33 @@ def apply(
 
 
 def sigmoid(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """`1 / (1 + e ** -x)`. The options are those of `apply`."""
     return apply(_sigmoid, x, interval, **options)
 
 
 def tanh(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """The hyperbolic tangent. The options are those of `apply`."""
     return apply(np.tanh, x, interval, **options)
 
 
 def exp(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """`e ** x`. It needs a stated interval."""
     return apply(np.exp, x, _stated(x, interval, "exp", lambda low, high: True), **options)
 
 
 def log(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """The natural logarithm. It needs a stated interval above zero."""
     return apply(np.log, x, _stated(x, interval, "log", lambda low, high: low > 0), **options)
 
 
 def reciprocal(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """`1 / x`. It needs a stated interval that leaves out zero."""
     interval = _stated(x, interval, "division", lambda low, high: low > 0 or high < 0)
     return apply(np.reciprocal, x, interval, **options)
 
 
 def sqrt(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """The square root. It needs a stated interval that is not below zero."""
     interval = _stated(x, interval, "sqrt", lambda low, high: low >= 0)
     return apply(
         np.sqrt,
@@ -92,10 +98,12 @@ def sqrt(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedAr
 
 
 def relu(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """`max(x, 0)`, which is least accurate near zero. The options are those of `apply`."""
     return apply(_relu, x, interval, **{"relative": _KINKED, **options})
 
 
 def absolute(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
+    """`abs(x)`, which is least accurate near zero. The options are those of `apply`."""
     return apply(np.abs, x, interval, **{"relative": _KINKED, **options})
 
 
@@ -106,6 +114,7 @@ def maximum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedAr
 
 
 def minimum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedArray:
+    """The smaller of each pair. The arguments are those of `maximum`."""
     result: EncryptedArray = -relu(a - b, _difference(a, b, interval), **options) + a
     return result
 

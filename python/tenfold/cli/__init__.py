@@ -8,6 +8,7 @@ import typer
 
 import tenfold
 from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict, serve
+from tenfold.cli.options import Command
 from tenfold.cli.outputs import appending
 from tenfold.cli.terminal import in_flags, say
 from tenfold.serve import ServiceError
@@ -17,19 +18,22 @@ _SERVICE_FAILED = 3
 
 # Rich tracebacks can print local variables, which may hold plaintexts.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(demo.demo)
-app.command()(compiling.compile)
-app.command()(inspecting.inspect)
-app.command()(keys.keygen)
-app.command()(exchange.encrypt)
-app.command()(exchange.run)
-app.command()(exchange.decrypt)
-app.command()(appending(serve.serve, "log"))
-app.command()(appending(serve.token, "tokens"))
-app.command()(predict.predict)
-app.command()(keys.lock)
-app.command()(compiling.encrypt_weights)
-app.command()(params.params)
+for _command in (
+    demo.demo,
+    compiling.compile,
+    inspecting.inspect,
+    keys.keygen,
+    exchange.encrypt,
+    exchange.run,
+    exchange.decrypt,
+    appending(serve.serve, "log"),
+    appending(serve.token, "tokens"),
+    predict.predict,
+    keys.lock,
+    compiling.encrypt_weights,
+    params.params,
+):
+    app.command(cls=Command)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -16,11 +16,12 @@ from rich.table import Table
 from rich.text import Text
 
 import tenfold
+from tenfold.cli.demo_files import DATA, as_input, write_files
 from tenfold.cli.display import draw, duration, size
+from tenfold.cli.terminal import say
 
 T = TypeVar("T")
 
-DATA = Path(__file__).parent / "demo_data"
 _SHIPPED_DIGITS = 100
 _CARD_WIDTH = 32
 
@@ -41,8 +42,21 @@ def demo(
     digits: Annotated[
         int, typer.Option(min=1, max=_SHIPPED_DIGITS, help="How many digits to classify.")
     ] = 6,
+    files: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Only write the model and the digits, to try things on."),
+    ] = None,
 ) -> None:
-    """Classify encrypted handwritten digits on a server that cannot read them."""
+    """Classify encrypted handwritten digits on a server that cannot read them.
+
+    \b
+    Examples:
+      tenfold demo
+      tenfold demo --files .
+    """
+    if files:
+        say(f"Wrote {', '.join(write_files(files, digits))} in {files.resolve()}")
+        return
     console = Console(highlight=False)
     with np.load(DATA / "digits.npz") as data:
         images, labels = data["images"][:digits], data["labels"][:digits]
@@ -69,7 +83,7 @@ def demo(
 def _set_up(
     console: Console, calibration: NDArray[np.uint8]
 ) -> tuple[tenfold.Client, tenfold.Server]:
-    samples = _as_input(calibration)
+    samples = as_input(calibration)
     model, seconds = _timed(lambda: tenfold.compile(DATA / "model.onnx", samples))
     console.print(
         f"[bold]Compiled[/] a convolutional network in {duration(seconds)}: "
@@ -98,7 +112,7 @@ def _set_up(
 
 
 def _classify(client: tenfold.Client, server: tenfold.Server, image: NDArray[np.uint8]) -> _Trip:
-    request, encrypt_time = _timed(lambda: client.encrypt(_as_input(image)))
+    request, encrypt_time = _timed(lambda: client.encrypt(as_input(image)))
     reply, server_time = _timed(lambda: server.run(request))
     logits, decrypt_time = _timed(lambda: client.decrypt(reply))
     prediction = int(np.argmax(logits))
@@ -131,10 +145,6 @@ def _costs(trips: list[_Trip]) -> Table:
     )
     table.add_row("client decrypts", duration(median(trip.decrypt_time for trip in trips)))
     return table
-
-
-def _as_input(images: NDArray[np.uint8]) -> NDArray[np.float64]:
-    return images.reshape(-1, 1, 28, 28).astype(np.float64) / 255
 
 
 def _timed(work: Callable[[], T]) -> tuple[T, float]:

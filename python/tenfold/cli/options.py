@@ -7,9 +7,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from tenfold.cli.passphrases import VARIABLE
 from tenfold.cli.readers.settings import Reading
@@ -61,6 +62,17 @@ _READING = {
     "resize": (_IMAGES, None, "How to fit an image of another size."),
     "background": (_IMAGES, "COLOUR", "What lies behind transparent pixels."),
 }
+
+
+class Command(TyperCommand):
+    """Puts back its arguments' help, which Click 8.5 erases under a Typer that is older."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        hints = get_type_hints(self.callback, include_extras=True)
+        for parameter in self.params:
+            if isinstance(parameter, TyperArgument):
+                parameter.help = get_args(hints[str(parameter.name)])[1].help
 
 
 def output(what: str) -> Any:

@@ -46,6 +46,7 @@ class Aggregator(Storable):
 
     @property
     def count(self) -> int:
+        """How many updates the sum holds."""
         return len(self.clients)
 
     @property

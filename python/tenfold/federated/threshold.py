@@ -148,6 +148,7 @@ class ThresholdKey(Key):
         return Party._wrap(_native.Party(self._encryptor.terms, self.party))
 
     def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
+        """Writes the key. A party's key with no `ledger` yet keeps one in the same folder."""
         super().save(path, passphrase=passphrase)
         self._keep_ledger_beside(as_path(path))
 

@@ -16,10 +16,12 @@ class Cost:
 
     @property
     def bootstraps(self) -> int:
+        """In all rounds."""
         return sum(self.rounds)
 
     @property
     def depth(self) -> int:
+        """The number of rounds."""
         return len(self.rounds)
 
     @property

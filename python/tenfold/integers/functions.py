@@ -16,14 +16,17 @@ _NEVER_WRAP = ("signed", "message", "bool")
 
 
 def maximum(x: Any, y: Any) -> EncryptedInteger:
+    """The larger of each pair. Either operand may be plain."""
     return apply("maximum", x, y)
 
 
 def minimum(x: Any, y: Any) -> EncryptedInteger:
+    """The smaller of each pair. Either operand may be plain."""
     return apply("minimum", x, y)
 
 
 def relu(x: EncryptedInteger) -> EncryptedInteger:
+    """`maximum(x, 0)`."""
     return maximum(x, 0)
 
 

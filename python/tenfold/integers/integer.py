@@ -105,18 +105,22 @@ class EncryptedInteger(Storable):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """As in NumPy: `()` for one integer."""
         return self._items.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._items.ndim
 
     @property
     def size(self) -> int:
+        """The number of integers."""
         return self._items.size
 
     @property
     def dtype(self) -> str:
+        """The name of its form, such as "signed", "uint8" or "bool"."""
         # Only forms that never wrap can share an array, and all of them act as signed.
         names: set[str] = {item.dtype for item in self._items.flat}
         return names.pop() if len(names) == 1 else "signed"
@@ -207,6 +211,7 @@ class EncryptedInteger(Storable):
         return EncryptedInteger(np.asarray(items, dtype=object), self._key)
 
     def reshape(self, *shape: Any) -> EncryptedInteger:
+        """As in NumPy, with no bootstrap."""
         return self._arranged(lambda items: items.reshape(*shape))
 
     def __getitem__(self, index: Any) -> EncryptedInteger:

@@ -24,6 +24,7 @@ class ServerKey(Storable):
         self.parameters = parameters
 
     def server_key(self) -> ServerKey:
+        """Itself, so that either key serves wherever one is needed."""
         return self
 
     def _store(self, path: str | None) -> bytes:
@@ -52,6 +53,7 @@ class ClientKey(Storable):
         self._native = _native.IntegerClientKey(given._native, self._is_cleartext)
 
     def server_key(self) -> ServerKey:
+        """The key that computes. It is made once, on first use."""
         if self._server is None:
             self._server = ServerKey(self._native.server_key(), self.parameters)
         return self._server

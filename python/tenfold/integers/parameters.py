@@ -19,6 +19,7 @@ class CostModel:
         self._native = TfheCostModel(bool(calibrated))
 
     def seconds(self, parameters: Parameters) -> float:
+        """For one bootstrap alone, with its key switch, on one thread."""
         return self._native.seconds(parameters._native)
 
 

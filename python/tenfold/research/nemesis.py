@@ -70,6 +70,7 @@ class Nemesis(Scheme):
         return ciphertexts
 
     def encrypt(self, values: Any) -> Ciphertexts:
+        """`reconstruct`, then `randomise`."""
         return self.randomise(self.reconstruct(values))
 
     def encrypt_afresh(self, values: Any) -> Ciphertexts:
@@ -79,5 +80,6 @@ class Nemesis(Scheme):
         return Ciphertexts(self, fresh, array.shape)
 
     def decrypt(self, ciphertexts: Ciphertexts) -> Floats:
+        """The tensor, as floats."""
         values = self._testbed.decrypt_slots(self._own(ciphertexts), self.batch, SCALE**2)
         return values[: math.prod(ciphertexts.shape)].reshape(ciphertexts.shape)

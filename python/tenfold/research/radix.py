@@ -53,6 +53,7 @@ class RadixScheme(Scheme, ABC):
 
     @property
     def cache_size(self) -> int:
+        """How many ciphertexts the cache holds."""
         return len(self._cache)
 
     def _encrypt_each(self, integers: Any) -> _native.Specimens:
@@ -78,6 +79,7 @@ class RadixScheme(Scheme, ABC):
         return np.array(integers, dtype=object).reshape(array.shape)
 
     def from_integers(self, integers: NDArray[np.object_]) -> NDArray[Any]:
+        """The inverse of `to_integers`."""
         return integers.astype(np.int64) if self.bits < 64 else integers
 
     def _prepare(self, values: Any) -> tuple[NDArray[np.object_], tuple[int, ...]]:
@@ -108,6 +110,7 @@ class RadixScheme(Scheme, ABC):
         return Ciphertexts(self, self._encrypt_each(integers), shape)
 
     def decrypt(self, ciphertexts: Ciphertexts) -> NDArray[Any]:
+        """The tensor, in the shape that it was given."""
         constants = self._testbed.decrypt_constants(self._own(ciphertexts))
         scaled = (from_residues(residues, self.primes) for residues in constants)
         integers = np.array([(value + self._unit // 2) // self._unit for value in scaled], object)

@@ -70,6 +70,7 @@ class Ciphertexts:
 
     @property
     def nbytes(self) -> int:
+        """Their size in memory."""
         return 8 * len(self) * math.prod(self._axes)
 
     def polynomials(self, index: int) -> NDArray[np.uint64]:
