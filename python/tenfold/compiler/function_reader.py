@@ -11,10 +11,12 @@ import numpy as np
 from ..array.array import EncryptedArray
 from ..conversion import Floats
 from ..errors import RangeError, ShapeError, UnsupportedError
+from .builder import Builder
 from .classes import classifier
 from .graph import Activation, Graph, Input
+from .matrices import Shape
 from .samples import read_samples, results, spread
-from .tensor import Builder, Shape, Value
+from .tensor import Value
 from .traced import Traced
 from .traced_array import TracedVector, TracingContext
 

@@ -12,6 +12,9 @@ from .graph import Affine, Graph, Polynomial, Product
 _TRIALS = 12
 # Where a polynomial is flat on every probe, another input may still find it this steep.
 _LEAST_SLOPE = 0.25
+# That is a share of its steepest slope this far from the centre. At the very ends a fit ripples up
+# to ten times as steeply as its function rises, which would compound over the layers.
+_INTERIOR = 0.9
 
 
 class Gains:
@@ -21,7 +24,8 @@ class Gains:
         self._slopes = {}
         for number, node in enumerate(graph.nodes):
             if isinstance(node, Polynomial):
-                steepest = np.abs(node.slope(np.linspace(-1, 1, 8 * len(node.coefficients)))).max()
+                grid = np.linspace(-_INTERIOR, _INTERIOR, 8 * len(node.coefficients))
+                steepest = np.abs(node.slope(grid)).max()
                 slopes = node.slope(self.values[node.operand])
                 floored = np.maximum(np.abs(slopes), _LEAST_SLOPE * steepest)
                 self._slopes[number] = np.copysign(floored, slopes)
@@ -29,6 +33,7 @@ class Gains:
         results = sum(graph.nodes[output.node].size for output in graph.outputs)
         few = results <= _TRIALS * len(graph.nodes) // 2
         self._known = self._everywhere() if few else {}
+        self._bends: dict[frozenset[tuple[int, float]], float] = {}
 
     def at(self, site: int) -> Floats:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
@@ -43,8 +48,11 @@ class Gains:
     def bend(self, bounds: dict[int, float]) -> float:
         """The largest error of an output, in tolerances, if each of these nodes gains the cube of
         its value, both as shares of its bound. That is no noise: it follows the signal."""
-        cubes = {site: self.values[site] ** 3 / bound**2 for site, bound in bounds.items()}
-        return float(np.abs(self._forward(cubes)).max())
+        if (key := frozenset(bounds.items())) not in self._bends:
+            # NumPy's power is many times slower than products.
+            cubes = {i: np.square(self.values[i] / bound) * self.values[i] for i, bound in key}
+            self._bends[key] = float(np.abs(self._forward(cubes)).max())
+        return self._bends[key]
 
     def _factors(self, number: int) -> Iterator[tuple[int, Floats]]:
         """An elementwise node's derivative by each operand."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +111,9 @@ class Polynomial:
 
 
 def _series(coefficients: NDArray[Any], x: NDArray[np.float64]) -> NDArray[np.float64]:
-    return _native.chebyshev(coefficients.tolist(), x.ravel()).reshape(x.shape)
+    # A matrix leaves its batch transposed, and this then needs no copy.
+    order: Literal["C", "F"] = "F" if x.flags.f_contiguous else "C"
+    return _native.chebyshev(coefficients.tolist(), x.ravel(order)).reshape(x.shape, order=order)
 
 
 Node = Input | Product | Affine | Activation | Polynomial

@@ -13,12 +13,14 @@ from onnx import TensorProto
 from ..conversion import Floats
 from ..errors import FormatError, UnsupportedError
 from ..interface import Interface, Result, Table, after
+from .builder import Builder
 from .classes import classifier
 from .graph import Output
+from .matrices import Shape
 from .onnx_operators import OPERATORS, ml
 from .onnx_operators.arithmetic import FLOATS
 from .onnx_operators.operands import Attributes, axis_index, drop_axis, view
-from .tensor import Builder, Expression, Shape, Tensor, Value, batch_of, mixed_samples
+from .tensor import Expression, Tensor, Value, batch_of, mixed_samples
 from .traced import Traced
 
 _RESHAPING = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")

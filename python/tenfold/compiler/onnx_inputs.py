@@ -6,9 +6,10 @@ import onnx
 
 from ..errors import ShapeError, UnsupportedError
 from .graph import Input
+from .matrices import Shape
 from .onnx_operators.arithmetic import FLOATS
 from .onnx_operators.operands import MAX_RANK
-from .tensor import Batch, Shape
+from .tensor import Batch
 
 
 def declared_shape(info: onnx.ValueInfoProto, sample: Shape) -> tuple[int | None, ...]:

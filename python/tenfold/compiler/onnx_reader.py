@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from ..errors import Error, FormatError, ShapeError, UnsupportedError
+from .builder import Builder
 from .graph import Input
 from .onnx_endings import Ending, Endings
 from .onnx_file import (
@@ -35,7 +36,7 @@ from .onnx_tables import IMPUTER, IMPUTER_DISCLOSURE, first_step, read_imputer, 
 from .onnx_trees import CLASSIFIER, REGRESSOR, read_forest
 from .samples import read_samples
 from .tables.trees import VOTE_TOLERANCE
-from .tensor import Batch, Builder, Tensor, Value, mixed_samples
+from .tensor import Batch, Tensor, Value, mixed_samples
 from .traced import Traced
 
 # These follow the batch size themselves, in the input of this index.

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
+from .builder import Builder
 from .curves import relu
 from .matrices import ABSENT, Array, picking_matrix
-from .tensor import MAX_ELEMENTS, Batch, Builder, Tensor, Value
+from .tensor import MAX_ELEMENTS, Batch, Tensor, Value
 
 _HALF = np.asarray(0.5)
 

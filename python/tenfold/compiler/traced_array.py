@@ -18,8 +18,9 @@ from ..array.real import Context
 from ..array.vector import Plain, Positions, Vector
 from ..conversion import MAX_ELEMENTS
 from ..errors import UnsupportedError
+from .builder import Builder
 from .matrices import Array, check_entries
-from .tensor import Builder, Tensor, Value, check_elements
+from .tensor import Tensor, Value, check_elements
 
 # More than any ring allows. The compiler finds the real depth.
 _DEPTH = 1 << 16

@@ -1,7 +1,8 @@
-//! Eight lanes, and 52-bit multiplication (IFMA) for primes below 2^50.
+//! Eight lanes. Primes below 2^50 use 52-bit multiplication (IFMA) if there is any, else doubles.
 
 use std::arch::x86_64::*;
 
+use super::float::{Doubles, Float};
 use super::lanes::{Butterflies, Constants, Factor, HalfProducts, Job, Lanes, Multiplier};
 use super::shoup::Shoup;
 use super::split::Split;
@@ -9,6 +10,11 @@ use super::split::Split;
 #[target_feature(enable = "avx512f,avx512dq")]
 pub(super) unsafe fn run_split(job: impl Job, constants: &Constants) {
     unsafe { job.run(Split::<__m512i>::new(constants)) }
+}
+
+#[target_feature(enable = "avx512f,avx512dq")]
+pub(super) unsafe fn run_float(job: impl Job, constants: &Constants) {
+    unsafe { job.run(Float::<__m512i>::new(constants)) }
 }
 
 #[target_feature(enable = "avx512f,avx512dq,avx512ifma")]
@@ -106,6 +112,58 @@ impl HalfProducts for __m512i {
     #[inline(always)]
     unsafe fn and(self, other: Self) -> Self {
         _mm512_and_si512(self, other)
+    }
+}
+
+/// Applies an instruction for doubles to vectors of words.
+macro_rules! on_doubles {
+    ($instruction:expr, $($operand:expr),+) => {
+        _mm512_castpd_si512($instruction($(_mm512_castsi512_pd($operand)),+))
+    };
+}
+
+impl Doubles for __m512i {
+    #[inline(always)]
+    unsafe fn plus(self, other: Self) -> Self {
+        on_doubles!(_mm512_add_pd, self, other)
+    }
+    #[inline(always)]
+    unsafe fn minus(self, other: Self) -> Self {
+        on_doubles!(_mm512_sub_pd, self, other)
+    }
+    #[inline(always)]
+    unsafe fn times(self, other: Self) -> Self {
+        on_doubles!(_mm512_mul_pd, self, other)
+    }
+    #[inline(always)]
+    unsafe fn plus_product(self, a: Self, b: Self) -> Self {
+        on_doubles!(_mm512_fmadd_pd, a, b, self)
+    }
+    #[inline(always)]
+    unsafe fn minus_product(self, a: Self, b: Self) -> Self {
+        on_doubles!(_mm512_fnmadd_pd, a, b, self)
+    }
+    #[inline(always)]
+    unsafe fn round(self) -> Self {
+        on_doubles!(_mm512_roundscale_pd::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>, self)
+    }
+
+    #[inline(always)]
+    unsafe fn to_double(self) -> Self {
+        _mm512_castpd_si512(_mm512_cvtepu64_pd(self))
+    }
+
+    #[inline(always)]
+    unsafe fn to_doubles(self) -> (Self, Self) {
+        let low = self.and(Self::splat(u32::MAX.into()));
+        (self.sub(low).to_double(), low.to_double())
+    }
+
+    #[inline(always)]
+    unsafe fn to_residue(self, q: Self) -> Self {
+        // As words, a negative number is the greater of the two.
+        let signed = _mm512_cvttpd_epi64(_mm512_castsi512_pd(self));
+        _mm512_min_epu64(signed, signed.add(q.to_integer()))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Backend, Modulus};
 /// The widest vector.
 pub(crate) const MAX_WIDTH: usize = 8;
 /// The most words that a loop takes at a time. Other lengths take the portable kernel.
-const MAX_RUN: usize = 16;
+const MAX_RUN: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kernel {
@@ -23,6 +23,8 @@ pub(crate) enum Kernel {
     Float,
     #[cfg(target_arch = "x86_64")]
     Avx2Split,
+    #[cfg(target_arch = "x86_64")]
+    Avx512Float,
     #[cfg(target_arch = "x86_64")]
     Avx512Ifma,
     #[cfg(target_arch = "x86_64")]
@@ -45,6 +47,8 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512Ifma if narrow && bound <= 1 << 52 => Self::Avx512Ifma,
             #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 if narrow => Self::Avx512Float,
+            #[cfg(target_arch = "x86_64")]
             Isa::Avx512 | Isa::Avx512Ifma => Self::Avx512Split,
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 if narrow => Self::Float,
@@ -57,6 +61,8 @@ impl Kernel {
         match self {
             #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Self::Float => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Float => true,
             _ => false,
         }
     }
@@ -65,8 +71,7 @@ impl Kernel {
     pub(super) fn factor(self, value: u64, modulus: u64) -> Factor<u64> {
         let quotient = |bits: u32| ((u128::from(value) << bits) / u128::from(modulus)) as u64;
         match self {
-            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-            Self::Float => {
+            _ if self.is_float() => {
                 let centred = value as f64 - if value > modulus / 2 { modulus as f64 } else { 0.0 };
                 Factor { value: centred.to_bits(), quotient: (centred / modulus as f64).to_bits() }
             }
@@ -101,6 +106,8 @@ impl Modulus {
             Kernel::Float => avx2::run_float(job, constants),
             #[cfg(target_arch = "x86_64")]
             Kernel::Avx2Split => avx2::run_split(job, constants),
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Avx512Float => avx512::run_float(job, constants),
             #[cfg(target_arch = "x86_64")]
             Kernel::Avx512Ifma => avx512::run_ifma(job, constants),
             #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,4 @@
-//! Exact modular arithmetic in doubles, for moduli below 2^50, on AVX2 and NEON alike.
+//! Exact modular arithmetic in doubles, for moduli below 2^50, on any vectors that have FMA.
 //!
 //! Doubles hold every integer within 2^53, which is at least `8 q`.
 
@@ -133,7 +133,7 @@ impl<V: Doubles> Multiplier for Float<V> {
 /// The working form is signed doubles within 2^53. In units of 2^50, at the largest modulus:
 ///
 /// A tidy forward stage leaves 1.75, and each other adds a product; after seven in all, the last
-/// two with derived quotients, that makes 7.6. An inverse pass takes 2, doubles it twice, and
+/// three with derived quotients, that makes 7.9. An inverse pass takes 2, doubles it twice, and
 /// leaves tidied sums, products, and sums of two products, which are within 1.76.
 impl<V: Doubles> Butterflies for Float<V> {
     #[inline(always)]

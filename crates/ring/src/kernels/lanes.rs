@@ -121,7 +121,7 @@ pub(super) trait Butterflies: Multiplier {
     /// How many forward stages may run from reduced values, or from the start of a tidy stage.
     unsafe fn untidy_stages(self) -> u32;
     /// The same factor, with its quotient computed if that is cheaper than loading it. Only for the
-    /// last two forward stages and the first two inverse ones.
+    /// last three forward stages and the first three inverse ones.
     unsafe fn derive(self, factor: Factor<Self::V>) -> Factor<Self::V>;
     /// From `[0, q)` to the working form.
     unsafe fn enter(self, x: Self::V) -> Self::V;

@@ -192,7 +192,9 @@ impl<M: Butterflies> Stages<M> {
                 let (x, y) = self.multiplier.spread(*pair, twiddle, false);
                 x.regroup(y, COUNT)
             } else {
-                self.multiplier.merge(pair.0.ungroup(pair.1, COUNT), twiddle, COUNT == 1)
+                // Reduced values can double three times, and eight lanes make four stages.
+                let tidy = COUNT == 1 || (COUNT == 4 && M::V::WIDTH == 8);
+                self.multiplier.merge(pair.0.ungroup(pair.1, COUNT), twiddle, tidy)
             };
         }
     }

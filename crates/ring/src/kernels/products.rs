@@ -1,5 +1,6 @@
 //! Sums of products, reduced once for every [`MAX_TERMS`] of them.
 
+use super::MAX_WIDTH;
 use super::lanes::{Butterflies, Job, Lanes, MAX_TERMS, Multiplier};
 
 /// One term of `K` sums of products that share a factor.
@@ -82,8 +83,10 @@ impl<const K: usize> Products<'_, K> {
                 }
                 for (index, sums) in sums.iter_mut().enumerate() {
                     let here = at + index * M::V::WIDTH;
+                    // Vectors within one widest vector load the same stretched value, once.
+                    let aligned = at + index * M::V::WIDTH / MAX_WIDTH * MAX_WIDTH;
                     let shared = m.operand(match STRETCHED {
-                        true => M::V::splat(*term.shared.as_ptr().add(at >> stretch)),
+                        true => M::V::splat(*term.shared.as_ptr().add(aligned >> stretch)),
                         false => M::V::load(term.shared.as_ptr().add(here)),
                     });
                     for (sum, other) in sums.iter_mut().zip(term.others) {

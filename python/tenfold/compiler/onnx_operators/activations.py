@@ -11,14 +11,10 @@ import numpy as np
 from scipy import special
 
 from ...errors import FormatError
+from ..builder import Builder
 from ..curves import relu
 from ..matrices import Array
-from ..tensor import (
-    Builder,
-    Value,
-    is_number,
-    joint_shape,
-)
+from ..tensor import Value, is_number, joint_shape
 from .operands import (
     Attributes,
     Operator,

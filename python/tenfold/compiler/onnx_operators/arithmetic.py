@@ -11,16 +11,9 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from ...errors import FormatError, UnsupportedError
+from ..builder import Builder
 from ..matrices import check_entries
-from ..tensor import (
-    Builder,
-    Expression,
-    Tensor,
-    Value,
-    batch_of,
-    broadcast,
-    joint_shape,
-)
+from ..tensor import Expression, Tensor, Value, batch_of, broadcast, joint_shape
 from ..tournament import maximum
 from .operands import (
     Attributes,

@@ -9,14 +9,9 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from ...errors import FormatError
+from ..builder import Builder
 from ..matrices import Array, Shape, check_entries
-from ..tensor import (
-    Builder,
-    Value,
-    batch_of,
-    check_elements,
-    mixed_samples,
-)
+from ..tensor import Value, batch_of, check_elements, mixed_samples
 from .operands import (
     Attributes,
     Operator,

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import FormatError, UnsupportedError
-from ..tensor import Builder, Tensor, Value
+from ..builder import Builder
+from ..tensor import Tensor, Value
 from .moves import gather
 from .operands import Attributes, Operator, insert_axis, plain
 from .products import matmul

@@ -8,15 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...errors import FormatError
+from ..builder import Builder
 from ..matrices import ABSENT, check_entries, positions
-from ..tensor import (
-    Batch,
-    Builder,
-    Tensor,
-    Value,
-    batch_of,
-    mixed_samples,
-)
+from ..tensor import Batch, Tensor, Value, batch_of, mixed_samples
 from .operands import (
     Attributes,
     Operator,

@@ -10,15 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import FormatError, UnsupportedError
+from ..builder import Builder
 from ..matrices import Array, Shape, positions
-from ..tensor import (
-    Batch,
-    Builder,
-    Tensor,
-    Value,
-    batch_of,
-    mixed_samples,
-)
+from ..tensor import Batch, Tensor, Value, batch_of, mixed_samples
 
 Attributes = Mapping[str, Any]
 Operator = Callable[..., Any]

@@ -9,15 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import FormatError
+from ..builder import Builder
 from ..matrices import ABSENT, Array, check_entries, picking_matrix, positions
-from ..tensor import (
-    Batch,
-    Builder,
-    Tensor,
-    Value,
-    batch_of,
-    check_elements,
-)
+from ..tensor import Batch, Tensor, Value, batch_of, check_elements
 from ..tournament import maximum_over
 from .convolution import axis_values, padding
 from .operands import (

@@ -8,17 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...errors import FormatError
+from ..builder import Builder
 from ..matrices import check_entries, positions, row_matrix
-from ..tensor import (
-    Batch,
-    Builder,
-    Tensor,
-    Value,
-    batch_of,
-    broadcast,
-    check_elements,
-    mixed_samples,
-)
+from ..tensor import Batch, Tensor, Value, batch_of, broadcast, check_elements, mixed_samples
 from .operands import (
     Attributes,
     Operator,

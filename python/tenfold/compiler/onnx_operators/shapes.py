@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...errors import FormatError, UnsupportedError
+from ..builder import Builder
 from ..matrices import Array, Shape, check_entries
 from ..tensor import (
     Batch,
-    Builder,
     Expression,
     Tensor,
     Value,

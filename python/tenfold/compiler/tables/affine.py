@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from ...conversion import Floats
 from ...errors import UnsupportedError
 from ...interface import before
+from ..builder import Builder
 from ..graph import Input
-from ..tensor import Builder, Value, check_entries, positions, row_matrix
+from ..matrices import check_entries, positions, row_matrix
+from ..tensor import Value
 from .features import (
     Categories,
     Choice,

@@ -17,7 +17,9 @@ from scipy.sparse import vstack
 
 from ...conversion import Floats
 from ...interface.before import BASE
-from ..tensor import Builder, Value, row_matrix
+from ..builder import Builder
+from ..matrices import row_matrix
+from ..tensor import Value
 
 # With a * (a + 1) = 1, and bits g, e and low of which g and e are not both set,
 # g + e * low = (a * g + low) * (1 + a * g + e - low). So a merge is one product with no sum after

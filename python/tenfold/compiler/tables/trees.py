@@ -14,8 +14,10 @@ from scipy.sparse import coo_array
 from ...conversion import Floats
 from ...errors import UnsupportedError
 from ...interface.before import BASE
+from ..builder import Builder
 from ..graph import Graph, Input
-from ..tensor import Builder, Value, check_entries, positions, row_matrix
+from ..matrices import check_entries, positions, row_matrix
+from ..tensor import Value
 from .affine import INPUT, product
 from .comparisons import compare, digit_order
 from .features import ClientPlan, Feature
