@@ -9,7 +9,8 @@ from numpy.polynomial import chebyshev, polynomial
 import tenfold
 from encrypted import Parties
 from estimators import encrypted
-from onnx_graphs import Net, random_network, reference
+from onnx_graphs import Net, reference
+from random_graphs import random_network
 from tenfold import _native, series
 
 

@@ -14,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 import tenfold
 from encrypted import Parties, perceptron
 from estimators import fit, people
-from onnx_graphs import Net, random_graph, reference
+from onnx_graphs import Net, reference
+from random_graphs import random_graph
 from tenfold import progress
 
 

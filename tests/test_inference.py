@@ -5,7 +5,8 @@ import pytest
 
 import tenfold
 from encrypted import Parties, perceptron, shared_file
-from onnx_graphs import Net, random_graph, reference
+from onnx_graphs import Net, reference
+from random_graphs import random_graph
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -7,7 +7,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from onnx_graphs import ACTIVATIONS, build, session
+from onnx_graphs import build, session
+from random_graphs import ACTIVATIONS
 from tenfold.compiler.front_ends import read_model
 from tenfold.compiler.graph import Activation, Affine, Input, Product
 from tenfold.errors import FormatError, ShapeError, UnsupportedError

@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 from encrypted import shared_file
-from onnx_graphs import Net, build, random_graph, random_network, session
+from onnx_graphs import Net, build, session
+from random_graphs import random_graph, random_network
 from tenfold.compiler.graph import Affine, Input, Product
 from tenfold.compiler.onnx_file import load_onnx, user_inputs
 from tenfold.compiler.onnx_reader import read_onnx
