@@ -11,9 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import tenfold
 from onnx_graphs import reference
+from tenfold.container import Kind
 from tenfold.serve import Limits, RemoteClient, Service, add_user
 from tenfold.serve.backend import Backend
-from tenfold.serve.protocol import KEYS, read_envelope
+from tenfold.serve.protocol import read_envelope
 
 
 class Site:
@@ -64,7 +65,7 @@ def serving(model, folder, users=(), port=0, **limits):
 
 
 def key_path(keys):
-    return f"/v1/keys/{read_envelope(keys, KEYS).key_id}"
+    return f"/v1/keys/{read_envelope(keys, Kind.EVALUATION_KEYS).key_id}"
 
 
 def assert_refused(response, status, code, words=""):

@@ -11,7 +11,8 @@ from commands import COLUMNS, Desk, call, ok, read_csv, refused
 from encrypted import perceptron
 from onnx_graphs import Net, reference
 from tenfold import federated, integers
-from tenfold.cli import app, kinds
+from tenfold.cli import app
+from tenfold.container import KINDS, Kind
 
 COMMANDS = [x.callback.__name__.replace("_", "-") for x in app.registered_commands]
 
@@ -108,7 +109,7 @@ def test_inspect_describes_other_kinds(tmp_path):
     stored += [integer_key, integer_key.encrypt(5, bits=8), integer_key.encrypt([1, 2], bits=8)]
     for data in [*(x.to_bytes() for x in stored), key.encrypt([np.zeros(3)]), party.hello()]:
         (tmp_path / "file").write_bytes(data)
-        assert kinds.NAMES[data[10]] in ok("inspect", tmp_path / "file").out
+        assert KINDS[data[10]].description in ok("inspect", tmp_path / "file").out
 
 
 def test_the_kinds_are_the_cores():
@@ -116,8 +117,8 @@ def test_the_kinds_are_the_cores():
         header = b"\x89TENFOLD\1\0" + kind.to_bytes(2, "little")
         with pytest.raises(tenfold.FormatError) as caught:
             tenfold.Client(header)
-        expected = f"holds {kinds.NAMES[kind]}." if kind in kinds.NAMES else "does not know"
-        assert kind == kinds.SPEC or expected in str(caught.value)
+        expected = f"holds {KINDS[kind].description}." if kind in KINDS else "does not know"
+        assert kind == Kind.SPEC or expected in str(caught.value)
 
 
 def test_mistakes_name_the_file_and_leave_no_output(desk, x_file, tmp_path):

@@ -11,6 +11,7 @@ import tenfold
 from commands import ok, refused
 from tenfold import federated, locking
 from tenfold.atomic import drafted
+from tenseal_contexts import ckks
 
 
 @pytest.fixture
@@ -137,6 +138,26 @@ def test_no_output_overwrites_a_secret_or_an_input(desk, small, tmp_path):
     assert "a pipe" in refused("encrypt", desk.key, x, "-o", tmp_path / "pipe")
     assert not new.exists()
     np.testing.assert_array_equal(np.load(x), desk.x)
+
+
+@pytest.mark.parametrize("library", ["tenseal", "tenfold.tenseal"])
+@pytest.mark.parametrize("encryption", ["ASYMMETRIC", "SYMMETRIC"])
+def test_no_output_overwrites_a_tenseal_secret_key(desk, tmp_path, library, encryption):
+    ts, target = pytest.importorskip(library), tmp_path / "context"
+    context = ckks(
+        ts, [40, 20, 40], 2**20, 4096, encryption_type=getattr(ts.ENCRYPTION_TYPE, encryption)
+    )
+    command = "inspect", desk.model, "--spec", target
+    for with_public_key in (True, False):
+        secret = context.serialize(save_public_key=with_public_key, save_secret_key=True)
+        target.write_bytes(secret)
+        assert "a TenSEAL context with its secret key" in refused(*command)
+        assert target.read_bytes() == secret
+    vector = ts.ckks_vector(context, [1.0]).serialize()
+    for other in (context.serialize(), vector, secret[:40], b"\n", b"\n\0\x5e\xa1" + b"\xff" * 9):
+        target.write_bytes(other)
+        ok(*command)
+        assert target.read_bytes() == desk.spec.to_bytes()
 
 
 @pytest.mark.parametrize("has_links", [True, False])

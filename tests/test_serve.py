@@ -12,6 +12,7 @@ import tenfold
 from encrypted import Parties, perceptron
 from onnx_graphs import reference
 from serving import assert_refused, key_path, serving, wait_until
+from tenfold.container import Kind
 from tenfold.serve import add_user, connections, protocol
 from tenfold.serve.backend import Backend
 from tenfold.serve.refusals import CODES
@@ -66,7 +67,7 @@ def test_size_limits_hold_what_the_core_writes(widths, batch):
         parties.client.encrypt(np.resize(parties.samples, (130, widths[0]))),
     )
     groups = protocol.groups(spec, 130)
-    assert protocol.read_envelope(request, protocol.REQUEST).count == 130
+    assert protocol.read_envelope(request, Kind.REQUEST).count == 130
     for data, payload in [
         (parties.keys, spec.key_bytes),
         (request, groups * spec.request_bytes),

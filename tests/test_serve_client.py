@@ -15,8 +15,8 @@ import tenfold
 from encrypted import Parties, perceptron
 from onnx_graphs import Net, reference
 from serving import Gate, check, impostor, jobs_sent, relay, serving, wait_until
+from tenfold.container import Kind
 from tenfold.serve import RemoteClient, Service, ServiceError
-from tenfold.serve.protocol import KEYS, REQUEST
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_the_server_sees_the_same_whether_or_not_decryption_fails(tmp_path):
 
         with RemoteClient(url) as remote:
             remote.predict((ramp[:3], 0.9 * ramp[:3]))
-        assert {body[10] for *_, body in seen if body} == {KEYS, REQUEST}
+        assert {body[10] for *_, body in seen if body} == {Kind.EVALUATION_KEYS, Kind.REQUEST}
         usual = traffic()
         unlike = ramp[:3], 0.9 * ramp[[0, 8, 2]]
         with pytest.raises(tenfold.RangeError, match="sample 1 "), RemoteClient(url) as remote:

@@ -7,9 +7,9 @@ import pathlib
 import struct
 import unicodedata
 
+from .container import LOCKED_MAGIC, read_header
 from .errors import FormatError, KeyMismatchError, MissingKeyError, RangeError
 
-MAGIC = b"\x89TENLOCK"
 _VERSION = 1
 # The magic, version, kind inside, memory in KiB, passes, lanes, salt and nonce.
 _HEADER = struct.Struct("<8sHHIII16s12s")
@@ -24,12 +24,12 @@ _MAX_BYTES = 1 << 30
 def is_locked(source: bytes | str) -> bool:
     """A pipe is not looked at, since that would use up its start."""
     if isinstance(source, bytes):
-        return source.startswith(MAGIC)
+        return source.startswith(LOCKED_MAGIC)
     path = pathlib.Path(source)
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(len(LOCKED_MAGIC)) == LOCKED_MAGIC
 
 
 def lock(data: bytes, passphrase: str | bytes) -> bytes:
@@ -37,8 +37,9 @@ def lock(data: bytes, passphrase: str | bytes) -> bytes:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     _check_size(_HEADER.size + len(data) + _TAG_BYTES)
-    kind, salt, nonce = int.from_bytes(data[10:12], "little"), os.urandom(16), os.urandom(12)
-    header = _HEADER.pack(MAGIC, _VERSION, kind, _MEMORY, _PASSES, _LANES, salt, nonce)
+    inner, salt, nonce = read_header(data), os.urandom(16), os.urandom(12)
+    assert inner, "only containers are locked"
+    header = _HEADER.pack(LOCKED_MAGIC, _VERSION, inner.code, _MEMORY, _PASSES, _LANES, salt, nonce)
     key = _derive(passphrase, salt, _MEMORY, _PASSES, _LANES)
     return header + AESGCM(key).encrypt(nonce, data, header)
 

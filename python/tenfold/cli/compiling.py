@@ -9,6 +9,7 @@ import tenfold
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import about, finish
+from tenfold.container import Kind
 
 
 @options.with_reading
@@ -89,8 +90,8 @@ def encrypt_weights(
       tenfold encrypt-weights model.tenfold client.public -o hosted.tenfold
     """
     outputs.check([output], [model, public_key])
-    kinds.expect(public_key, kinds.PUBLIC_KEY)
-    compiled = passphrases.opened(model, None, kinds.MODEL)
+    kinds.expect(public_key, Kind.PUBLIC_KEY)
+    compiled = passphrases.opened(model, None, Kind.MODEL)
     with about(public_key):
         hosted = compiled.encrypt_weights(public_key)
     outputs.save(output, hosted.save)

@@ -12,6 +12,7 @@ from tenfold.cli.display import duration, size
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.rows import Rows, kept_at
 from tenfold.cli.terminal import about, finish, note, plural
+from tenfold.container import Kind
 from tenfold.progress import stages
 
 # A request is made in memory.
@@ -48,7 +49,7 @@ def encrypt(
 
     paths = files.expand(inputs)
     outputs.check([output, rows_file], [key, passphrase_file, *paths])
-    client = passphrases.opened(key, passphrase_file, kinds.CLIENT)
+    client = passphrases.opened(key, passphrase_file, Kind.CLIENT)
     with stages("Encrypting", 2) as begin:
         begin("reading")
         batch = files.screened(paths, client.spec, reading, skip=skip_bad_rows)
@@ -105,16 +106,16 @@ def run(
       tenfold run model.tenfold client.eval request.bin -o reply.bin
     """
     outputs.check([output], [model, evaluation_keys, request])
-    kinds.expect(evaluation_keys, kinds.EVALUATION_KEYS)
-    head = kinds.expect(request, kinds.REQUEST)
-    compiled = passphrases.opened(model, None, kinds.MODEL, kinds.HIDDEN_MODEL)
+    kinds.expect(evaluation_keys, Kind.EVALUATION_KEYS)
+    head = kinds.expect(request, Kind.REQUEST)
+    compiled = passphrases.opened(model, None, Kind.MODEL, Kind.HIDDEN_MODEL)
     with about(evaluation_keys), stages("Starting", 1) as begin:
         begin("loading keys")
         server = tenfold.Server(compiled, evaluation_keys)
     start = time.perf_counter()
     with about(request):
         reply = server.run(request)
-    seconds, samples = time.perf_counter() - start, head.envelope().parts
+    seconds, samples = time.perf_counter() - start, head.envelope().count
     outputs.write(output, reply)
     finish(
         as_json,
@@ -146,16 +147,16 @@ def decrypt(
     from tenfold.cli.writers import Writer
 
     writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
-    head = kinds.expect(reply, kinds.REPLY)
+    head = kinds.expect(reply, Kind.REPLY)
     with about(reply):
         request_id = head.envelope().request_id
     kept = rows_file or kept_at(key, request_id)
     outputs.check([writer.file], [key, reply, kept, passphrase_file])
-    client = passphrases.opened(key, passphrase_file, kinds.CLIENT)
+    client = passphrases.opened(key, passphrase_file, Kind.CLIENT)
     writer.check(client.spec)
     with about(reply):
         flat, refused = decrypted(client, [(0, str(reply))])
-    samples = head.envelope().parts
+    samples = head.envelope().count
     if rows_file or kept.exists():
         rows = Rows.load(kept, request_id, samples)
     else:

@@ -1,5 +1,6 @@
 """`tenfold inspect`: what a file holds."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,16 +10,17 @@ import tenfold
 from tenfold.cli import facts, kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import about, finish
+from tenfold.container import KINDS, SECRET_KINDS, Kind
 
 # By kind, what an envelope counts.
-_ENVELOPED = {
-    kinds.EVALUATION_KEYS: "keys",
-    kinds.PUBLIC_KEY: "keys",
-    kinds.REQUEST: "samples",
-    kinds.REPLY: "samples",
+_ENVELOPED: dict[int, str] = {
+    Kind.EVALUATION_KEYS: "keys",
+    Kind.PUBLIC_KEY: "keys",
+    Kind.REQUEST: "samples",
+    Kind.REPLY: "samples",
 }
-# Updates, hellos, deals, shares and ledgers, which `tenfold.load` does not open.
-_MESSAGES = (21, 23, 24, 27, kinds.LEDGER)
+# The others that `tenfold.load` does not open.
+_MESSAGES = (Kind.UPDATE, Kind.HELLO, Kind.DEAL, Kind.SHARE, Kind.LEDGER)
 
 
 def inspect(
@@ -42,8 +44,8 @@ def inspect(
     if not head.kind:
         raise tenfold.FormatError(f"{file} holds {head.name}. Give a file that this Tenfold wrote.")
     if spec:
-        kinds.expect(file, kinds.MODEL, kinds.HIDDEN_MODEL, kinds.CLIENT, kinds.SPEC)
-    secret, length = head.kind in kinds.SECRET, file.stat().st_size
+        kinds.expect(file, Kind.MODEL, Kind.HIDDEN_MODEL, Kind.CLIENT, Kind.SPEC)
+    secret, length = head.kind in SECRET_KINDS, file.stat().st_size
     found = {"file": file, "kind": head.kind, "holds": head.name, "bytes": length}
     found |= {"secret": secret, "locked": head.locked}
     lines = [f"{file} holds {head.name}, in {size(length)}."]
@@ -56,7 +58,7 @@ def inspect(
         with about(file):
             details = _of_message(file, head)
     elif spec or not head.locked or passphrases.given(passphrase_file):
-        stored = passphrases.opened(file, passphrase_file, head.kind)
+        stored = passphrases.opened(file, passphrase_file, KINDS[head.kind])
         details = _of_stored(stored)
         if spec:
             outputs.save(spec, getattr(stored, "spec", stored).save)
@@ -68,9 +70,8 @@ def _of_message(file: Path, head: kinds.Head) -> facts.Described:
     found: dict[str, Any] = {}
     messages = kinds.count_messages(file)
     if head.kind in _ENVELOPED:
-        envelope = head.envelope()
-        found = {_ENVELOPED[head.kind]: envelope.parts, **envelope._asdict()}
-        del found["parts"]
+        names = dataclasses.asdict(head.envelope())
+        found = {_ENVELOPED[head.kind]: names.pop("count"), **names}
     found["messages"] = messages
     labels = {name: name.capitalize().replace("_id", " ID") for name in found}
     return found, [facts.line(labels[x], str(found[x])) for x in found if found[x] != ""]

@@ -10,6 +10,7 @@ from tenfold import locking
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import finish, note
+from tenfold.container import SECRET_KINDS, Kind
 
 
 def keygen(
@@ -41,8 +42,8 @@ def keygen(
       tenfold keygen model.spec -o client.key --lock
       tenfold keygen client.key --evaluation-keys client.eval
     """
-    wanted = kinds.SPEC, kinds.MODEL, kinds.HIDDEN_MODEL, kinds.CLIENT
-    is_key = kinds.expect(spec, *wanted).kind == kinds.CLIENT
+    wanted = Kind.SPEC, Kind.MODEL, Kind.HIDDEN_MODEL, Kind.CLIENT
+    is_key = kinds.expect(spec, *wanted).kind == Kind.CLIENT
     if is_key and (output or lock):
         raise typer.BadParameter("This is a key already. Give a spec, or see `tenfold lock`.")
     if not (is_key or output):
@@ -91,7 +92,7 @@ def lock(
     if kinds.Head.of(key).locked:
         raise tenfold.FormatError(f"{key} is locked already. Use it as it is.")
     # Opened first, so that a damaged key is not locked away as if it were whole.
-    passphrases.opened(key, None, *sorted(kinds.SECRET))
+    passphrases.opened(key, None, *SECRET_KINDS)
     outputs.write_key(output, locking.lock(key.read_bytes(), passphrases.new(passphrase_file)))
     note(f"{key} is still there, and not locked. Delete it once you have tried the copy.")
     finish(as_json, {"key": output, "locked": True}, f"Wrote the locked key to {output}.")

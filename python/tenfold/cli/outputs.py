@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tenfold.atomic import drafted
-from tenfold.cli import kinds
+from tenfold.cli import foreign_keys, kinds
+from tenfold.container import SECRET_KINDS, Kind
 
 
 class OverwriteError(OSError):
@@ -106,10 +107,11 @@ def _check_replaceable(path: Path) -> None:
         return
     head = kinds.Head.of(path)
     # A ledger keeps a threshold key from answering twice. What is not known may be a key.
-    if head.locked or head.kind in (*kinds.SECRET, kinds.LEDGER, 0):
-        held = head.name
-    elif b"PRIVATE KEY-----" in head.start:
-        held = "a private key"
+    if head.locked or head.kind in (*SECRET_KINDS, Kind.LEDGER, 0):
+        held: str | None = head.name
     else:
-        return
-    raise OverwriteError(f"{path} holds {held}, which is never overwritten. Choose another name.")
+        held = foreign_keys.held_in(path, head.start)
+    if held:
+        raise OverwriteError(
+            f"{path} holds {held}, which is never overwritten. Choose another name."
+        )

@@ -10,6 +10,7 @@ import typer
 
 from tenfold import integers
 from tenfold.cli.display import duration, size
+from tenfold.cli.options import Json
 from tenfold.integers.parameters import ADDITIONS, FAILURE, MESSAGE_BITS, SECURITY
 
 
@@ -66,7 +67,7 @@ def params(
     calibrate: Annotated[bool, typer.Option(help="Fit the cost model to this CPU.")] = False,
     measure: Annotated[bool, typer.Option(help="Measure the answer's time and noise.")] = False,
     samples: Annotated[int, typer.Option(help="Bootstraps to measure.")] = 256,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Find the fastest TFHE parameters for encrypted integers."""
     chance, model = _probability(failure), integers.CostModel(calibrated=calibrate)

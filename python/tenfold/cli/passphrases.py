@@ -10,6 +10,7 @@ from typing import Any
 
 from tenfold.cli import kinds
 from tenfold.cli.terminal import about, plain
+from tenfold.container import Kind
 from tenfold.errors import FormatError, KeyMismatchError, MissingKeyError
 from tenfold.loading import load
 
@@ -50,7 +51,7 @@ def new(file: Path | None) -> str:
     return typed
 
 
-def opened(path: Path, file: Path | None, *wanted: int) -> Any:
+def opened(path: Path, file: Path | None, *wanted: Kind) -> Any:
     """What the file holds, if that is one of these kinds."""
     passphrase = existing(file, path) if kinds.expect(path, *wanted).locked else None
     with about(path):

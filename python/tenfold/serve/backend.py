@@ -12,6 +12,7 @@ from pathlib import Path
 from starlette.requests import Request
 
 from .. import _native
+from ..container import Kind
 from ..errors import FormatError, KeyMismatchError, MissingKeyError
 from ..inference import Model
 from .bodies import Body
@@ -20,7 +21,7 @@ from .keystore import Keys, KeyStore, StoreInUseError
 from .limits import Capacity, Limits
 from .loaded import LoadedKeys
 from .monitoring import Metrics
-from .protocol import KEYS, REQUEST, fingerprint, groups
+from .protocol import fingerprint, groups
 from .refusals import ServiceError, refusal, unknown_keys
 from .shares import Name, Places
 from .workers import Workers
@@ -82,7 +83,7 @@ class Backend:
         self.check_running()
         advice = "That is the size of this model's keys: make them from /v1/spec."
         body = Body(request, self.capacity.key_bytes, advice, self.limits.timeout)
-        name = user, (await body.envelope(KEYS)).key_id
+        name = user, (await body.envelope(Kind.EVALUATION_KEYS)).key_id
         # The core names a wrong model from the envelope, before it misses the rest.
         with _blaming_the_body(), contextlib.suppress(FormatError):
             self._try_envelope(body.head)
@@ -125,7 +126,7 @@ class Backend:
         spec, most = self.model.spec, self.capacity.samples
         advice = f"Send at most {most} samples at a time."
         body = Body(request, self.capacity.request_bytes, advice, self.limits.timeout)
-        envelope = await body.envelope(REQUEST)
+        envelope = await body.envelope(Kind.REQUEST)
         if envelope.count > most:
             raise refusal("too_large", f"the request has {envelope.count} samples. {advice}")
         if not self.store.find((user, envelope.key_id)):

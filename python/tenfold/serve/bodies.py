@@ -12,15 +12,8 @@ import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
-from .protocol import (
-    BINARY,
-    HEAD_BYTES,
-    HEADER_BYTES,
-    LEAST_RATE,
-    Envelope,
-    check_kind,
-    read_envelope,
-)
+from ..container import HEAD_BYTES, HEADER_BYTES, Envelope, Kind
+from .protocol import BINARY, LEAST_RATE, check_kind, read_envelope
 from .refusals import ServiceError, refusal
 
 # A body is held in memory up to this size, and beyond it goes to disk in pieces of this size.
@@ -77,7 +70,7 @@ class Body:
         self._held += chunk
         return True
 
-    async def envelope(self, kind: int) -> Envelope:
+    async def envelope(self, kind: Kind) -> Envelope:
         """Nothing is written anywhere before this has passed."""
         while self.size < HEAD_BYTES and await self._more():
             if self.size >= HEADER_BYTES:

@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from .. import _native
+from ..container import Kind
 from ..conversion import Floats, whole_number
 from ..errors import FormatError, RangeError, ShapeError
 from ..inference import Client
@@ -143,10 +144,10 @@ class RemoteClient:
     def _check_reply(self, request: bytes, reply: bytes) -> None:
         """A reply of another length would shift every later result to the wrong sample."""
         try:
-            found = protocol.read_envelope(reply, protocol.REPLY)
+            found = protocol.read_envelope(reply, Kind.REPLY)
         except ServiceError:
             found = None
-        if found != protocol.read_envelope(request, protocol.REQUEST):
+        if found != protocol.read_envelope(request, Kind.REQUEST):
             raise FormatError(f"{self.url} sent no reply to this request. Tell its operator.")
 
     def close(self) -> None:

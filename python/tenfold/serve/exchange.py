@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ..container import HEADER_BYTES, Kind
 from ..errors import KeyMismatchError
 from ..inference import Client
 from . import protocol
@@ -60,7 +61,7 @@ class Exchange:
 
     def answer(self, request: bytes, progress: Callable[[float], None]) -> bytes:
         spec = self._client.spec
-        envelope = protocol.read_envelope(request, protocol.REQUEST)
+        envelope = protocol.read_envelope(request, Kind.REQUEST)
         limit = protocol.framed(spec, protocol.groups(spec, envelope.count) * spec.reply_bytes)
         job, losses = f"/v1/jobs/{protocol.fingerprint(request)}", Backoff(self._retries)
         if not self._keys_sent:
@@ -95,7 +96,7 @@ class Exchange:
                 if not path.exists():
                     self._make_keys(path)
                 with path.open("rb") as file:
-                    protocol.check_kind(file.read(protocol.HEADER_BYTES), protocol.KEYS)
+                    protocol.check_kind(file.read(HEADER_BYTES), Kind.EVALUATION_KEYS)
                     file.seek(0)
                     return self._transport.call("POST", f"/v1/keys{self._wait}", file)
 

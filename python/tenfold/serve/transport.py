@@ -59,13 +59,7 @@ def _checked_url(url: str) -> httpx.URL:
     except (httpx.InvalidURL, TypeError, ValueError):
         valid = False
     # It is not quoted, since it may hold a password.
-    if (
-        not valid
-        or parsed.userinfo
-        or parsed.query
-        or parsed.fragment
-        or not 0 <= (parsed.port or 0) < 1 << 16
-    ):
+    if not valid or not 0 <= (parsed.port or 0) < 1 << 16:
         raise FormatError(
             "the server's URL is not valid. Give one such as http://127.0.0.1:8000, with no "
             "password or query."
