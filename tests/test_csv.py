@@ -1,5 +1,7 @@
 """A CSV file as people save it gives the clean file's numbers, or says where it cannot."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 import tenfold
 from commands import COLUMNS
-from tenfold.cli.readers import table
+from tenfold.cli.readers import numerals, table
 from tenfold.cli.readers.settings import Decimal, Reading
 from tenfold.cli.readers.target import Target
 
@@ -198,3 +200,35 @@ def test_ids_stay_as_they_were_written():
         read(CLEAN, ids=["AGE"])
     with pytest.raises(tenfold.ShapeError, match="no such column"):
         read(CLEAN, ids=["patient"])
+
+
+def test_a_column_read_whole_is_as_its_cells_one_by_one():
+    texts = [
+        "",
+        "7",
+        "-1e5",
+        "1.5",
+        "1.",
+        "+.5",
+        "0.125",
+        "1234.567",
+        "1.234e1",
+        "1.234",
+        "-10.500",
+    ]
+    texts += ["1.2.3", "1.234.567", "1,234", "5-", "-", "e", "1_0", "nan", "." + "1" * 400]
+    for cells in itertools.product(texts, repeat=2):
+        whole, singly = numerals.Column(cells), numerals.Column(cells)
+        singly.floats = None
+        for delimiter in ",;":
+            marks = [numerals.decimal_mark([x], delimiter) for x in (whole, singly)]
+            assert marks[0] == marks[1], cells
+        for mark in (None, *Decimal):
+            if (values := whole.values(mark)) is not None:
+                np.testing.assert_equal(values.tolist(), [numerals.number(x, mark) for x in cells])
+
+
+def test_plain_numbers_are_not_read_one_by_one(monkeypatch):
+    monkeypatch.delattr(numerals, "number")
+    batch = table.read((CLEAN + "1e-3,,+.5").encode(), NAMED, Reading())
+    np.testing.assert_array_equal(batch.arrays["x"], [*VALUES, [0.001, np.nan, 0.5]])

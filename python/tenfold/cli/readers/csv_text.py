@@ -51,8 +51,11 @@ def decode(data: bytes, encoding: str | None) -> str:
             f"the file is not text in {known or 'UTF-8'}. Save it as CSV in UTF-8, or give its "
             "--encoding."
         ) from None
+    # Looking for these is far faster than the pattern.
+    if any(sign in text for sign in "\ufeff\u200b\0`"):
+        text = _DEBRIS.sub("", text)
     # DOS ends a file with Ctrl-Z.
-    text = _DEBRIS.sub("", text).rstrip("\x1a\0")
+    text = text.rstrip("\x1a\0")
     if "\0" in text:
         raise FormatError("the file is not text. Give a .npy, .npz or CSV file, or images.")
     return text
@@ -77,7 +80,7 @@ def stated_delimiter(text: str) -> str | None:
 def records(text: str, delimiter: str, *, strict: bool = True) -> Iterator[Record]:
     """The rows that are not blank. Each cell is stripped. A space stands for any run of them."""
     lines = io.StringIO(text, newline="")
-    row, has_gaps = 0, _LONE_GAP.search(text)
+    row, has_gaps, has_formulas = 0, '"' in text and _LONE_GAP.search(text), "=" in text
     if stated_delimiter(text):
         row = bool(lines.readline())
     # A quote may be followed by spaces, which the strict reader would refuse.
@@ -86,7 +89,8 @@ def records(text: str, delimiter: str, *, strict: bool = True) -> Iterator[Recor
     try:
         for raw in csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=strict):
             row += 1
-            cells = [_unwrapped(cell.strip()) for cell in raw]
+            cells = list(map(str.strip, raw))
+            cells = list(map(_unwrapped, cells)) if has_formulas else cells
             if any(cells):
                 yield Record(row, cells)
             elif raw == [""] and has_gaps:

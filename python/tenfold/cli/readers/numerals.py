@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tenfold.cli.readers.settings import Decimal
 
@@ -18,6 +22,8 @@ _CURRENCIES = "$€£¥₹"
 _AFFIXES = re.compile(rf"([+-]?) ?[{_CURRENCIES}]? ?([+-]?)(.*?) ?[{_CURRENCIES}]?(-?)", re.DOTALL)
 # Most numbers: those that `float` reads, less the ones such as 1.234, whose point could group.
 _PLAIN = re.compile(r"(?![+-]?[1-9]\d{0,2}\.\d{3}$)[+-]?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?", re.ASCII)
+_MAY_GROUP = re.compile(r"\n[+-]?[1-9]\d{0,2}\.\d{3}(?=\n)")
+_FLOAT_SIGNS = re.compile(r"[0-9.eE+-]*")
 _MAX_CHARACTERS = 400
 # One stray `1,5` must not multiply a file's other numbers by a thousand.
 _WITNESSES = 3
@@ -66,11 +72,33 @@ def is_number(cell: str) -> bool:
     return readings(cell) != (None, None)
 
 
-def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> tuple[Decimal | None, bool]:
+class Column:
+    """Most hold only gaps and what `float` reads, and are then read whole, which is faster."""
+
+    def __init__(self, cells: Sequence[str]) -> None:
+        self.cells, text = cells, "".join(cells)
+        self.points = text.count(".")
+        # The values, if the decimal mark is a point.
+        self.floats: NDArray[np.float64] | None = None
+        if _FLOAT_SIGNS.fullmatch(text) and max(map(len, cells)) <= _MAX_CHARACTERS:
+            with contextlib.suppress(ValueError):
+                self.floats = np.array([float(cell) if cell else math.nan for cell in cells])
+
+    def values(self, mark: Decimal | None) -> NDArray[np.float64] | None:
+        """`number` of each cell, or None if they must be read one by one."""
+        return self.floats if mark == Decimal.POINT or not self.points else None
+
+
+def decimal_mark(columns: Sequence[Column], delimiter: str) -> tuple[Decimal | None, bool]:
     """The mark that all of these numbers bear out, if any, and whether it settles a `1,234`."""
     shown = dict.fromkeys(Decimal, 0)
     doubtful = dict.fromkeys(".,", 0)
-    for cell in (cell for column in columns for cell in column):
+    for column in columns:
+        if column.floats is not None:
+            count = len(_MAY_GROUP.findall("\n".join(["", *column.cells, ""])))
+            doubtful["."] += count
+            shown[Decimal.POINT] += column.points - count
+    for cell in (cell for column in columns if column.floats is None for cell in column.cells):
         if "." in cell or "," in cell:
             point, comma = readings(cell)
             if (point is None) != (comma is None):

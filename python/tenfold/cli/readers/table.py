@@ -49,14 +49,18 @@ def read(data: bytes, target: Target, reading: Reading) -> Batch:
     # The cells of a ragged row are out of place, so they show nothing of how numbers are written.
     body = [row._replace(cells=[]) if i in rows.faults else row for i, row in enumerate(sheet.body)]
     cells = {i: column(place, body) for i, place in enumerate(choice.inputs) if place is not None}
-    numeric = [cells[index] for index in cells if index not in target.categories]
-    mark = reading.decimal or _decimal_mark(numeric, sheet.delimiter)
+    numeric = {i: numerals.Column(cells[i]) for i in cells if i not in target.categories}
+    mark = reading.decimal or _decimal_mark(list(numeric.values()), sheet.delimiter)
     rows.semicolons, rows.decimal_comma = sheet.delimiter == ";", mark == Decimal.COMMA
 
     labels = ["" if place is None else choice.call(place) for place in choice.inputs]
     has_text = bool(target.categories or target.markers)
     table = np.full((count, len(labels)), np.nan, object if has_text else np.float64)
     for index, texts in cells.items():
+        is_plain = index in numeric and index not in target.markers
+        if is_plain and (floats := numeric[index].values(mark)) is not None:
+            table[:, index] = floats
+            continue
         parse = _parser(index, target, mark)
         values = {cell: parse(cell) for cell in set(texts)}
         if wrong := {cell: x.cause for cell, x in values.items() if isinstance(x, _Wrong)}:
@@ -94,7 +98,7 @@ def _check_total(
         rows.refuse(len(sheet.body) - 1, choice.call(place), cause)
 
 
-def _decimal_mark(columns: list[list[str]], delimiter: str) -> Decimal | None:
+def _decimal_mark(columns: list[numerals.Column], delimiter: str) -> Decimal | None:
     mark, is_grouped = numerals.decimal_mark(columns, delimiter)
     if mark and is_grouped:
         example = "1,234" if mark == Decimal.POINT else "1.234"
