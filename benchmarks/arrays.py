@@ -12,7 +12,7 @@ import numpy as np
 import tenseal
 
 import tenfold
-from harness import Target, least_time, machine, peak_memory, print_table, print_targets
+from harness import Target, in_turns, least_time, machine, peak_memory, print_table, print_targets
 
 SIZES = (256, 1024, 4096, 8192, 16384)
 JUDGED_FROM = 4096
@@ -25,11 +25,13 @@ Work = Callable[[], Any]
 
 
 def compare(ours: Work, theirs: Work) -> tuple[float, float]:
-    """Each one's least time, over rounds that take turns so that both meet the same noise."""
+    """Each one's least time. A turn lasts about 20 ms."""
     once = [least_time(work, 2) for work in (ours, theirs)]
-    repeats = [int(np.clip(0.02 / seconds, 1, 40)) for seconds in once]
-    rounds = [(least_time(ours, repeats[0]), least_time(theirs, repeats[1])) for _ in range(ROUNDS)]
-    return min(mine for mine, _ in rounds), min(peer for _, peer in rounds)
+    our_runs, their_runs = (int(np.clip(0.02 / seconds, 1, 40)) for seconds in once)
+    mine, peer = in_turns(
+        ROUNDS, lambda: least_time(ours, our_runs), lambda: least_time(theirs, their_runs)
+    )
+    return mine, peer
 
 
 def operations(context: tenfold.Context, peer: Any, size: int) -> dict[str, tuple[float, float]]:

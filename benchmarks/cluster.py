@@ -11,7 +11,7 @@ import ray
 
 import mnist
 import tenfold
-from harness import Target, find_data, least_time, machine, print_table, print_targets
+from harness import Target, find_data, least_times, machine, print_table, print_targets
 from tenfold import federated
 from tenfold.cluster import Cluster
 from tenfold.cluster.connection import on_loopback
@@ -57,8 +57,7 @@ def main() -> None:
             lambda: one.aggregate(updates, expand=True),
             lambda: two.aggregate(updates, expand=True),
         ]
-        rounds = [[least_time(work, 1) for work in works] for _ in range(ROUNDS)]
-        batch, singly, sums = np.min(rounds, axis=0).reshape(3, 3)
+        batch, singly, sums = np.reshape(least_times(ROUNDS, *works), (3, 3))
         shipments = [worker.keys_received for worker in two.status()]
 
         start = time.perf_counter()

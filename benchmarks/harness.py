@@ -11,6 +11,7 @@ import timeit
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -43,6 +44,17 @@ def least_time(work: Callable[[], object], repeats: int) -> float:
         work()
         least = min(least, time.perf_counter() - start)
     return least
+
+
+def in_turns(rounds: int, *contenders: Callable[[], float]) -> list[float]:
+    """The least of the seconds that each returns. Taking turns exposes all to the same load."""
+    times = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
+def least_times(rounds: int, *works: Callable[[], object]) -> list[float]:
+    """`least_time` of each, over rounds in which each runs once."""
+    return in_turns(rounds, *(partial(least_time, work, 1) for work in works))
 
 
 def cpu_time(work: Callable[[], object], repeats: int) -> float:

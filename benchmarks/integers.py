@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import tenfold
-from harness import Target, least_time, machine, peak_memory, print_table, print_targets
+from harness import Target, in_turns, least_time, machine, peak_memory, print_table, print_targets
 from tenfold import integers
 from tenfold.cli.display import duration, size
 
@@ -89,14 +89,6 @@ def timed(
     error = key.decrypt(results[0]) - int(OPERATIONS[name](a, b, constant))
     assert (error % 2**bits if fixed else error) == 0, f"{name} is wrong"
     return seconds, cost
-
-
-def in_turns(repeats: int, *contenders: Callable[[], float]) -> list[float]:
-    """Each one's least time. Taking turns exposes all to the same load."""
-    least = [math.inf] * len(contenders)
-    for _ in range(repeats):
-        least = [min(best, run()) for best, run in zip(least, contenders, strict=True)]
-    return least
 
 
 def all_three(
@@ -193,8 +185,8 @@ def main() -> None:
             # TFHE-rs's noises are on the curve for 132 bits, so ours go on it too.
             key = make_key(integers.find_parameters(security=132, failure=peer.failure))
             with peer.process:
-                for part in beside_peer:
-                    part(key, peer)
+                for comparison in beside_peer:
+                    comparison(key, peer)
         else:
             print("Skipped TFHE-rs: in benchmarks/tfhe-rs, cargo build --release --features peer")
     if "plots" in parts:

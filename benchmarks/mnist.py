@@ -19,7 +19,16 @@ from rich.progress import track
 
 import mnist_tenseal
 import tenfold
-from harness import Target, find_data, least_time, machine, print_table, print_targets, usable_cores
+from harness import (
+    Target,
+    find_data,
+    in_turns,
+    least_time,
+    machine,
+    print_table,
+    print_targets,
+    usable_cores,
+)
 from tenfold import _native
 
 Floats = NDArray[np.float32]
@@ -78,18 +87,16 @@ def clear_logits(network: Path, images: Floats) -> Floats:
 
 
 def server_times(ours: Ours, peer: Peer) -> tuple[float, float, float]:
-    """Seconds for Tenfold on one thread, on two, and for TenSEAL on one.
+    """Seconds for Tenfold on one thread, on two, and for TenSEAL on one."""
 
-    The rounds interleave them, so that a slow spell of the machine cannot favour one.
-    """
-    rounds = []
-    for _ in range(ROUNDS):
-        times = []
-        for threads in (1, 2):
-            tenfold.set_num_threads(threads)
-            times.append(least_time(lambda: ours.server.run(ours.request), REPEATS))
-        rounds.append([*times, least_time(lambda: peer.server.run(peer.request), 1)])
-    one, two, theirs = np.min(rounds, axis=0)
+    def on(threads: int) -> float:
+        tenfold.set_num_threads(threads)
+        return least_time(lambda: ours.server.run(ours.request), REPEATS)
+
+    def peers() -> float:
+        return least_time(lambda: peer.server.run(peer.request), 1)
+
+    one, two, theirs = in_turns(ROUNDS, lambda: on(1), lambda: on(2), peers)
     return one, two, theirs
 
 

@@ -4,13 +4,14 @@ Each figure is the least CPU time of rounds that alternate between the two libra
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from tenseal import sealapi
 
 import tenfold
-from harness import Target, cpu_time, machine, print_targets
+from harness import Target, cpu_time, in_turns, machine, print_targets
 
 # The ring degree, and the sizes of the primes, of which the last is special.
 PARAMETERS = {8192: [60, 40, 40, 60], 16384: [50, *[40] * 6, 50]}
@@ -86,10 +87,10 @@ def main() -> None:
         a, b = random.uniform(-1, 1, (2, degree // 2))
         sides = our_works(moduli, a, b), seal_works(moduli, a, b)
         for name in (MULTIPLY, ROTATE):
-            rounds = [[cpu_time(works[name], REPEATS) for works in sides] for _ in range(ROUNDS)]
-            ours, theirs = np.min(rounds, axis=0)
+            turns = (partial(cpu_time, works[name], REPEATS) for works in sides)
+            ours, theirs = in_turns(ROUNDS, *turns)
             measured = f"{theirs / ours:.1f}x ({1e3 * ours:.2f} against {1e3 * theirs:.2f} ms)"
-            met = bool(theirs / ours >= goal)
+            met = theirs / ours >= goal
             targets.append(Target(f"N = {degree}: {name}", measured, f"{goal}x SEAL", met))
     print_targets(targets)
 

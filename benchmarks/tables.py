@@ -95,13 +95,9 @@ def measure(name: str, target: str, estimator: Any) -> Measured:
     ]
 
 
-def table_rows() -> list[Measured]:
-    return [in_own_process(case) for case in (framingham, breast_cancer)]
-
-
 def main() -> None:
     print(f"{machine()}; one thread, one row a request")
-    measured = table_rows()
+    measured = [in_own_process(case) for case in (framingham, breast_cancer)]
     print_table(HEADER, [row for row, _ in measured])
     print_targets(target for _, targets in measured for target in targets)
 

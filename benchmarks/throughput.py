@@ -6,7 +6,7 @@ import numpy as np
 
 import mnist
 import tenfold
-from harness import Target, find_data, least_time, machine, print_table, print_targets
+from harness import Target, find_data, least_times, machine, print_table, print_targets
 
 ROUNDS = 3
 
@@ -22,7 +22,7 @@ def measure(network: Path, peer: mnist.Peer, batch: int, hidden: bool) -> tuple[
     reply = server.run(request)
     error = np.abs(client.decrypt(reply) - mnist.clear_logits(network, images)).max()
     works = (lambda: server.run(request), lambda: peer.server.run(peer.request))
-    ours, theirs = np.min([[least_time(work, 1) for work in works] for _ in range(ROUNDS)], axis=0)
+    ours, theirs = least_times(ROUNDS, *works)
     row = [str(batch), "encrypted" if hidden else "plain", mnist.ms(ours), f"{batch / ours:,.0f}"]
     row += [mnist.mb(len(data)) for data in (request, reply, hosted.to_bytes())]
     return [*row, f"{error:.2g}", mnist.ms(theirs)], ours / theirs
