@@ -19,6 +19,8 @@ from .nemesis import MAX_VALUE, SCALE, Nemesis
 from .radix import RadixScheme
 from .testbed import Ciphertexts, from_residues
 
+__all__ = ["recover_linear", "recover_nemesis"]
+
 # Evaluations beyond the number of known ciphertexts. They tell one in their span from the rest.
 _SPARE = 8
 

@@ -45,11 +45,15 @@ _ALL_FLAGS = 7
 
 
 class ENCRYPTION_TYPE(Enum):
+    """Whether a context has a public key, or encrypts with its secret key alone."""
+
     ASYMMETRIC = 0
     SYMMETRIC = 1
 
 
 class SCHEME_TYPE(Enum):
+    """BFV computes on integers, and CKKS on real numbers."""
+
     NONE = 0
     BFV = 1
     CKKS = 2
@@ -61,7 +65,7 @@ def _flag(bit: int) -> Any:
     def write(context: Context, value: bool) -> None:
         context._flags = context._flags & ~bit | bit * bool(value)
 
-    return property(lambda context: bool(context._flags & bit), write)
+    return property(lambda context: bool(context._flags & bit), write, doc=_flag.__doc__)
 
 
 def _living(table: weakref.WeakValueDictionary[int, Any]) -> list[Any]:
@@ -144,6 +148,7 @@ class Context:
         return cls(data=data)
 
     def copy(self) -> Context:
+        """A context with the same keys, whose later changes leave this one as it is."""
         return self.__new__(type(self))._start(self._keys, self._stamp, self._threads)
 
     __copy__ = copy
@@ -171,6 +176,7 @@ class Context:
 
     @classmethod
     def load(cls, data: bytes, n_threads: int | None = None) -> Context:
+        """Opens what `serialize` returned, here or in TenSEAL."""
         data = bytes(data) if isinstance(data, bytearray | memoryview) else data
         with translating:
             native, stamp = _native.SealContext.read(data)
@@ -183,6 +189,7 @@ class Context:
         save_galois_keys: bool = True,
         save_relin_keys: bool = True,
     ) -> bytes:
+        """TenSEAL's bytes, with those of the chosen keys that it holds."""
         public, secret = bool(save_public_key), bool(save_secret_key)
         wanted = public, secret, bool(save_galois_keys), bool(save_relin_keys)
         with translating:
@@ -190,6 +197,7 @@ class Context:
 
     @property
     def global_scale(self) -> float:
+        """The scale of CKKS values that are encrypted without one. It must be set first."""
         if self._scale is None:
             raise invalid("no global scale", "Set context.global_scale, as to 2**40.")
         return self._scale
@@ -211,9 +219,11 @@ class Context:
             self._replace_keys(native.to_public() if self.is_public() else native)
 
     def generate_galois_keys(self, secret_key: SecretKey | None = None) -> None:
+        """Adds the keys for rotations. A public context needs `secret_key`."""
         self._generate(secret_key, galois=True, relin=False)
 
     def generate_relin_keys(self, secret_key: SecretKey | None = None) -> None:
+        """Adds the key for encrypted products. A public context needs `secret_key`."""
         self._generate(secret_key, galois=False, relin=True)
 
     def make_context_public(
@@ -233,20 +243,25 @@ class Context:
             raise invalid(text, "Use ENCRYPTION_TYPE.ASYMMETRIC, which has a public key.")
 
     def has_galois_keys(self) -> bool:
+        """Whether it has the keys for rotations."""
         return self._keys.galois
 
     def has_relin_keys(self) -> bool:
+        """Whether it has the key for encrypted products."""
         return self._keys.relin
 
     def has_secret_key(self) -> bool:
+        """Whether it can decrypt."""
         return self._keys.secret
 
     is_private = has_secret_key
 
     def is_public(self) -> bool:
+        """Whether it lacks the secret key."""
         return not self._keys.secret
 
     def has_public_key(self) -> bool:
+        """Whether it has the public key. A symmetric context raises `ValueError`."""
         self._require_asymmetric("has_public_key")
         return self._keys.public
 
@@ -256,6 +271,7 @@ class Context:
         return Handle(self._keys)
 
     def galois_keys(self) -> GaloisKeys:
+        """A handle on the keys for rotations."""
         if not self._keys.galois:
             # Programs compare this error's type with `is`.
             error = missing_key("rotate")
@@ -263,24 +279,30 @@ class Context:
         return GaloisKeys(Handle(self._keys))
 
     def relin_keys(self) -> RelinKeys:
+        """A handle on the key for encrypted products."""
         return RelinKeys(self._handle(self._keys.relin, "relinearisation"))
 
     def public_key(self) -> PublicKey:
+        """A handle on the public key."""
         self._require_asymmetric("public_key")
         return PublicKey(self._handle(self._keys.public, "encrypt with"))
 
     def secret_key(self) -> SecretKey:
+        """A handle for `decrypt`, which still works once the context is made public."""
         if self.is_public():
             raise no_secret_key("the current context is public, it doesn't hold a Secret key")
         return SecretKey(Handle(self._keys))
 
     def seal_context(self) -> SEALContext:
+        """A description of the parameters."""
         return SEALContext(Handle(self._keys))
 
     def encryptor(self) -> Encryptor:
+        """A handle that stands for SEAL's encryptor."""
         return Encryptor(self._handle(self._keys.public or self._keys.secret, "encrypt with"))
 
     def decryptor(self) -> Decryptor:
+        """A handle that measures noise, with `invariant_noise_budget`."""
         if self.is_public():
             raise no_secret_key("this context doesn't support decryption")
         return Decryptor(Handle(self._keys))

@@ -80,6 +80,7 @@ class PlainTensor:
 
     @property
     def dtype(self) -> str:
+        """Either "float" or "int". Setting it converts the values, and drops no fraction."""
         return "float" if self._array.dtype.kind == "f" else "int"
 
     @dtype.setter
@@ -88,9 +89,11 @@ class PlainTensor:
 
     @property
     def shape(self) -> list[int]:
+        """The length of each axis."""
         return list(self._array.shape)
 
     def at(self, index: Sequence[int]) -> Any:
+        """The value at one index for each axis."""
         inside = all(-n <= i < n for i, n in zip(index, self.shape, strict=False))
         if len(index) != self._array.ndim or not inside:
             note = f"{list(index)} is outside shape {self.shape}. Give one index for each axis."
@@ -103,6 +106,7 @@ class PlainTensor:
         return [math.prod(shape[axis + 1 :]) * (n > 1) for axis, n in enumerate(shape)]
 
     def empty(self) -> bool:
+        """Whether it holds no values."""
         return self._array.size == 0
 
     def size(self) -> int:
@@ -110,6 +114,7 @@ class PlainTensor:
         return len(np.atleast_1d(self._array))
 
     def tolist(self) -> Any:
+        """The values in nested lists."""
         return self._array.tolist()
 
     def batch(self, dim: int) -> list[list[Any]]:
@@ -119,31 +124,39 @@ class PlainTensor:
         return list(np.moveaxis(self._array, dim, -1).reshape(-1, self.shape[dim]).tolist())
 
     def reshape(self, shape: Sequence[int]) -> PlainTensor:
+        """A copy with another shape."""
         return PlainTensor(reshaped(self._array, shape), dtype=self.dtype)
 
     def reshape_(self, shape: Sequence[int]) -> PlainTensor:
+        """As `reshape`, in place."""
         self._array = reshaped(self._array, shape)
         return self
 
     def broadcast(self, shape: Sequence[int]) -> PlainTensor:
+        """A copy that is repeated to fill `shape`, as in NumPy."""
         return PlainTensor(np.broadcast_to(self._array, shape), dtype=self.dtype)
 
     def broadcast_(self, shape: Sequence[int]) -> PlainTensor:
+        """As `broadcast`, in place."""
         self._array = np.broadcast_to(self._array, shape)
         return self
 
     def transpose(self) -> PlainTensor:
+        """A copy with its axes reversed."""
         return PlainTensor(self._array.T, dtype=self.dtype)
 
     def transpose_(self) -> PlainTensor:
+        """As `transpose`, in place."""
         self._array = self._array.T
         return self
 
     def serialize(self) -> bytes:
+        """The values as JSON."""
         return json.dumps(self.tolist(), separators=(",", ":"), allow_nan=False).encode()
 
     @classmethod
     def load(cls, data: bytes, dtype: str = "float") -> PlainTensor:
+        """Opens what `serialize` returned."""
         if not isinstance(data, bytes):
             raise TypeError(f"Invalid input types: vector: {type(data)}")
         try:

@@ -114,6 +114,8 @@ class SEALPrimitive:
 
 
 class SecretKey(SEALPrimitive):
+    """What `Context.secret_key` returns. A pickle of it holds the secret key."""
+
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         keys = self.data._keys
         stored = keys.native.write((not keys.public, 0, None), (True, True, False, False))
@@ -125,27 +127,27 @@ class SecretKey(SEALPrimitive):
 
 
 class PublicKey(SEALPrimitive):
-    pass
+    """What `Context.public_key` returns."""
 
 
 class GaloisKeys(SEALPrimitive):
-    pass
+    """What `Context.galois_keys` returns."""
 
 
 class RelinKeys(SEALPrimitive):
-    pass
+    """What `Context.relin_keys` returns."""
 
 
 class SEALContext(SEALPrimitive):
-    pass
+    """What `Context.seal_context` returns."""
 
 
 class Encryptor(SEALPrimitive):
-    pass
+    """What `Context.encryptor` returns."""
 
 
 class Decryptor(SEALPrimitive):
-    pass
+    """What `Context.decryptor` returns."""
 
 
 def keys_of(secret_key: object) -> Keys:

@@ -159,11 +159,13 @@ class AbstractTensor(ABC):
         return cast(Self, cast(Any, cls)(data=data))
 
     def context(self) -> Context:
+        """The context whose keys it computes with."""
         if self._context is None:
             raise invalid("missing context", "It was loaded lazily. Call link_context() first.")
         return self._context
 
     def link_context(self, ctx: Context) -> None:
+        """Gives it the keys of `ctx`, as is needed after `lazy_load`."""
         keys = check_context(ctx, self._dtype)._keys
         with translating:
             if self._context is None:
@@ -175,12 +177,14 @@ class AbstractTensor(ABC):
 
     @classmethod
     def lazy_load(cls: type[Self], data: bytes) -> Self:
+        """Holds what `serialize` returned, unread until `link_context`."""
         if not isinstance(data, bytes):
             raise TypeError(f"Invalid input types vector: {type(data)}")
         return cls.__new__(cls)._link(None, data)
 
     @classmethod
     def load(cls: type[Self], context: Context, data: bytes) -> Self:
+        """Opens what `serialize` returned, here or in TenSEAL."""
         if not (isinstance(context, Context) and isinstance(data, bytes)):
             raise TypeError(
                 f"Invalid input types context: {type(context)} and vector: {type(data)}"
@@ -190,6 +194,7 @@ class AbstractTensor(ABC):
         return tensor
 
     def serialize(self) -> bytes:
+        """TenSEAL's bytes, without the context."""
         return bytes(self._stored) if self._context is None else self._write()
 
     @engine_work
@@ -230,6 +235,7 @@ class AbstractTensor(ABC):
         return values
 
     def ciphertext(self) -> list[Ciphertext]:
+        """A description of each ciphertext."""
         return [Ciphertext(x, i) for x in self._all_slots() for i in range(x.vector.ciphertexts)]
 
     @engine_work
@@ -242,12 +248,15 @@ class AbstractTensor(ABC):
         return self._new(self._body.with_plain(operation, operand))
 
     def add(self: Self, other: Any) -> Self:
+        """Plus encrypted or plain values, element by element."""
         return self._binary("add", other)
 
     def sub(self: Self, other: Any) -> Self:
+        """Minus encrypted or plain values, element by element."""
         return self._binary("subtract", other)
 
     def mul(self: Self, other: Any) -> Self:
+        """Times encrypted or plain values, element by element."""
         return self._binary("multiply", other)
 
     def __rsub__(self: Self, other: Any) -> Self:
@@ -255,14 +264,17 @@ class AbstractTensor(ABC):
 
     @engine_work
     def neg(self: Self) -> Self:
+        """Each value negated."""
         return self._each(Slots.negate)
 
     @engine_work
     def square(self: Self) -> Self:
+        """Each value squared."""
         return self._each(lambda x: x.with_encrypted("multiply", x))
 
     @engine_work
     def pow(self: Self, power: int) -> Self:
+        """Each value to a whole power, of 0 or more."""
         if not 0 <= (exponent := operator.index(power)) < _MAX_POWER:
             raise noted(TypeError("invalid power"), "Give a whole number from 0 to 2**32 - 1.")
         return self._each(lambda x: x.power(exponent))
@@ -291,9 +303,11 @@ class AbstractTensor(ABC):
     polyval_ = in_place(polyval)
 
     def sum_(self: Self, axis: int = 0) -> Self:
+        """As `sum`, in place."""
         return self._link(self._context, self.sum(axis)._stored)
 
     def dot_(self: Self, other: Any) -> Self:
+        """As `dot`, in place."""
         return self._link(self._context, self.dot(other)._stored)
 
     def __repr__(self) -> str:

@@ -67,13 +67,16 @@ class Tensor(AbstractTensor):
 
     @property
     def shape(self) -> list[int]:
+        """The length of each axis, without the batch."""
         return list(self._body.shape)
 
     def decrypt(self, secret_key: SecretKey | None = None) -> PlainTensor:
+        """The values. A public context needs `secret_key`."""
         return PlainTensor(self._decrypt(secret_key), dtype=self._dtype)
 
     @engine_work
     def sum(self: Self, axis: int = 0) -> Self:
+        """The sum along an axis. Any batch is axis 0."""
         body = self._body
         batched = body.batch > 0
         axes = len(body.shape) + batched
@@ -83,12 +86,14 @@ class Tensor(AbstractTensor):
         return self._new(body.sum_batch() if axis < 0 else body.sum(axis))
 
     def sum_batch(self: Self) -> Self:
+        """The sum over the samples of the batch."""
         if not self._body.batch:
             raise invalid("unsupported operation", "There is no batch. Encrypt with batch=True.")
         return self.sum(0)
 
     @engine_work
     def dot(self: Self, other: Any) -> Self:
+        """NumPy's `dot`, for encrypted or plain operands of one or two axes."""
         operand = self._operand(other)
         if not {len(self.shape), len(operand.shape)} <= {1, 2}:
             text = "don't support dot operations of more than 2 dimensions"
@@ -97,6 +102,7 @@ class Tensor(AbstractTensor):
 
     @engine_work
     def mm(self: Self, other: Any) -> Self:
+        """This matrix times an encrypted or plain one."""
         operand = self._operand(other)
         for name, shape in ("this", self.shape), ("operand", operand.shape):
             if len(shape) != 2:
@@ -108,13 +114,16 @@ class Tensor(AbstractTensor):
         return self.transpose().mm(self._operand(other).T).transpose()
 
     def reshape(self: Self, shape: Sequence[int]) -> Self:
+        """The same values in another shape."""
         return self._new(self._body.permuted(lambda cells: reshaped(cells, shape)))
 
     def transpose(self: Self) -> Self:
+        """The same values with the axes reversed."""
         return self._new(self._body.permuted(np.transpose))
 
     @engine_work
     def broadcast(self: Self, shape: Sequence[int]) -> Self:
+        """The values repeated to fill `shape`, as in NumPy."""
         with numpy_rules("broadcast"):
             size = np.broadcast_to(np.empty(self.shape, bool), shape).size
         body = self._body if size == math.prod(self.shape) else self._body.split()

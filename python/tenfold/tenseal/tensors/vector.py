@@ -41,21 +41,26 @@ class Vector(AbstractTensor):
         return [self._body]
 
     def size(self) -> int:
+        """How many values it holds."""
         return int(self._body.size)
 
     @property
     def shape(self) -> list[int]:
+        """A list that holds its size."""
         return [self.size()]
 
     def decrypt(self, secret_key: SecretKey | None = None) -> list[Any]:
+        """The values. A public context needs `secret_key`."""
         values: list[Any] = self._decrypt(secret_key).tolist()
         return values
 
     @engine_work
     def sum(self: Self, axis: int = 0) -> Self:
+        """The sum of its values, as a vector of one. `axis` is ignored."""
         return self._each(linear.total)
 
     def dot(self: Self, other: Any) -> Self:
+        """The dot product with encrypted or plain values, as a vector of one."""
         return self.mul(other).sum()
 
     @classmethod
