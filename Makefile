@@ -13,14 +13,14 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python bench fuzz check-packages check-neon
+.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python docs bench fuzz check-packages check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
 
 # The Rust and Python halves are independent, so `make -j` runs them side by side.
 test: test-python test-rust test-c
-lint: lint-python lint-rust
+lint: lint-python lint-rust docs
 
 test-rust:
 	cargo test $(TESTED)
@@ -47,6 +47,10 @@ lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes the manual to site/, and fails on a broken link or anchor.
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.built .venv/.dev
 	cargo run --release $(NTT)
