@@ -82,7 +82,8 @@ def test_a_count_outside_the_shipped_digits_is_refused(tmp_path, count):
 def test_the_written_files_hold_the_digits(tmp_path, digits):
     for _ in range(2):
         ok("demo", "--files", tmp_path / "new", "--digits", 3)
-    x, table = np.load(tmp_path / "new/x.npy"), np.array(read_csv(tmp_path / "new/x.csv")[1:], float)
+    x = np.load(tmp_path / "new/x.npy")
+    table = np.array(read_csv(tmp_path / "new/x.csv")[1:], float)
     np.testing.assert_allclose(x[:, 0] * 255, digits["images"][:3])
     np.testing.assert_allclose(table[:, 1:], x.reshape(3, -1), atol=1e-6)
     assert table[:, 0].tolist() == digits["labels"][:3].tolist()

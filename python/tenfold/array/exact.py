@@ -80,6 +80,8 @@ class ExactContext(BaseContext):
 
     Experts may give any of `ring_degree`, `primes`, `special_primes` and `plain_moduli`. They are
     still checked for security, and against the depth and the bound.
+
+    Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
 
     def __init__(

@@ -92,6 +92,8 @@ class Context(BaseContext):
 
     Experts may give `ring_degree`, `primes`, `special_primes` and `scale`, all four. They are still
     checked for security, and against the precision and the bound.
+
+    Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
 
     def __init__(

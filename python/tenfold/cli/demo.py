@@ -44,7 +44,9 @@ def demo(
     ] = 6,
     files: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Only write the model and the digits, to try things on."),
+        typer.Option(
+            metavar="FOLDER", help="Only write the model and the digits, to try things on."
+        ),
     ] = None,
 ) -> None:
     """Classify encrypted handwritten digits on a server that cannot read them.

@@ -17,6 +17,9 @@ class SharedKey(Key):
     A sum holds from `min_clients` to `clients` updates, each with a weight up to `max_weight`.
     `bound` is the largest magnitude of a value: a number, a list with one for each tensor, or a
     dict by name or shell pattern. `save`, `to_bytes` and pickling write the secret key.
+
+    Its attributes are the settings, with `bounds` by pattern; `fingerprint`, the key's public name;
+    and the parameters `ring_degree`, `primes` and `value_bits`.
     """
 
     def __init__(

@@ -84,6 +84,9 @@ class ThresholdKey(Key):
 
     A party's key holds its share of the secret, which `save`, `to_bytes` and pickling write. It
     must remember which sums it has answered: once saved or loaded, it does so in the file `ledger`.
+
+    It has a `SharedKey`'s attributes, and `parties`, `threshold`, `flooding` and `party`, which is
+    None for a public key.
     """
 
     def __init__(self, *_: object, **__: object) -> None:
