@@ -1,0 +1,234 @@
+"""Writes a file of each kind that Tenfold stores, in a folder for this format version.
+
+A set that exists is never written again. For a new kind, add a set and name it:
+
+    python tests/stored/write.py SET...
+"""
+
+import argparse
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import values
+
+import tenfold
+import tenfold.tenseal as ts
+from tenfold import _native, container, federated, integers, serve
+
+SAMPLES = np.random.default_rng(0).uniform(-1, 1, (32, 2))
+
+
+def inference(folder: Path) -> None:
+    model = tenfold.compile(
+        values.network, SAMPLES, input_range=(-1, 1), tolerance=0.01, encrypted_weights=True
+    )
+    client = tenfold.Client(model.spec)
+    model.save(folder / "model")
+    model.spec.save(folder / "spec")
+    client.save(folder / "client")
+    client.save(folder / "client.locked", passphrase=values.PASSPHRASE)
+    client.evaluation_keys(folder / "evaluation-keys")
+    (folder / "public-key").write_bytes(client.public_key())
+    model.encrypt_weights(folder / "public-key").save(folder / "hidden-model")
+
+    # The command also lists the rows, of which the second is bad.
+    rows = [f"{name},{a},{b}" for name, (a, b) in zip("acd", values.INPUTS, strict=True)]
+    table = "\n".join(["id,x,y", rows[0], "b,?,0", *rows[1:]])
+    command = [sys.executable, "-m", "tenfold", "encrypt", "client", "-", "-o", "request"]
+    command += ["--rows", "rows.json", "--skip-bad-rows"]
+    subprocess.run(command, input=table.encode(), cwd=folder, check=True, capture_output=True)
+    server = tenfold.Server(model, folder / "evaluation-keys")
+    (folder / "reply").write_bytes(server.run(folder / "request"))
+
+
+def service(folder: Path) -> None:
+    """What a server and its remote client each keep between runs."""
+    model = tenfold.compile(lambda x: x @ values.WEIGHTS, values.INPUTS, tolerance=0.01)
+    model.save(folder / "model")
+    token = serve.add_user(folder / "tokens.txt", "throwaway")
+    (folder / "token.txt").write_text(token)
+    with (
+        serve.Service(folder / "model", port=0, tokens=folder / "tokens.txt") as running,
+        serve.RemoteClient(running.url, token=token, keys=folder / "keys") as remote,
+    ):
+        remote.predict(values.INPUTS)
+    (running.store / "tenfold.lock").unlink(missing_ok=True)
+
+
+def table(folder: Path) -> None:
+    """A model with client steps, an activation and its guard, and several samples at a time."""
+    import pandas as pd
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"dose": random.normal(5, 2, 60), "arm": random.choice(list("abc"), 60)})
+    outcomes = np.where(rows.dose + 2 * (rows.arm == "b") > 5.5, "high", "low")
+    rows.loc[::7, "dose"] = np.nan
+    columns = make_column_transformer(
+        (OneHotEncoder(), ["arm"]), remainder=make_pipeline(SimpleImputer(), StandardScaler())
+    )
+    network = MLPClassifier([2], "tanh", solver="lbfgs", alpha=1, random_state=0)
+    pipeline = make_pipeline(columns, network).fit(rows, outcomes)
+    tenfold.compile(pipeline, rows, tolerance=0.1, batch=4).save(folder / "model")
+    known = {
+        "rows": rows[:4].astype(object).where(rows[:4].notna(), None).to_numpy().tolist(),
+        "probabilities": pipeline.predict_proba(rows[:4]).tolist(),
+        "labels": pipeline.predict(rows[:4]).tolist(),
+    }
+    (folder / "expected.json").write_text(json.dumps(known))
+
+
+def arrays(folder: Path) -> None:
+    real = tenfold.Context(depth=1, precision=8, bound=2)
+    real.save(folder / "real-context")
+    real.public([1]).save(folder / "real-public")
+    x = real.encrypt(values.REALS, batch_axis=0)
+    x.save(folder / "real-fresh")
+    (x * x).save(folder / "real-square")
+
+    exact = tenfold.ExactContext(depth=1, bound=9, ring_degree=4096)
+    exact.save(folder / "exact-context")
+    exact.public([]).save(folder / "exact-public")
+    n = exact.encrypt(values.WHOLE)
+    n.save(folder / "exact-fresh")
+    n.sum().save(folder / "exact-sum")
+
+    fixed = tenfold.ExactContext(depth=0, bound=100, decimals=1, ring_degree=4096)
+    fixed.save(folder / "decimal-context")
+    fixed.encrypt(values.DECIMALS).save(folder / "decimal-fresh")
+
+
+@contextlib.contextmanager
+def insecure_ring() -> Iterator[None]:
+    _native.use_insecure_test_ring(True)
+    try:
+        yield
+    finally:
+        _native.use_insecure_test_ring(False)
+
+
+def bootstrapping(folder: Path) -> None:
+    """Its keys take megabytes even on the insecure ring, so only their outline is kept."""
+    tenfold.Context(depth=None, precision=8, bound=1, levels=1).save(folder / "context")
+    with insecure_ring():
+        context = tenfold.Context(depth=None, precision=12, bound=2, levels=1)
+        context.save(folder / "insecure-context")
+        x = context.encrypt(values.REALS)
+        (x * x).save(folder / "insecure-square")
+
+        model = tenfold.compile(values.iterated, SAMPLES, input_range=(-1, 1), tolerance=0.01)
+        client = tenfold.Client(model.spec)
+        model.save(folder / "insecure-model")
+        client.save(folder / "insecure-client")
+        (folder / "insecure-request").write_bytes(client.encrypt(values.INPUTS[:1]))
+        (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
+
+
+def _encrypt_updates(key: federated.SharedKey | federated.ThresholdKey) -> list[bytes]:
+    pairs = enumerate(zip(values.UPDATES, values.UPDATE_WEIGHTS, strict=True))
+    return [key.encrypt(u, round=1, client=n, weight=weight) for n, (u, weight) in pairs]
+
+
+def shared(folder: Path) -> None:
+    key = federated.SharedKey(clients=2, max_weight=4)
+    key.save(folder / "key")
+    updates = _encrypt_updates(key)
+    (folder / "update-0").write_bytes(updates[0])
+    (folder / "sum").write_bytes(federated.aggregate(updates))
+    (folder / "sum-expanded").write_bytes(federated.aggregate(updates, expand=True))
+
+
+def threshold(folder: Path) -> None:
+    parties = [federated.Party(n, parties=2, threshold=2, bits=8, max_weight=4) for n in (0, 1)]
+    parties[0].save(folder / "party-0")
+    hellos = [party.hello() for party in parties]
+    deals = [party.deal(hellos) for party in parties]
+    keys = [party.finish(deals) for party in parties]
+    # Saved before it answers, so that only the ledger beside it knows of the answer.
+    keys[1].save(folder / "key-1")
+    keys[1].public().save(folder / "public")
+    total = federated.aggregate(_encrypt_updates(keys[0]))
+    (folder / "sum").write_bytes(total)
+    shares = [key.share(total, [0, 1]) for key in keys]
+    for name, messages in {"hello": hellos, "deal": deals, "share": shares}.items():
+        for number, message in enumerate(messages):
+            (folder / f"{name}-{number}").write_bytes(message)
+
+
+def whole_numbers(folder: Path) -> None:
+    key = integers.ClientKey()
+    key.save(folder / "client-key")
+    for dtype, value in values.INTEGERS.items():
+        key.encrypt(value, dtype=dtype).save(folder / dtype)
+    signed = key.encrypt(values.SIGNED, bits=8)
+    signed.save(folder / "signed")
+    (signed.sum() * 4).save(folder / "computed")
+
+    # About the smallest server key that bootstraps. A failure would come from the noise of these
+    # very files, so it shows at once or never.
+    small = integers.ClientKey(integers.find_parameters(128, 2, 1, 2**-10))
+    small.save(folder / "small-client-key")
+    small.server_key().save(folder / "small-server-key")
+    small.encrypt([0, 1, 2, 3], dtype="message").save(folder / "small-messages")
+
+
+def tenseal(folder: Path) -> None:
+    ckks = ts.context(ts.SCHEME_TYPE.CKKS, 4096, coeff_mod_bit_sizes=[38, 30, 38])
+    ckks.global_scale = 2**30
+    bfv = ts.context(ts.SCHEME_TYPE.BFV, 4096, 40961, [40, 40])
+    files = {
+        "ckks-context": ckks.serialize(save_secret_key=True),
+        "ckks-public": ckks.serialize(),
+        "ckks-vector": ts.ckks_vector(ckks, values.REALS[0]).serialize(),
+        "ckks-tensor": ts.ckks_tensor(ckks, values.REALS[:, :1], batch=True).serialize(),
+        "bfv-context": bfv.serialize(save_secret_key=True),
+        "bfv-vector": ts.bfv_vector(bfv, values.WHOLE).serialize(),
+        "bfv-tensor": ts.bfv_tensor(bfv, values.WHOLE[:, None], batch=True).serialize(),
+        "plain-tensor": ts.plain_tensor(values.REALS).serialize(),
+    }
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+
+
+SETS = {
+    "inference": inference,
+    "service": service,
+    "table": table,
+    "arrays": arrays,
+    "bootstrapping": bootstrapping,
+    "shared": shared,
+    "threshold": threshold,
+    "integers": whole_numbers,
+    "tenseal": tenseal,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Writes stored files, and replaces none.")
+    parser.add_argument("sets", nargs="*", metavar="SET", help=f"of {', '.join(SETS)}; default all")
+    names = parser.parse_args().sets or list(SETS)
+    root = Path(__file__).parent / str(container.VERSION)
+    for name in names:
+        if name not in SETS:
+            parser.error(f"there is no set {name}")
+        if (root / name).exists():
+            parser.error(f"{root / name} exists, and stored files never change. Add a new set.")
+    for name in names:
+        with tempfile.TemporaryDirectory() as draft:
+            SETS[name](Path(draft))
+            shutil.copytree(draft, root / name)
+
+
+if __name__ == "__main__":
+    main()
