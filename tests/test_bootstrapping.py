@@ -58,6 +58,49 @@ def test_every_operation_bootstraps_its_operand(context, expression):
     assert_decrypts_to(context, got, eval(expression, {"x": values, "m": m, "np": np}), 2.0**-15)
 
 
+@pytest.mark.parametrize("size", [5, 300])
+def test_noise_in_the_padding_does_not_grow_where_an_iteration_is_steep(context, size):
+    values = np.resize([0.5, -0.4, 0.3, 0.6, 0.7], size)
+    z = context.encrypt(values)
+    for _ in range(30):
+        z = z.polyval([0, 1.875, 0, -1.25, 0, 0.375])
+    assert_decrypts_to(context, z.mean(), 0.6, within=1e-4)
+
+
+def test_nor_does_it_in_a_compiled_function(tiny_ring):
+    def towards_one(x):
+        for _ in range(70):
+            x = x * (2 - x)
+        return x
+
+    samples = np.random.default_rng(0).uniform(0.3, 1, (50, 5))
+    parties = Parties(towards_one, samples, input_range=(0.3, 1))
+    assert parties.model.report().bootstraps
+    parties.assert_close(parties.run(samples[:1]), np.ones((1, 5)))
+
+
+@pytest.mark.parametrize("spent", range(4))
+def test_a_hidden_reciprocal_is_never_bootstrapped(tiny_ring, spent):
+    context = tenfold.Context(depth=None, precision=24, bound=1)
+    values = np.array([0.002, 0.004, 0.04, 0.6])
+    y = context.encrypt(values)
+    for _ in range(spent):
+        y = y * np.ones(4)
+    y = y.within(0.002, 1)
+    assert_decrypts_to(context, context.encrypt(values / 2) / y, np.full(4, 0.5), within=1e-3)
+    assert_decrypts_to(context, 0.001 / y, 0.001 / values, within=1e-3)
+
+
+def test_nor_is_a_hidden_difference(tiny_ring):
+    context = tenfold.Context(depth=None, precision=24, bound=1, levels=5)
+    a, b = exhausted(context, [1.0, 0.9]), exhausted(context, [[-1.0, -0.9]] * 2)
+    chosen = np.where(context.encrypt([1.0, 1.0]), a, b)
+    assert np.abs(context.decrypt(chosen) - [1.0, 0.9]).max() <= min(chosen.error, 2.0**-22)
+    ramp = functions.Approximation(lambda t: np.maximum(t, 0), (-2, 2), depth=4)
+    larger = context.decrypt(functions.maximum(a, b, depth=4))
+    assert np.abs(larger - (ramp([2.0, 1.8]) - [1.0, 0.9])).max() < 2e-6
+
+
 def test_a_function_is_given_its_levels_first_or_refused(context):
     values = np.linspace(-4, 4, 9)
     x, tanh = exhausted(context, values), functions.Approximation(np.tanh, (-4, 4), depth=4)

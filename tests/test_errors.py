@@ -83,6 +83,7 @@ def test_insecure_parameters():
     vars(header).update(
         inputs=[], outputs=[], guards=[], encrypted_weights=False, interface="", notes=""
     )
+    header.bootstrapping = None
     with pytest.raises(tenfold.SecurityError, match="allows 106 bits"):
         _native.Program(header, [])
 
@@ -132,12 +133,13 @@ def test_bad_samples(small, samples, error, text):
 
 
 def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap():
-    net = Net()
-    y = net.input("batch", 1)
-    for _ in range(200):
-        y = net.op("Mul", y, y)
+    def iterated(x):
+        for _ in range(64):
+            x = x * x * 0.5 - 0.6
+        return x
+
     with pytest.raises(tenfold.DepthError, match="shallower model"):
-        tenfold.compile(net.model(y), [[1.0]], input_range=(0, 1))
+        tenfold.compile(iterated, [[1.0]], input_range=(0, 1), tolerance=1e-11)
 
 
 def test_each_party_refuses_what_belongs_to_the_other(small):

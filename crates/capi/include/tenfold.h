@@ -262,6 +262,14 @@ enum TenfoldStatus tenfold_context_new_real(uint32_t depth,
                                             uint64_t shares,
                                             struct TenfoldContext **out);
 
+// As `tenfold_context_new_real`, with no limit on depth: an array is bootstrapped after `levels`
+// products, from 1 to 64. That takes seconds, and gigabytes of keys.
+enum TenfoldStatus tenfold_context_new_bootstrapped(uint32_t levels,
+                                                    uint32_t precision,
+                                                    double bound,
+                                                    uint64_t shares,
+                                                    struct TenfoldContext **out);
+
 // Makes a secret key for integers, or for fixed point with `decimals`. The bound on inputs and
 // results is in units of the last decimal, and has `width` words, lowest first.
 enum TenfoldStatus tenfold_context_new_exact(uint32_t depth,

@@ -22,6 +22,11 @@ impl Layout {
         self.period * self.ciphertexts
     }
 
+    /// How many of `size` values one ciphertext holds.
+    pub fn held(&self, size: usize, index: usize) -> usize {
+        size.saturating_sub(index * self.period).min(self.period)
+    }
+
     /// The part of `values` that one ciphertext holds.
     pub fn chunk<'a, T>(&self, values: &'a [T], index: usize) -> &'a [T] {
         values.chunks(self.period).nth(index).unwrap_or_default()

@@ -47,13 +47,18 @@ impl Party {
         Self { keys: keys.unwrap(), secret, bootstrapper }
     }
 
-    /// At a scale that is no whole fraction of the recipe's.
     fn refresh(&self, values: &[Complex]) -> Vec<Complex> {
+        self.refresh_first(values.len(), values)
+    }
+
+    /// At a scale that is no whole fraction of the recipe's.
+    fn refresh_first(&self, size: usize, values: &[Complex]) -> Vec<Complex> {
         let (params, scale) = (self.secret.params(), self.bootstrapper.recipe().input_scale / 9.7);
         let plain = encode_complex(values, scale, params.basis(self.bootstrapper.floor())).unwrap();
         let inner = self.secret.encrypt(&plain.spread(params.degree())).unwrap().expand(params);
         let input = Ciphertext { inner, scale };
-        let output = self.bootstrapper.bootstrap(&input, values.len(), BOUND, &self.keys).unwrap();
+        let output =
+            self.bootstrapper.bootstrap(&input, (size, values.len()), BOUND, &self.keys).unwrap();
         assert_eq!(output.limbs(), params.limbs());
         output.decrypt(values.len(), &self.secret).unwrap()
     }
@@ -105,6 +110,20 @@ fn imaginary_parts_vanish_and_large_values_stay_large() {
 }
 
 #[test]
+fn padding_is_cleared() {
+    for (bits, size, period) in [(11, 1, 2), (16, 5, 8), (22, 33, 64), (29, 200, 256)] {
+        let (party, mut values) = (Party::new(bits), spread(period));
+        let stated = party.bootstrapper.accuracy().error(DEVIATIONS);
+        values[size..].iter_mut().for_each(|padding| *padding *= 32.0 * stated);
+        for (i, got) in party.refresh_first(size, &values).into_iter().enumerate() {
+            let expected = if i < size { values[i] } else { Complex::ZERO };
+            let error = (got - expected).norm() / BOUND / stated;
+            assert!(error < 1.0, "{bits} bits, slot {i} of {period}: {error}");
+        }
+    }
+}
+
+#[test]
 fn more_precision_than_doubles_keep_has_no_plan() {
     assert!(plan(45).is_none());
 }
@@ -123,7 +142,8 @@ fn a_recipe_is_checked_for_security_and_sense() {
         Err(Error::Security(text)) => text,
         other => panic!("not refused as insecure: {:?}", other.err()),
     };
-    let too_tall = Recipe { special_primes: wide(24), digit_width: 20, ..own.clone() };
+    let digit_width = own.primes.len() as u32;
+    let too_tall = Recipe { special_primes: wide(24), digit_width, ..own.clone() };
     assert!(refusal(&params, too_tall).contains("1746"));
 
     let taller_floor = [&plan.chain[..], &wide(9)[7..]].concat();

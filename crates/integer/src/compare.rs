@@ -178,10 +178,6 @@ impl Circuit<'_> {
         Ok(self.select(&first, x, y)?.within((pick(x_low, y_low), pick(x_high, y_high))))
     }
 
-    pub fn relu(&mut self, x: &Value) -> Result<Value> {
-        self.maximum(x, &Value::zero())
-    }
-
     /// A fixed width's least value is its own absolute value, as in NumPy.
     pub fn absolute(&mut self, x: &Value) -> Result<Value> {
         let (low, high) = x.range();

@@ -53,13 +53,16 @@ impl Execution<'_> {
             Operation::Product { .. } if self.program.deferred.contains_key(&values.len()) => {
                 Ok(Vec::new())
             }
-            Operation::Bootstrap(operand) => {
+            &Operation::Bootstrap { operand, size } => {
                 let means = self.program.bootstrapper.as_ref().zip(self.bootstrap_keys);
                 let (bootstrapper, keys) = means.ok_or_else(no_recipe)?;
-                let period = layout.period * self.program.lanes.count;
+                let lanes = self.program.lanes.count;
                 // In turn: one keeps every thread busy, and takes much memory.
-                let refresh = |input| bootstrapper.bootstrap(input, period, step.bound, keys);
-                values[*operand].iter().map(refresh).collect()
+                let refresh = |(index, input)| {
+                    let slots = (layout.held(size, index) * lanes, layout.period * lanes);
+                    bootstrapper.bootstrap(input, slots, step.bound, keys)
+                };
+                values[operand].iter().enumerate().map(refresh).collect()
             }
             &Operation::Product { left, right } => threads::try_map(layout.ciphertexts, |i| {
                 values[left][i].multiply(&values[right][i], limbs, 0, self.evaluator)

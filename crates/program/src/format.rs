@@ -34,7 +34,9 @@ impl Step {
                 Stored::Combine(sum.to_proto(sum.terms.iter().map(|term| term.1).collect()))
             }
             Operation::Affine(sum) => Stored::Affine(sum.to_proto(Vec::new())),
-            Operation::Bootstrap(operand) => Stored::Bootstrap(*operand as u32),
+            &Operation::Bootstrap { operand, size } => {
+                Stored::Bootstrap(proto::Refresh { operand: operand as u32, size: size as u32 })
+            }
         };
         writer.put(&proto::Step {
             label: self.label.clone(),
@@ -52,7 +54,9 @@ impl Step {
             Stored::Product(proto::Product { left, right }) => {
                 Operation::Product { left: left as usize, right: right as usize }
             }
-            Stored::Bootstrap(operand) => Operation::Bootstrap(operand as usize),
+            Stored::Bootstrap(proto::Refresh { operand, size }) => {
+                Operation::Bootstrap { operand: operand as usize, size: size as usize }
+            }
             Stored::Combine(sum) => {
                 let weights = sum.weights.clone();
                 Operation::Combine(Sum::from_proto(sum, weights)?)

@@ -111,7 +111,7 @@ impl Program {
         for step in &self.steps {
             let multiplies = match step.operation {
                 Operation::Product { .. } => true,
-                Operation::Combine(_) | Operation::Bootstrap(_) => false,
+                Operation::Combine(_) | Operation::Bootstrap { .. } => false,
                 Operation::Affine(_) => self.header.encrypted_weights,
             };
             let rotations = step.operation.plans().flat_map(|plan| plan.rotations());

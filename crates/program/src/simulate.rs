@@ -41,7 +41,11 @@ impl Program {
                 Operation::Product { left, right } => {
                     values[*left].iter().zip(&values[*right]).map(|(a, b)| a * b).collect()
                 }
-                Operation::Bootstrap(operand) => values[*operand].clone(),
+                &Operation::Bootstrap { operand, size } => {
+                    let mut kept = values[operand].clone();
+                    kept.iter_mut().skip(size).for_each(|padding| *padding = 0.0);
+                    kept
+                }
                 Operation::Combine(sum) => {
                     let mut sums =
                         padded(&sum.bias, if let [all] = sum.bias[..] { all } else { 0.0 });

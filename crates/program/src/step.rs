@@ -25,8 +25,9 @@ pub enum Operation {
     /// The sum of matrices times operands. Each is encoded at whatever scale brings its term to the
     /// result's, so the terms add exactly.
     Affine(Sum<Arc<LinearPlan>>),
-    /// The operand on the whole chain again. It must lie within the step's bound.
-    Bootstrap(usize),
+    /// The operand on the whole chain again. It must lie within the step's bound. Its first
+    /// `size` values are kept, and the rest become zero.
+    Bootstrap { operand: usize, size: usize },
 }
 
 #[derive(Clone)]
@@ -87,7 +88,7 @@ impl Operation {
             Self::Product { left, right } => vec![*left, *right],
             Self::Combine(sum) => sum.operands(),
             Self::Affine(sum) => sum.operands(),
-            Self::Bootstrap(operand) => vec![*operand],
+            Self::Bootstrap { operand, .. } => vec![*operand],
         }
     }
 
@@ -131,11 +132,15 @@ impl Step {
                 };
                 (sum.terms.iter().all(agrees), sum.result(layout, self, params)?)
             }
-            Operation::Bootstrap(_) => {
+            Operation::Bootstrap { size, .. } => {
                 let bootstrapper = bootstrapper.ok_or_else(no_recipe)?;
                 let period = first.layout.period * lanes.count;
                 let scale = bootstrapper.result_scale(first.scale, self.bound, period)?;
-                (limbs == bootstrapper.floor(), Value { limbs: params.limbs(), scale, ..first })
+                let fits = (1..=first.layout.positions()).contains(size);
+                (
+                    fits && limbs == bootstrapper.floor(),
+                    Value { limbs: params.limbs(), scale, ..first },
+                )
             }
         };
         ensure!(agrees, malformed, "the terms of step {label:?} do not fit together");

@@ -49,7 +49,7 @@ impl Program {
             }
             Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + lowering,
             Operation::Affine(_) => lowering,
-            Operation::Bootstrap(_) => self
+            Operation::Bootstrap { .. } => self
                 .bootstrapper
                 .as_ref()
                 .map(|own| own.cost(self.period(result)))
@@ -100,7 +100,7 @@ impl Program {
         let mut summaries = Vec::new();
         for ((step, result), released) in self.results().zip(self.releases()) {
             let (plans, limbs) = (|| step.operation.plans(), step.limbs);
-            let bootstraps = matches!(step.operation, Operation::Bootstrap(_));
+            let bootstraps = matches!(step.operation, Operation::Bootstrap { .. });
             let bootstrapper = self.bootstrapper.as_ref().filter(|_| bootstraps);
             let scratch = plans().map(|plan| self.scratch_bytes(plan, limbs));
             let scratch =
@@ -124,8 +124,9 @@ impl Program {
     /// Bootstrapping's keys, and its plaintexts for each period that it meets.
     fn bootstrapping_bytes(&self) -> usize {
         let Some(bootstrapper) = &self.bootstrapper else { return 0 };
-        let refreshed =
-            self.results().filter(|(step, _)| matches!(step.operation, Operation::Bootstrap(_)));
+        let refreshed = self
+            .results()
+            .filter(|(step, _)| matches!(step.operation, Operation::Bootstrap { .. }));
         let periods: BTreeSet<_> = refreshed.map(|(_, value)| self.period(value)).collect();
         let plaintexts = periods.into_iter().map(|period| bootstrapper.plaintext_bytes(period));
         bootstrapper.key_memory() + plaintexts.sum::<usize>()

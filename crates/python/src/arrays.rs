@@ -14,6 +14,8 @@ use crate::storage::{Stored, store};
 pub type Shape = (Vec<u64>, Option<u32>);
 /// The degree, the primes and the special primes.
 pub type Parameters = (u32, Vec<u64>, Vec<u64>);
+/// Of a keyring: its parameters, slots and name, whether it has the secret, and its count of keys.
+pub type Facts = (Parameters, usize, [u8; 16], bool, usize);
 
 /// Up to this much memory, one pass over it is quicker than waking threads.
 const QUICK_BYTES: usize = 2 << 20;
@@ -30,6 +32,11 @@ pub fn call_quick<T: Send>(
 pub fn parameters(keyring: &Keyring) -> Parameters {
     let message = keyring.params().to_proto();
     (message.degree, message.primes, message.special_primes)
+}
+
+pub fn facts(keyring: &Keyring) -> Facts {
+    let count = keyring.keys().iter().count();
+    (parameters(keyring), keyring.slots(), keyring.id().0, keyring.has_secret(), count)
 }
 
 pub fn rotations(named: Option<Vec<i64>>, used: bool) -> Rotations {

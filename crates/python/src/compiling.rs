@@ -81,8 +81,13 @@ impl Step {
     }
 
     #[staticmethod]
-    fn bootstrap(label: String, bound: f64, limbs: usize, operand: usize) -> Self {
-        Self(program::Step { label, bound, limbs, operation: Operation::Bootstrap(operand) })
+    fn bootstrap(label: String, bound: f64, limbs: usize, operand: usize, size: usize) -> Self {
+        Self(program::Step {
+            label,
+            bound,
+            limbs,
+            operation: Operation::Bootstrap { operand, size },
+        })
     }
 
     #[staticmethod]

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use tenfold_arrays::exact::{self, Choices, Integers, Plain, Settings};
 use tenfold_base::container::Kind;
 
-use crate::arrays::{Parameters, Shape, call_quick, parameters, rotations, store_array};
+use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
 use crate::calls::{call, call_here, exception};
 use crate::pool::Pool;
 use crate::storage::{Stored, store};
@@ -58,28 +58,8 @@ impl ExactContext {
     }
 
     #[getter]
-    fn parameters(&self) -> Parameters {
-        parameters(self.0.keyring())
-    }
-
-    #[getter]
-    fn slots(&self) -> usize {
-        self.0.keyring().slots()
-    }
-
-    #[getter]
-    fn key_id(&self) -> [u8; 16] {
-        self.0.keyring().id().0
-    }
-
-    #[getter]
-    fn has_secret(&self) -> bool {
-        self.0.keyring().has_secret()
-    }
-
-    #[getter]
-    fn key_count(&self) -> usize {
-        self.0.keyring().keys().iter().count()
+    fn keyring(&self) -> Facts {
+        facts(self.0.keyring())
     }
 
     #[getter]
@@ -88,7 +68,7 @@ impl ExactContext {
     }
 
     fn zeros_for(&self, values: usize) -> usize {
-        values.div_ceil(self.slots()) * self.0.plain_moduli().len()
+        values.div_ceil(self.0.keyring().slots()) * self.0.plain_moduli().len()
     }
 
     fn public(&self, py: Python, named: Option<Vec<i64>>, used: bool) -> PyResult<Self> {

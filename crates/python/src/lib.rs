@@ -63,4 +63,8 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const NOISE_VARIANCE: f64 = tenfold_base::random::NOISE_VARIANCE;
+    #[pymodule_export]
+    const MAX_BATCH: usize = tenfold_program::MAX_BATCH;
+    #[pymodule_export]
+    const MAX_TENSOR: usize = tenfold_program::MAX_TENSOR;
 }

@@ -9,7 +9,7 @@ use tenfold_arrays::real::{self, Estimate, Requirements};
 use tenfold_base::container::Kind;
 use tenfold_circuits::linear::Entry;
 
-use crate::arrays::{Parameters, Shape, call_quick, parameters, rotations, store_array};
+use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
 use crate::bootstrapping::{Figures, figures};
 use crate::calls::{call, call_here};
 use crate::pool::Pool;
@@ -63,28 +63,8 @@ impl RealContext {
     }
 
     #[getter]
-    fn parameters(&self) -> Parameters {
-        parameters(self.0.keyring())
-    }
-
-    #[getter]
-    fn slots(&self) -> usize {
-        self.0.keyring().slots()
-    }
-
-    #[getter]
-    fn key_id(&self) -> [u8; 16] {
-        self.0.keyring().id().0
-    }
-
-    #[getter]
-    fn has_secret(&self) -> bool {
-        self.0.keyring().has_secret()
-    }
-
-    #[getter]
-    fn key_count(&self) -> usize {
-        self.0.keyring().keys().iter().count()
+    fn keyring(&self) -> Facts {
+        facts(self.0.keyring())
     }
 
     #[getter]
@@ -93,7 +73,7 @@ impl RealContext {
     }
 
     fn zeros_for(&self, values: usize) -> usize {
-        values.div_ceil(self.slots())
+        values.div_ceil(self.0.keyring().slots())
     }
 
     fn public(&self, py: Python, named: Option<Vec<i64>>, used: bool) -> PyResult<Self> {

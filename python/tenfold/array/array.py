@@ -106,7 +106,7 @@ class EncryptedArray(Storable):
         return elementwise.multiply(self, self.context._reciprocal(other))
 
     def __rtruediv__(self, other: Any) -> EncryptedArray:
-        return elementwise.multiply(functions.reciprocal(self), other)
+        return functions.quotient(other, self)
 
     def __pow__(self, exponent: Any) -> EncryptedArray:
         return polynomials.power(self, exponent)

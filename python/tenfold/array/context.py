@@ -45,14 +45,14 @@ class BaseContext(Storable, Precomputing):
     def _adopt(self, native: Any) -> None:
         """Subclasses extend this to read their settings."""
         self._native = native
-        self._key_id: bytes = native.key_id
+        (degree, primes, special), slots, key_id, has_secret, _ = native.keyring
+        self._key_id: bytes = key_id
         self._companion: BaseContext | None = None
-        degree, primes, special = native.parameters
         self.ring_degree: int = degree
         self.primes: tuple[int, ...] = tuple(primes)
         self.special_primes: tuple[int, ...] = tuple(special)
-        self.slots: int = native.slots
-        self.has_secret_key: bool = native.has_secret
+        self.slots: int = slots
+        self.has_secret_key: bool = has_secret
         _LIVE.add(self)
 
     @classmethod
@@ -131,7 +131,8 @@ class BaseContext(Storable, Precomputing):
         return array
 
     def _ability(self) -> tuple[bool, int]:
-        return self.has_secret_key, self._native.key_count
+        *_, key_count = self._native.keyring
+        return self.has_secret_key, key_count
 
     def _ablest_relative(self) -> BaseContext:
         """Of the contexts in this process with the same key, the one that can do most."""

@@ -52,7 +52,7 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 def _where(condition: Any, a: Any, b: Any) -> Any:
     if is_encrypted(condition):
         if is_encrypted(a) or is_encrypted(b):
-            return condition * (a - b) + b
+            return condition * functions.subtracted(a, b, 1) + b
         # NumPy's own difference could wrap or round.
         return condition * a + (1 - condition) * b
     return shaping.join(lambda pair: np.where(condition, *pair), [a, b])

@@ -35,6 +35,16 @@ def _packing_with(x: EncryptedArray, plain: Plain) -> Packing:
     return x._packing.like(broadcast_shape(x.shape, plain.shape))
 
 
+def aligned(x: EncryptedArray, other: Any) -> tuple[EncryptedArray, Any]:
+    """The operands, moved as a sum or a product would move them."""
+    if not is_encrypted(other):
+        packing = _packing_with(x, x.context._plain(other, "the operand"))
+        return x._with(_conformed(x, packing), packing), other
+    x, y = together(x, other)
+    packing = _result_packing(x, y)
+    return x._with(_conformed(x, packing), packing), y._with(_conformed(y, packing), packing)
+
+
 def add(x: EncryptedArray, other: Any, subtract: bool = False) -> EncryptedArray:
     if is_encrypted(other):
         x, y = together(x, other)

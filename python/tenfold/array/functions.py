@@ -17,8 +17,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import FormatError, RangeError
+from . import elementwise
 from .approximation import Approximation, activation, checked_interval, refuse_exact
 from .operands import is_encrypted, is_traced
+from .polynomials import with_depth
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -82,8 +84,44 @@ def log(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArr
 
 def reciprocal(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
     """`1 / x`. It needs a stated interval that leaves out zero."""
-    interval = _stated(x, interval, "division", lambda low, high: low > 0 or high < 0)
-    return apply(np.reciprocal, x, interval, **options)
+    return apply(np.reciprocal, x, _divisor_interval(x, interval), **options)
+
+
+def _divisor_interval(x: EncryptedArray, interval: Any) -> Any:
+    return _stated(x, interval, "division", lambda low, high: low > 0 or high < 0)
+
+
+def quotient(dividend: Any, divisor: EncryptedArray) -> EncryptedArray:
+    if not _bootstraps(divisor):
+        return elementwise.multiply(reciprocal(divisor), dividend)
+    # The reciprocal may be far beyond the bound, so it must not be left to be bootstrapped.
+    inverse = Approximation(np.reciprocal, _divisor_interval(divisor, None))
+    divisor, dividend = elementwise.aligned(divisor, dividend)
+    divisor = with_depth(divisor, inverse.depth + 1, "this division")
+    return elementwise.multiply(inverse(divisor), dividend)
+
+
+def _bootstraps(x: Any) -> bool:
+    return is_encrypted(x) and not is_traced(x) and x.context.depth is None
+
+
+def subtracted(a: Any, b: Any, levels: int) -> Any:
+    """`a - b`, able to take so many products. It may be beyond the bound, and they are not."""
+    if _bootstraps(a):
+        a, b = elementwise.aligned(a, b)
+    elif _bootstraps(b):
+        b, a = elementwise.aligned(b, a)
+    a, b = (with_depth(x, levels, "this comparison") if _bootstraps(x) else x for x in (a, b))
+    return a - b
+
+
+def _excess(a: Any, b: Any, interval: Any, options: dict[str, Any]) -> Any:
+    """`max(a - b, 0)`."""
+    interval = _difference(a, b, interval)
+    if is_traced(a) or is_traced(b):
+        return relu(a - b, interval, **options)
+    ramp = Approximation(_relu, interval, **{"relative": _KINKED, **options})
+    return ramp(subtracted(a, b, ramp.depth))
 
 
 def sqrt(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
@@ -109,13 +147,13 @@ def absolute(x: EncryptedArray, interval: Any = None, **options: Any) -> Encrypt
 
 def maximum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedArray:
     """`interval` holds both operands. Either may be plain."""
-    result: EncryptedArray = relu(a - b, _difference(a, b, interval), **options) + b
+    result: EncryptedArray = _excess(a, b, interval, options) + b
     return result
 
 
 def minimum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedArray:
     """The smaller of each pair. The arguments are those of `maximum`."""
-    result: EncryptedArray = -relu(a - b, _difference(a, b, interval), **options) + a
+    result: EncryptedArray = -_excess(a, b, interval, options) + a
     return result
 
 
@@ -147,7 +185,7 @@ def greater(
         return activation(NormalDist(0, width).cdf, a - b)
     step = Approximation(NormalDist(0, width).cdf, (low, high), tolerance=tolerance / 2)
     step.error += tolerance / 2
-    result: EncryptedArray = step(a - b)
+    result: EncryptedArray = step(subtracted(a, b, step.depth))
     return result
 
 

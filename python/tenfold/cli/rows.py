@@ -9,10 +9,10 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tenfold._native import MAX_BATCH
 from tenfold.cli.terminal import plural, say
 from tenfold.errors import FormatError, RangeError, ShapeError
 
-MAX_ROWS = 1 << 20
 _VERSION = 1
 _MOST_SHOWN = 20
 
@@ -20,7 +20,7 @@ _MOST_SHOWN = 20
 def check_count(count: int) -> int:
     if not count:
         raise ShapeError("there are no samples. Give a file with one or more rows of data.")
-    if count > MAX_ROWS:
+    if count > MAX_BATCH:
         raise ShapeError(f"there are {count} samples, and the limit is 2**20. Split them.")
     return count
 

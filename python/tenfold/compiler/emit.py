@@ -64,7 +64,7 @@ def _step(
     limbs, drop, scale = chain.limbs[number], chain.drops[number], chain.scales[number]
     if task.action is Action.BOOTSTRAP:
         bound = refresh_bound(packed.graph, ranges, task.node)
-        return _native.Step.bootstrap("bootstrap", bound, limbs, *task.operands)
+        return _native.Step.bootstrap("bootstrap", bound, limbs, task.operands[0], node.size)
     # The range of a guarded value is checked, and bounds all that is made of it.
     guarded = isinstance(node, Polynomial) or (
         task.node in order.guards and number > order.results[task.node]

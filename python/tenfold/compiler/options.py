@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._native import MAX_BATCH
 from ..errors import RangeError
 from ..memory import machine_memory
 
-MAX_BATCH = 2**20
 # Beyond these, squared magnitudes and scales would leave the range of a double.
 LARGEST, SMALLEST = 2.0**128, 2.0**-128
 

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from .._native import MAX_TENSOR
 from ..errors import FormatError, RangeError, UnsupportedError
 from .matrices import Array, Shape, check_entries
 
-MAX_ELEMENTS = 2**22
+MAX_ELEMENTS = MAX_TENSOR
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import hashlib
 import ipaddress
 
 from .. import container
+from .._native import MAX_BATCH
 from ..container import Envelope, Kind
 from ..spec import Spec
 from .refusals import refusal
 
 BINARY = "application/octet-stream"
 MAX_WAIT_SECONDS = 60
-MAX_SAMPLES = 1 << 20
 # A body may pause for the timeout, and must otherwise average this many bytes a second.
 LEAST_RATE = 16_000
 
@@ -66,7 +66,7 @@ def framed(spec: Spec, payload: int) -> int:
 def samples_within(spec: Spec, size: int) -> int:
     """The most whose request and reply each fit `size` bytes, and at least one group."""
     fitting = size // framed(spec, max(spec.request_bytes, spec.reply_bytes))
-    return min(max(fitting, 1) * spec.batch, MAX_SAMPLES)
+    return min(max(fitting, 1) * spec.batch, MAX_BATCH)
 
 
 def is_loopback(host: str) -> bool:

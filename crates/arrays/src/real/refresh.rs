@@ -92,11 +92,12 @@ impl RealVector {
         };
         let range = bootstrapper.recipe().output_scale / context.settings().scale;
         if self.refreshed.get().is_none() {
-            let (keys, period) = (keyring.bootstrap_keys()?, self.layout().period);
+            let (keys, layout) = (keyring.bootstrap_keys()?, self.layout());
             // In turn: one keeps every thread busy, and takes much memory.
-            let fresh = self.ciphertexts.iter().map(|inner| {
+            let fresh = self.ciphertexts.iter().enumerate().map(|(index, inner)| {
                 let input = Ciphertext { inner: inner.clone(), scale: self.scale };
-                Ok(bootstrapper.bootstrap(&input, period, range, &keys)?.inner)
+                let slots = (layout.held(self.size, index), layout.period);
+                Ok(bootstrapper.bootstrap(&input, slots, range, &keys)?.inner)
             });
             let fresh = fresh.collect::<Result<_>>()?;
             self.refreshed.get_or_init(|| fresh);

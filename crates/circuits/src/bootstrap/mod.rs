@@ -17,9 +17,9 @@ mod tower;
 use std::sync::{Arc, OnceLock};
 
 use tenfold_base::security::Security;
-use tenfold_base::{Result, ensure, proto};
-use tenfold_ckks::{Ciphertext, Complex, encode_complex, integer_sum};
-use tenfold_rlwe::{Bridge, Evaluator, Params, Wide};
+use tenfold_base::{Error, Result, ensure, proto};
+use tenfold_ckks::{Ciphertext, Complex, encode, encode_complex, integer_sum};
+use tenfold_rlwe::{self as rlwe, Bridge, Evaluator, Params, Wide};
 
 use crate::Cost;
 use crate::linear::fold_steps;
@@ -108,13 +108,26 @@ impl Bootstrapper {
 
     /// The same real values, on the whole chain. They repeat every `period` slots and lie within
     /// `bound`. Larger ones come back too small, and from half the recipe's ratio on they wrap.
+    ///
+    /// Only the first `size` of each period are kept. The rest are padding, whose noise would grow
+    /// without end in an iteration that is steep at zero. A mask would cost a level, so they are
+    /// moved to the sine's crest, where it is flat, and its height is then taken from them.
     pub fn bootstrap(
         &self,
         input: &Ciphertext,
-        period: usize,
+        (size, period): (usize, usize),
         bound: f64,
         keys: &BootstrapKeys,
     ) -> Result<Ciphertext> {
+        let add_to_padding = |ciphertext: &mut rlwe::Ciphertext, amount: f64| {
+            if size < period {
+                let slots = Vec::from_iter((0..period).map(|slot| f64::from(slot >= size)));
+                let basis = self.tall.basis(ciphertext.limbs());
+                let plain = encode(&slots, period, amount, basis)?.evaluate_short(basis);
+                ciphertext.add_plain(&plain, &self.tall);
+            }
+            Ok::<_, Error>(())
+        };
         let (scale, period) = (self.result_scale(input.scale, bound, period)?, period.max(2));
         let [low, tall] = [(&self.low, &keys.low), (&self.tall, &keys.tall)]
             .map(|(params, keys)| Evaluator { params, keys });
@@ -133,12 +146,15 @@ impl Bootstrapper {
         let subring = fold_steps(columns, period)
             .try_fold(raised, |sum, step| tall.rotate_and_add(sum, step))?;
         let (slots, drop) = up.apply(subring.lower(0, tall.params), 1.0, tall)?;
-        let real = tall.rotate_and_add(slots, columns)?;
-        let angles = self.times_unit(&real, 1.0)?.lower(drop, tall.params);
+        let mut real = tall.rotate_and_add(slots, columns)?.lower(drop, tall.params);
 
         let sine = &self.tower.sine;
+        let (crest, height) = sine.crest();
+        add_to_padding(&mut real, crest)?;
+        let angles = self.times_unit(&Wide::of(&real, real.limbs()), 1.0)?.lower(0, tall.params);
         let turned = self.times_unit(&sine.evaluate(angles, tall)?, -sine.sign())?;
-        let inner = tall.rotate_and_add(turned, columns)?.lower(sine.step(), tall.params);
+        let mut inner = tall.rotate_and_add(turned, columns)?.lower(sine.step(), tall.params);
+        add_to_padding(&mut inner, -height * self.recipe().output_scale)?;
         Ok(Ciphertext { inner, scale })
     }
 

@@ -200,6 +200,22 @@ impl Sine {
         values
     }
 
+    /// In the clear, as a share of the bound.
+    fn result(&self, number: f64) -> f64 {
+        self.simulate(number)[self.nodes.len() - 1].im * self.weight * self.ratio / TAU
+    }
+
+    /// The scaled input, over `i`, at which the result is greatest, and that result.
+    pub fn crest(&self) -> (f64, f64) {
+        let (mut low, mut high) = (0.0, 0.5);
+        while high - low > 1e-7 {
+            let (left, right) = ((2.0 * low + high) / 3.0, (low + 2.0 * high) / 3.0);
+            (low, high) =
+                if self.result(left) < self.result(right) { (left, high) } else { (low, right) };
+        }
+        (2.0 * low / REACH * self.input_scale(), self.result(low))
+    }
+
     /// At the worst multiple of the prime: the error in the clear, and each node's rounding noise
     /// times the result's derivative by that node.
     pub fn accuracy(&self, degree: usize) -> Accuracy {
@@ -207,8 +223,7 @@ impl Sine {
         let mut worst = Accuracy { drift: 0.0, deviation: 0.0 };
         for multiple in 0..=SPARSE_WEIGHT / 2 {
             for value in [-1.0, -0.5, 0.0, 0.5, 1.0] {
-                let result =
-                    self.simulate(multiple as f64 + value / self.ratio)[last].im * to_result;
+                let result = self.result(multiple as f64 + value / self.ratio);
                 worst.drift = worst.drift.max((result - value).abs());
             }
             let values = self.simulate(multiple as f64);

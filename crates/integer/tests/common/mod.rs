@@ -106,7 +106,7 @@ pub const ORDER: &[Operation] = &[
 
 pub const ORDER_OF_ONE: &[Operation] = &[
     ("sign", |c, x, _| c.sign(x), |x, _| (x.cmp(&BigInt::ZERO) as i8).into()),
-    ("relu", |c, x, _| c.relu(x), |x, _| x.clone().max(BigInt::ZERO)),
+    ("relu", |c, x, _| c.maximum(x, &plain(0)), |x, _| x.clone().max(BigInt::ZERO)),
     ("absolute", |c, x, _| c.absolute(x), |x, _| x.magnitude().clone().into()),
     (
         ">= 3",

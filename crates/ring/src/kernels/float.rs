@@ -135,6 +135,8 @@ impl<V: Doubles> Multiplier for Float<V> {
 /// A tidy forward stage leaves 1.75, and each other adds a product; after seven in all, the last
 /// three with derived quotients, that makes 7.9. An inverse pass takes 2, doubles it twice, and
 /// leaves tidied sums, products, and sums of two products, which are within 1.76.
+/// The last inverse products take up to 7.04. Their quotients are below 2^52, so rounding those adds
+/// at most a quarter, and they stay within `0.97 q`.
 impl<V: Doubles> Butterflies for Float<V> {
     #[inline(always)]
     unsafe fn untidy_stages(self) -> u32 {
