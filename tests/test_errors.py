@@ -132,14 +132,14 @@ def test_bad_samples(small, samples, error, text):
         tenfold.compile(small.onnx, samples)
 
 
-def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap():
+def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap(tiny_ring):
     def iterated(x):
         for _ in range(64):
             x = x * x * 0.5 - 0.6
         return x
 
     with pytest.raises(tenfold.DepthError, match="shallower model"):
-        tenfold.compile(iterated, [[1.0]], input_range=(0, 1), tolerance=1e-11)
+        tenfold.compile(iterated, [[1.0]], input_range=(0, 1), tolerance=1e-13)
 
 
 def test_each_party_refuses_what_belongs_to_the_other(small):

@@ -205,6 +205,10 @@ impl RealVector {
         call(py, || self.0.transform(entries, size)).map(Self)
     }
 
+    fn rotate(&self, py: Python, step: usize) -> PyResult<Option<Self>> {
+        Ok(call(py, || self.0.rotate(step))?.map(Self))
+    }
+
     fn fold(&self, py: Python, length: usize, size: usize) -> PyResult<Self> {
         call(py, || self.0.fold(length, size)).map(Self)
     }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use tenfold_base::{Result, threads};
-use tenfold_ring::{Automorphism, Limb, Poly, Start, Term, galois_element};
+use tenfold_ring::{Automorphism, Poly, Start, Term, galois_element};
 
 use crate::gadget::Extras;
-use crate::{Ciphertext, Hoisted, Wide};
+use crate::{Hoisted, Wide, tiles};
 
 impl Hoisted<'_> {
     /// For each group, the sum of its plaintexts times the rotations that they name by their place
@@ -18,7 +18,7 @@ impl Hoisted<'_> {
         groups: &[Vec<(usize, &Poly)>],
     ) -> Result<Vec<Wide<'static>>> {
         let (params, limbs) = (self.evaluator.params, self.raised.limbs);
-        let (degree, Ciphertext { key, parts }) = (params.degree(), &*self.raised.inner);
+        let (degree, parts) = (params.degree(), &self.raised.inner.parts);
         let rotation = |&step: &usize| -> Result<_> {
             let automorphism = || Automorphism::new(degree, galois_element(degree, step));
             let key = (step != 0).then(|| self.evaluator.rotation_key(step, limbs));
@@ -36,23 +36,14 @@ impl Hoisted<'_> {
                 }
             });
             let rotated = Vec::from_iter(rotated);
-            let sum = |group: &Vec<(usize, &Poly)>| {
-                let terms = group.iter().map(|&(step, plain)| Term {
+            let terms = groups.iter().map(|group| {
+                Vec::from_iter(group.iter().map(|&(step, plain)| Term {
                     shared: &plain[i],
                     others: rotated[step].each_ref().map(|half| &half[..]),
-                });
-                let [mut body, mut mask] = [(); 2].map(|()| Limb::scratch(degree));
-                let terms = Vec::from_iter(terms);
-                basis[i].sum_products([&mut body, &mut mask], [Start::Zero; 2], &terms);
-                [body, mask]
-            };
-            Ok(Vec::from_iter(groups.iter().map(sum)))
+                }))
+            });
+            Ok(tiles::sums_of_products(&basis[i], &Vec::from_iter(terms)))
         })?;
-        let mut rows = Vec::from_iter(rows.into_iter().map(Vec::into_iter));
-        let gather = |_| {
-            let parts = Poly::from_rows(rows.iter_mut().filter_map(Iterator::next).collect());
-            Wide { inner: Cow::Owned(Ciphertext { key: *key, parts }), limbs, raised: true }
-        };
-        Ok(groups.iter().map(gather).collect())
+        Ok(self.raised.siblings(rows))
     }
 }

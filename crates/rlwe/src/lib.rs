@@ -11,6 +11,7 @@ mod params;
 mod public;
 mod secret;
 mod switch_key;
+mod tiles;
 mod trimmed;
 mod wide;
 mod zero;

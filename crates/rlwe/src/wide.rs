@@ -1,9 +1,9 @@
 use std::borrow::Cow;
 
 use tenfold_base::{Result, threads};
-use tenfold_ring::{Limb, Poly, Prime, Start, Term, divide_and_round};
+use tenfold_ring::{Limb, Poly, Prime, Term, divide_and_round};
 
-use crate::{Ciphertext, Params};
+use crate::{Ciphertext, Params, tiles};
 
 /// A ciphertext in the middle of a computation: as usual, or raised, that is, times `P` and modulo
 /// `QP`. Key switching leaves it raised, and one [`Wide::lower`] then serves a whole sum.
@@ -82,22 +82,35 @@ impl<'a> Wide<'a> {
     /// The sum of `plain * ciphertext`, in one pass. There is at least one term; the ciphertexts
     /// are all raised or all not, and the plaintexts are on their basis and of one length.
     pub fn sum_products(terms: &[(&Poly, &Wide)], params: &Params) -> Wide<'static> {
-        let first = terms[0].1;
+        Self::sums_of_products(&[terms], params).swap_remove(0)
+    }
+
+    /// The same for each of several groups, which is faster if they share ciphertexts.
+    pub fn sums_of_products(groups: &[&[(&Poly, &Wide)]], params: &Params) -> Vec<Wide<'static>> {
+        let first = groups[0][0].1;
         let basis = first.basis(params);
         let rows = threads::map(basis.len(), |i| {
-            let terms: Vec<_> = terms
-                .iter()
-                .map(|(plain, wide)| Term {
+            let terms = groups.iter().map(|group| {
+                Vec::from_iter(group.iter().map(|(plain, wide)| Term {
                     shared: &plain[i],
                     others: wide.inner.parts.each_ref().map(|part| &part[i]),
-                })
-                .collect();
-            let [mut body, mut mask] = [(); 2].map(|()| Limb::scratch(params.degree()));
-            basis[i].sum_products([&mut body, &mut mask], [Start::Zero; 2], &terms);
-            [body, mask]
+                }))
+            });
+            tiles::sums_of_products(&basis[i], &Vec::from_iter(terms))
         });
-        let inner = Cow::Owned(Ciphertext { key: first.inner.key, parts: Poly::from_rows(rows) });
-        Wide { inner, limbs: first.limbs, raised: first.raised }
+        first.siblings(rows)
+    }
+
+    /// Others of its key and basis, from a row for each prime that has two limbs of each.
+    pub(crate) fn siblings(&self, rows: Vec<Vec<[Limb; 2]>>) -> Vec<Wide<'static>> {
+        let (count, mut rows) =
+            (rows[0].len(), Vec::from_iter(rows.into_iter().map(Vec::into_iter)));
+        let gather = |_| {
+            let parts = Poly::from_rows(rows.iter_mut().filter_map(Iterator::next).collect());
+            let inner = Cow::Owned(Ciphertext { key: self.inner.key, parts });
+            Wide { inner, limbs: self.limbs, raised: self.raised }
+        };
+        (0..count).map(gather).collect()
     }
 
     /// Divides by `P` if raised, and by the last `drop` primes of the chain, with one rounding.

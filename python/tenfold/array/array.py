@@ -197,7 +197,7 @@ class EncryptedArray(Storable):
 
     def roll(self, shift: Any, axis: Any = None) -> EncryptedArray:
         """As `np.roll`."""
-        return shaping.rearrange(self, "roll", lambda places: np.roll(places, shift, axis))
+        return shaping.roll(self, shift, axis)
 
     def conv2d(
         self, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0

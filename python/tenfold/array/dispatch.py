@@ -70,12 +70,14 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.polyval: lambda p, x: x.polyval(np.flip(x.context._plain(p, "the coefficients"))),
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.ravel: lambda a, order="C": a.reshape(-1, order=order),
+    np.roll: lambda a, shift, axis=None: a.roll(shift, axis),
     np.where: _where,
     np.copy: lambda a: a,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
 }
+_SIGNATURES = {function: inspect.signature(own) for function, own in _FUNCTIONS.items()}
 # These only move elements, so NumPy can do them to the positions, with all their options.
 _REARRANGING: set[Callable[..., Any]] = {
     np.broadcast_to,
@@ -84,7 +86,6 @@ _REARRANGING: set[Callable[..., Any]] = {
     np.flip,
     np.moveaxis,
     np.repeat,
-    np.roll,
     np.squeeze,
     np.swapaxes,
     np.take,
@@ -119,7 +120,7 @@ def function(operation: Callable[..., Any], args: Any, options: dict[str, Any]) 
     options = {key: value for key, value in options.items() if value is not None or key == "axis"}
     if operation in _FUNCTIONS:
         try:
-            inspect.signature(_FUNCTIONS[operation]).bind(*args, **options)
+            _SIGNATURES[operation].bind(*args, **options)
         except TypeError:
             raise _unsupported(name) from None
         return _FUNCTIONS[operation](*args, **options)

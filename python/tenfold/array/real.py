@@ -34,6 +34,10 @@ class RealVector(NativeVector[_native.RealVector]):
     def with_depth(self, levels: int) -> RealVector:
         return RealVector(self.native.with_depth(levels))
 
+    def rotate(self, step: int) -> RealVector | None:
+        rotated = self.native.rotate(step)
+        return None if rotated is None else RealVector(rotated)
+
     def negate(self) -> RealVector:
         return RealVector(self.native.negate())
 

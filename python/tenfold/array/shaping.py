@@ -27,6 +27,19 @@ def rearrange(x: EncryptedArray, name: str, change: Callable[[Places], Any]) -> 
     return x._with(maps.move(view.at(places), packing.places(), packing.size), packing)
 
 
+def roll(x: EncryptedArray, shift: Any, axis: Any = None) -> EncryptedArray:
+    if (
+        type(shift) is int
+        and axis is None
+        and x._packing.batch_axis is None
+        and shift % (x.size or 1)
+    ):
+        rotated = x._vector.rotate(-shift % x.size)
+        if rotated is not None:
+            return x._with(rotated)
+    return rearrange(x, "roll", lambda places: np.roll(places, shift, axis))
+
+
 def reshape(x: EncryptedArray, shape: Any, order: Any) -> EncryptedArray:
     if x.batch_axis is not None or order != "C":
         return rearrange(x, "reshape", lambda places: places.reshape(shape, order=order))

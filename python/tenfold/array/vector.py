@@ -52,6 +52,10 @@ class Vector(ABC):
         """Itself, bootstrapped if it has fewer levels left and its context can."""
         return self
 
+    def rotate(self, step: int) -> Vector | None:
+        """`np.roll(self, -step)`, if it has a quicker way to that than `transform`."""
+        return None
+
     @abstractmethod
     def negate(self) -> Vector: ...
 

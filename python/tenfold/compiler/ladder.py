@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterator
 
@@ -28,6 +29,24 @@ _MOST_EXCESS = 8.0
 _MOST_SPECIAL = 8
 
 
+class _Planner:
+    """A search that fails takes a second, so none is made that asks for as much as a failed one."""
+
+    def __init__(self) -> None:
+        self._failed: list[tuple[float, ...]] = []
+
+    def find(
+        self, slots: int, error: float, scales: tuple[float, float], levels: list[int]
+    ) -> _native.BootstrapPlan | None:
+        asked = slots, -error, *scales, prime_bits(levels)
+        if any(all(map(operator.ge, asked, failed)) for failed in self._failed):
+            return None
+        plan = _native.BootstrapPlan.find(slots, error, DEVIATIONS, scales, levels)
+        if plan is None:
+            self._failed.append(asked)
+        return plan
+
+
 def choose_ladders(
     packed: Packed, ranges: Ranges, noise: NoiseModel
 ) -> Iterator[tuple[Schedule, Chain]]:
@@ -40,12 +59,12 @@ def choose_ladders(
         for number, (bound, proof) in enumerate(zip(ranges.bounds, ranges.proved, strict=True))
         if bound < proof and number not in watched and graph.nodes[number].operands
     }
-    everywhere = schedule(graph, lanes, unproved.keys(), unproved)
+    everywhere, planner = schedule(graph, lanes, unproved.keys(), unproved), _Planner()
     for lowest in _LOWEST_LEVELS:
         found, nodes = 0, _work(packed, everywhere, lowest)
         for top, placement in _placements(nodes):
             order = schedule(graph, lanes, placement.refreshed, unproved)
-            chains = list(_chains(packed, order, noise.needs(order), ranges, top))
+            chains = list(_chains(packed, order, noise.needs(order), ranges, top, planner))
             yield from ((order, chain) for chain in chains)
             found += bool(chains)
             if found == _PLACEMENTS:
@@ -92,7 +111,7 @@ def _placements(nodes: list[Work]) -> list[tuple[int, Placement]]:
 
 
 def _chains(
-    packed: Packed, order: Schedule, needs: Needs, ranges: Ranges, top: int
+    packed: Packed, order: Schedule, needs: Needs, ranges: Ranges, top: int, planner: _Planner
 ) -> Iterator[Chain]:
     """Key-switching noise depends on the primes and they on it, so this assumes, then checks."""
     bounds = {
@@ -105,7 +124,7 @@ def _chains(
     for assumed in (2.0**-4, 16.0):
         variance = assumed * packed.degree * _native.NOISE_VARIANCE / 12
         ladder = _Ladder(order, needs, packed.degree, variance, bounds, slots)
-        chain = next(filter(None, (ladder.build(top, margin) for margin in _MARGINS)), None)
+        chain = next(filter(None, (ladder.build(top, each, planner) for each in _MARGINS)), None)
         if chain is None:
             return
         specials = (chain.special[:count] for count in range(1, _MOST_SPECIAL + 1))
@@ -143,7 +162,7 @@ class _Ladder:
             scales.values[number] = self._output / bound
         return scales
 
-    def build(self, top: int, margin: float) -> Chain | None:
+    def build(self, top: int, margin: float, planner: _Planner) -> Chain | None:
         tasks, least = self._order.tasks, self._scales()
         ratios = [
             least.before(number) / least.values[number]
@@ -157,8 +176,7 @@ class _Ladder:
         levels = take_primes(math.ceil(bits / step) * step * top, step * top, self._degree, [])
         largest = max(least.values[tasks[i].operands[0]] * b for i, b in self._bounds.items())
         scales = _MOST_EXCESS * largest, self._output
-        error = self._needs.bootstrap_error
-        plan = _native.BootstrapPlan.find(self._slots, error, DEVIATIONS, scales, levels)
+        plan = planner.find(self._slots, self._needs.bootstrap_error, scales, levels)
         return plan and self._descend(plan, len(plan.chain) - len(levels), step, least.values)
 
     def _descend(

@@ -17,6 +17,26 @@ impl RealVector {
         self.estimate.with_errors(self.context.noise.rotation / self.scale, 0.0)
     }
 
+    /// For each of the result's ciphertexts, one of its own and the step that turns it.
+    fn rotated(&self, moves: Vec<(usize, usize)>, size: usize) -> Result<Self> {
+        let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
+        let steps = moves.iter().map(|step| step.1).filter(|&step| step != 0);
+        let keys = context.keyring().for_rotations(steps, limbs)?;
+        let evaluator = Evaluator { params, keys: &keys };
+        let rotate = |(input, step): (usize, usize)| {
+            Ok(evaluator.rotate(Wide::of(&self.ciphertexts[input], limbs), step)?.lower(0, params))
+        };
+        let ciphertexts = threads::try_map_owned(moves, rotate)?;
+        Self::new(context, size, self.scale, self.rotated_estimate(), ciphertexts)
+    }
+
+    /// Moves each value `step` places to the left, round the end, if they fill one period. That
+    /// needs no plan.
+    pub fn rotate(&self, step: usize) -> Result<Option<Self>> {
+        let whole = self.size == self.layout().period;
+        whole.then(|| self.rotated(vec![(0, step % self.size)], self.size)).transpose()
+    }
+
     /// A sparse matrix of `size` rows times this vector. It takes one level, unless it only rotates
     /// or repeats whole ciphertexts.
     pub fn transform(
@@ -34,22 +54,7 @@ impl RealVector {
         let norm = magnitude_of(&row_sums)?;
 
         if let Some(moves) = plan.as_rotations(1.0) {
-            let keys = context
-                .keyring()
-                .for_rotations(moves.iter().map(|step| step.1).filter(|&step| step != 0), limbs)?;
-            let evaluator = Evaluator { params, keys: &keys };
-            let rotate = |(input, step): (usize, usize)| {
-                Ok(evaluator
-                    .rotate(Wide::of(&self.ciphertexts[input], limbs), step)?
-                    .lower(0, params))
-            };
-            return Self::new(
-                context,
-                size,
-                self.scale,
-                self.rotated_estimate(),
-                threads::try_map_owned(moves, rotate)?,
-            );
+            return self.rotated(moves, size);
         }
 
         // A result that grows would cost more to bootstrap than its source does.

@@ -9,13 +9,18 @@ use super::{Diagonal, LinearPlan, Weight, fold_steps};
 
 /// Products that are summed in one pass. It bounds the plaintexts that are held at a time.
 const TERMS_AT_ONCE: usize = 256;
+/// Short sums are taken together, up to this many terms times the ring degree.
+const WORDS_AT_ONCE: usize = 1 << 21;
+
+/// Numbered diagonals, each with its rotated input.
+pub(super) type Terms<'a, 'w> = &'a [(usize, &'a Wide<'w>)];
 
 /// The diagonals of a plan, in the form in which they meet its rotated inputs.
 pub(super) trait Factors: Sync {
     fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w>;
 
-    /// The sum of each numbered diagonal times its rotated input.
-    fn sum(&self, terms: &[(usize, &Wide)]) -> Result<Wide<'static>>;
+    /// For each group, the sum of its products.
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>>;
 }
 
 impl<W: Weight> LinearPlan<W> {
@@ -88,12 +93,24 @@ impl<W: Weight> LinearPlan<W> {
         };
         terms.sort_by_key(target);
         let groups = terms.chunk_by(|a, b| target(a) == target(b));
-        threads::try_map_owned(groups.collect(), |group| {
-            let mut parts = group.chunks(TERMS_AT_ONCE).map(|part| factors.sum(part));
-            let first = parts.next().ok_or_else(|| Error::malformed("a sum is empty"))??;
-            let sum = parts.try_fold(first, |sum, part| sum.add(part?, evaluator.params))?;
-            Ok((&self.diagonals[group[0].0], sum))
-        })
+        let groups = Vec::from_iter(groups);
+        let longest = groups.iter().map(|group| group.len()).max().unwrap_or(1);
+        let together = (WORDS_AT_ONCE / evaluator.params.degree()).min(TERMS_AT_ONCE) / longest;
+        let sums = threads::try_map_owned(groups.chunks(together.max(1)).collect(), |batch| {
+            if longest <= TERMS_AT_ONCE {
+                return factors.sums(batch);
+            }
+            let mut parts = batch[0].chunks(TERMS_AT_ONCE);
+            parts.try_fold(Vec::new(), |mut sum: Vec<Wide>, part| {
+                let next = factors.sums(&[part])?.swap_remove(0);
+                Ok(vec![match sum.pop() {
+                    Some(sum) => sum.add(next, evaluator.params)?,
+                    None => next,
+                }])
+            })
+        })?;
+        let diagonals = groups.iter().map(|group| &self.diagonals[group[0].0]);
+        Ok(diagonals.zip(sums.into_iter().flatten()).collect())
     }
 
     /// Giant steps, then folds.

@@ -8,7 +8,7 @@ use tenfold_base::{Result, threads};
 use tenfold_ring::{Coefficients, Poly, Prime, advance};
 use tenfold_rlwe::{Ciphertext, Evaluator, Params, Quadratic, Wide};
 
-use super::apply::Factors;
+use super::apply::{Factors, Terms};
 use super::{Diagonal, LinearPlan, Weight};
 
 /// Bytes that caches may still take.
@@ -124,11 +124,14 @@ impl<W: Weight, E: Encode<W>> Factors for Plain<'_, W, E> {
         if self.lowers { baby.settle(self.params) } else { baby }
     }
 
-    fn sum(&self, terms: &[(usize, &Wide)]) -> Result<Wide<'static>> {
-        let basis = terms[0].1.basis(self.params);
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>> {
+        let (basis, terms) = (groups[0][0].1.basis(self.params), groups.concat());
         let plains = threads::try_map(terms.len(), |i| self.plaintext(terms[i].0, basis))?;
         let terms = plains.iter().zip(terms).map(|(plain, term)| (&**plain, term.1));
-        Ok(Wide::sum_products(&Vec::from_iter(terms), self.params))
+        let terms = Vec::from_iter(terms);
+        let mut rest = &terms[..];
+        let groups = groups.iter().filter_map(|group| rest.split_off(..group.len()));
+        Ok(Wide::sums_of_products(&Vec::from_iter(groups), self.params))
     }
 }
 
@@ -142,10 +145,13 @@ impl Factors for Encrypted<'_> {
         baby.settle(self.evaluator.params)
     }
 
-    /// One relinearisation serves the whole sum.
-    fn sum(&self, terms: &[(usize, &Wide)]) -> Result<Wide<'static>> {
-        let pairs = terms.iter().map(|&(number, baby)| (&self.diagonals[number], baby.settled()));
-        let (limbs, params) = (terms[0].1.limbs(), self.evaluator.params);
-        self.evaluator.relinearise(&Quadratic::sum(&Vec::from_iter(pairs), limbs, params)?)
+    /// One relinearisation serves a whole sum.
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>> {
+        threads::try_map_owned(groups.to_vec(), |terms| {
+            let pairs =
+                terms.iter().map(|&(number, baby)| (&self.diagonals[number], baby.settled()));
+            let (limbs, params) = (terms[0].1.limbs(), self.evaluator.params);
+            self.evaluator.relinearise(&Quadratic::sum(&Vec::from_iter(pairs), limbs, params)?)
+        })
     }
 }
