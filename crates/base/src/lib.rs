@@ -13,7 +13,7 @@ mod slab;
 pub mod threads;
 mod uniform;
 #[cfg(target_arch = "x86_64")]
-mod vaes;
+mod uniform_x86;
 
 pub use error::{Error, Result};
 

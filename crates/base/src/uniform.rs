@@ -17,14 +17,14 @@ pub struct Uniform {
 enum Source {
     Portable(Box<Stream>),
     #[cfg(target_arch = "x86_64")]
-    Vaes(Box<crate::vaes::Sampler>),
+    X86(Box<crate::uniform_x86::Sampler>),
 }
 
 impl Uniform {
     pub(crate) fn new(key: &[u8; 32], modulus: u64) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if let Some(sampler) = crate::vaes::Sampler::new(key, modulus) {
-            return Self { source: Source::Vaes(Box::new(sampler)), modulus, spare: Vec::new() };
+        if let Some(sampler) = crate::uniform_x86::Sampler::new(key, modulus) {
+            return Self { source: Source::X86(Box::new(sampler)), modulus, spare: Vec::new() };
         }
         let source = Source::Portable(Box::new(Stream::keyed(key, modulus)));
         Self { source, modulus, spare: Vec::new() }
@@ -55,7 +55,7 @@ impl Uniform {
     fn draw(&mut self, words: &mut [u64]) -> usize {
         match &mut self.source {
             #[cfg(target_arch = "x86_64")]
-            Source::Vaes(sampler) => sampler.draw(words),
+            Source::X86(sampler) => sampler.draw(words),
             Source::Portable(stream) => {
                 stream.fill(words);
                 let (mask, mut kept) = (u64::MAX >> self.modulus.leading_zeros(), 0);

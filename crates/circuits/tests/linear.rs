@@ -112,7 +112,7 @@ fn repeated_entries_add_up_and_outputs_without_any_are_zero() {
 #[test]
 fn weights_beyond_the_budget_are_encoded_at_each_use() {
     let case = Case::dense(16, 16);
-    let each = 8 * 3 * tenfold_ring::Poly::stored_width(32, N);
+    let each = 8 * 3 * tenfold_ring::Poly::stored_width(32);
     for kept in [0, 5, 16] {
         let cache = EncodedWeights::new(&case.plan, &Budget::new(kept * each));
         assert_eq!([(); 2].map(|()| case.check(Some(&cache))), [16, 16 - kept]);

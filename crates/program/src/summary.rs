@@ -65,7 +65,7 @@ impl Program {
 
     fn weight_bytes(&self, plan: &LinearPlan, limbs: usize) -> usize {
         let degree = self.params.degree();
-        let width = Poly::stored_width(self.lanes.coefficient_count(plan.period()), degree);
+        let width = Poly::stored_width(self.lanes.coefficient_count(plan.period()));
         let words = match self.header.encrypted_weights {
             true => 2 * limbs * degree,
             false => width * plan.plaintext_limbs(limbs, &self.params),

@@ -3,7 +3,6 @@ use std::marker::PhantomData;
 use tenfold_base::{random::Seed, threads};
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::kernels::MAX_WIDTH;
 use crate::{Limb, MIN_TRANSFORM, Prime};
 
 #[derive(Clone, PartialEq)]
@@ -125,9 +124,8 @@ impl Poly<Coefficients> {
 
     /// Transforms a plaintext of a subring, leaving it as short as the kernels take it.
     pub fn evaluate_short(self, basis: &[Prime]) -> Poly {
-        let (degree, len) = (basis[0].degree(), self.width().max(MIN_TRANSFORM));
-        let short = self.spread(len).evaluate(basis);
-        if Poly::stored_width(len, degree) == len { short } else { short.stretch(degree) }
+        let len = Poly::stored_width(self.width());
+        self.spread(len).evaluate(basis)
     }
 
     /// Transforms in place, so a secret leaves no copy behind.
@@ -146,9 +144,8 @@ impl<Form> Poly<Form> {
 
 impl Poly<Evaluations> {
     /// The length of what [`Poly::evaluate_short`] makes of `len` coefficients.
-    pub fn stored_width(len: usize, degree: usize) -> usize {
-        let len = len.max(MIN_TRANSFORM);
-        if len * MAX_WIDTH <= degree { len } else { degree }
+    pub fn stored_width(len: usize) -> usize {
+        len.max(MIN_TRANSFORM)
     }
 
     pub fn uniform(seed: &Seed, basis: &[Prime]) -> Self {
@@ -161,11 +158,16 @@ impl Poly<Evaluations> {
 
     /// Writes out the repeats of a short polynomial (see [`Prime`]) to `len` values a limb.
     pub fn stretch(&self, len: usize) -> Self {
+        #[inline(always)]
+        fn repeat(out: &mut [u64], values: &[u64], times: usize) {
+            out.chunks_exact_mut(times).zip(values).for_each(|(run, &value)| run.fill(value));
+        }
         let stretch = |limb: &Limb| {
-            Limb::with(len, |out| {
-                out.chunks_exact_mut(len / limb.len())
-                    .zip(limb.iter())
-                    .for_each(|(run, &v)| run.fill(v));
+            // Short runs are several times faster when the compiler knows their length.
+            Limb::with(len, |out| match len / limb.len() {
+                2 => repeat(out, limb, 2),
+                4 => repeat(out, limb, 4),
+                times => repeat(out, limb, times),
             })
         };
         Self::new(self.limbs.iter().map(stretch).collect())

@@ -91,7 +91,7 @@ proptest! {
     }
 
     #[test]
-    fn sums_of_products(bits in bits(), count in 1..40usize, stretch in prop_oneof![Just(0u32), 3..7u32], seed: u8) {
+    fn sums_of_products(bits in bits(), count in 1..40usize, stretch in prop_oneof![0..3u32, 3..7u32], seed: u8) {
         for backend in Backend::available() {
             let q = &primes(&[bits], 64, backend)[0];
             let draw = |salt, len| values(seed, salt, q.value(), len);

@@ -131,7 +131,7 @@ pub(super) fn added_variance(stages: &[Stage], degree: usize, switching: f64) ->
 
 pub(super) fn plaintext_bytes(stages: &[Stage], params: &Params) -> usize {
     let each = |stage: &Stage| {
-        let width = Poly::stored_width(2 * stage.period(), params.degree());
+        let width = Poly::stored_width(2 * stage.period());
         stage.offsets().len() * params.extended(stage.limbs).len() * width * 8
     };
     stages.iter().map(each).sum()

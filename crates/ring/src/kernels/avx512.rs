@@ -66,6 +66,15 @@ impl Lanes for __m512i {
     }
 
     #[inline(always)]
+    unsafe fn load_stretched(from: *const u64, stretch: u32) -> Self {
+        let words = _mm512_maskz_loadu_epi64(u8::MAX >> (8 - (8 >> stretch)), from.cast());
+        _mm512_permutexvar_epi64(
+            _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7).shift_right(stretch),
+            words,
+        )
+    }
+
+    #[inline(always)]
     unsafe fn regroup(self, other: Self, _count: usize) -> (Self, Self) {
         (
             _mm512_permutex2var_epi64(self, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), other),

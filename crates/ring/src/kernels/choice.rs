@@ -11,7 +11,7 @@ use crate::backend::Isa;
 use crate::{Backend, Modulus};
 
 /// The widest vector.
-pub(crate) const MAX_WIDTH: usize = 8;
+pub(super) const MAX_WIDTH: usize = 8;
 /// The most words that a loop takes at a time. Other lengths take the portable kernel.
 const MAX_RUN: usize = 32;
 

@@ -18,6 +18,12 @@ pub(super) trait Lanes: Copy {
     unsafe fn to_integer(self) -> Self;
     /// The first `count` words, a power of two, each in the lanes of its block (see `regroup`).
     unsafe fn load_twiddles(from: *const u64, count: usize) -> Self;
+    /// Each word in `2^stretch` lanes in a row, for a `stretch` of 1 or 2. It reads no other words.
+    /// Up to four lanes, that is how twiddles lie.
+    #[inline(always)]
+    unsafe fn load_stretched(from: *const u64, stretch: u32) -> Self {
+        Self::load_twiddles(from, (Self::WIDTH >> stretch).max(1))
+    }
     /// Takes the lower and upper halves of `count` blocks, and gives those of the halves' halves, in
     /// lanes of this type's choosing. Once `count` is the width, it gives the words in order.
     unsafe fn regroup(self, other: Self, count: usize) -> (Self, Self);

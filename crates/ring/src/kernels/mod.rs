@@ -23,7 +23,7 @@ mod shoup;
 mod split;
 mod transform;
 
-pub(crate) use choice::{Kernel, MAX_WIDTH};
+pub(crate) use choice::Kernel;
 pub(crate) use conversion::append_excess;
 use elementwise::{AddOrSubtract, Combine, Offset, Permute};
 pub(crate) use lanes::Constants;
@@ -120,7 +120,7 @@ impl Modulus {
     ) {
         let (len, shared_len) = (outs[0].len(), terms[0].shared.len());
         let stretch = (len / shared_len).ilog2();
-        assert!(shared_len << stretch == len && (stretch == 0 || 1 << stretch >= MAX_WIDTH));
+        assert_eq!(shared_len << stretch, len);
         assert!(outs.iter().all(|out| out.len() == len));
         assert!(terms.iter().all(|term| {
             term.shared.len() == shared_len && term.others.iter().all(|other| other.len() == len)

@@ -1,16 +1,21 @@
 //! Sums of products, reduced once for every [`MAX_TERMS`] of them.
 
-use super::MAX_WIDTH;
+use super::choice::MAX_WIDTH;
 use super::lanes::{Butterflies, Job, Lanes, MAX_TERMS, Multiplier};
 
 /// One term of `K` sums of products that share a factor.
 #[derive(Clone, Copy)]
 pub struct Term<'a, const K: usize> {
-    /// As long as the others, or shorter by a power of two from 8 up: each value then stands for
-    /// that many equal neighbours.
+    /// As long as the others, or shorter by a power of two: each value then stands for that many
+    /// equal neighbours.
     pub shared: &'a [u64],
     pub others: [&'a [u64]; K],
 }
+
+/// How far a shared value reaches: one lane, a few, or at least the widest vector.
+const WORD: u8 = 0;
+const LANES: u8 = 1;
+const VECTOR: u8 = 2;
 
 /// A sum reads more streams than the processor follows by itself, so it asks this far ahead.
 const AHEAD_WORDS: usize = 64;
@@ -66,7 +71,7 @@ impl<const K: usize> Products<'_, K> {
 
     /// Takes `RUN` vectors at a time, whose sums do not wait for each other.
     #[inline(always)]
-    unsafe fn over<M: Multiplier, const STRETCHED: bool, const RUN: usize>(
+    unsafe fn over<M: Multiplier, const REACH: u8, const RUN: usize>(
         &self,
         terms: &[Term<K>],
         m: M,
@@ -76,7 +81,7 @@ impl<const K: usize> Products<'_, K> {
             let mut sums = [[m.empty_sum(); K]; RUN];
             for term in terms {
                 if M::V::WIDTH > 1 {
-                    prefetch(term.shared, if STRETCHED { at >> stretch } else { at });
+                    prefetch(term.shared, if REACH == WORD { at } else { at >> stretch });
                     for other in term.others {
                         prefetch(other, at);
                     }
@@ -85,9 +90,11 @@ impl<const K: usize> Products<'_, K> {
                     let here = at + index * M::V::WIDTH;
                     // Vectors within one widest vector load the same stretched value, once.
                     let aligned = at + index * M::V::WIDTH / MAX_WIDTH * MAX_WIDTH;
-                    let shared = m.operand(match STRETCHED {
-                        true => M::V::splat(*term.shared.as_ptr().add(aligned >> stretch)),
-                        false => M::V::load(term.shared.as_ptr().add(here)),
+                    let shared = term.shared.as_ptr();
+                    let shared = m.operand(match REACH {
+                        WORD => M::V::load(shared.add(here)),
+                        LANES => M::V::load_stretched(shared.add(here >> stretch), stretch),
+                        _ => M::V::splat(*shared.add(aligned >> stretch)),
                     });
                     for (sum, other) in sums.iter_mut().zip(term.others) {
                         let other = m.operand(M::V::load(other.as_ptr().add(here)));
@@ -110,10 +117,12 @@ impl<const K: usize> Job for Products<'_, K> {
         for terms in self.terms.chunks(MAX_TERMS) {
             match (self.stretch, M::INTERLEAVED) {
                 (0, _) if terms.len() == 1 => self.single(terms[0], multiplier),
-                (0, true) => self.over::<M, false, 2>(terms, multiplier),
-                (0, false) => self.over::<M, false, 1>(terms, multiplier),
-                (_, true) => self.over::<M, true, 2>(terms, multiplier),
-                (_, false) => self.over::<M, true, 1>(terms, multiplier),
+                (0, true) => self.over::<M, WORD, 2>(terms, multiplier),
+                (0, false) => self.over::<M, WORD, 1>(terms, multiplier),
+                (1 | 2, true) => self.over::<M, LANES, 2>(terms, multiplier),
+                (1 | 2, false) => self.over::<M, LANES, 1>(terms, multiplier),
+                (_, true) => self.over::<M, VECTOR, 2>(terms, multiplier),
+                (_, false) => self.over::<M, VECTOR, 1>(terms, multiplier),
             }
             self.starts = self.outs.map(<*mut u64>::cast_const);
         }
