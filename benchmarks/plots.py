@@ -1,4 +1,4 @@
-"""Figures for the published experiments. They need the `plot` extra."""
+"""The manual's figures. They need the `plot` extra."""
 
 import sys
 from collections.abc import Iterator
@@ -9,11 +9,13 @@ from typing import Any
 
 
 @contextmanager
-def figure(name: str, rows: int, columns: int) -> Iterator[list[Any]]:
+def figure(
+    name: str, rows: int, columns: int, size: tuple[float, float] | None = None
+) -> Iterator[list[Any]]:
     """Panels to draw on. They are saved in the folder that the command names, or target/plots."""
     default = Path(__file__).resolve().parents[1] / "target" / "plots"
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else default
-    size = (3.8 * columns, 3.0 * rows)
+    size = size or (3.8 * columns, 3.0 * rows)
     canvas = import_module("matplotlib.figure").Figure(figsize=size, layout="constrained")
     panels = list(canvas.subplots(rows, columns, squeeze=False).flat)
     yield panels

@@ -9,12 +9,31 @@ const ROUNDS: usize = 300;
 const CALLS: u32 = 10;
 const TARGET: f64 = 1.1;
 
-type Transform<'a> = &'a dyn Fn(&mut [u64]);
+type Transform<'a, Word = u64> = &'a dyn Fn(&mut [Word]);
 
-fn microseconds(transform: Transform, data: &mut [u64]) -> f64 {
+fn microseconds<Word>(transform: Transform<Word>, data: &mut [Word]) -> f64 {
     let start = Instant::now();
     (0..CALLS).for_each(|_| transform(black_box(data)));
     start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS)
+}
+
+/// What 32-bit lanes could gain: tfhe-ntt's on a 30-bit prime, against ours on a 50-bit one.
+fn narrow_lanes(degree: usize, backend: Backend) -> Result<(), Box<dyn std::error::Error>> {
+    let prime = |bits: u32| prime_below(1 << bits, degree, &[]).ok_or("no prime");
+    let ours = Prime::new(prime(50)?, degree, backend)?;
+    let peer = tfhe_ntt::prime32::Plan::try_new(degree, prime(30)? as u32).ok_or("no plan")?;
+    let (mut wide, mut narrow) =
+        (Limb::collect((0..degree).map(|i| i as u64)), Vec::from_iter(0..degree as u32));
+    let (mut own, mut other) = (f64::INFINITY, f64::INFINITY);
+    for _ in 0..ROUNDS {
+        own = own.min(microseconds(&|data| ours.evaluate(data), &mut wide));
+        other = other.min(microseconds(&|data| peer.fwd(data), &mut narrow));
+    }
+    let ratio = other / 30.0 / (own / 50.0);
+    println!(
+        "N = {degree}: 32-bit lanes take {other:.1} µs, or {ratio:.2} times ours for each bit"
+    );
+    Ok(())
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -46,5 +65,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             );
         }
     }
-    Ok(())
+    println!();
+    [8192, 32768].into_iter().try_for_each(|degree| narrow_lanes(degree, backend))
 }
