@@ -18,12 +18,13 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: .venv/.built
 	$(BIN)/tenfold demo
 
-# The Rust and Python halves are independent, so `make -j` runs them side by side.
+# The Rust and Python halves are independent, so `make -j` runs them side by side. The Python
+# half is the longer, so the other is `nice` to it.
 test: test-python test-rust test-c
 lint: lint-python lint-rust docs
 
 test-rust:
-	cargo test $(TESTED)
+	nice cargo test $(TESTED)
 
 test-python: .venv/.built .venv/.dev
 	$(BIN)/pytest
@@ -39,9 +40,9 @@ lint-rust:
 	cargo fmt --all --check
 	cargo fmt $(NTT) --check
 	cargo fmt $(TFHE_RS) --check
-	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy $(NTT) --all-targets -- -D warnings
-	cargo clippy $(TFHE_RS) -- -D warnings
+	nice cargo clippy --workspace --all-targets -- -D warnings
+	nice cargo clippy $(NTT) --all-targets -- -D warnings
+	nice cargo clippy $(TFHE_RS) -- -D warnings
 
 lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .
@@ -70,6 +71,7 @@ bench: .venv/.built .venv/.dev
 	cargo build --release $(TFHE_RS) --features peer
 	$(BIN)/python benchmarks/integers.py
 	cargo run --release -p tenfold-integer --example adders
+	$(BIN)/python benchmarks/speed_chart.py
 
 # Needs cargo-fuzz and nightly Rust.
 fuzz: .venv/.built
