@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import shutil
 import tempfile
 import threading
@@ -63,7 +64,9 @@ class Exchange:
         spec = self._client.spec
         envelope = protocol.read_envelope(request, Kind.REQUEST)
         limit = protocol.framed(spec, protocol.groups(spec, envelope.count) * spec.reply_bytes)
-        job, losses = f"/v1/jobs/{protocol.fingerprint(request)}", Backoff(self._retries)
+        # Most jobs are answered at once, and need no name.
+        job = functools.cache(lambda: f"/v1/jobs/{protocol.fingerprint(request)}")
+        losses = Backoff(self._retries)
         if not self._keys_sent:
             self._send_keys(envelope.key_id)
 
@@ -76,7 +79,7 @@ class Exchange:
                 return self._settle(send, job, limit, progress, sent=False).body
             except KeyboardInterrupt:
                 with contextlib.suppress(ServiceError):
-                    self._transport.call("DELETE", job)
+                    self._transport.call("DELETE", job())
                 raise
             except ServiceError as error:
                 if error.code != "unknown_keys":
@@ -100,7 +103,7 @@ class Exchange:
                     file.seek(0)
                     return self._transport.call("POST", f"/v1/keys{self._wait}", file)
 
-            self._settle(send, f"/v1/keys/{key_id}", 0, lambda _: None, sent=True)
+            self._settle(send, lambda: f"/v1/keys/{key_id}", 0, lambda _: None, sent=True)
             self._keys_sent = True
 
     def _make_keys(self, path: Path) -> None:
@@ -115,27 +118,29 @@ class Exchange:
     def _settle(
         self,
         send: Callable[[], Answer],
-        path: str,
+        path: Callable[[], str],
         limit: int,
         progress: Callable[[float], None],
         *,
         sent: bool,
     ) -> Answer:
         """Sends, and polls `path`. After a failure it asks first, and resends only what is lost."""
-        lost = "unknown_keys" if path.startswith("/v1/keys") else "unknown_job"
         backoff, accepted = Backoff(self._retries), 0
         deadline = time.monotonic() + self._job_timeout
         while True:
             began, polling = time.monotonic(), sent
             try:
                 answer = (
-                    self._transport.call("GET", path + self._wait, None, limit) if sent else send()
+                    self._transport.call("GET", path() + self._wait, None, limit)
+                    if sent
+                    else send()
                 )
             except TransientError as error:
                 backoff.failed(error)
                 sent = True
                 continue
             except ServiceError as error:
+                lost = "unknown_keys" if path().startswith("/v1/keys") else "unknown_job"
                 if not polling or error.code != lost:
                     raise
                 if accepted > self._retries:

@@ -7,6 +7,7 @@ import contextlib
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -14,7 +15,7 @@ import anyio
 
 from .protocol import MAX_WAIT_SECONDS
 from .refusals import ServiceError, refusal
-from .shares import Name, victim
+from .shares import Name, largest
 from .workers import Task, Workers
 
 # Small replies count as this share of the memory for replies, which bounds their number.
@@ -43,7 +44,8 @@ class Jobs:
         self._workers, self._memory, self._keep = workers, memory, keep
         self.active: dict[Name, Job] = {}
         self._ended: dict[Name, Job] = {}
-        self._weight = 0
+        # The weight of each user's ended jobs.
+        self._shares: Counter[str] = Counter()
         self._typical_seconds = 0.0
 
     def find(self, name: Name) -> Job | None:
@@ -73,19 +75,22 @@ class Jobs:
         if job.started is not None:
             self._typical_seconds += (job.ended - job.started - self._typical_seconds) / 4
         self._ended[job.name] = self.active.pop(job.name)
-        self._weight += self._weigh(job)
-        while self._weight > self._memory:
-            kept = sorted(self._ended.values(), key=lambda job: not job.delivered)
-            self._forget(victim(((job.name, self._weigh(job)) for job in kept), job.name[0]))
+        self._shares[job.name[0]] += self._weigh(job)
+        while self._shares.total() > self._memory:
+            user = largest(self._shares, job.name[0])
+            own = [kept for name, kept in self._ended.items() if name[0] == user]
+            self._forget(next((kept for kept in own if kept.delivered), own[0]).name)
         job.done.set()
 
     def _weigh(self, job: Job) -> int:
         size = len(job.outcome) if isinstance(job.outcome, bytes) else 0
-        return max(size, self._memory // _MAX_KEPT)
+        return max(size, self._memory // _MAX_KEPT, 1)
 
     def _forget(self, name: Name) -> None:
         if job := self._ended.pop(name, None):
-            self._weight -= self._weigh(job)
+            self._shares[name[0]] -= self._weigh(job)
+            if not self._shares[name[0]]:
+                del self._shares[name[0]]
 
     async def result(self, job: Job, wait: float) -> bytes | None:
         """None if it is not ready in time. A failure is told once, so that a repeat runs anew."""

@@ -99,7 +99,7 @@ class KeyStore:
                 self._evict(user, spare=keys.name)
 
     def _evict(self, newcomer: str, spare: Name | None = None) -> None:
-        name = victim(((name, 1) for name in self._keys), newcomer)
+        name = victim(self._keys, newcomer)
         # Then everyone has one set, and the one that has lain longest makes way.
         self.remove(self._keys[next(iter(self._keys)) if name == spare else name])
 

@@ -54,7 +54,7 @@ class LoadedKeys:
 
     def _make_room(self, newcomer: str) -> None:
         idle = {keys.name: keys for keys, slot in self._slots.items() if not slot.jobs}
-        del self._slots[idle[victim(((name, 1) for name in idle), newcomer)]]
+        del self._slots[idle[victim(idle, newcomer)]]
 
     def drop(self, keys: Keys) -> None:
         with self._lock:

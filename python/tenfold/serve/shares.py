@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import TypeAlias
 
 from .refusals import refusal
@@ -14,17 +14,15 @@ Name: TypeAlias = tuple[str, str]
 ANYONE = ""
 
 
-def victim(held: Iterable[tuple[Name, int]], newcomer: str) -> Name:
-    """What to drop, of weighted things in order of preference: the first of whoever holds most.
+def largest(shares: Counter[str], newcomer: str) -> str:
+    """Whoever holds most. The newcomer loses a tie, so nobody is pushed below what they then hold."""
+    return max(shares, key=lambda user: (shares[user], user == newcomer))
 
-    The newcomer loses a tie, so nobody is pushed below what the newcomer then holds.
-    """
-    totals: Counter[str] = Counter()
-    first: dict[str, Name] = {}
-    for name, weight in held:
-        totals[name[0]] += weight
-        first.setdefault(name[0], name)
-    return first[max(first, key=lambda user: (totals[user], user == newcomer))]
+
+def victim(held: Collection[Name], newcomer: str) -> Name:
+    """What to drop, of things in order of preference: the first of whoever holds most."""
+    user = largest(Counter(name[0] for name in held), newcomer)
+    return next(name for name in held if name[0] == user)
 
 
 class Places:
