@@ -14,7 +14,7 @@ def main() -> None:
         bars = panel.barh([job for job, _, _ in rows], [float(ratio) for _, ratio, _ in rows])
         panel.bar_label(bars, [f"{ratio}x {peer}" for _, ratio, peer in rows], padding=4)
         panel.set(xscale="log", xlim=(1, 10 * max(bars.datavalues)))
-        panel.set_xlabel("times faster than the peer, on one machine")
+        panel.set_xlabel("times faster than the peer")
         panel.xaxis.set_major_formatter("{x:g}")
 
 

@@ -15,7 +15,7 @@ ANYONE = ""
 
 
 def largest(shares: Counter[str], newcomer: str) -> str:
-    """Whoever holds most. The newcomer loses a tie, so nobody is pushed below what they then hold."""
+    """Whoever holds most. The newcomer loses a tie, so none is pushed below the newcomer."""
     return max(shares, key=lambda user: (shares[user], user == newcomer))
 
 

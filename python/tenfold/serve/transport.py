@@ -88,7 +88,7 @@ class _NoCookies(httpx.Cookies):
 
 
 class _Http(httpx.Client):
-    cookies = _NoCookies()
+    cookies: Any = _NoCookies()
 
 
 class Transport:

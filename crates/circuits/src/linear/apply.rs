@@ -82,10 +82,16 @@ impl<W: Weight> LinearPlan<W> {
         let hoisted = hoisted
             .map(|&(input, step)| evaluator.hoist(inputs[input], limbs, step * lanes))
             .transpose()?;
-        let babies = threads::try_map(sources.len(), |i| match (&hoisted, sources[i]) {
-            (Some(hoisted), (_, step)) => Ok(factors.prepare(hoisted.rotate(step * lanes)?)),
-            (None, (input, _)) => Ok(Wide::of(inputs[input], limbs)),
-        })?;
+        let babies = match &hoisted {
+            Some(hoisted) => {
+                let steps = Vec::from_iter(sources.iter().map(|source| source.1 * lanes));
+                threads::try_map_owned(
+                    hoisted.rotations(&steps)?,
+                    |baby| Ok(factors.prepare(baby)),
+                )?
+            }
+            None => sources.iter().map(|source| Wide::of(inputs[source.0], limbs)).collect(),
+        };
         let baby = |number| &babies[sources.partition_point(|&other| other < source(number))];
         let mut terms: Vec<_> = numbers.map(|number| (number, baby(number))).collect();
         let target = |&(number, _): &(usize, &Wide)| {
