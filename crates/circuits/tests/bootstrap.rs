@@ -1,5 +1,7 @@
 //! Bootstrapping on the insecure test ring, against the values that went in.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 use std::sync::Arc;
 
 use tenfold_base::Error;
