@@ -41,7 +41,7 @@ lint-rust:
 	cargo fmt $(NTT) --check
 	cargo fmt $(TFHE_RS) --check
 	nice cargo clippy --workspace --all-targets -- -D warnings
-	nice cargo clippy $(NTT) --all-targets -- -D warnings
+	nice cargo clippy $(NTT) --target-dir target --all-targets -- -D warnings
 	nice cargo clippy $(TFHE_RS) -- -D warnings
 
 lint-python: .venv/.built .venv/.dev
