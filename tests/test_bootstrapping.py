@@ -96,6 +96,12 @@ def test_nor_is_a_hidden_difference(tiny_ring):
     a, b = exhausted(context, [1.0, 0.9]), exhausted(context, [[-1.0, -0.9]] * 2)
     chosen = np.where(context.encrypt([1.0, 1.0]), a, b)
     assert np.abs(context.decrypt(chosen) - [1.0, 0.9]).max() <= min(chosen.error, 2.0**-22)
+    # Spreading a difference over a larger condition would use up its last level.
+    c, d = (context.encrypt(values) for values in ([1.0, 0.9], [-1.0, -0.9]))
+    while c.depth > 1:
+        c, d = c * np.ones(2), d * np.ones(2)
+    spread = np.where(context.encrypt(np.ones((3, 2))), c, d)
+    assert np.abs(context.decrypt(spread) - [1.0, 0.9]).max() <= min(spread.error, 2.0**-22)
     ramp = functions.Approximation(lambda t: np.maximum(t, 0), (-2, 2), depth=4)
     larger = context.decrypt(functions.maximum(a, b, depth=4))
     assert np.abs(larger - (ramp([2.0, 1.8]) - [1.0, 0.9])).max() < 2e-6

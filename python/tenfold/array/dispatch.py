@@ -11,7 +11,7 @@ import numpy as np
 from ..conversion import as_array
 from ..errors import UnsupportedError
 from . import functions, products, shaping
-from .operands import is_encrypted
+from .operands import is_bootstrapped, is_encrypted
 
 
 def _either(forward: str, reflected: str) -> Callable[[Any, Any], Any]:
@@ -51,9 +51,9 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
     if is_encrypted(condition):
-        if is_encrypted(a) or is_encrypted(b):
-            return condition * functions.subtracted(a, b, 1) + b
-        # NumPy's own difference could wrap or round.
+        if (is_encrypted(a) or is_encrypted(b)) and not is_bootstrapped(condition):
+            return condition * (a - b) + b
+        # NumPy's own difference could wrap or round, and a bootstrap bend one beyond the bound.
         return condition * a + (1 - condition) * b
     return shaping.join(lambda pair: np.where(condition, *pair), [a, b])
 

@@ -19,7 +19,7 @@ import numpy as np
 from ..errors import FormatError, RangeError
 from . import elementwise
 from .approximation import Approximation, activation, checked_interval, refuse_exact
-from .operands import is_encrypted, is_traced
+from .operands import is_bootstrapped, is_encrypted, is_traced
 from .polynomials import with_depth
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _divisor_interval(x: EncryptedArray, interval: Any) -> Any:
 
 
 def quotient(dividend: Any, divisor: EncryptedArray) -> EncryptedArray:
-    if not _bootstraps(divisor):
+    if not is_bootstrapped(divisor):
         return elementwise.multiply(reciprocal(divisor), dividend)
     # The reciprocal may be far beyond the bound, so it must not be left to be bootstrapped.
     inverse = Approximation(np.reciprocal, _divisor_interval(divisor, None))
@@ -101,17 +101,13 @@ def quotient(dividend: Any, divisor: EncryptedArray) -> EncryptedArray:
     return elementwise.multiply(inverse(divisor), dividend)
 
 
-def _bootstraps(x: Any) -> bool:
-    return is_encrypted(x) and not is_traced(x) and x.context.depth is None
-
-
-def subtracted(a: Any, b: Any, levels: int) -> Any:
+def _subtracted(a: Any, b: Any, levels: int) -> Any:
     """`a - b`, able to take so many products. It may be beyond the bound, and they are not."""
-    if _bootstraps(a):
+    if is_bootstrapped(a):
         a, b = elementwise.aligned(a, b)
-    elif _bootstraps(b):
+    elif is_bootstrapped(b):
         b, a = elementwise.aligned(b, a)
-    a, b = (with_depth(x, levels, "this comparison") if _bootstraps(x) else x for x in (a, b))
+    a, b = (with_depth(x, levels, "this comparison") if is_bootstrapped(x) else x for x in (a, b))
     return a - b
 
 
@@ -121,7 +117,7 @@ def _excess(a: Any, b: Any, interval: Any, options: dict[str, Any]) -> Any:
     if is_traced(a) or is_traced(b):
         return relu(a - b, interval, **options)
     ramp = Approximation(_relu, interval, **{"relative": _KINKED, **options})
-    return ramp(subtracted(a, b, ramp.depth))
+    return ramp(_subtracted(a, b, ramp.depth))
 
 
 def sqrt(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
@@ -185,7 +181,7 @@ def greater(
         return activation(NormalDist(0, width).cdf, a - b)
     step = Approximation(NormalDist(0, width).cdf, (low, high), tolerance=tolerance / 2)
     step.error += tolerance / 2
-    result: EncryptedArray = step(subtracted(a, b, step.depth))
+    result: EncryptedArray = step(_subtracted(a, b, step.depth))
     return result
 
 

@@ -26,6 +26,11 @@ def is_traced(value: object) -> bool:
     return is_encrypted(value) and value.context.is_tracing
 
 
+def is_bootstrapped(value: object) -> bool:
+    """Whether it is an array whose context has no limit on depth."""
+    return is_encrypted(value) and not is_traced(value) and value.context.depth is None
+
+
 def is_moderate(value: Any) -> bool:
     """Whether it is one real number, and well within a double's range."""
     return isinstance(value, Real) and abs(cast(float, value)) < 1e300
