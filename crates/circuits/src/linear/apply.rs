@@ -106,14 +106,10 @@ impl<W: Weight> LinearPlan<W> {
             if longest <= TERMS_AT_ONCE {
                 return factors.sums(batch);
             }
-            let mut parts = batch[0].chunks(TERMS_AT_ONCE);
-            parts.try_fold(Vec::new(), |mut sum: Vec<Wide>, part| {
-                let next = factors.sums(&[part])?.swap_remove(0);
-                Ok(vec![match sum.pop() {
-                    Some(sum) => sum.add(next, evaluator.params)?,
-                    None => next,
-                }])
-            })
+            let sum = |part| factors.sums(&[part]).map(|mut sums| sums.swap_remove(0));
+            let mut parts = batch[0].chunks(TERMS_AT_ONCE).map(sum);
+            let first = parts.next().ok_or_else(|| Error::malformed("a sum is empty"))??;
+            Ok(vec![parts.try_fold(first, |sum, part| sum.add(part?, evaluator.params))?])
         })?;
         let diagonals = groups.iter().map(|group| &self.diagonals[group[0].0]);
         Ok(diagonals.zip(sums.into_iter().flatten()).collect())
