@@ -6,7 +6,8 @@ BIN := .venv/bin
 NTT := --manifest-path benchmarks/ntt/Cargo.toml
 TFHE_RS := --manifest-path benchmarks/tfhe-rs/Cargo.toml
 # Compiling every dependency's bytecode would take longer than installing it.
-DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release
+DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release \
+	--features insecure-test-ring
 TESTED := --workspace --exclude tenfold-python --exclude tenfold-fuzz
 # Directories are listed too, so that deleting a file also causes a rebuild.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)

@@ -11,6 +11,7 @@ nav:
   - Installing: install.md
   - Models:
       - models.md
+      - client-and-server.md
       - front-ends.md
       - scikit-learn.md
       - command-line.md

@@ -50,6 +50,7 @@ class Kind(IntEnum):
     EXACT_ARRAY = 12, "an array of an ExactContext"
     PUBLIC_KEY = 13, "a client's public key"
     HIDDEN_MODEL = 14, "a model with encrypted weights"
+    SHARE_COUNT = 15, "a count of shared decryptions"
     SHARED_KEY = 20, "a SharedKey"
     UPDATE = 21, "an encrypted update or sum"
     PARTY = 22, "a Party that is making a ThresholdKey"

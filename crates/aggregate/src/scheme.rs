@@ -54,8 +54,9 @@ fn primes(limbs: u32, bits: u32, degree: usize) -> Vec<u64> {
 }
 
 fn check(settings: &SumSettings) -> Result<()> {
-    let SumSettings { clients, min_clients, bits, max_weight, parties, threshold, flooding } =
-        *settings;
+    let SumSettings {
+        clients, min_clients, bits, max_weight, parties, threshold, flooding, ..
+    } = *settings;
     let within = |name: &str, value: u32, least: u32, most: u32| {
         ensure!(
             (least..=most).contains(&value),

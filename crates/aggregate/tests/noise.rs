@@ -24,7 +24,7 @@ fn terms(parties: u32, threshold: u32, prime_bits: u32) -> Result<Terms> {
         max_weight: 1,
         parties,
         threshold,
-        flooding: 0,
+        ..Default::default()
     };
     let primes = Vec::from_iter(prime_below(1 << prime_bits, DEGREE, &[]));
     let params = Params::new(DEGREE, &primes, &[], Security::Bits128)?;
@@ -168,8 +168,16 @@ fn every_choice_of_parameters_fails_with_probability_below_2_to_the_minus_128() 
     for ((parties, threshold, flooding), (clients, bits, max_weight)) in
         groups.into_iter().flat_map(|group| sums.map(|sum| (group, sum)))
     {
-        let settings =
-            SumSettings { clients, min_clients: 2, bits, max_weight, parties, threshold, flooding };
+        let settings = SumSettings {
+            clients,
+            min_clients: 2,
+            bits,
+            max_weight,
+            parties,
+            threshold,
+            flooding,
+            ..Default::default()
+        };
         let scheme = Scheme::new(settings)?;
         let largest = u128::from(clients) * u128::from(max_weight) * ((1 << (bits - 1)) - 1);
         assert!(largest < 1 << (scheme.width - scheme.gap - 1));

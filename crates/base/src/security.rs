@@ -13,6 +13,8 @@ pub enum Security {
     Bits128Of2018,
 }
 
+const LEVELS: [Security; 3] = [Security::Bits128, Security::Bits192, Security::Bits256];
+
 /// Ring degree, then log2 of the whole modulus for each level; 0 where none is secure.
 /// From "Security Guidelines for Implementing Homomorphic Encryption" (ePrint 2024/463), with the
 /// last two 128-bit entries one bit lower, as in jdumezy/rlwe-params.
@@ -39,14 +41,18 @@ const TEST_DEGREE: usize = 512;
 static TESTING: AtomicBool = AtomicBool::new(false);
 
 /// For tests alone: makes a tiny ring the only one on offer in this process, with the limits of
-/// bootstrapping's. No file, setting or public Python name leads here.
-#[doc(hidden)]
+/// bootstrapping's. A build has it only if it asks for the feature, and no release does.
+#[cfg(feature = "insecure-test-ring")]
 pub fn use_insecure_test_ring(on: bool) {
     TESTING.store(on, Relaxed);
 }
 
+fn testing() -> bool {
+    cfg!(feature = "insecure-test-ring") && TESTING.load(Relaxed)
+}
+
 pub fn bootstrap_degree() -> usize {
-    if TESTING.load(Relaxed) { TEST_DEGREE } else { BOOTSTRAP_DEGREE }
+    if testing() { TEST_DEGREE } else { BOOTSTRAP_DEGREE }
 }
 
 fn bits(primes: impl Iterator<Item = u64>) -> f64 {
@@ -68,6 +74,19 @@ pub fn check_sparse(degree: usize, primes: impl Iterator<Item = u64>) -> Result<
 }
 
 impl Security {
+    /// The level that a user names.
+    pub fn from_bits(bits: u32) -> Result<Self> {
+        let level = LEVELS.into_iter().find(|level| level.bits() == bits);
+        level.ok_or_else(|| Error::Range(format!("security is {bits}. Give 128, 192 or 256.")))
+    }
+
+    /// The bits of the highest level that a whole modulus keeps to, or 0 if it is below them all.
+    pub fn of(degree: usize, primes: impl Iterator<Item = u64>) -> u32 {
+        let primes: Vec<_> = primes.collect();
+        let holds = |level: &Self| level.check(degree, primes.iter().copied()).is_ok();
+        LEVELS.into_iter().rfind(holds).map_or(0, Self::bits)
+    }
+
     pub fn bits(self) -> u32 {
         match self {
             Self::Bits128 | Self::Bits128Of2018 => 128,
@@ -78,7 +97,7 @@ impl Security {
 
     /// Each ring degree with its largest modulus in bits, smallest first.
     pub fn limits(self) -> impl Iterator<Item = (usize, u32)> {
-        let testing = TESTING.load(Relaxed);
+        let testing = testing();
         let rows = LIMITS.iter().filter(move |row| !testing || row.0 == BOOTSTRAP_DEGREE);
         rows.map(move |row| (if testing { TEST_DEGREE } else { row.0 }, row.1[self as usize]))
     }
@@ -115,6 +134,9 @@ mod tests {
         assert!(Security::Bits128.check(8192, modulus(14)).is_ok());
         assert!(matches!(Security::Bits128.check(8192, modulus(15)), Err(Error::Security(_))));
         assert!(Security::Bits192.check(8192, modulus(14)).is_err());
+        let of = |last: u32| Security::of(8192, [1 << 50, 1 << 50, 1 << last].into_iter());
+        assert_eq!([14, 15, 47, 48].map(of), [256, 192, 192, 128]);
+        assert_eq!(Security::of(8192, modulus(15)), 0);
         assert!(Security::Bits128.check(TEST_DEGREE, [3].into_iter()).is_err());
         let sparse = |last: u32| [1 << 50; 6].into_iter().chain([1 << last]);
         assert!(check_sparse(65536, sparse(42)).is_ok());

@@ -56,6 +56,7 @@ pub fn bootstrap_degree() -> usize {
     security::bootstrap_degree()
 }
 
+#[cfg(feature = "insecure-test-ring")]
 #[pyfunction]
 pub fn use_insecure_test_ring(on: bool) {
     security::use_insecure_test_ring(on);

@@ -24,7 +24,16 @@ pub fn to_terms((numbers, bounds): TermsTuple) -> Result<Terms> {
     let [clients, min_clients, bits, max_weight, parties, threshold, flooding] = numbers;
     let bounds = bounds.into_iter().map(|(pattern, bound)| proto::TensorBound { pattern, bound });
     Terms::new(
-        proto::SumSettings { clients, min_clients, bits, max_weight, parties, threshold, flooding },
+        proto::SumSettings {
+            clients,
+            min_clients,
+            bits,
+            max_weight,
+            parties,
+            threshold,
+            flooding,
+            ..Default::default()
+        },
         bounds.collect(),
     )
 }

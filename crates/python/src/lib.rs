@@ -23,8 +23,11 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[cfg(feature = "insecure-test-ring")]
     #[pymodule_export]
-    use crate::bootstrapping::{BootstrapPlan, bootstrap_degree, use_insecure_test_ring};
+    use crate::bootstrapping::use_insecure_test_ring;
+    #[pymodule_export]
+    use crate::bootstrapping::{BootstrapPlan, bootstrap_degree};
     #[pymodule_export]
     use crate::checks::{batch, decode, encode, ntt};
     #[pymodule_export]

@@ -17,6 +17,9 @@ def compile(
     batch: int = 1,
     encrypted_weights: bool = False,
     memory: float | None = None,
+    task: str | None = None,
+    security: int = 128,
+    shareable: bool = False,
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
@@ -41,5 +44,15 @@ def compile(
     from .options import Options
     from .pipeline import build
 
-    options = Options(input_range, tolerance, agreement, batch, encrypted_weights, memory)
-    return Model(build(read_model(model, samples), options))
+    options = Options(
+        input_range,
+        tolerance,
+        agreement,
+        batch,
+        encrypted_weights,
+        memory,
+        task,
+        security,
+        shareable,
+    )
+    return Model(build(read_model(model, samples, options), options))

@@ -13,12 +13,13 @@ from ..errors import UnsupportedError
 from ..interface import with_columns
 from .function_reader import read_function
 from .onnx_reader import read_onnx
+from .options import Options
 from .samples import check_enough
 from .torch_reader import read_torch
 from .traced import Traced
 
 
-def read_model(source: Any, samples: Any) -> Traced:
+def read_model(source: Any, samples: Any, options: Options | None = None) -> Traced:
     if _is_instance(source, "sklearn.base", "BaseEstimator"):
         from .sklearn_reader import read_sklearn
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._native import MAX_BATCH
 from ..errors import RangeError
 from ..memory import machine_memory
+from ..security import security_level
 
 # Beyond these, squared magnitudes and scales would leave the range of a double.
 LARGEST, SMALLEST = 2.0**128, 2.0**-128
@@ -26,6 +27,9 @@ class Options:
     batch: int = 1
     encrypted_weights: bool = False
     memory: float | None = None
+    task: str | None = None
+    security: int = 128
+    shareable: bool = False
 
     def __post_init__(self) -> None:
         tolerance, agreement, batch = self.tolerance, self.agreement, self.batch
@@ -37,6 +41,7 @@ class Options:
             raise RangeError(f"batch is {batch!r}. Give a whole number from 1 to 2**20.")
         if not (self.memory is None or _is_within(self.memory, 1024, LARGEST)):
             raise RangeError(f"memory is {self.memory!r}. Give a number of bytes, such as 16e9.")
+        security_level(self.security)
 
     @property
     def room(self) -> float:

@@ -103,7 +103,11 @@ impl ThresholdKey {
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.terms.write(writer)?;
         let party = self.party().unwrap_or(0);
-        writer.put(&proto::ThresholdIdentity { roster: self.roster.0.into(), party })?;
+        writer.put(&proto::ThresholdIdentity {
+            roster: self.roster.0.into(),
+            party,
+            transcript: vec![],
+        })?;
         self.public[0].write(writer, self.terms.scheme.basis())?;
         let Some(holder) = &self.holder else { return Ok(()) };
         let message =
@@ -115,7 +119,7 @@ impl ThresholdKey {
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let terms = Terms::read(reader, true)?;
-        let proto::ThresholdIdentity { roster, party } = reader.take()?;
+        let proto::ThresholdIdentity { roster, party, .. } = reader.take()?;
         check_party(party, &terms.scheme)?;
         let basis = terms.scheme.basis();
         let body = Poly::read(reader, basis, terms.scheme.degree())?;

@@ -148,7 +148,11 @@ impl Party {
             .extend((1..scheme.settings.threshold).map(|_| sampling::uniform(&mut stream, basis)));
         let mask = Poly::uniform(&Seed(roster.digest), basis).negate(basis);
         let noise = Zeroizing::new(noise(&mut stream, basis).evaluate(basis));
-        writer.put(&proto::Deal { roster: roster.digest.into(), party: self.index })?;
+        writer.put(&proto::Deal {
+            roster: roster.digest.into(),
+            party: self.index,
+            tag: vec![],
+        })?;
         multiply_add(Some(&noise), &mask, &sharing[0], basis).write(writer, basis)?;
         for (recipient, key) in (0..).zip(&roster.keys) {
             let share = Zeroizing::new(Poly::build(basis, scheme.degree(), |i, q, out| {
