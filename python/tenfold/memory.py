@@ -1,26 +1,153 @@
-"""Whether a server will fit, asked before anything large is made."""
+"""Whether work will fit in memory, asked before anything large is made.
+
+The core cannot recover from a failed allocation, and a control group ends the process at its limit.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import gc
 import math
 import os
-from pathlib import Path
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-# A container's limit, under the second and the first version of Linux's control groups.
-_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from .errors import UnsupportedError
+
+_PROC = Path("/proc")
+
+
+class OutOfMemoryError(UnsupportedError, MemoryError):
+    """The work needs more memory than this process can get, and was not begun."""
+
+    __module__ = "tenfold"
+
+
+class _Limit(NamedTuple):
+    total: float
+    free: float
+
+
+class _Controller(NamedTuple):
+    """What one version of Linux's control groups calls its files and its figures."""
+
+    limit: str
+    usage: str
+    # Counted in the usage, and given up before the group runs out.
+    reclaimable: tuple[str, ...]
+
+
+_V1 = _Controller(
+    "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+)
+_V2 = _Controller(
+    "memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")
+)
 
 
 def machine_memory() -> float:
-    """In bytes. Infinite where the system does not say."""
-    limits = [math.inf]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in _LIMIT_FILES:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
-    return min(limit for limit in limits if limit > 0)
+    """The most bytes that this process could ever hold. Infinite where the system does not say."""
+    return min(limit.total for limit in _limits())
+
+
+def available_memory() -> float:
+    """The bytes that this process can still get, under control groups and `ulimit -v` or `-d`."""
+    return max(min(limit.free for limit in _limits()), 0)
+
+
+def require(count: float, what: str, fix: str) -> None:
+    """Raises `OutOfMemoryError` unless `count` more bytes can be had. `fix` is a sentence."""
+    if count <= available_memory():
+        return
+    # Ciphertexts in a cycle of references look small to the collector, so it is in no hurry.
+    gc.collect()
+    if count > (available := available_memory()):
+        raise OutOfMemoryError(
+            f"{what} needs {readable(count)} of memory, and this process can get "
+            f"{readable(available)}. {fix}"
+        )
 
 
 def readable(count: float) -> str:
-    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.3g} MiB"
+    return f"{count / 2**30:.1f} GiB" if count >= 1000 * 2**20 else f"{count / 2**20:.3g} MiB"
+
+
+def _limits() -> Iterator[_Limit]:
+    yield _machine()
+    yield from _resource_limits()
+    for folder, controller in _groups(_PROC, _read(_PROC / "self/cgroup")):
+        yield _group(folder, controller)
+
+
+def _read(path: Path) -> str:
+    """Empty where this system has no such file."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _figure(text: str, name: str, default: float = 0) -> float:
+    found = re.search(rf"^{name}:?\s+(\d+)", text, re.MULTILINE)
+    return int(found[1]) if found else default
+
+
+def _machine() -> _Limit:
+    total = math.inf
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if (pages := os.sysconf("SC_PHYS_PAGES")) > 0:
+            total = pages * os.sysconf("SC_PAGE_SIZE")
+    text = _read(_PROC / "meminfo")
+    free = 1024 * (_figure(text, "MemAvailable", math.inf) + _figure(text, "SwapFree"))
+    return _Limit(total, min(free, total))
+
+
+def _resource_limits() -> Iterator[_Limit]:
+    """These count what is mapped, whether or not it has been touched."""
+    if sys.platform != "win32":
+        import resource
+
+        for kind, name in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield _Limit(limit, limit - 1024 * _figure(_read(_PROC / "self/status"), name))
+
+
+def _group(folder: Path, controller: _Controller) -> _Limit:
+    text = _read(folder / controller.limit).strip()
+    if not text.isdecimal():
+        return _Limit(math.inf, math.inf)
+    figures = _read(folder / "memory.stat")
+    # The first version also states the least limit of ancestors that a container cannot see.
+    limit = min(int(text), _figure(figures, "hierarchical_memory_limit", math.inf))
+    cache = sum(_figure(figures, name) for name in controller.reclaimable)
+    return _Limit(limit, limit - max(int(_read(folder / controller.usage) or 0) - cache, 0))
+
+
+@functools.lru_cache(1)
+def _groups(proc: Path, membership: str) -> list[tuple[Path, _Controller]]:
+    """The folders of this process's control group and of its ancestors, any of which may bind."""
+    own = {}
+    for controllers, name in re.findall(r"^\d+:([^:]*):(.*)", membership, re.MULTILINE):
+        if not controllers or "memory" in controllers.split(","):
+            own[_V1 if controllers else _V2] = PurePosixPath(name)
+    found = []
+    for root, place, controller in _mounts(proc):
+        if (group := own.get(controller)) and group.is_relative_to(root):
+            below = group.relative_to(root)
+            found += [(place / step, controller) for step in (below, *below.parents)]
+    # Only the first version's root has this file. It has no limit, and is slow to read.
+    return [group for group in found if not os.path.lexists(group[0] / "release_agent")]
+
+
+def _mounts(proc: Path) -> Iterator[tuple[str, Path, _Controller]]:
+    """Which group each mount of a memory controller shows, and where."""
+    lines = r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)$"
+    for *paths, second, options in re.findall(lines, _read(proc / "self/mountinfo"), re.MULTILINE):
+        # The kernel writes spaces and backslashes in octal.
+        root, place = (re.sub(r"\\(\d{3})", lambda x: chr(int(x[1], 8)), path) for path in paths)
+        if second or "memory" in options.split(","):
+            yield root, Path(place), _V2 if second else _V1
