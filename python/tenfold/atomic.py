@@ -1,12 +1,15 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, to any number of processes."""
 
 from __future__ import annotations
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_CLAIM_SECONDS = 5
 
 
 @contextmanager
@@ -43,3 +46,19 @@ def _publish_new(draft: Path, path: Path, mode: int) -> None:
         # FAT and some network file systems have no links, so the name is claimed first.
         path.touch(mode, exist_ok=False)
         draft.replace(path)
+
+
+def await_published(path: Path) -> None:
+    """Where there are no links, a new file is empty from its claim until its draft replaces it."""
+    deadline = time.monotonic() + _CLAIM_SECONDS
+    while path.is_file() and not path.stat().st_size and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Makes those who read `path` in order to replace it take turns. Mere readers need no turn."""
+    from filelock import FileLock
+
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        yield

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
+import stat
 
-from ..atomic import drafted
+from ..atomic import await_published, drafted
 from ..errors import FormatError, KeyMismatchError
 from ..inference import Client
 from ..loading import load
@@ -22,7 +23,12 @@ def kept_client(spec: Spec, keys: Path, passphrase: str | None) -> Client:
     """
     text, data = as_path(keys), spec.to_bytes()
     path = pathlib.Path(text).expanduser()
-    if path.is_dir() or (not path.exists() and (text.endswith(("/", os.sep)) or not path.suffix)):
+    # One look at the disk, since another client may make the folder between two.
+    try:
+        is_folder = stat.S_ISDIR(path.stat().st_mode)
+    except FileNotFoundError:
+        is_folder = text.endswith(("/", os.sep)) or not path.suffix
+    if is_folder:
         path /= f"{fingerprint(data)}.key"
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -32,6 +38,7 @@ def kept_client(spec: Spec, keys: Path, passphrase: str | None) -> Client:
             with drafted(path, mode=0o600, replace=False) as draft:
                 draft.write_bytes(client.to_bytes(passphrase=passphrase))
             return client
+    await_published(path)
     found = load(path, passphrase=passphrase)
     if not isinstance(found, Client):
         raise FormatError(f"{path} holds no client's secret key. Give another file, or a folder.")

@@ -9,7 +9,7 @@ import secrets
 from pathlib import Path
 
 from .. import storage
-from ..atomic import drafted
+from ..atomic import drafted, exclusive
 from ..errors import FormatError
 from .refusals import refusal
 
@@ -64,15 +64,16 @@ def add_user(path: storage.Path, name: str, *, replace: bool = False) -> str:
         raise FormatError(
             f"{name!r} cannot name a user. Give a letter or digit, and up to 63 more or . _ @ + -"
         )
-    lines = _read(file) if file.exists() else []
-    if name in _users(lines, file).values() and not replace:
-        raise FormatError(f"{name} already has a token in {file}. Use --replace to revoke it.")
     # The prefix keeps a token from starting with a dash, and lets scanners recognise it.
     token = f"tenfold_{secrets.token_urlsafe(32)}"
-    lines = [line for line in lines if line.split()[:1] != [name]]
-    text = "\n".join([*lines, f"{name} sha256:{_digest(token)}", ""])
-    with drafted(file, mode=file.stat().st_mode if file.exists() else 0o600) as draft:
-        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+    with exclusive(file):
+        lines = _read(file) if file.exists() else []
+        if name in _users(lines, file).values() and not replace:
+            raise FormatError(f"{name} already has a token in {file}. Use --replace to revoke it.")
+        lines = [line for line in lines if line.split()[:1] != [name]]
+        text = "\n".join([*lines, f"{name} sha256:{_digest(token)}", ""])
+        with drafted(file, mode=file.stat().st_mode if file.exists() else 0o600) as draft:
+            draft.write_text(text, encoding="utf-8", errors="surrogateescape")
     return token
 
 
