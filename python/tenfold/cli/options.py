@@ -69,10 +69,12 @@ class Command(TyperCommand):
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        hints = get_type_hints(self.callback, include_extras=True)
+        assert self.callback
+        # From Python 3.14, a wrapper does not inherit annotations that were set by hand.
+        declared = inspect.signature(self.callback, eval_str=True).parameters
         for parameter in self.params:
             if isinstance(parameter, TyperArgument):
-                parameter.help = get_args(hints[str(parameter.name)])[1].help
+                parameter.help = get_args(declared[str(parameter.name)].annotation)[1].help
 
 
 def output(what: str) -> Any:
