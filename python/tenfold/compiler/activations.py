@@ -12,9 +12,11 @@ from scipy.sparse import csr_array
 from ..conversion import Floats
 from ..errors import DepthError, RangeError
 from .accuracy import Accuracy, Judge
-from .fitting import MAX_LEVELS, Fitter, interval
-from .graph import Activation, Affine, Graph, Node, Polynomial
+from .fitting import MAX_LEVELS, Fitter
+from .graph import Activation, Affine, Graph, Node
+from .intervals import interval, span
 from .options import LARGEST, Options
+from .schedule import guard_weight
 from .traced import Traced
 
 # All samples set the ranges and judge the winner. This many judge each candidate at first, or fewer
@@ -41,7 +43,7 @@ def approximate(traced: Traced, options: Options) -> tuple[Graph, Accuracy]:
         if not numbers:
             judge = Judge(traced, options, exact := graph.results(samples))
             return graph, replace(judge(exact), samples=count)
-        fitters = _fitters(graph, numbers, traced.samples, samples)
+        fitters = _fitters(graph, numbers, traced.samples, samples, options.lanes)
         exact = graph.results(traced.samples)
         judge_all = Judge(traced, options, exact)
         while True:
@@ -63,7 +65,7 @@ def approximate(traced: Traced, options: Options) -> tuple[Graph, Accuracy]:
 
 
 def _fitters(
-    graph: Graph, numbers: list[int], everything: list[Floats], judged: list[Floats]
+    graph: Graph, numbers: list[int], everything: list[Floats], judged: list[Floats], lanes: int
 ) -> dict[int, Fitter]:
     operands = [graph.nodes[number].operands[0] for number in numbers]
     extremes = np.concatenate(
@@ -93,7 +95,9 @@ def _fitters(
                 f"the input of {node.label!r} is NaN or beyond {LARGEST:.0e}. Check that the "
                 "samples are scaled as the model expects."
             )
-        fitters[number] = Fitter(node, interval(lows, highs), np.concatenate(found))
+        weight = guard_weight(node.size, [graph.nodes[i].size for i in numbers], lanes)
+        ends = span(node, (lows.min(), highs.max()), interval(lows, highs), number == numbers[0])
+        fitters[number] = Fitter(node, ends, np.concatenate(found), weight)
     return fitters
 
 
@@ -126,9 +130,8 @@ class _Search:
     def substitute(self, levels: Levels) -> Graph:
         nodes = list(self._graph.nodes)
         for number, depth in levels.items():
-            node, (coefficients, _) = nodes[number], self._fitters[number].fit(depth)
-            nodes[node.operands[0]] = self._mapped[number]
-            nodes[number] = Polynomial(node.operands[0], coefficients, node.size, node.label)
+            nodes[nodes[number].operands[0]] = self._mapped[number]
+            nodes[number] = self._fitters[number].fit(depth).polynomial
         return Graph(tuple(nodes), self._graph.outputs)
 
     def _accuracy(self, levels: Levels) -> Accuracy:
@@ -142,14 +145,14 @@ class _Search:
             outputs = self.substitute({number: _SENSITIVITY_LEVELS}).results(few)
             pairs = zip(outputs, exact, strict=True)
             error = max(np.linalg.norm(a - b) / (np.linalg.norm(b) or 1) for a, b in pairs)
-            found[number] = float(error / (fitter.fit(_SENSITIVITY_LEVELS)[1] or 1))
+            found[number] = float(error / (fitter.fit(_SENSITIVITY_LEVELS).typical or 1))
         return found
 
     def run(self) -> tuple[Levels, Accuracy]:
         sensitivities, levels = self._sensitivities(), dict.fromkeys(self._fitters, 2)
 
         def harm(number: int) -> float:
-            return sensitivities[number] * self._fitters[number].fit(levels[number])[1]
+            return sensitivities[number] * self._fitters[number].fit(levels[number]).typical
 
         while (accuracy := self._accuracy(levels)).load > 1:
             goal, deepened = math.hypot(*map(harm, levels)) / min(accuracy.load, 3), False

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .curves import IDENTITY, Curve
-from .graph import Activation, Affine, Graph, Input, Node, Output, Product
+from .graph import EVERYWHERE, Activation, Affine, Domain, Graph, Input, Node, Output, Product
 from .matrices import (
     Array,
     Shape,
@@ -107,12 +107,23 @@ class Builder:
         return self.add(left, self.multiply(right, np.asarray(-1)))
 
     def activate(
-        self, x: Value, function: Callable[[Array], Array], *, rising: bool = False
+        self,
+        x: Value,
+        function: Callable[[Array], Array],
+        *,
+        rising: bool = False,
+        domain: Domain = EVERYWHERE,
     ) -> Value:
         """Applies `function`, which treats each element of an array of any shape alike.
 
         `rising` promises that it never decreases, which lets it change places with a maximum.
+        Outside `domain`, whose ends may be infinite, `x` is refused.
         """
+        if domain != EVERYWHERE and isinstance(x, Tensor):
+            # A guard watches an activation's operand, so nothing before this is fused with it.
+            curve = Curve.of(function, [IDENTITY], self.operator, rising=False)
+            curve = replace(curve, activated=True, domain=domain)
+            return Tensor(x.shape, self._activation(x.expression, curve), x.batch)
         result = self.fuse(function, x, rising=rising)
         assert result is not None
         return result
@@ -207,7 +218,7 @@ class Builder:
             return self._derive({}, curve(root.bias), root)
         # The copy gets a node of its own, which nothing else reads.
         operand = self._emit(replace(root))
-        node = Activation(operand, curve, root.bias.size, "+".join(curve.operators))
+        node = Activation(operand, curve, root.bias.size, "+".join(curve.operators), curve.domain)
         return self._note(self._identity(self._append(node)), (root, curve))
 
     def _derive(

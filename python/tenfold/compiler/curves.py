@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .graph import EVERYWHERE, Domain
 from .matrices import Array
 
 _SERIALS = itertools.count()
@@ -28,6 +29,8 @@ class Curve:
     activated: bool
     # 1 if it is known never to fall, -1 if never to rise, else 0.
     direction: int
+    # Of the number that it is a function of.
+    domain: Domain = EVERYWHERE
     # Larger than its operands', so that sorting by it gives an order of evaluation.
     serial: int = field(default_factory=lambda: next(_SERIALS))
 
@@ -51,7 +54,9 @@ class Curve:
         names = [name for curve in curves for name in curve.operators]
         names += function.operators if isinstance(function, Curve) else [operator]
         activated = any(curve.activated for curve in curves)
-        return cls(function, tuple(operands), tuple(dict.fromkeys(names)), activated, direction)
+        lows, highs = zip(EVERYWHERE, *(curve.domain for curve in curves), strict=True)
+        operators, domain = tuple(dict.fromkeys(names)), (max(lows), min(highs))
+        return cls(function, tuple(operands), operators, activated, direction, domain)
 
     @property
     def is_relu(self) -> bool:

@@ -2,68 +2,97 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from scipy import fft, linalg
 
 from ..conversion import Floats
 from ..errors import RangeError
-from .graph import Activation
-from .options import SMALLEST
+from .graph import Activation, Polynomial
+from .intervals import Span
+from .schedule import guard_reach
 
 MAX_LEVELS = 10
-MARGIN = 1.5
-# The extremes of samples follow a Gumbel law, which exceeds its mean by this many deviations once
-# in 10,000.
-_EXTREME_DEVIATIONS = 6.7
 # The weight that is spread over the whole interval, to keep the error small where no sample was.
 _UNSEEN_SHARE = 0.05
+# The function is sampled at this many Chebyshev nodes for each term, and at no fewer than the
+# second number. Between two nodes, the error at a kink can exceed theirs by the third.
+_NODES_PER_TERM, _FEWEST_NODES, _BETWEEN_NODES = 128, 1 << 14, 1.05
+# Near a pole a guard is made this much sharper, if that keeps the fit away from it.
+_SHARPNESS = (1, 2, 4, 8)
 
 
-def interval(lows: Floats, highs: Floats) -> tuple[float, float]:
-    """From each sample's least and greatest value."""
-    low, high = float(lows.min()), float(highs.max())
-    extra = (MARGIN - 1) / 2 * max(max(high - low, abs(high) * 2.0**-10) or 1.0, SMALLEST)
-    return (
-        min(low - extra, float(lows.mean() - _EXTREME_DEVIATIONS * lows.std())),
-        max(high + extra, float(highs.mean() + _EXTREME_DEVIATIONS * highs.std())),
-    )
+class Fit(NamedTuple):
+    polynomial: Polynomial
+    # The root-mean-square error where the values lie, and the largest wherever one is accepted.
+    typical: float
+    worst: float
 
 
 class Fitter:
     """Chebyshev series in `(x - middle) / radius`, by least squares where the values lie."""
 
-    def __init__(self, node: Activation, ends: tuple[float, float], values: Floats) -> None:
-        self.middle, self.radius = (ends[1] + ends[0]) / 2, (ends[1] - ends[0]) / 2
-        self._function: Callable[[Floats], Floats] = node.function
-        self._label = node.label
+    def __init__(self, node: Activation, span: Span, values: Floats, guard_weight: float) -> None:
+        self.middle, self.radius = (span.high + span.low) / 2, (span.high - span.low) / 2
+        self._node, self._span, self._guard_weight = node, span, guard_weight
         self._points = np.sort((values.ravel() - self.middle) / self.radius)
-        self._fits: dict[int, tuple[Floats, float]] = {}
+        self._fits: dict[int, Fit] = {}
 
-    def fit(self, levels: int) -> tuple[Floats, float]:
-        """The coefficients of this depth, and their root-mean-square error."""
+    def fit(self, levels: int) -> Fit:
         if levels not in self._fits:
             self._fits[levels] = self._solve(1 << levels)
         return self._fits[levels]
 
-    def _solve(self, terms: int) -> tuple[Floats, float]:
-        count = max(1024, 8 * terms)
-        edges = -np.cos(np.linspace(0, np.pi, count + 1))
-        nodes = (edges[1:] + edges[:-1]) / 2
-        seen = np.diff(np.searchsorted(self._points, edges)) / self._points.size
-        weights = (1 - _UNSEEN_SHARE) * seen + _UNSEEN_SHARE / count
-        with np.errstate(all="ignore"):
-            wanted = np.asarray(self._function(self.middle + self.radius * nodes), np.float64)
+    def _reach(self, terms: int) -> float:
+        span = self._span
+        gaps = [gap for gap in (span.low - span.floor, span.ceiling - span.high) if gap > 0]
+        reaches = [guard_reach(self._guard_weight, terms, sharpness) for sharpness in _SHARPNESS]
+        room = 1 + min(gaps, default=np.inf) / self.radius
+        return next((reach for reach in reaches if reach <= room), reaches[-1])
+
+    def _solve(self, terms: int) -> Fit:
+        node, span, reach = self._node, self._span, self._reach(terms)
+        count = max(_FEWEST_NODES, _NODES_PER_TERM * terms)
+        nodes = self.middle + self.radius * reach * _nodes(count)
+        wanted = np.asarray(node.function(nodes.clip(span.floor, span.ceiling)), np.float64)
         if not np.isfinite(wanted).all():
             raise RangeError(
-                f"{self._label!r} is not finite all over its input's range, which with a margin is "
+                f"{node.label!r} is not finite all over its input's range, which with a margin is "
                 f"{self.middle:.3g} ± {self.radius:.3g}. Keep that input away from where it is "
                 "undefined, for instance by clipping."
             )
-        basis = chebyshev.chebvander(nodes, terms - 1)
-        weighted = basis.T * weights
-        series: Floats = np.linalg.solve(weighted @ basis, weighted @ wanted).astype(np.float64)
+        edges = reach * np.cos(np.linspace(0, np.pi, count + 1))
+        seen = -np.diff(np.searchsorted(self._points, edges)) / self._points.size
+        weights = (1 - _UNSEEN_SHARE) * seen + _UNSEEN_SHARE / count
+        series = _least_squares(wanted, weights, terms)
+        fitted = _values(series, count)
+        typical = float(np.sqrt(weights @ (fitted - wanted) ** 2))
+        errors = np.abs(fitted - node.function(nodes))
+        worst = _BETWEEN_NODES * float(errors[np.isfinite(errors)].max())
+        # The same polynomial, in the variable that is guarded.
+        inner = np.polynomial.chebyshev.chebval(_nodes(terms) / reach, series)
+        series = _moments(inner) * np.r_[1, np.full(terms - 1, 2)] / terms
         # What is zero but for rounding should cost no product.
         series[np.abs(series) < 1e-11 * np.abs(series).max()] = 0
-        return series, float(np.sqrt(weights @ (basis @ series - wanted) ** 2))
+        return Fit(Polynomial(node.operand, series, node.size, node.label, reach), typical, worst)
+
+
+def _nodes(count: int) -> Floats:
+    return np.cos((np.arange(count) + 0.5) * np.pi / count)
+
+
+def _moments(values: Floats) -> Floats:
+    """For each k, the sum over the nodes of the values times T(k)."""
+    return np.asarray(fft.dct(values, 2) / 2)
+
+
+def _values(series: Floats, count: int) -> Floats:
+    return np.asarray(fft.dct(series, 3, count) + series[0]) / 2
+
+
+def _least_squares(wanted: Floats, weights: Floats, terms: int) -> Floats:
+    """The normal equations come from one transform, since 2 T(i) T(j) = T(i + j) + T(i - j)."""
+    moments, degrees = _moments(weights), np.arange(terms)
+    gram = (moments[np.add.outer(degrees, degrees)] + linalg.toeplitz(moments[:terms])) / 2
+    return np.asarray(np.linalg.solve(gram, _moments(weights * wanted)[:terms]), np.float64)

@@ -18,6 +18,9 @@ from .. import _native
 
 _VALUES_AT_ONCE = 1 << 24
 
+Domain = tuple[float, float]
+EVERYWHERE: Domain = (-math.inf, math.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
@@ -77,12 +80,17 @@ class Affine:
 @dataclass(frozen=True, eq=False)
 class Activation:
     """Any elementwise function of an affine node that nothing else reads, so that each element can
-    be scaled there for free. The compiler replaces it with a polynomial."""
+    be scaled there for free. The compiler replaces it with a polynomial.
+
+    An operand outside `domain` is refused. A guard has no sharp edge, so one just outside may pass,
+    and then gets the function's value.
+    """
 
     operand: int
     function: Callable[[NDArray[np.float64]], NDArray[np.float64]]
     size: int
     label: str
+    domain: Domain = EVERYWHERE
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -91,12 +99,16 @@ class Activation:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """What stands for an activation: a Chebyshev series, whose operand must stay within [-1, 1]."""
+    """What stands for an activation: a Chebyshev series, whose operand must stay within [-1, 1].
+
+    It is fitted up to ±`reach`, a little further, and its guard must be sure to trip by there.
+    """
 
     operand: int
     coefficients: NDArray[np.float64]
     size: int
     label: str
+    reach: float
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -104,7 +116,10 @@ class Polynomial:
 
     def function(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
         """NaN beyond the interval, where the encrypted model refuses."""
-        return np.where(np.abs(x) <= 1, _series(self.coefficients, x), np.nan)
+        return np.where(np.abs(x) <= 1, self.series(x), np.nan)
+
+    def series(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+        return _series(self.coefficients, x)
 
     def slope(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
         return _series(np.polynomial.chebyshev.chebder(self.coefficients), x)

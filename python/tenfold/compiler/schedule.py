@@ -17,6 +17,9 @@ from .graph import Graph, Input, Polynomial, Product
 
 # A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
 _GUARD_REACH = 1.1
+# The guards of bootstrapped values are added after the polynomials are fitted, and may make the sum
+# that one slot must outweigh this many times as large.
+_LATER_GUARDS = 8
 
 
 class Action(Enum):
@@ -134,9 +137,8 @@ def schedule(
         elif isinstance(node, Polynomial):
             plan = series.split(node.coefficients.tolist(), series.divide_chebyshev, staggered=True)
             result = scheduler.polynomial(number, operands[0], plan)
-            # At four times the polynomial's degree, the guard trips before the polynomial has
-            # strayed by more than a few times its last coefficients.
-            degree = _guard_degree(node.size, sizes, lanes, 4 * len(node.coefficients))
+            weight = guard_weight(node.size, sizes, lanes)
+            degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
             guards[number] = scheduler.chebyshev(number, operands[0], degree), degree
             watched[number] = node.operand
         else:
@@ -147,7 +149,8 @@ def schedule(
             result = scheduler.add(Action.BOOTSTRAP, number, [result])
             if number in unproved:
                 unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
-                scheduler.basis[unit, 1], degree = unit, _guard_degree(node.size, sizes, lanes, 2)
+                scheduler.basis[unit, 1] = unit
+                degree = _guard_degree(guard_weight(node.size, sizes, lanes), 1, _GUARD_REACH)
                 guards[number] = scheduler.chebyshev(number, unit, degree), degree
                 watched[number] = number
         results.append(result)
@@ -156,9 +159,20 @@ def schedule(
     return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
 
 
-def _guard_degree(size: int, sizes: list[int], lanes: int, least: int) -> int:
-    """A reply shows a guard's mean over a period, summed over all guarded ciphertexts, and one slot
-    must outweigh them all."""
-    period_times_ciphertexts = lanes * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
-    sure = math.acosh(2 * period_times_ciphertexts) / math.acosh(_GUARD_REACH)
-    return 1 << (max(math.ceil(sure), least) - 1).bit_length()
+def guard_weight(size: int, sizes: Sequence[int], lanes: int) -> float:
+    """A reply shows a guard's mean over a period, summed over all guarded ciphertexts. One slot
+    that is this large outweighs them all."""
+    return 2 * lanes * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
+
+
+def guard_reach(weight: float, terms: int, sharpness: int = 1) -> float:
+    """Where the guard of a polynomial is sure to trip, at this multiple of its usual degree."""
+    degree = sharpness * _guard_degree(weight, terms, _GUARD_REACH)
+    return math.cosh(math.acosh(_LATER_GUARDS * weight) / degree)
+
+
+def _guard_degree(weight: float, terms: int, reach: float) -> int:
+    """At four times a polynomial's degree, the guard trips before any term of the polynomial, or
+    its noise, has grown by more than a few times."""
+    sure = math.acosh(weight) / math.acosh(reach)
+    return 1 << (max(math.ceil(sure), 4 * terms) - 1).bit_length()
