@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import onnx
 
+from ..conversion import unwrapped
 from ..errors import UnsupportedError
+from ..frames import collected
 from ..interface import with_columns
 from .function_reader import read_function
+from .onnx_file import load_onnx, user_inputs
+from .onnx_inputs import sample_rank
 from .onnx_reader import read_onnx
 from .options import Options
 from .samples import check_enough
@@ -20,17 +25,22 @@ from .traced import Traced
 
 
 def read_model(source: Any, samples: Any, options: Options | None = None) -> Traced:
+    samples = _collected(samples)
     if _is_instance(source, "sklearn.base", "BaseEstimator"):
         from .sklearn_reader import read_sklearn
 
-        return read_sklearn(source, samples)
+        return read_sklearn(source, unwrapped(samples, 1))
     if _is_instance(source, "torch.onnx", "ONNXProgram"):
         source = source.model_proto
     if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
+        source = load_onnx(source)
+        samples = unwrapped(samples, sample_rank(user_inputs(source)))
         traced = read_onnx(source, samples)
     elif _is_instance(source, "torch.nn", "Module"):
+        samples = unwrapped(samples, None)
         traced = read_torch(source, samples)
     elif callable(source) and not isinstance(source, type) and not hasattr(source, "fit"):
+        samples = unwrapped(samples, None)
         traced = read_function(source, samples)
     else:
         raise UnsupportedError(
@@ -39,7 +49,16 @@ def read_model(source: Any, samples: Any, options: Options | None = None) -> Tra
             "arrays. Export other models to ONNX."
         )
     check_enough(traced)
-    return replace(traced, interface=with_columns(traced.interface, samples))
+    shapes = {node.name: node.shape for node in traced.graph.inputs}
+    return replace(traced, interface=with_columns(traced.interface, samples, shapes))
+
+
+def _collected(samples: Any) -> Any:
+    if type(samples) is tuple:
+        return tuple(map(collected, samples))
+    if isinstance(samples, Mapping):
+        return {name: collected(part) for name, part in samples.items()}
+    return collected(samples)
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx
 
 from ..errors import ShapeError, UnsupportedError
@@ -24,6 +26,13 @@ def declared_shape(info: onnx.ValueInfoProto, sample: Shape) -> tuple[int | None
     if not tensor.HasField("shape"):
         return (None,) * (len(sample) + 1)
     return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+
+
+def sample_rank(inputs: Sequence[onnx.ValueInfoProto]) -> int | None:
+    """The axes of one sample of the only input, if it declares them."""
+    if len(inputs) != 1 or not inputs[0].type.tensor_type.HasField("shape"):
+        return None
+    return len(inputs[0].type.tensor_type.shape.dim) - 1
 
 
 def traced_shape(node: Input, declared: tuple[int | None, ...]) -> tuple[Shape, Batch | None]:

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ..conversion import split_inputs
 from ..errors import Error, FormatError, ShapeError, UnsupportedError
+from ..frames import column_names
 from .builder import Builder
 from .graph import Input
 from .onnx_endings import Ending, Endings
@@ -32,7 +34,14 @@ from .onnx_operators import OPERATORS
 from .onnx_operators.operands import PROBES, Varying
 from .onnx_scope import Scope
 from .onnx_support import check_operators, fold
-from .onnx_tables import IMPUTER, IMPUTER_DISCLOSURE, first_step, read_imputer, simplified
+from .onnx_tables import (
+    IMPUTER,
+    IMPUTER_DISCLOSURE,
+    first_step,
+    read_imputer,
+    read_table,
+    simplified,
+)
 from .onnx_trees import CLASSIFIER, REGRESSOR, read_forest
 from .samples import read_samples
 from .tables.trees import VOTE_TOLERANCE
@@ -60,11 +69,16 @@ def read_onnx(source: Source, samples: Any) -> Traced:
     if first := first_step(nodes, names, (IMPUTER, CLASSIFIER, REGRESSOR)):
         with _located(f"the {first.op_type} node"):
             name, attributes = operator_name(first), attributes_of(checked(first, versions))
+            (given,) = split_inputs(samples, names)
+            samples, columns = read_table(given), column_names(given)
             if name == IMPUTER:
-                table, disclosures = read_imputer(attributes, samples), (IMPUTER_DISCLOSURE,)
+                table, disclosures = (
+                    read_imputer(attributes, samples, columns),
+                    (IMPUTER_DISCLOSURE,),
+                )
                 samples = table.encode(samples)[0]
             else:
-                forest = read_forest(name, attributes, inputs[0], samples)
+                forest = read_forest(name, attributes, inputs[0], samples, columns)
                 table, disclosures = forest.table, forest.disclosures
 
     batched, sized_by_samples = forest is not None, False
@@ -76,8 +90,10 @@ def read_onnx(source: Source, samples: Any) -> Traced:
     else:
         batches = read_samples(samples, names)
         for info, batch in zip(inputs, batches, strict=True):
-            node = Input(info.name, batch.shape[1:])
-            declared = declared_shape(info, node.shape)
+            declared = declared_shape(info, batch.shape[1:])
+            # Inputs of one number each may be the columns of one table.
+            is_column = len(inputs) > 1 and batch.ndim == 1 and declared[1:] == (1,)
+            node = Input(info.name, (1,) if is_column else batch.shape[1:])
             shape, axis = traced_shape(node, declared)
             batched |= shape != node.shape
             sized_by_samples |= None in declared[1:]

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from ..conversion import Floats, as_table
 from ..errors import ShapeError, UnsupportedError
 from ..interface import Table, before
-from ..interface.columns import column_names
 from .onnx_file import ML_DOMAIN, decode, operator_name
 from .onnx_operators.operands import Attributes
 
@@ -85,18 +85,19 @@ def first_step(
     return found[0] if found else None
 
 
-def table_width(samples: Any) -> int:
-    shape = np.shape(samples)
-    if len(shape) != 2 or 0 in shape:
-        raise ShapeError(f"the samples have shape {shape}. Give a table of one or more rows.")
-    return int(shape[1])
+def read_table(samples: Any) -> Floats:
+    """NaN may be among them."""
+    table = as_table(samples.toarray() if hasattr(samples, "toarray") else samples, "the table")
+    if table.ndim != 2 or not table.size:
+        raise ShapeError(f"the samples have shape {table.shape}. Give a table of one or more rows.")
+    return table
 
 
-def read_imputer(attributes: Attributes, samples: Any) -> Table:
-    width, values = table_width(samples), attributes.get("imputed_value_floats", ())
+def read_imputer(attributes: Attributes, samples: Floats, names: tuple[str, ...] | None) -> Table:
+    width, values = samples.shape[1], attributes.get("imputed_value_floats", ())
     if not values or not math.isnan(attributes.get("replaced_value_float", 0.0)):
         raise UnsupportedError("only NaN can be imputed. Mark missing values with NaN.")
     if len(values) not in (1, width):
         raise ShapeError(f"the samples have {width} columns. Give the model's {len(values)}.")
     fill = before.Fill(tuple(range(width)), tuple(np.broadcast_to(values, width).tolist()))
-    return Table(width, column_names(samples), (fill,), (tuple(range(width, 2 * width)),))
+    return Table(width, names, (fill,), (tuple(range(width, 2 * width)),))

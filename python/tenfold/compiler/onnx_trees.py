@@ -11,13 +11,11 @@ import onnx
 from ..conversion import Floats
 from ..errors import FormatError, ShapeError, UnsupportedError
 from ..interface import Table
-from ..interface.columns import column_names
 from .graph import Graph, Input
 from .matrices import Array, check_entries
 from .onnx_inputs import declared_shape, traced_shape
 from .onnx_operators.ml import class_labels
 from .onnx_operators.operands import Attributes
-from .onnx_tables import table_width
 from .samples import spread
 from .tables.features import ClientPlan, Number
 from .tables.splits import Tree
@@ -40,9 +38,13 @@ class Forest:
 
 
 def read_forest(
-    name: str, attributes: Attributes, info: onnx.ValueInfoProto, samples: Any
+    name: str,
+    attributes: Attributes,
+    info: onnx.ValueInfoProto,
+    samples: Floats,
+    names: tuple[str, ...] | None,
 ) -> Forest:
-    width = table_width(samples)
+    width = samples.shape[1]
     traced_shape(Input(info.name, (width,)), declared_shape(info, (width,)))
     bits = 64 if info.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE else 32
 
@@ -80,14 +82,14 @@ def read_forest(
     if not (whole.feature[whole.left >= 0] < width).all() or whole.feature.min() < 0:
         raise ShapeError(f"the trees read more than the samples' {width} columns. Give them all.")
     trees = [_part(whole, np.flatnonzero(owners == owner)) for owner in np.unique(owners)]
-    plan = ClientPlan(samples, width, column_names(samples))
+    plan = ClientPlan(samples, width, names)
     features = [Number(index) for index in range(width)]
     graph, columns = trace_trees(
         plan, features, trees, bias, bits=bits, missing=bool(missing.any())
     )
     table = plan.table(columns)
     chosen = spread(len(samples), max(_SAMPLE_VALUES // len(columns), 16))
-    batch = table.encode(getattr(samples, "iloc", np.asarray(samples))[chosen])[0]
+    batch = table.encode(samples[chosen])[0]
     return Forest(graph, table, batch, tuple(plan.disclosures), votes)
 
 

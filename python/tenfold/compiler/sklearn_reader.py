@@ -13,8 +13,9 @@ from sklearn.base import is_classifier
 
 from ..conversion import Floats
 from ..errors import Error, FormatError, ShapeError, UnsupportedError
+from ..frames import column_names
 from ..interface import Interface, Result, after
-from ..interface.columns import Columns, column_names
+from ..interface.columns import Columns
 from .graph import Activation, Graph
 from .ranges import DEFAULT_RELATIVE_TOLERANCE
 from .sklearn_models import ACTIVATIONS, Ensemble, Network

@@ -13,8 +13,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ..conversion import Floats
 from ..errors import UnsupportedError
+from ..frames import is_nan
 from ..interface import before
-from ..interface.columns import is_nan
 from .tables.affine import on_client
 from .tables.features import (
     Categories,

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .columns import Columns, is_nan
+from ..frames import is_nan
+from .columns import Columns
 from .records import Label, require
 
 DIGIT_BITS = 4

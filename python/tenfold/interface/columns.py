@@ -1,30 +1,19 @@
-"""A user's table, read by what it can do, so that pandas need not be installed."""
+"""A user's table, as the columns that the client's steps read and add to."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..conversion import Floats, as_array, as_floats
-from ..errors import RangeError, ShapeError
+from ..conversion import Floats, as_array, as_floats, unwrapped
+from ..errors import FormatError, RangeError, ShapeError
+from ..frames import Named, collected, is_nan, named
 
+# By row: the first column at fault, and the cause with its fix.
 Faults: TypeAlias = dict[int, tuple[int, str]]
-
-
-def column_names(x: Any) -> tuple[str, ...] | None:
-    """A DataFrame's column names, if all are text."""
-    names = list(x.columns) if hasattr(x, "columns") else []
-    return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
-
-
-def is_nan(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return bool(np.isnan(value))
-    return type(value).__name__ == "NAType"
 
 
 class Columns:
@@ -40,8 +29,13 @@ class Columns:
         self._given: dict[int, NDArray[Any]] = {}
         self._added: list[NDArray[Any]] = []
         self._origins: list[int] = []
-        if isinstance(x, Mapping) or (names and column_names(x)):
-            self._by_name(x)
+        self._lacking: dict[int, NDArray[np.bool_]] = {}
+        x = collected(unwrapped(x, 1))
+        self._named = named(x)
+        if self._named and self._named.keyed and not names:
+            raise ShapeError("the model's columns have no names. Give an array of rows.")
+        if self._named and (names or not self._named.repeats):
+            self._by_name(self._named)
         else:
             self._by_position(x)
         shapes = {column.shape for column in self._given.values()}
@@ -49,15 +43,18 @@ class Columns:
             raise ShapeError("the columns are not lists of one length. Give one value a row.")
         self.rows = shapes.pop()[0] if shapes else 0
 
-    def _by_name(self, x: Any) -> None:
-        if not self._names:
-            raise ShapeError("the model's columns have no names. Give an array of rows.")
-        counts = Counter(x.keys() if isinstance(x, Mapping) else x.columns)
-        if twice := [name for name in self._names if counts[name] > 1]:
-            raise ShapeError(f"the columns {twice} appear more than once. Keep one of each.")
-        for index, name in enumerate(self._names):
-            if counts[name]:
-                self._given[index] = _cells(x[name], f"column {name!r}")
+    def _by_name(self, table: Named) -> None:
+        """Where the model has no names, the columns are taken in their order."""
+        names = self._names or table.names
+        if len(names) != self._width:
+            raise ShapeError(
+                f"the table has {len(names)} columns, and the model takes (batch, {self._width}). "
+                "Give the columns that it was fitted on, in their order."
+            )
+        for index, name in table.match(names).items():
+            self._given[index] = _cells(table.column(name), f"column {names[index]!r}")
+            if table.lacking:
+                self._lacking[index] = table.lacking(name)
 
     def _by_position(self, x: Any) -> None:
         table = _cells(x.toarray() if hasattr(x, "toarray") else x, "the table")
@@ -71,11 +68,11 @@ class Columns:
 
     def require(self, indices: Sequence[int]) -> None:
         absent = [i for i in sorted(set(indices)) if i < self._width and i not in self._given]
-        if absent and self._names:
-            raise ShapeError(
-                f"the table lacks the columns {[self._names[i] for i in absent]}. Add them; "
-                "spec.columns lists all."
-            )
+        if absent and self._named and self._names:
+            raise self._named.absent([self._names[i] for i in absent])
+        for index in sorted(self._lacking.keys() & set(indices)):
+            cause = "is absent. Add it, with NaN for a gap"
+            self.refuse(self._lacking[index][:, None], [index], cause)
 
     def add(self, block: NDArray[Any], sources: Sequence[int]) -> None:
         """`sources` has the column that each new one comes from, or one for all."""
@@ -98,14 +95,21 @@ class Columns:
         block = np.empty((len(indices), self.rows))
         for row, index in zip(block, indices, strict=True):
             cells = self.cells(index)
-            if cells.dtype == object:
-                cells = np.where([x is None or is_nan(x) for x in cells], np.nan, cells)
-            row[:] = cells if cells.dtype.kind in "biuf" else as_floats(cells, self.name(index))
+            row[:] = cells if cells.dtype.kind in "biuf" else self._converted(cells, index)
         self.refuse(np.isinf(block.T), indices, "is infinite. Replace it with a finite number")
         if not missing:
             cause = "is missing (NaN), and the model has no imputer for it. Fill it in"
             self.refuse(np.isnan(block.T), indices, cause)
         return block.T
+
+    def _converted(self, cells: NDArray[Any], index: int) -> Floats:
+        if cells.dtype == object:
+            cells = np.where([x is None or is_nan(x) for x in cells], np.nan, cells)
+        if self._faults is not None:
+            wrong = np.array([not _is_number(cell) for cell in cells], bool)
+            self.refuse(wrong[:, None], [index], "is not a real number. Convert it")
+            cells = np.where(wrong, 0.0, cells.astype(object))
+        return as_floats(cells, self.name(index))
 
     def refuse(self, wrong: NDArray[np.bool_], indices: Sequence[int], cause: str) -> None:
         if self._faults is not None:
@@ -114,6 +118,13 @@ class Columns:
         elif wrong.any():
             row, place = np.argwhere(wrong)[0]
             raise RangeError(f"{self.name(indices[place])} of row {row} {cause}.")
+
+
+def _is_number(cell: object) -> bool:
+    try:
+        return isinstance(cell, float) or as_floats(cell, "the cell").ndim == 0
+    except (FormatError, RangeError):
+        return False
 
 
 def _cells(values: Any, what: str) -> NDArray[Any]:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..conversion import MAX_ELEMENTS, Floats
+from ..conversion import MAX_ELEMENTS, Floats, as_table, split_inputs, unwrapped
 from ..errors import FormatError, ShapeError, UnsupportedError
+from ..frames import collected, column_names, named
 from . import after, before
-from .columns import Columns, Faults, column_names
-from .records import MAX_VALUES, Label, from_json, malformed, require, to_json
+from .columns import Columns, Faults
+from .records import MAX_VALUES, Label, from_json, malformed, optional, require, to_json
 
 VERSION = 1
 MAX_CHARACTERS = 1 << 24
@@ -105,6 +107,8 @@ class Interface:
     # For a classifier: its classes, and the steps from its first result to each row's label.
     classes: tuple[Label, ...] | None = None
     labels: tuple[after.Step, ...] = ()
+    # With no table: for each input, the names along its last axis, if the samples had them.
+    names: tuple[tuple[str, ...] | None, ...] = optional(())
 
     def dumps(self) -> str:
         if self == Interface():
@@ -140,6 +144,10 @@ class Interface:
     def check(self, inputs: Shapes, outputs: Shapes) -> None:
         if self.table:
             self.table.check(inputs)
+        require(len(self.names) in (0, len(inputs)), "the names do not fit the inputs")
+        for names, shape in zip(self.names, inputs, strict=False):
+            fits = names is None or (len(set(names)),) == (len(names),) == tuple(shape[-1:])
+            require(fits, "the columns do not have one name each")
         require(len(self.results) <= MAX_RESULTS, f"there are over {MAX_RESULTS} results")
         arrays = [np.zeros((0, *shape)) for shape in outputs]
         require(all(0 <= x.output < len(arrays) for x in self.results), "an output does not exist")
@@ -150,18 +158,38 @@ class Interface:
         require(not self.labels or first.dtype == np.float64, "labels come from labels")
         after.check(self.labels, first)
 
+    def arrays(self, x: Any, shapes: Mapping[str, tuple[int, ...]]) -> list[Floats]:
+        """For a model with no table, each input's batch. `shapes` has one sample's, by input."""
+        if len(shapes) == 1:
+            x = unwrapped(x, len(*shapes.values()))
+        parts, arrays = split_inputs(x, list(shapes)), []
+        for part, name, columns in itertools.zip_longest(parts, shapes, self.names):
+            part = collected(part)
+            if not columns and (table := named(part)) and table.keyed:
+                raise ShapeError(
+                    f"the columns of input {name!r} have no names. Give an array of rows."
+                )
+            array = as_table(part, f"input {name!r}", columns)
+            # Inputs of one number each may be the columns of one table.
+            is_column = len(shapes) > 1 and array.ndim == 1 and shapes[name] == (1,)
+            arrays.append(array[:, None] if is_column else array)
+        return arrays
+
     def finish(self, outputs: Sequence[Floats]) -> list[after.Array]:
         """The results, from outputs of shape `(batch, *shape)`."""
         results = [after.run(result.steps, outputs[result.output]) for result in self.results]
         return results or list(outputs)
 
 
-def with_columns(interface: str, samples: Any) -> str:
-    """Adds the samples' column names, if they are a DataFrame and the steps have none yet."""
-    parsed, names = Interface.loads(interface), column_names(samples)
-    if names is None or (parsed.table and parsed.table.names):
+def with_columns(interface: str, samples: Any, shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """Adds the names of the samples' columns. `shapes` has one sample's, by input."""
+    parsed = Interface.loads(interface)
+    if parsed.table:
+        # The front end has read the table itself.
         return interface
-    if len(set(names)) < len(names):
-        raise ShapeError("the samples have two columns of one name. Rename one.")
-    table = replace(parsed.table or Table(len(names)), names=names)
-    return replace(parsed, table=table).dumps()
+    names = tuple(column_names(part) for part in split_inputs(samples, list(shapes)))
+    if not any(names):
+        return interface
+    if names[0] and list(shapes.values()) == [(len(names[0]),)]:
+        return replace(parsed, table=Table(len(names[0]), names[0])).dumps()
+    return replace(parsed, names=names).dumps()

@@ -29,9 +29,19 @@ def require(condition: object, cause: str) -> None:
         raise malformed(cause)
 
 
+def optional(default: Any) -> Any:
+    """A field that older specs lack. It is left out at its default, so older clients read on."""
+    return dataclasses.field(default=default, metadata={"optional": True})
+
+
 def to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        fields = {name: to_json(item) for name, item in vars(value).items()}
+        defaults = _defaults(type(value))
+        fields = {
+            name: to_json(item)
+            for name, item in vars(value).items()
+            if name not in defaults or item != defaults[name]
+        }
         return {"kind": type(value).__name__, **fields}
     if isinstance(value, tuple | list):
         return [to_json(item) for item in value]
@@ -51,8 +61,10 @@ def from_json(value: Any, annotation: Any, where: str) -> Any:
         record = isinstance(option, type) and dataclasses.is_dataclass(option)
         if record and isinstance(value, dict) and value.get("kind") == option.__name__:
             fields = _fields(option)
-            require(value.keys() == {"kind", *fields}, f"{option.__name__} has the wrong fields")
-            return option(**{name: from_json(value[name], fields[name], name) for name in fields})
+            given = value.keys() - {"kind"}
+            whole = given | _defaults(option).keys() == fields.keys()
+            require(whole, f"{option.__name__} has the wrong fields")
+            return option(**{name: from_json(value[name], fields[name], name) for name in given})
     if type(value) is int and float in _options(annotation) and _in_limits(value):
         return float(value)
     raise malformed(f"{where} holds something of an unknown kind")
@@ -70,6 +82,11 @@ def _in_limits(value: object) -> bool:
 def _options(annotation: Any) -> tuple[Any, ...]:
     union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     return typing.get_args(annotation) if union else (annotation,)
+
+
+@functools.cache
+def _defaults(record: type) -> dict[str, Any]:
+    return {x.name: x.default for x in dataclasses.fields(record) if x.metadata.get("optional")}
 
 
 @functools.cache

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from ...conversion import Floats
 from ...errors import UnsupportedError
+from ...frames import is_nan
 from ...interface import Table, before
-from ...interface.columns import is_nan
 from ...interface.records import Label
 
 # `np.add`, `np.multiply` or `np.divide` by a positive number, `np.minimum` or `np.maximum`. None
