@@ -81,6 +81,14 @@ impl Keyring {
         self.slots
     }
 
+    /// The highest level, in bits, that all its keys keep to. It is 0 for TenSEAL's parameters that
+    /// only the standard of 2018 allows.
+    pub fn security(&self) -> u32 {
+        let primes = self.params.extended(self.params.limbs()).iter().map(|q| q.value());
+        let level = Security::of(self.params.degree(), primes);
+        if self.bootstrapper.is_some() { level.min(Security::Bits128.bits()) } else { level }
+    }
+
     pub fn id(&self) -> KeyId {
         self.keys.load().id()
     }

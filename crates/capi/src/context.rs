@@ -7,6 +7,7 @@ use tenfold_arrays::Rotations;
 use tenfold_arrays::exact::{Choices, ExactContext, Settings};
 use tenfold_arrays::real::{RealContext, Requirements};
 use tenfold_base::container::{Kind, Reader};
+use tenfold_base::security::Security::Bits128;
 use tenfold_base::{Error, Result, ensure};
 
 use crate::calls::{TenfoldStatus, create, given, guarded, slice, threaded};
@@ -45,7 +46,8 @@ pub extern "C" fn tenfold_context_new_real(
     shares: u64,
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
-    let wanted = Requirements { depth: depth as usize, precision, bound, shares };
+    let wanted =
+        Requirements { depth: depth as usize, precision, bound, shares, security: Bits128 };
     create(out, || threaded(|| wanted.choose().map(Real)))
 }
 
@@ -59,7 +61,8 @@ pub extern "C" fn tenfold_context_new_bootstrapped(
     shares: u64,
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
-    let wanted = Requirements { depth: levels as usize, precision, bound, shares };
+    let wanted =
+        Requirements { depth: levels as usize, precision, bound, shares, security: Bits128 };
     create(out, || {
         threaded(|| {
             ensure!((1..=64).contains(&levels), Range, "levels is {levels}. Give from 1 to 64.");
@@ -82,7 +85,7 @@ pub unsafe extern "C" fn tenfold_context_new_exact(
         let bound = unsafe { slice(bound, checked_width(width)?, "bound") }?;
         let bound = Vec::from_iter(bound.iter().flat_map(|word| word.to_le_bytes()));
         let settings = Settings::new(depth as usize, &bound, decimals)?;
-        threaded(|| ExactContext::generate(settings, &Choices::default()).map(Exact))
+        threaded(|| ExactContext::generate(settings, &Choices::default(), Bits128).map(Exact))
     })
 }
 

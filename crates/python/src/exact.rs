@@ -8,7 +8,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 use tenfold_arrays::exact::{self, Choices, Integers, Plain, Settings};
-use tenfold_base::container::Kind;
+use tenfold_base::{container::Kind, security::Security};
 
 use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
 use crate::calls::{call, call_here, exception};
@@ -41,12 +41,15 @@ impl ExactContext {
         depth: usize,
         bound: &[u8],
         decimals: u32,
+        security: u32,
         given: (Option<usize>, Primes, Primes, Primes),
     ) -> PyResult<Self> {
         let (degree, primes, special_primes, plain_moduli) = given;
         let choices = Choices { degree, primes, special_primes, plain_moduli };
-        let generate =
-            || exact::ExactContext::generate(Settings::new(depth, bound, decimals)?, &choices);
+        let generate = || {
+            let settings = Settings::new(depth, bound, decimals)?;
+            exact::ExactContext::generate(settings, &choices, Security::from_bits(security)?)
+        };
         call(py, generate).map(Self)
     }
 
@@ -60,6 +63,11 @@ impl ExactContext {
     #[getter]
     fn keyring(&self) -> Facts {
         facts(self.0.keyring())
+    }
+
+    #[getter]
+    fn security(&self) -> u32 {
+        self.0.keyring().security()
     }
 
     #[getter]

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tenfold_arrays::real::{self, Estimate, Requirements};
-use tenfold_base::container::Kind;
+use tenfold_base::{container::Kind, security::Security};
 use tenfold_circuits::linear::Entry;
 
 use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
 use crate::bootstrapping::{Figures, figures};
-use crate::calls::{call, call_here};
+use crate::calls::{call, call_here, exception};
 use crate::pool::Pool;
 use crate::storage::{Stored, store};
 
@@ -28,9 +28,11 @@ impl RealContext {
         precision: u32,
         bound: f64,
         shares: u64,
+        security: u32,
         given: Option<(usize, Vec<u64>, Vec<u64>, f64)>,
     ) -> PyResult<Self> {
-        let wanted = Requirements { depth, precision, bound, shares };
+        let security = Security::from_bits(security).map_err(|error| exception(py, error))?;
+        let wanted = Requirements { depth, precision, bound, shares, security };
         let choose = || match given {
             Some((degree, primes, special, scale)) => wanted.on(degree, &primes, &special, scale),
             None => wanted.choose(),
@@ -45,9 +47,13 @@ impl RealContext {
         precision: u32,
         bound: f64,
         shares: u64,
+        security: u32,
     ) -> PyResult<Self> {
-        call(py, || Requirements { depth: levels, precision, bound, shares }.bootstrapped())
-            .map(Self)
+        let security = Security::from_bits(security).map_err(|error| exception(py, error))?;
+        call(py, || {
+            Requirements { depth: levels, precision, bound, shares, security }.bootstrapped()
+        })
+        .map(Self)
     }
 
     #[getter]
@@ -65,6 +71,11 @@ impl RealContext {
     #[getter]
     fn keyring(&self) -> Facts {
         facts(self.0.keyring())
+    }
+
+    #[getter]
+    fn security(&self) -> u32 {
+        self.0.keyring().security()
     }
 
     #[getter]

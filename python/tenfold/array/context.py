@@ -52,6 +52,8 @@ class BaseContext(Storable, Precomputing):
         self.primes: tuple[int, ...] = tuple(primes)
         self.special_primes: tuple[int, ...] = tuple(special)
         self.slots: int = slots
+        # Read off the parameters, which may keep to a higher level than was asked for.
+        self.security: int = native.security
         self.has_secret_key: bool = has_secret
         _LIVE.add(self)
 

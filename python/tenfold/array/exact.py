@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .. import _native
 from ..conversion import whole_number
 from ..errors import RangeError, UnsupportedError
+from ..security import security_level
 from . import fixed_point
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
@@ -76,7 +77,7 @@ class ExactContext(BaseContext):
     `depth` is how many products of encrypted values may follow one another; there is room for one
     plain product or rearrangement besides. `bound` is the largest magnitude of any input or result,
     and may be as large as `2**200` or more. With `decimals`, the numbers are fixed-point: inputs
-    have that many decimals, and products keep all of theirs.
+    have that many decimals, and products keep all of theirs. `security` is 128, 192 or 256 bits.
 
     Experts may give any of `ring_degree`, `primes`, `special_primes` and `plain_moduli`. They are
     still checked for security, and against the depth and the bound.
@@ -90,6 +91,7 @@ class ExactContext(BaseContext):
         bound: float | Decimal | Fraction = 2**31,
         decimals: int = 0,
         *,
+        security: int = 128,
         ring_degree: int | None = None,
         primes: Sequence[int] | None = None,
         special_primes: Sequence[int] | None = None,
@@ -109,7 +111,7 @@ class ExactContext(BaseContext):
         depth, decimals = whole_number(depth, "depth"), whole_number(decimals, "decimals")
         units = fixed_point.bound_in_units(bound, decimals)
         digits = units.to_bytes(units.bit_length() // 8 + 1, "little")
-        self._adopt(_native.ExactContext(depth, digits, decimals, given))
+        self._adopt(_native.ExactContext(depth, digits, decimals, security_level(security), given))
 
     def _adopt(self, native: _native.ExactContext) -> None:
         super()._adopt(native)

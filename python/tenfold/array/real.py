@@ -11,6 +11,7 @@ from .. import _native
 from ..bootstrapping import describe
 from ..conversion import Floats, as_floats, whole_number
 from ..errors import RangeError, UnsupportedError
+from ..security import security_level
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate
@@ -91,6 +92,8 @@ class Context(BaseContext):
     With `depth=None` there is no limit: an array that has used up its `levels` is bootstrapped,
     which takes seconds and gigabytes of keys. `bootstrapping` gives the figures.
 
+    `security` is 128, 192 or 256 bits. Bootstrapping has parameters for 128 only.
+
     `shareable=True` reserves the bits that `decrypt(x, share=True)` needs, for the decryptions of
     `shares` ciphertexts.
 
@@ -106,6 +109,7 @@ class Context(BaseContext):
         precision: int = 20,
         bound: float = 100.0,
         *,
+        security: int = 128,
         levels: int | None = None,
         shareable: bool = False,
         shares: int = 1024,
@@ -126,6 +130,7 @@ class Context(BaseContext):
             whole_number(precision, "precision"),
             _real_number(bound, "bound"),
             max(whole_number(shares, "shares", 1 << 40), 1) if shareable else 0,
+            security_level(security),
         )
         if depth is not None:
             if levels is not None:

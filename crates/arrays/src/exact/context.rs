@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
 use num_bigint::BigUint;
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Result, ensure, security::Security, threads};
 use tenfold_bfv::{Encoder, Multiplier, Noise, NoiseModel};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::{Mask, Params};
@@ -29,8 +29,12 @@ pub struct ExactContext {
 }
 
 impl ExactContext {
-    pub fn generate(settings: Settings, choices: &Choices) -> Result<Arc<Self>> {
-        let (params, moduli) = choices.select(&settings)?;
+    pub fn generate(
+        settings: Settings,
+        choices: &Choices,
+        security: Security,
+    ) -> Result<Arc<Self>> {
+        let (params, moduli) = choices.select(&settings, security)?;
         let slots = params.degree();
         Self::new(settings, Keyring::generate(params, slots)?, &moduli)
     }

@@ -139,9 +139,12 @@ impl Choices {
     }
 
     /// The parameters and the plaintext moduli.
-    pub(super) fn select(&self, settings: &Settings) -> Result<(Arc<Params>, Vec<u64>)> {
-        let (depth, space, security) =
-            (settings.depth(), settings.planned_space()?, Security::Bits128);
+    pub(super) fn select(
+        &self,
+        settings: &Settings,
+        security: Security,
+    ) -> Result<(Arc<Params>, Vec<u64>)> {
+        let (depth, space) = (settings.depth(), settings.planned_space()?);
         let suits = |degree: usize| self.given().all(|prime| prime % (2 * degree as u64) == 1);
         let rings = security.limits().filter(|&(degree, _)| {
             self.degree.map_or_else(|| suits(degree), |given| given == degree)
@@ -187,7 +190,10 @@ impl Choices {
                 }
                 false => "Use a smaller depth or bound.",
             };
-            Error::Depth(format!("no secure parameters leave noise room for depth {depth}. {fix}"))
+            Error::Depth(format!(
+                "no secure parameters leave noise room for depth {depth} at {} bits. {fix}",
+                security.bits()
+            ))
         })?;
         let mut taken: Vec<_> = self.given().chain(moduli.iter().copied()).collect();
         let mut find = |given: &Option<Vec<u64>>, sizes: &[f64]| {

@@ -24,6 +24,7 @@ pub struct Requirements {
     pub precision: u32,
     pub bound: f64,
     pub shares: u64,
+    pub security: Security,
 }
 
 pub(super) struct Chain {
@@ -185,7 +186,7 @@ impl Requirements {
     /// A context with a new secret key, in the smallest ring that serves.
     pub fn choose(&self) -> Result<Arc<RealContext>> {
         self.check()?;
-        let chain = Security::Bits128.limits().find_map(|(degree, limit)| {
+        let chain = self.security.limits().find_map(|(degree, limit)| {
             let shapes = [1, 2, 3, 4, 6, 8]
                 .into_iter()
                 .flat_map(|count| [(FAST_BITS, count), (MAX_PRIME_BITS.into(), count)]);
@@ -198,12 +199,14 @@ impl Requirements {
         });
         let chain = chain.ok_or_else(|| {
             Error::Depth(format!(
-                "depth={} at this precision and bound does not fit the largest secure ring. Ask for \
-                 less depth, less precision or a smaller bound, or use depth=None to bootstrap.",
-                self.depth
+                "depth={} at this precision and bound does not fit the largest ring at {}-bit \
+                 security. Ask for less depth, less precision or a smaller bound, or use depth=None \
+                 to bootstrap at 128 bits.",
+                self.depth,
+                self.security.bits()
             ))
         })?;
-        let params = Params::new(chain.degree, &chain.primes, &chain.special, Security::Bits128)?;
+        let params = Params::new(chain.degree, &chain.primes, &chain.special, self.security)?;
         RealContext::new(Keyring::generate(params, chain.degree / 2)?, chain.settings)
     }
 
@@ -216,7 +219,7 @@ impl Requirements {
         scale: f64,
     ) -> Result<Arc<RealContext>> {
         self.check()?;
-        let params = Params::new(degree, primes, special, Security::Bits128)?;
+        let params = Params::new(degree, primes, special, self.security)?;
         ensure!(
             self.depth < primes.len() && (1..=primes.len()).contains(&special.len()),
             Depth,

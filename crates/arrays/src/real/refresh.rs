@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use tenfold_base::security::{Security, bootstrap_degree};
-use tenfold_base::{Error, Result};
+use tenfold_base::{Error, Result, ensure};
 use tenfold_circuits::bootstrap::{Bootstrapper, Goal, Plan};
 use tenfold_ckks::Ciphertext;
 use tenfold_rlwe::Params;
@@ -25,6 +25,13 @@ impl Requirements {
     /// A context whose `depth` is the levels that each bootstrap gives back.
     pub fn bootstrapped(&self) -> Result<Arc<RealContext>> {
         self.check()?;
+        ensure!(
+            self.security == Security::Bits128,
+            Security,
+            "depth=None cannot give {}-bit security: bootstrapping needs a very long modulus and a \
+             sparse secret, and has parameters for 128 bits only. Give a depth, or use security=128.",
+            self.security.bits()
+        );
         let degree = bootstrap_degree();
         let least = self.least_scale(degree, Noise::new(degree, &[], &[u64::MAX], 0));
         let start = least.log2().ceil().max(f64::from(degree.ilog2()) + 14.0).exp2();
