@@ -43,11 +43,11 @@ impl TfheParameters {
         (security, message_bits, additions, failure)
     }
 
-    /// As asked for, but with the failure probability that the noise model predicts.
+    /// As asked for, but with the security and the failure probability that its noise gives.
     #[getter]
     fn provides(&self) -> Wanted {
-        let Requirements { security, message_bits, additions, .. } = *self.0.requirements();
-        (security, message_bits, additions, self.0.failure())
+        let Requirements { message_bits, additions, .. } = *self.0.requirements();
+        (self.0.security(), message_bits, additions, self.0.failure())
     }
 
     /// `n`, `k` and `N`, then the bits and levels of the bootstrap's and the switch's digits.

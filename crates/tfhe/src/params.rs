@@ -144,13 +144,17 @@ impl Shape {
 pub struct Parameters {
     requirements: Requirements,
     shape: Shape,
+    curve: Curve,
     noise: Noise,
 }
 
 impl Parameters {
     /// Both noises are the least that is secure. A shape that fails too often is refused.
     pub fn new(requirements: Requirements, shape: Shape) -> Result<Self> {
-        let curve = requirements.check()?;
+        Self::on_curve(requirements.check()?, requirements, shape)
+    }
+
+    fn on_curve(curve: Curve, requirements: Requirements, shape: Shape) -> Result<Self> {
         ensure!(
             shape.degree.is_power_of_two()
                 && DEGREE_BITS.contains(&shape.degree.ilog2())
@@ -171,7 +175,7 @@ impl Parameters {
              find_parameters.",
             curve.least_dimension
         );
-        let parameters = Self { requirements, shape, noise: Noise::new(curve, &shape) };
+        let parameters = Self { requirements, shape, curve, noise: Noise::new(curve, &shape) };
         ensure!(
             parameters.failure() <= requirements.failure,
             Range,
@@ -185,6 +189,11 @@ impl Parameters {
 
     pub fn requirements(&self) -> &Requirements {
         &self.requirements
+    }
+
+    /// In bits. It is the level required, except for stored keys whose noise falls short of that.
+    pub fn security(&self) -> u32 {
+        self.curve.level(&self.shape)
     }
 
     pub fn shape(&self) -> &Shape {
@@ -201,22 +210,23 @@ impl Parameters {
         crate::noise::failure(variance, self.requirements.message_bits)
     }
 
+    /// For the secret key. A server key holds no secret, and is stored at any level.
     pub(crate) fn check_storable(&self) -> Result<()> {
         ensure!(
             self.requirements.security >= 128,
             Security,
-            "a key of {}-bit security is for experiments, and cannot be saved or loaded. Use 128 \
-             bits or more.",
+            "a secret key of {}-bit security is for experiments, and cannot be saved or loaded. \
+             Use 128 bits or more.",
             self.requirements.security
         );
         Ok(())
     }
 
     pub(crate) fn to_proto(self) -> proto::TfheParameters {
-        let (Requirements { security, message_bits, additions, failure }, shape) =
+        let (Requirements { message_bits, additions, failure, .. }, shape) =
             (self.requirements, self.shape);
         proto::TfheParameters {
-            security,
+            security: self.curve.code,
             message_bits,
             additions,
             failure,
@@ -232,7 +242,10 @@ impl Parameters {
 
     pub(crate) fn from_proto(message: Option<proto::TfheParameters>) -> Result<Self> {
         let m = message.ok_or_else(|| Error::malformed("a key has no parameters"))?;
-        let proto::TfheParameters { security, message_bits, additions, failure, .. } = m;
+        let proto::TfheParameters { message_bits, additions, failure, .. } = m;
+        let curve = Curve::stored(m.security)?;
+        let requirements = Requirements { security: curve.bits, message_bits, additions, failure };
+        requirements.validate()?;
         let digits = |base_bits, levels: u32| Decomposition { base_bits, levels: levels as usize };
         let shape = Shape {
             lwe_dimension: m.lwe_dimension as usize,
@@ -241,6 +254,6 @@ impl Parameters {
             bootstrap: digits(m.bootstrap_base_bits, m.bootstrap_levels),
             switch: digits(m.switch_base_bits, m.switch_levels),
         };
-        Self::new(Requirements { security, message_bits, additions, failure }, shape)
+        Self::on_curve(curve, requirements, shape)
     }
 }

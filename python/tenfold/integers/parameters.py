@@ -44,6 +44,7 @@ class Measurement:
 class Parameters:
     """What `find_parameters` chose. Noises and variances are in fractions of the modulus."""
 
+    # As asked for. A stored key with too little noise for its level gives the bits that it has.
     security: int
     message_bits: int
     additions: int
