@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import RangeError, ShapeError, UnsupportedError
 from .integer import EncryptedInteger, apply, common_key, elementwise
 from .plain import pack, pack_all, whole
+from .promotion import Width, hull, promote
 
 MAX_TABLE = 1 << 12
 _NEVER_WRAP = ("signed", "message", "bool")
@@ -55,8 +56,9 @@ def lookup(
 ) -> EncryptedInteger:
     """`table[x]` or `table(x)`, exactly. The table must cover all of `x.bounds`."""
     common_key([x])
-    low, high = x.bounds
-    if high - low >= MAX_TABLE or max(high, -low) >= 2**63:
+    (low, high), narrow = x.bounds, x._narrowed()
+    first, last = narrow.bounds
+    if last - first >= MAX_TABLE or max(last, -first) >= 2**63:
         raise RangeError(
             f"a table can have {MAX_TABLE} entries, at inputs that int64 holds, and this integer's "
             'bounds exceed that. Narrow it first, as with astype("uint8").'
@@ -71,7 +73,9 @@ def lookup(
                 f"{packed.shape}. Give a list with an entry for each value, or a function."
             )
         entries = list(packed[low : high + 1])
-    return elementwise(lambda server, rows: server.lookup(rows, low, entries), x)
+    # The core reads every value of the narrow width, though none beyond the bounds can occur.
+    entries = entries[:1] * (low - first) + entries + entries[-1:] * (last - high)
+    return elementwise(lambda server, rows: server.lookup(rows, first, entries), narrow)
 
 
 def stack(values: Iterable[EncryptedInteger], axis: int = 0) -> EncryptedInteger:
@@ -79,11 +83,17 @@ def stack(values: Iterable[EncryptedInteger], axis: int = 0) -> EncryptedInteger
     parts = list(values)
     key = common_key(parts)
     kinds = {part.dtype if isinstance(part, EncryptedInteger) else "plain" for part in parts}
-    if len(kinds) > 1 and not kinds.issubset(_NEVER_WRAP):
+    numbers = all(kind == "signed" or Width.named(kind) for kind in kinds)
+    if len(kinds) > 1 and not numbers and not kinds.issubset(_NEVER_WRAP):
         raise UnsupportedError(
             f"cannot stack {' and '.join(sorted(kinds))} integers. Encrypt or convert them alike."
         )
-    if len(kinds) > 1:
+    within = None
+    if numbers and promote(kinds) != "signed" and any(part._within for part in parts):
+        within = hull(part.bounds for part in parts)
+    if len(kinds) > 1 and numbers:
+        parts = [part.astype(promote(kinds)) for part in parts]
+    elif len(kinds) > 1:
         # A bool's ~ is not a number's, so none may hide among numbers.
         parts = [part.astype("signed") if part.dtype == "bool" else part for part in parts]
     try:
@@ -92,4 +102,4 @@ def stack(values: Iterable[EncryptedInteger], axis: int = 0) -> EncryptedInteger
         raise ShapeError(
             f"{error}. Stack integers of one shape, along an axis they have."
         ) from None
-    return EncryptedInteger(items, key)
+    return EncryptedInteger(items, key, within)

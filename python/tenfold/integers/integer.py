@@ -19,6 +19,16 @@ from ..errors import (
 from ..storage import Storable
 from .cost import record
 from .plain import Objects, arrange, check_size, pack_all, parse_dtype, unpack, whole
+from .promotion import (
+    COMPARISONS,
+    SHIFTS,
+    Bounds,
+    Width,
+    hull,
+    plain_type,
+    reach,
+    result_type,
+)
 
 if TYPE_CHECKING:
     from .keys import ClientKey, ServerKey
@@ -45,6 +55,8 @@ _UFUNCS = {
     "greater": ">",
     "negative": "negate",
 } | {name: name for name in ("absolute", "invert", "maximum", "minimum", "sign")}
+# As in NumPy, these make a bool of two bools.
+_AS_LOGIC = {"*": "&", "minimum": "&", "maximum": "|"}
 
 
 def check_keys(ids: Iterable[bytes]) -> None:
@@ -83,8 +95,54 @@ def elementwise(work: Work, *operands: Any) -> EncryptedInteger:
     return compute(work, np.stack([np.broadcast_to(a, shape) for a in arrays], axis=-1), key)
 
 
-def apply(name: str, *operands: Any, count: int = 0) -> EncryptedInteger:
+def _run(name: str, *operands: Any, count: int = 0) -> EncryptedInteger:
     return elementwise(lambda server, rows: server.apply(rows, name, count), *operands)
+
+
+def _bounds(operand: Any) -> Bounds:
+    if isinstance(operand, EncryptedInteger):
+        return operand.bounds
+    numbers = [unpack(data) for data in pack_all(operand).flat]
+    return min(numbers), max(numbers)
+
+
+def _converted(operand: Any, dtype: str) -> Any:
+    convert = isinstance(operand, EncryptedInteger) and operand.dtype != dtype
+    return operand.astype(dtype) if convert else operand
+
+
+def apply(name: str, *operands: Any, count: int = 0) -> EncryptedInteger:
+    """The result has NumPy's type, and is computed in no more digits than its bounds need."""
+    key, first = common_key(operands), int(name == "select")
+    condition, values = operands[:first], operands[first:]
+    # An operand that was loaded without a key is converted with another's.
+    values = tuple(
+        EncryptedInteger(x._items, key, x._within) if isinstance(x, EncryptedInteger) else x
+        for x in values
+    )
+    encrypted = [x.dtype for x in values if isinstance(x, EncryptedInteger)]
+    plain = [plain_type(x) for x in values if not isinstance(x, EncryptedInteger)]
+    if {*encrypted, *plain} == {"bool"}:
+        result = _run(_AS_LOGIC.get(name, name), *operands, count=count)
+        return result.astype("bool") if condition else result
+    dtype = result_type(name, encrypted, plain)
+    if dtype is None:
+        return _run(name, *operands, count=count)
+
+    def run_as(form: str) -> EncryptedInteger:
+        # The amount of a shift has no say in the form, unless it alone is encrypted.
+        kept = values[1:] if name in SHIFTS and len(encrypted) == 2 else ()
+        converted = (_converted(x, form) for x in values[: len(values) - len(kept)])
+        return _run(name, *condition, *converted, *kept, count=count)
+
+    if width := Width.named(dtype):
+        given = [_bounds(x) for x in values]
+        ends = hull(given) if name in COMPARISONS else reach(name, given)
+        narrow = Width.holding([ends, *given]) if ends else width
+        if ends and narrow != width and width.holds(narrow):
+            result = run_as(narrow.name)
+            return result if name in COMPARISONS else result._widened(dtype, ends)
+    return run_as(dtype)
 
 
 _Operator: TypeAlias = "Callable[[EncryptedInteger, Any], EncryptedInteger]"
@@ -98,10 +156,14 @@ def _operators(name: str) -> tuple[_Operator, _Operator]:
 class EncryptedInteger(Storable):
     """It is immutable. An operation on an array runs all its elements as one batch."""
 
-    def __init__(self, items: Objects, key: ClientKey | ServerKey | None) -> None:
+    def __init__(
+        self, items: Objects, key: ClientKey | ServerKey | None, _within: Bounds | None = None
+    ) -> None:
         check_size(items.size)
         self._items = items
         self._key = key
+        # The bounds of a result that was widened to NumPy's type. They are not stored.
+        self._within = _within
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -128,6 +190,8 @@ class EncryptedInteger(Storable):
     @property
     def bounds(self) -> tuple[int, int]:
         """The least and greatest value possible, from public facts alone."""
+        if self._within:
+            return self._within
         ends = [unpack(end) for item in self._items.flat for end in item.bounds]
         return min(ends), max(ends)
 
@@ -161,7 +225,9 @@ class EncryptedInteger(Storable):
         return apply("absolute", self)
 
     def __pow__(self, exponent: int) -> EncryptedInteger:
-        return apply("power", self, count=whole(exponent, "an exponent", 64))
+        count = whole(exponent, "an exponent", 64)
+        dtype = result_type("power", [self.dtype], [plain_type(exponent)])
+        return _run("power", _converted(self, dtype or self.dtype), count=count)
 
     def __truediv__(self, other: Any) -> NoReturn:
         raise UnsupportedError(
@@ -194,21 +260,40 @@ class EncryptedInteger(Storable):
     def astype(self, dtype: Any) -> EncryptedInteger:
         """To "signed" it is exact. To a fixed width or "crt" it wraps, as NumPy's does."""
         if isinstance(dtype, str) and dtype == "signed":
-            return apply("signed", self)
+            return _run("signed", self._narrowed())
         form = parse_dtype(dtype)
-        return elementwise(lambda server, rows: server.convert(rows, form), self)
+        source = self if form[0] in ("int", "uint") else self._narrowed()
+        return elementwise(lambda server, rows: server.convert(rows, form), source)
 
-    def sum(self, axis: int | None = None) -> EncryptedInteger:
-        """Far cheaper than adding one at a time. A fixed width stays as it is, and so wraps."""
+    def _narrowed(self) -> EncryptedInteger:
+        return self.astype(Width.holding([self._within]).name) if self._within else self
+
+    def _widened(self, dtype: str, bounds: Bounds) -> EncryptedInteger:
+        return EncryptedInteger(self.astype(dtype)._items, self._key, bounds)
+
+    def sum(self, axis: int | None = None, dtype: Any = None) -> EncryptedInteger:
+        """Far cheaper than adding one at a time. As in NumPy, a fixed width is summed in 64 bits,
+        unless `dtype` names the type to sum in."""
         terms = self._arranged(lambda a: a.ravel() if axis is None else np.moveaxis(a, axis, -1))
-        return compute(lambda server, rows: server.apply(rows, "total", 0), terms._items, self._key)
+        if dtype is not None:
+            return terms.astype(dtype)._total().astype(dtype)
+        if not (own := Width.named(self.dtype)):
+            return terms._total()
+        (low, high), count, wide = terms.bounds, terms.shape[-1], Width(own.signed, 64)
+        ends = count * low, count * high
+        if wide.holds(narrow := Width.holding([ends])):
+            return terms.astype(narrow.name)._total()._widened(wide.name, ends)
+        return terms.astype(wide.name)._total()
+
+    def _total(self) -> EncryptedInteger:
+        return compute(lambda server, rows: server.apply(rows, "total", 0), self._items, self._key)
 
     def _arranged(self, change: Callable[[Objects], Any]) -> EncryptedInteger:
         try:
             items = change(self._items)
         except (IndexError, TypeError, ValueError) as error:
             raise IndexingError(f"{error}. These integers have the shape {self.shape}.") from None
-        return EncryptedInteger(np.asarray(items, dtype=object), self._key)
+        return EncryptedInteger(np.asarray(items, dtype=object), self._key, self._within)
 
     def reshape(self, *shape: Any) -> EncryptedInteger:
         """As in NumPy, with no bootstrap."""
