@@ -1,11 +1,13 @@
 """Inputs that TenSEAL gets wrong, with their right values."""
 
 import multiprocessing
+import operator
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tenfold
@@ -115,7 +117,32 @@ def test_numpy_operands(context):
     check(np.array([3, 4]) * x, [3, 8])
     check(np.array([3, 4]) - x, [2, 2])
     check(x * np.float32(2), [2, 4])
+    for plain in np.float32(3), np.ma.array([3, 3]), pd.Series([3, 3]):
+        check(plain - x, [2, 1])
     check(np.array([[1, 2], [3, 4]]) @ x, [5, 11])
+
+
+@pytest.mark.parametrize("make", ["ckks_vector", "bfv_vector", "ckks_tensor"])
+def test_numpy_arrays_of_encrypted_values(context, make):
+    owner = bfv(ts) if make == "bfv_vector" else context
+    rows, other = np.array([[1, 2], [3, 4]]), np.array([5, 7])
+    first, second, y = (getattr(ts, make)(owner, values) for values in (*rows, other))
+    for work in [
+        *(operator.add, operator.sub, operator.mul, np.add, np.subtract, np.multiply),
+        *(operator.iadd, operator.isub, operator.imul),
+        lambda a, y: y + a,
+        lambda a, y: y - a,
+        lambda a, y: y * a,
+        lambda a, y: -(a**2) + np.square(y) - np.negative(y),
+        lambda a, y: np.array([[1, 2], [0, 3]]) @ a - np.subtract(2, y),
+    ]:
+        found = work(np.array([first, second]), y)
+        assert found.shape == (2,)
+        for encrypted, expected in zip(found, work(rows.copy(), other), strict=True):
+            check(encrypted, expected)
+    check((pd.Series([first, second], ["a", "b"]) - y)["b"], [-2, -3])
+    check(np.sum([first, second]), [4, 6])
+    check(first, [1, 2])
 
 
 @pytest.mark.parametrize("key", [np.s_[::2], np.s_[::-1], -1, (0, 1), np.s_[:, 1], (..., -1)])

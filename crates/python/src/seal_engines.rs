@@ -40,6 +40,16 @@ impl SealReals {
         RealContext(Arc::clone(self.0.engine()))
     }
 
+    #[getter]
+    fn drift(&self) -> f64 {
+        self.0.drift()
+    }
+
+    #[staticmethod]
+    fn with_scale(py: Python, vector: &RealVector, scale: f64) -> PyResult<RealVector> {
+        call_quick(py, vector.0.memory(), || Reals::with_scale(&vector.0, scale)).map(RealVector)
+    }
+
     fn encrypt(
         &self,
         py: Python,

@@ -17,8 +17,11 @@ use crate::{Context, Encrypted, Form, Scaled};
 /// Within this ratio, which covers a few 40-bit primes, a true scale and that stamp stand for each
 /// other in its bytes. Further apart, the true scale is written.
 const STAMP_TOLERANCE: f64 = 1.0 / (1 << 18) as f64;
-/// How far a true scale may stray from the one that was asked for.
+/// How far a scale that is read may be from the one that was asked for, and still stand for it.
 const MAX_DRIFT: f64 = 16.0;
+/// How far the last level's scale may exceed the one that was asked for. The room for values
+/// shrinks by as much.
+const HARMLESS_DRIFT: f64 = 1.0 + 1.0 / 64.0;
 /// The magnitude of values that arrived encrypted, and what it can at most shrink to.
 const UNKNOWN: f64 = f64::MAX;
 const KNOWN: f64 = 1e150;
@@ -28,11 +31,12 @@ const NEARLY_FULL: f64 = 0.95;
 /// this are not doubted, since tight moduli leave little more room than that.
 const DOUBT: f64 = 256.0;
 
-/// A context, with the ladder of scales that starts from one of the user's.
+/// A context, with a ladder of scales that ends at one of the user's.
 pub struct Reals {
     context: Context,
     engine: Arc<RealContext>,
     nominal: f64,
+    drift: f64,
 }
 
 pub struct Decrypted {
@@ -66,17 +70,30 @@ impl Reals {
             };
             RealContext::sharing(Arc::clone(context.keyring()), settings)
         };
-        // Each squaring doubles the scale's distance from the primes. Where that would use up the
-        // first prime, a slightly smaller start ends at the scale that was asked for.
+        // Each level doubles the scale's distance from the primes, which SEAL takes from below a
+        // power of two. A slightly smaller start ends at the scale that was asked for.
         let primes = &params.basis(params.limbs())[1..];
         let steady = primes.iter().fold(nominal, |scale, q| (scale * q.value() as f64).sqrt());
-        let engine = match ladder(nominal) {
-            Ok(engine) if engine.scale(0) <= MAX_DRIFT * nominal || steady < nominal / 4.0 => {
-                engine
-            }
+        let direct = ladder(nominal);
+        let drift = direct.as_ref().map_or(f64::INFINITY, |engine| engine.scale(0) / nominal);
+        let helps = drift > HARMLESS_DRIFT && (nominal / 4.0..nominal).contains(&steady);
+        let engine = match direct {
+            Ok(engine) if !helps => engine,
             _ => ladder(steady)?,
         };
-        Ok(Self { context: context.clone(), engine, nominal })
+        Ok(Self { context: context.clone(), engine, nominal, drift })
+    }
+
+    /// The factor by which a scale grows, if a value at the user's scale is squared at every level.
+    pub fn drift(&self) -> f64 {
+        self.drift
+    }
+
+    /// The same ciphertexts, read at another scale. That divides the values by the scales' ratio.
+    pub fn with_scale(vector: &RealVector, scale: f64) -> Result<RealVector> {
+        let estimate = of_magnitude(vector.estimate().magnitude * (vector.scale() / scale));
+        let ciphertexts = vector.ciphertexts().to_vec();
+        RealVector::new(vector.context(), vector.size(), scale, estimate, ciphertexts)
     }
 
     /// The largest coefficient, in the units of the values, that `limbs` limbs hold at this scale.

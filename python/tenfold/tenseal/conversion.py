@@ -73,6 +73,7 @@ def to_array(
         )
         vector: Any = functools.reduce(lambda a, b: a.add(b), parts)
         if engine.dtype == "float":
+            vector = getattr(vector, "on_ladder", None) or vector
             vector = RealVector(engine.native.release(vector.native, context._native))
     return EncryptedArray(context, vector, packing)
 
@@ -93,8 +94,8 @@ def from_array(context: Context, array: EncryptedArray) -> AbstractTensor:
     vector: Any = array._vector
     with translating:
         if isinstance(source, RealContext):
-            engine = keys.engine(source.scale)
-            vector = RealVector(engine.native.receive(vector.native))
+            engine = keys.engine_under(source, context._scale)
+            vector = engine.wrap(engine.native.receive(vector.native))
         else:
             engine = keys.engine()
             vector = engine.adopt(vector, room(vector.size, engine.slots))

@@ -18,12 +18,16 @@ from ..array.vector import Plain, Vector
 from ..errors import RangeError
 from .errors import invalid, warn
 from .plain import as_dtype
+from .scales import FlexibleVector, derive, read_at
 
 # A rotation's noise grows with the ratio of the largest prime to the special one.
 _NOISY_RATIO = 1 << 8
 _NOISY_SHARE = 0.01
 # A fresh value's error is about the ring degree divided by the scale.
 _LEAST_SCALE_PER_DEGREE = 16
+# By how much repeated squaring may grow the user's scale. Above the first, a fresh value gets a copy
+# on the ladder of scales for its products. Above the second, that is the only one.
+_COPY_DRIFT, _MAX_DRIFT = 2, 16
 
 
 class Stored(NamedTuple):
@@ -64,13 +68,18 @@ class Engine(ABC):
         """Warns if rotations will cost precision."""
 
     def adopt(self, vector: Any, size: int) -> Vector:
-        """With these keys, and repeated to `size` values."""
-        adopted: Vector = self.wrap(self.native.adopt(vector.native, size))
-        return adopted
+        """Another engine's vector with these keys, and repeated to `size` values."""
+        return self.repeat(vector, size)
+
+    def repeat(self, vector: Any, size: int) -> Vector:
+        return self._derive(self.native.adopt, vector, size)
 
     def sum_strided(self, vector: Any, stride: int, count: int) -> Vector:
-        summed: Vector = self.wrap(self.native.sum_strided(vector.native, stride, count))
-        return summed
+        return self._derive(self.native.sum_strided, vector, stride, count)
+
+    def _derive(self, operation: Any, vector: Any, *arguments: int) -> Vector:
+        result: Vector = self.wrap(operation(vector.native, *arguments))
+        return result
 
     def write(self, stored: Stored) -> bytes:
         vectors: Sequence[Any] = stored.vectors
@@ -79,7 +88,7 @@ class Engine(ABC):
 
 class RealEngine(Engine):
     dtype = "float"
-    wrap = RealVector
+    wrap: type[RealVector] = RealVector
 
     def __init__(self, owner: _native.SealContext, scale: float) -> None:
         if not 0 < scale < math.inf:
@@ -87,12 +96,38 @@ class RealEngine(Engine):
         native = _native.SealReals(owner, scale)
         super().__init__(owner, native, Context._wrap(native.context))
         self.scale = scale
+        # Whether the ladder of scales starts below the user's. See scales.py.
+        self._lowered = self.context.scale != scale
+        if self._lowered:
+            self.wrap = FlexibleVector
 
     def encrypt(self, flat: Plain, like: Vector | None) -> Vector:
         if self.scale < _LEAST_SCALE_PER_DEGREE * self.context.ring_degree:
             warn(f"a scale of {self.scale:g} is hardly above the noise. Use one such as 2**40.")
         depth = self.context.depth if like is None else like.depth
-        return RealVector(self.native.encrypt(np.require(flat, requirements=["C", "A"]), depth))
+
+        def on_ladder(values: Plain) -> RealVector:
+            return self.wrap(
+                self.native.encrypt(np.require(values, requirements=["C", "A"]), depth)
+            )
+
+        if not self._lowered or depth < self.context.depth or self.native.drift > _MAX_DRIFT:
+            return on_ladder(flat)
+        fresh = read_at(on_ladder(flat * (self.scale / self.context.scale)), self.scale)
+        copy = RealVector(on_ladder(flat).native) if self.native.drift > _COPY_DRIFT else None
+        return FlexibleVector(fresh.native, on_ladder=copy)
+
+    def adopt(self, vector: Any, size: int) -> Vector:
+        # Its recipe would keep the former keys alive.
+        if isinstance(vector, FlexibleVector):
+            vector = FlexibleVector(vector.native, on_ladder=vector.on_ladder)
+        return self.repeat(vector, size)
+
+    def _derive(self, operation: Any, vector: Any, *arguments: int) -> Vector:
+        def apply(x: RealVector) -> RealVector:
+            return RealVector(operation(x.native, *arguments))
+
+        return derive(apply, [vector]) if self._lowered else apply(vector)
 
     def decrypt(self, vector: RealVector) -> Plain:
         values, doubtful, noise = self.native.decrypt(vector.native)
@@ -159,6 +194,12 @@ class Keys:
             made = RealEngine(self.native, scale) if real else ExactEngine(self.native)
             engine = self._engines.setdefault(scale, made)
         return engine
+
+    def engine_under(self, context: Context, global_scale: float | None) -> Engine:
+        """The one whose ladder of scales an array's context has."""
+        known = [*self._engines.values(), *([self.engine(global_scale)] if global_scale else [])]
+        same = (x for x in known if getattr(x.context, "scale", None) == context.scale)
+        return next(same, None) or self.engine(context.scale)
 
     def read(self, data: bytes, tensor: bool, global_scale: float | None) -> tuple[Engine, Stored]:
         if self.dtype == "int":

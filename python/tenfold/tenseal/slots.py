@@ -65,7 +65,8 @@ class Slots:
     def moved(self, engine: Engine, total: int) -> Slots:
         if engine is self.engine and total == self.vector.size:
             return self
-        return Slots(engine, engine.adopt(self.vector, total), self.size, self.repeats)
+        move = engine.repeat if engine is self.engine else engine.adopt
+        return Slots(engine, move(self.vector, total), self.size, self.repeats)
 
     def under(self, keys: Keys) -> Slots:
         if self.engine.owner is keys.native:

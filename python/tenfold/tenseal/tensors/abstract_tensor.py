@@ -22,6 +22,13 @@ Self = TypeVar("Self", bound="AbstractTensor")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _MAX_POWER = 1 << 32
+# The operator of each, when the encrypted operand is on the left and on the right.
+_UFUNCS = {
+    "add": ("__add__", "__radd__"),
+    "subtract": ("__sub__", "__rsub__"),
+    "multiply": ("__mul__", "__rmul__"),
+    "matmul": ("__matmul__", "__rmatmul__"),
+}
 
 
 def engine_work(method: Method) -> Method:
@@ -50,6 +57,43 @@ def in_place(method: Method) -> Method:
     return cast(Method, twin)
 
 
+def _holds_tensors(value: Any) -> bool:
+    """Whether it is an array, or a pandas object, of encrypted vectors or tensors."""
+    if isinstance(value, AbstractTensor) or not hasattr(value, "__array_ufunc__"):
+        return False
+    array = np.asarray(value)
+    return array.dtype == object and any(isinstance(x, AbstractTensor) for x in array.flat)
+
+
+def _as_element(value: Any) -> Any:
+    """NumPy applies Python's operators to an object that it finds in an array."""
+    if not isinstance(value, AbstractTensor):
+        return value
+    return np.fromiter([value], object, 1).reshape(())
+
+
+def _operator(ufunc: np.ufunc, method: Method, reflected: bool = False) -> Method:
+    """`method`, or beside an array of encrypted values, its result for each of them."""
+
+    def apply(self: AbstractTensor, other: Any) -> Any:
+        if not _holds_tensors(other):
+            return method(self, other)
+        return ufunc(other, _as_element(self)) if reflected else ufunc(_as_element(self), other)
+
+    return cast(Method, apply)
+
+
+class _OnTheClassOnly:
+    """NumPy reads `__array_ufunc__` from the class. Masked arrays read it from the instance, and
+    leave an operator to that only if they find None."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __get__(self, instance: object, owner: type) -> Callable[..., Any] | None:
+        return self._function if instance is None else None
+
+
 def check_context(context: object, dtype: str) -> Context:
     if not isinstance(context, Context):
         raise TypeError("context must be a tenseal.Context")
@@ -62,8 +106,7 @@ def check_context(context: object, dtype: str) -> Context:
 class AbstractTensor(ABC):
     """A changeable name for an unchanging encrypted value, which is its body."""
 
-    # NumPy and pandas then leave operators to this class.
-    __array_ufunc__ = None
+    # pandas then leaves operators to this class.
     __pandas_priority__ = 5000
 
     _dtype: str
@@ -259,8 +302,20 @@ class AbstractTensor(ABC):
         """Times encrypted or plain values, element by element."""
         return self._binary("multiply", other)
 
-    def __rsub__(self: Self, other: Any) -> Self:
+    def _subtracted_from(self: Self, other: Any) -> Self:
         return self.neg().add(other)
+
+    @_OnTheClassOnly
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """A plain array is one operand. Anywhere else, NumPy takes this as one element."""
+        if any(isinstance(x, AbstractTensor) for x in options.get("out", ())):
+            return NotImplemented
+        names = _UFUNCS.get(ufunc.__name__)
+        if names and method == "__call__" and not options and not any(map(_holds_tensors, inputs)):
+            reflected = inputs[0] is not self
+            operation = getattr(self, names[reflected], None)
+            return operation(inputs[not reflected]) if operation else NotImplemented
+        return getattr(ufunc, method)(*map(_as_element, inputs), **options)
 
     @engine_work
     def neg(self: Self) -> Self:
@@ -289,9 +344,9 @@ class AbstractTensor(ABC):
         trimmed = np.trim_zeros(values, "b").tolist() or [0]
         return self._each(lambda x: x.polyval(trimmed))
 
-    __add__ = __radd__ = add
-    __sub__ = sub
-    __mul__ = __rmul__ = mul
+    __add__ = __radd__ = _operator(np.add, add)
+    __sub__, __rsub__ = _operator(np.subtract, sub), _operator(np.subtract, _subtracted_from, True)
+    __mul__ = __rmul__ = _operator(np.multiply, mul)
     __neg__ = neg
     __pow__ = pow
     add_ = __iadd__ = in_place(add)
