@@ -9,7 +9,7 @@ import tenfold
 from tenfold import integers
 
 STORED = Path(__file__).parent / "stored" / "1" / "integers-192"
-# The least log2(σ/q) for 192 bits at each dimension, by the method in docs/security.md.
+# The least log2(noise) for 192 bits at each dimension, by the method in docs/security.md.
 NEEDED = {
     532: -6.17, 700: -9.06, 900: -12.58, 1100: -16.09, 1300: -19.69, 1536: -23.91,
     1814: -28.91, 2048: -33.12, 2560: -42.38, 3072: -51.6, 3584: -60.86, 4096: -70.16,

@@ -25,8 +25,8 @@ _NOISY_RATIO = 1 << 8
 _NOISY_SHARE = 0.01
 # A fresh value's error is about the ring degree divided by the scale.
 _LEAST_SCALE_PER_DEGREE = 16
-# By how much repeated squaring may grow the user's scale. Above the first, a fresh value gets a copy
-# on the ladder of scales for its products. Above the second, that is the only one.
+# By how much repeated squaring may grow the user's scale. Above the first, a fresh value gets a
+# copy on the ladder of scales for its products. Above the second, that is the only one.
 _COPY_DRIFT, _MAX_DRIFT = 2, 16
 
 
@@ -107,9 +107,8 @@ class RealEngine(Engine):
         depth = self.context.depth if like is None else like.depth
 
         def on_ladder(values: Plain) -> RealVector:
-            return self.wrap(
-                self.native.encrypt(np.require(values, requirements=["C", "A"]), depth)
-            )
+            aligned = np.require(values, requirements=["C", "A"])
+            return self.wrap(self.native.encrypt(aligned, depth))
 
         if not self._lowered or depth < self.context.depth or self.native.drift > _MAX_DRIFT:
             return on_ladder(flat)

@@ -151,11 +151,10 @@ def derive(operation: Operation, operands: Sequence[RealVector]) -> RealVector:
         return FlexibleVector(result.native, _by_weights(operation, bare, scale_of(result)))
     if all(map(_recipe, lowest)):
         parts = [own or x for own, x in zip(recipes, bare, strict=True)]
-        recipe = Recipe(
-            lambda scale: operation(
-                *(x.make(scale) if isinstance(x, Recipe) else x for x in parts)
-            ),
-            1 + sum(own.steps for own in recipes if own),
-        )
+
+        def make(scale: float) -> RealVector:
+            return operation(*(x.make(scale) if isinstance(x, Recipe) else x for x in parts))
+
+        recipe = Recipe(make, 1 + sum(own.steps for own in recipes if own))
     copies = _copies(operands)
     return FlexibleVector(result.native, recipe, operation(*copies) if copies else None)
