@@ -14,7 +14,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python docs bench fuzz check-packages check-neon
+.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
@@ -39,9 +39,10 @@ test-c: test-rust .venv/.built .venv/.dev
 
 lint-rust:
 	cargo fmt --all --check
+	.ci/check-release-features
 	cargo fmt $(NTT) --check
 	cargo fmt $(TFHE_RS) --check
-	nice cargo clippy --workspace --all-targets -- -D warnings
+	nice cargo clippy --workspace --all-targets --features tenfold-python/insecure-test-ring -- -D warnings
 	nice cargo clippy $(NTT) --target-dir target --all-targets -- -D warnings
 	nice cargo clippy $(TFHE_RS) -- -D warnings
 
@@ -94,6 +95,10 @@ check-neon:
 
 check-packages: $(BIN)/maturin
 	.ci/check-packages
+
+# Needs uv, nginx and each supported Python. The script lists its variables.
+check-versions: $(BIN)/maturin
+	.ci/check-versions
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv

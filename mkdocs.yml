@@ -28,6 +28,7 @@ nav:
       - research.md
   - The project:
       - security.md
+      - threshold-protocol.md
       - performance.md
       - architecture.md
       - formats.md

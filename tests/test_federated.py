@@ -8,6 +8,8 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import tenfold
@@ -221,6 +223,59 @@ def test_aggregate_says_which_failed_and_hands_back_the_sum(key):
         aggregate(update)
     with pytest.raises(RangeError, match="no updates"):
         aggregate([])
+
+
+@pytest.mark.parametrize("kind", ["Series", "Series in a dict", "pandas", "polars", "rows"])
+def test_labelled_values_are_matched_by_label(kind):
+    key, rng = SharedKey(3), np.random.default_rng(0)
+    tables = [
+        pd.DataFrame(rng.uniform(-1, 1, (3, 3)), columns=["bmi", "age", "sex"]) for _ in "abc"
+    ]
+    expected = sum(tables) / 3
+    if kind.startswith("Series"):
+        tables, expected = [table.iloc[0] for table in tables], expected.iloc[0]
+    give = {
+        "Series in a dict": lambda table: {"w": table},
+        "polars": lambda table: pl.DataFrame(table.to_dict("list")),
+        "rows": lambda table: {"w": [row for _, row in table.iterrows()]},
+    }.get(kind, lambda table: table)
+
+    def mean_of(tables):
+        sent = [key.encrypt(give(table)) for table in tables]
+        mean = key.decrypt(aggregate([sent[0], aggregate(sent[1:])]))
+        return mean["w"] if isinstance(mean, dict) else mean
+
+    same = mean_of(tables)
+    assert type(same) is np.ndarray
+    np.testing.assert_allclose(same, expected, rtol=0, atol=key.step())
+    tables[2] = tables[2][["sex", "bmi", "age"]]
+    if kind == "pandas":
+        tables[1] = tables[1].iloc[::-1]
+    mixed = mean_of(tables)
+    assert [list(axis) for axis in mixed.axes] == [list(axis) for axis in expected.axes]
+    np.testing.assert_allclose(mixed, expected, rtol=0, atol=key.step())
+
+
+def test_labels_of_any_type_are_matched_and_other_labels_are_refused():
+    key = SharedKey(2, bound=10)
+    for index in (
+        [10, 9, 2],
+        [("b", 1), ("a", 2), ("a", 1)],
+        [1.5, "x", 3],
+        pd.date_range("2020", periods=3),
+    ):
+        series = pd.Series([1.0, 2.0, 3.0], pd.Index(index))
+        mean = key.decrypt(aggregate([key.encrypt(series), key.encrypt(series.iloc[[2, 0, 1]])]))
+        np.testing.assert_allclose(mean, [1, 2, 3], atol=key.step())
+    unsorted, plain = pd.Series({"b": 1.0, "a": 2.0}), np.array([4.0, 1.0])
+    for other in (pd.Series({"b": 1.0, "c": 2.0}), plain):
+        with pytest.raises(tenfold.ShapeError, match="other labels"):
+            aggregate([key.encrypt(unsorted), key.encrypt(other)])
+    mean = key.decrypt(aggregate([key.encrypt(plain), key.encrypt(unsorted.sort_index())]))
+    np.testing.assert_allclose(mean, [3, 1], atol=key.step())
+    rows = [next(pd.DataFrame([row]).itertuples(False)) for row in (unsorted, unsorted[["a", "b"]])]
+    mean = key.decrypt(aggregate(map(key.encrypt, rows)))
+    np.testing.assert_allclose([mean[0], mean.a], [1, 2], atol=key.step())
 
 
 def test_too_few_clients_are_not_decrypted():

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,9 @@ import numpy as np
 import pytest
 
 import tenfold
-from tenfold.federated import SharedKey, ThresholdKey
+from tenfold.federated import SharedKey, ThresholdKey, aggregate
+from threshold_algebra import rewritten
+from updates import messages
 
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 pytest.importorskip("flwr")
@@ -23,7 +26,8 @@ from flwr.serverapp import strategy as strategies
 from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
-from tenfold.federated.flower import EncryptedStrategy, EncryptionMod, decrypt
+from tenfold.federated.flower import EncryptedStrategy, EncryptionMod, decrypt, failures
+from tenfold.federated.flower.records import unwrap, wrap
 
 # Flower's runtime sets these, and no message can be made without them.
 TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
@@ -165,6 +169,83 @@ def test_an_update_never_leaves_in_the_clear_and_errors_say_nothing(caplog):
     assert "beyond its bound" in caplog.text
     with pytest.raises(tenfold.UnsupportedError, match="FedMedian"):
         EncryptedStrategy(strategies.FedMedian())
+
+
+def test_a_share_that_comes_during_the_next_try_is_left_out():
+    keys, late = ThresholdKey.simulate(4, 2, **SETTINGS), []
+    grid = Grid(encrypted_apps(keys))
+    deliver = grid.send_and_receive
+
+    def party_0_is_slow(messages, timeout=None):
+        replies = deliver(messages, timeout)
+        held = [r for r in replies if r.metadata.src_node_id == 1 and "share" in r.content]
+        arrived, late[:] = [*late, *(r for r in replies if r not in held)], held
+        return arrived
+
+    grid.send_and_receive = party_0_is_slow
+    result = run(EncryptedStrategy(FedAvg(fraction_evaluate=0.0)), grid, 1)
+    assert_same(result, run(FedAvg(), Grid([application()] * 4), 1), keys[0])
+    # The second set is asked about a refreshed sum.
+    first, _, *second = [unwrap(r.content["share"]) for r in grid.replies if "share" in r.content]
+    assert len(second) == 2
+    assert messages(first)[0][2] != messages(second[0])[0][2]
+
+
+@pytest.fixture(autouse=True)
+def flower_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLWR_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+def refuses(mod, total):
+    message = Message(RecordDict({"arrays": wrap(total)}), 1, "evaluate")
+    reply = application(outer=[mod])(message, Context(1, 1, {}, RecordDict(), {}))
+    return reply.has_error()
+
+
+def sums_under(key):
+    """A good sum, and one whose weight no longer decrypts."""
+    total = aggregate(key.encrypt({"w": np.zeros(50)}) for _ in range(3))
+
+    def change(parts):
+        parts[1][1] = [bytes(16) + parts[1][1][0][16:]]
+
+    return total, rewritten(total, change)
+
+
+@pytest.mark.parametrize("kept_in", ["the key's folder", "Flower's home", "state"])
+def test_one_failed_decryption_ends_a_key_for_good(kept_in, tmp_path, flower_home, caplog):
+    key, path, state = SharedKey(4, **SETTINGS), tmp_path / "study.key", tmp_path / "state"
+    path.write_bytes(key.to_bytes())
+    start = {
+        "the key's folder": lambda: EncryptionMod(path),
+        "Flower's home": lambda: EncryptionMod(tenfold.load(path.read_bytes())),
+        "state": lambda: EncryptionMod(tenfold.load(path.read_bytes()), state=state),
+    }[kept_in]
+    good, forged = sums_under(key)
+    # Failures that do not depend on the key cost nothing.
+    for damaged in (good[:-1], good + b"!", forged + b"!", sums_under(key.rotate())[0]):
+        assert refuses(start(), damaged)
+    assert not refuses(start(), good)
+    assert refuses(start(), forged)
+
+    failures._FAILED.clear()
+    if kept_in != "Flower's home":
+        shutil.rmtree(flower_home)
+    assert refuses(start(), good)
+    assert not run(EncryptedStrategy(), Grid([application(outer=[start()])] * 4), 1).arrays
+    assert "Rotate the key" in caplog.text
+    new = key.rotate()
+    path.write_bytes(new.to_bytes())
+    assert not refuses(start(), sums_under(new)[0])
+
+
+def test_a_node_that_could_not_record_a_failure_does_not_decrypt(flower_home, tmp_path, caplog):
+    key = SharedKey(4, **SETTINGS)
+    flower_home.write_text("a file, and so no folder")
+    assert refuses(EncryptionMod(key), sums_under(key)[0])
+    assert "state=" in caplog.text
+    assert not refuses(EncryptionMod(key, state=tmp_path), sums_under(key)[0])
 
 
 def test_the_example_runs_on_a_real_server_and_nodes():

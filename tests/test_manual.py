@@ -18,7 +18,7 @@ from commands import ok
 from manual import PAGES, ROOT, samples
 
 # These install, build, or start a benchmark or a long example.
-NOT_RUN = {"pip", "make", "cargo", "cmake", "python", "python3"}
+NOT_RUN = {"pip", "make", "cargo", "cmake", "nginx", "python", "python3"}
 RUN = {"python", "sh"}
 REFERENCE = [
     name

@@ -17,6 +17,7 @@ from stored import values
 from tenfold import container, federated, integers
 from tenfold.container import Kind
 from tenfold.serve import RemoteClient, Service
+from threshold_algebra import set_up
 from updates import assert_mean
 
 STORED = Path(__file__).parent / "stored"
@@ -155,8 +156,10 @@ def test_a_shared_key_opens_its_sums(enter):
         assert_mean(key.decrypt(total), values.UPDATES, key, values.UPDATE_WEIGHTS)
 
 
-def test_a_threshold_key_opens_sums_and_keeps_to_its_ledger(enter):
-    enter("threshold")
+@pytest.mark.filterwarnings("error::tenfold.SecurityWarning")
+@pytest.mark.parametrize("name", ["threshold", "threshold-masked"])
+def test_a_threshold_key_opens_sums_and_keeps_to_its_ledger(enter, name):
+    enter(name)
     party, second, public = map(tenfold.load, ["party-0", "key-1", "public"])
     mean = public.decrypt("sum", ["share-0", "share-1"])
     assert_mean(mean, values.UPDATES, public, values.UPDATE_WEIGHTS)
@@ -164,11 +167,25 @@ def test_a_threshold_key_opens_sums_and_keeps_to_its_ledger(enter):
         second.share("sum", [0, 1])
 
     first = party.finish(["deal-0", "deal-1"])
+    assert (first.fingerprint, first.masked) == (public.fingerprint, name != "threshold")
     total = federated.aggregate(public.encrypt(update, round=2) for update in values.UPDATES)
     shares = [key.share(total, [0, 1]) for key in (first, second)]
     assert_mean(public.decrypt(total, shares), values.UPDATES, public)
     # Deals only go together if they come from the same hellos.
     assert party.finish([party.deal(["hello-0", "hello-1"]), "deal-1"]).parties == 2
+
+
+def test_an_unmasked_key_with_parties_to_spare_warns_and_works_and_rotates(enter):
+    enter("threshold-2-of-3")
+    with pytest.warns(tenfold.SecurityWarning, match="must be rotated") as caught:
+        key = tenfold.load("key-0")
+    with pytest.warns(tenfold.SecurityWarning, match="must be rotated") as again:
+        share = key.share("sum", [0, 2])
+    assert {caught[0].filename, again[0].filename} == {__file__}
+    assert_mean(key.decrypt("sum", [share, "share-2"]), values.UPDATES, key, values.UPDATE_WEIGHTS)
+    settings = {"parties": 3, "threshold": 2, "bits": 8, "max_weight": 4, "min_clients": 2}
+    parties = [key.rotate(), *(federated.Party(me, **settings) for me in (1, 2))]
+    assert all(new.masked for new in set_up(parties)[2])
 
 
 def test_integers_of_every_form(enter):

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import multiprocessing
 import pickle
 import stat
@@ -13,7 +14,8 @@ import pytest
 
 import tenfold
 from tenfold import FormatError, KeyMismatchError, MissingKeyError, RangeError, SecurityError
-from tenfold.federated import Party, ThresholdKey, aggregate
+from tenfold.federated import Party, SharedKey, ThresholdKey, aggregate
+from threshold_algebra import set_up, unmasked_parties
 from updates import assert_mean, model
 
 UPDATES = [model(seed, 100) for seed in range(4)]
@@ -79,6 +81,35 @@ def test_the_largest_sum_survives_every_refresh(bits, weight, flooding):
         keys[0].refresh(total)
     got = keys[0].decrypt(total, shares_of(keys, total, range(3)))
     np.testing.assert_allclose(got, extremes, rtol=1e-15)
+
+
+# Bits of modulus at each ring degree, from ePrint 2024/463.
+@pytest.mark.parametrize(
+    ("security", "limits"),
+    [(192, {4096: 73, 8192: 147, 16384: 297}), (256, {8192: 114, 16384: 230})],
+)
+def test_higher_levels_of_security_last_through_saving_and_rotation(security, limits):
+    keys = ThresholdKey.simulate(3, 2, security=security, max_weight=1 << 20)
+    keys = set_up([tenfold.load(key.to_bytes()).rotate() for key in keys])[2]
+    shared = tenfold.load(SharedKey(3, bits=32, security=security).to_bytes()).rotate()
+    for key in (keys[0].public(), shared):
+        assert key.security >= security
+        assert math.prod(key.primes).bit_length() <= limits[key.ring_degree]
+    total = total_of(keys)
+    assert_mean(keys[0].decrypt(total, shares_of(keys, total, [0, 2])), UPDATES[:3], keys[0])
+    assert_mean(shared.decrypt(total_of([shared] * 3)), UPDATES[:3], shared)
+    assert ThresholdKey.simulate(3, 2)[0].security == 128
+
+
+@pytest.mark.filterwarnings("ignore::tenfold.SecurityWarning")
+@pytest.mark.parametrize("size", [1, 40_000])
+def test_masks_take_no_room(size):
+    def share_bytes(keys):
+        return len(keys[0].share(aggregate(key.encrypt(np.zeros(size)) for key in keys), [0, 1, 2]))
+
+    assert share_bytes(ThresholdKey.simulate(4, 3)) == share_bytes(
+        set_up(unmasked_parties(4, 3))[2]
+    )
 
 
 def test_a_party_answers_a_sum_once_and_a_retry_needs_a_refresh(keys):
@@ -157,10 +188,7 @@ def test_forked_children_cannot_answer_twice_between_them(keys, tmp_path, saved,
 
 
 def test_rotation_gives_a_key_that_knows_nothing_of_the_old(keys):
-    parties = [key.rotate() for key in keys]
-    hellos = [party.hello() for party in parties]
-    deals = [party.deal(hellos) for party in parties]
-    new = [party.finish(deals) for party in parties]
+    new = set_up([key.rotate() for key in keys])[2]
     total = total_of(new)
     assert_mean(new[0].decrypt(total, shares_of(new, total, [1, 2, 3])), UPDATES, new[0])
     with pytest.raises(KeyMismatchError, match="another key"):
@@ -198,6 +226,8 @@ def test_a_set_up_that_goes_wrong_is_refused_by_name():
         {"parties": 0},
         {"flooding": 29},
         {"min_clients": 1},
+        {"security": 80},
+        {"security": 0},
     ],
 )
 def test_bad_settings(settings):

@@ -21,6 +21,7 @@ from .errors import (
 )
 from .inference import Client, Model, Server
 from .loading import load
+from .security import SecurityWarning
 from .settings import backend, get_num_threads, set_num_threads
 from .spec import Spec
 
@@ -38,6 +39,7 @@ __all__ = [
     "Model",
     "RangeError",
     "SecurityError",
+    "SecurityWarning",
     "Server",
     "ShapeError",
     "Spec",

@@ -1,4 +1,4 @@
-"""The levels of security that a user can ask for."""
+"""The levels of security that a user can ask for, and the warning that a key falls short."""
 
 from __future__ import annotations
 
@@ -8,6 +8,12 @@ from typing import Any
 from .errors import RangeError
 
 LEVELS = (128, 192, 256)
+
+
+class SecurityWarning(UserWarning):
+    """A stored key still works, but protects less than a new one would. Replace it."""
+
+    __module__ = "tenfold"
 
 
 def security_level(value: Any, name: str = "security") -> int:

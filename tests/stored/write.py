@@ -150,6 +150,7 @@ def shared(folder: Path) -> None:
 
 
 def threshold(folder: Path) -> None:
+    """The set `threshold` is from before shares were masked, and `threshold-masked` from after."""
     parties = [federated.Party(n, parties=2, threshold=2, bits=8, max_weight=4) for n in (0, 1)]
     parties[0].save(folder / "party-0")
     hellos = [party.hello() for party in parties]
@@ -164,6 +165,15 @@ def threshold(folder: Path) -> None:
     for name, messages in {"hello": hellos, "deal": deals, "share": shares}.items():
         for number, message in enumerate(messages):
             (folder / f"{name}-{number}").write_bytes(message)
+
+
+def two_of_three(folder: Path) -> None:
+    """Written before shares were masked."""
+    keys = federated.ThresholdKey.simulate(3, 2, bits=8, max_weight=4, min_clients=2)
+    total = federated.aggregate(_encrypt_updates(keys[0]))
+    keys[0].save(folder / "key-0")
+    (folder / "sum").write_bytes(total)
+    (folder / "share-2").write_bytes(keys[2].share(total, [0, 2]))
 
 
 def whole_numbers(folder: Path) -> None:
@@ -209,6 +219,8 @@ SETS = {
     "bootstrapping": bootstrapping,
     "shared": shared,
     "threshold": threshold,
+    "threshold-masked": threshold,
+    "threshold-2-of-3": two_of_three,
     "integers": whole_numbers,
     "tenseal": tenseal,
 }

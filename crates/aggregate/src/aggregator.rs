@@ -95,6 +95,13 @@ impl Aggregator {
                 message.receipts.append(&mut other.header.message.receipts);
                 message.seeded += added.seeded;
                 message.torch &= added.torch;
+                for (ours, theirs) in message.tensors.iter_mut().zip(added.tensors) {
+                    ours.mixed_order |=
+                        theirs.mixed_order || ours.label_order != theirs.label_order;
+                    if ours.labels.is_empty() {
+                        ours.labels = theirs.labels;
+                    }
+                }
             }
         }
         (self.key_id, self.round) = (Some(added.key_id), Some(added.round));

@@ -37,7 +37,7 @@ pub(crate) fn decode(
             possible,
             Format,
             "the sum decrypts to impossible values, so it or a share of it was not made by \
-             Tenfold. Discard it, and do not tell the aggregator."
+             Tenfold. Discard it, do not tell the aggregator, and rotate the key."
         );
         Ok(())
     };

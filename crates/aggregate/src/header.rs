@@ -39,6 +39,21 @@ pub(crate) fn is_integer(tensor: &UpdateTensor) -> bool {
     INTEGERS.contains(&&tensor.dtype[..])
 }
 
+/// What must be equal in all the updates of a sum. Labels must be too, where there are any.
+pub(crate) fn outline(tensor: &UpdateTensor) -> UpdateTensor {
+    let UpdateTensor { name, shape, dtype, bound, .. } = tensor;
+    let (name, shape, dtype) = (name.clone(), shape.clone(), dtype.clone());
+    UpdateTensor { name, shape, dtype, bound: *bound, ..Default::default() }
+}
+
+/// Values with labels are sorted by them, so they line up with unlabelled ones only if none moved.
+fn line_up(left: &UpdateTensor, right: &UpdateTensor) -> bool {
+    match left.labels.is_empty() || right.labels.is_empty() {
+        true => [left, right].iter().all(|t| t.label_order.is_empty() && !t.mixed_order),
+        false => left.labels == right.labels,
+    }
+}
+
 /// How errors name an update.
 pub(crate) fn describe(receipts: &[Receipt]) -> String {
     match receipts {
@@ -189,9 +204,8 @@ impl Header {
             Some(t) => format!("{:?} ({} {:?}, bound {})", t.name, t.dtype, t.shape, t.bound),
             None => "no more tensors".into(),
         };
-        let fields = |message: &'_ UpdateHeader, index: usize| {
-            message.tensors.get(index).map(|t| UpdateTensor { position: 0, ..t.clone() })
-        };
+        let fields =
+            |message: &'_ UpdateHeader, index: usize| message.tensors.get(index).map(outline);
         for index in 0..ours.tensors.len().max(theirs.tensors.len()) {
             ensure!(
                 fields(ours, index) == fields(theirs, index),
@@ -201,6 +215,14 @@ impl Header {
                 describe(&ours.receipts),
                 show(ours.tensors.get(index)),
                 show(theirs.tensors.get(index))
+            );
+            ensure!(
+                line_up(&ours.tensors[index], &theirs.tensors[index]),
+                Shape,
+                "{} has other labels in tensor {:?} than the sum. Give every client's Series or \
+                 frame the same labels, in any order, or give them all as plain arrays.",
+                describe(&ours.receipts),
+                ours.tensors[index].name
             );
         }
         Ok(())

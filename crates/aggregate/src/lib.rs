@@ -27,4 +27,4 @@ pub use scheme::{MAX_REFRESHES, Scheme};
 pub use shared::SharedKey;
 pub use sum::Sum;
 pub use terms::Terms;
-pub use threshold::{Hello, Opening, Party, Roster, ThresholdKey};
+pub use threshold::{Deal, Hello, Opening, Party, Roster, ThresholdKey};

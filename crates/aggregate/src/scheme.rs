@@ -53,9 +53,21 @@ fn primes(limbs: u32, bits: u32, degree: usize) -> Vec<u64> {
     std::iter::successors(Some(1 << bits), next).skip(1).take(limbs as usize).collect()
 }
 
+fn security(settings: &SumSettings) -> Result<Security> {
+    Security::from_bits(if settings.security == 0 { 128 } else { settings.security })
+}
+
 fn check(settings: &SumSettings) -> Result<()> {
     let SumSettings {
-        clients, min_clients, bits, max_weight, parties, threshold, flooding, ..
+        clients,
+        min_clients,
+        bits,
+        max_weight,
+        parties,
+        threshold,
+        flooding,
+        security,
+        masked,
     } = *settings;
     let within = |name: &str, value: u32, least: u32, most: u32| {
         ensure!(
@@ -67,6 +79,7 @@ fn check(settings: &SumSettings) -> Result<()> {
     };
     let shared = (parties, threshold, flooding) == (0, 0, 0);
     let fewest = if shared { 1 } else { 2 };
+    ensure!(security != 128 && !(shared && masked), malformed, "the key's settings are impossible");
     if !shared {
         within("parties", parties, 2, MAX_PARTIES)?;
         within("threshold", threshold, 2, parties)?;
@@ -104,7 +117,7 @@ impl Scheme {
             let primes = primes(limbs, SHARED_PRIME_BITS, SHARED_DEGREE);
             let holds = |&gap: &u32| fits(sum_bits + gap, gap, clients, noise, &primes);
             if let Some(gap) = (least..=least + 1).find(holds) {
-                let params = Params::new(SHARED_DEGREE, &primes, &[], Security::Bits128)?;
+                let params = Params::new(SHARED_DEGREE, &primes, &[], security(&settings)?)?;
                 return Ok(Some(Self {
                     settings,
                     params,
@@ -125,7 +138,7 @@ impl Scheme {
         // Rounding takes two thirds of the gap at most, and leaves the rest to the flooding.
         let gap = bits_above(1.5 * roundings);
         let width = sum_bits + gap;
-        for (degree, limit) in Security::Bits128.limits().filter(|row| row.0 <= 16384) {
+        for (degree, limit) in security(&settings)?.limits().filter(|row| row.0 <= 16384) {
             // `u e + e1 s + e0`, with the squared norms of `e` and `s` at twice their means.
             let variance = NOISE_VARIANCE * (8.0 / 3.0 * degree as f64 * parties + 1.0);
             let noise = TAIL * (ciphertexts * variance).sqrt();
@@ -137,7 +150,7 @@ impl Scheme {
                 let each = bits.div_ceil(limbs);
                 let primes = primes(limbs, each, degree);
                 if limbs * each <= limit && fits(width, gap, roundings, error, &primes) {
-                    let params = Params::new(degree, &primes, &[], Security::Bits128)?;
+                    let params = Params::new(degree, &primes, &[], security(&settings)?)?;
                     return Ok(Some(Self { settings, params, width, gap, flood_bits }));
                 }
             }
@@ -147,6 +160,11 @@ impl Scheme {
 
     pub fn is_threshold(&self) -> bool {
         self.settings.parties > 0
+    }
+
+    /// The highest level that the parameters keep to, in bits. It is at least the one asked for.
+    pub fn security(&self) -> u32 {
+        Security::of(self.degree(), self.basis().iter().map(|q| q.value()))
     }
 
     pub fn degree(&self) -> usize {

@@ -29,12 +29,22 @@ impl SharedKey {
         Ok(Self { terms, secret, pool: Pool::default() })
     }
 
+    /// A sum that is under this key and large enough to open. No failure here depends on the secret.
+    pub fn read_sum(&self, reader: &mut Reader) -> Result<Sum> {
+        let header = Header::read(reader, Some(&self.terms.scheme))?;
+        header.check_openable(self.id(), &self.terms.scheme)?;
+        Sum::read(header, reader)
+    }
+
     pub fn decrypt(&self, reader: &mut Reader) -> Result<Mean> {
+        self.open(&self.read_sum(reader)?)
+    }
+
+    /// Takes what [`Self::read_sum`] gave. Whether this fails depends on the secret.
+    pub fn open(&self, sum: &Sum) -> Result<Mean> {
         let scheme = &self.terms.scheme;
-        let header = Header::read(reader, Some(scheme))?;
-        header.check_openable(self.id(), scheme)?;
-        let sum = Sum::read(header, reader)?;
-        decode(&sum, |block, index| {
+        sum.header.check_openable(self.id(), scheme)?;
+        decode(sum, |block, index| {
             scheme.fractions(&self.secret.unmask(None, &sum.mask(block, index)))
         })
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use tenfold_aggregate::{
-    Encrypt, Hello, Party, Scheme, SharedKey, Terms, ThresholdKey, Update, Values,
+    Deal, Encrypt, Hello, Party, Scheme, SharedKey, Terms, ThresholdKey, Update, Values,
 };
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::proto::{self, SumSettings};
@@ -24,6 +24,7 @@ fn terms(parties: u32, threshold: u32, prime_bits: u32) -> Result<Terms> {
         max_weight: 1,
         parties,
         threshold,
+        masked: parties > 0,
         ..Default::default()
     };
     let primes = Vec::from_iter(prime_below(1 << prime_bits, DEGREE, &[]));
@@ -116,8 +117,9 @@ fn make_keys(terms: &Terms) -> Result<Vec<ThresholdKey>> {
         let hellos = hellos.iter().map(|hello| read(hello, Hello::read)).collect::<Result<_>>()?;
         party.write_deal(&party.roster(hellos)?, writer)
     })?;
-    let finish =
-        |party: &Party| party.finish(deals.iter().map(|d| read(d, |r| party.read_deal(r))));
+    let finish = |party: &Party| {
+        party.finish(deals.iter().map(|d| read(d, |r| Deal::read(r, &terms.scheme))))
+    };
     parties.iter().map(finish).collect()
 }
 
@@ -152,10 +154,16 @@ fn threshold_ciphertexts_and_shares_have_the_stated_noise_and_two_parties_have_n
     );
 
     let sum = read(&update, |reader| keys[0].read_sum(reader))?;
-    let share =
-        files::to_bytes(Kind::Share, |w| keys[0].write_share(&sum, vec![0, 1, 2], None, w))?;
-    let flooding = phase_variance(&block(&share, q)?.0, &mask, &weighted(&[-3]), q);
-    assert_near(flooding, f64::from(2 * FLOOD_BITS).exp2());
+    // The one-time masks leave one or two shares uniform, and cancel over all three.
+    let mut total = Limb::zero(DEGREE);
+    for (party, weights) in [&[-3][..], &[-3, 3], &[-3, 3, -1]].into_iter().enumerate() {
+        let write = |w: &mut Writer| keys[party].write_share(&sum, vec![0, 1, 2], None, w);
+        q.add_assign(&mut total, &block(&files::to_bytes(Kind::Share, write)?, q)?.0);
+        let (uniform, flooding) =
+            ((q.value() as f64).powi(2) / 12.0, f64::from(2 * FLOOD_BITS).exp2());
+        let left = phase_variance(&total, &mask, &weighted(weights), q);
+        assert_near(left, if party < 2 { uniform } else { 3.0 * flooding });
+    }
     Ok(())
 }
 
@@ -165,8 +173,9 @@ fn every_choice_of_parameters_fails_with_probability_below_2_to_the_minus_128() 
     let groups = [(0, 0, 0), (2, 2, 30), (4, 3, 64), (20, 11, 64), (256, 256, 128)];
     let sums =
         [(2, 2, 1), (20, 16, 1), (20, 16, 1024), (31, 24, 7), (1000, 16, 1 << 20), (65536, 16, 1)];
-    for ((parties, threshold, flooding), (clients, bits, max_weight)) in
-        groups.into_iter().flat_map(|group| sums.map(|sum| (group, sum)))
+    let cases = groups.into_iter().flat_map(|group| sums.map(|sum| (group, sum)));
+    for (((parties, threshold, flooding), (clients, bits, max_weight)), security) in
+        cases.flat_map(|case| [0, 192, 256].map(|level| (case, level)))
     {
         let settings = SumSettings {
             clients,
@@ -176,9 +185,11 @@ fn every_choice_of_parameters_fails_with_probability_below_2_to_the_minus_128() 
             parties,
             threshold,
             flooding,
-            ..Default::default()
+            security,
+            masked: parties > 0,
         };
         let scheme = Scheme::new(settings)?;
+        assert!(scheme.security() >= security.max(128));
         let largest = u128::from(clients) * u128::from(max_weight) * ((1 << (bits - 1)) - 1);
         assert!(largest < 1 << (scheme.width - scheme.gap - 1));
 

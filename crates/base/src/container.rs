@@ -269,6 +269,11 @@ impl<'a> Reader<'a> {
         M::decode(&self.state.buffer[..]).map_err(Error::malformed)
     }
 
+    /// A fingerprint of every byte read so far.
+    pub fn digest(&self) -> [u8; 16] {
+        self.state.digest
+    }
+
     /// Checks that nothing follows the last message.
     pub fn finish(self) -> Result<()> {
         match self.source.read(&mut [0])? {

@@ -7,21 +7,23 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::{prelude::*, types::PyBytes};
 use tenfold_aggregate::{self as aggregate, Encrypt, Mean, Terms, Update, Values};
 use tenfold_base::container::Kind;
-use tenfold_base::{Result, proto};
+use tenfold_base::{Error, Result, proto};
 
-use crate::calls::call;
+use crate::calls::{call, exception};
 use crate::pool::Pool;
 use crate::storage::{Source, Stored, store};
 
 /// The fields of `SumSettings` in order, and the bounds.
-pub type TermsTuple = ([u32; 7], Vec<(String, f64)>);
-/// The name, shape, dtype, bound and position.
-type Tensor = (String, Vec<u64>, String, f64, u32);
+pub type TermsTuple = ([u32; 9], Vec<(String, f64)>);
+/// The name, shape, dtype, bound, position and labels.
+type Tensor = (String, Vec<u64>, String, f64, u32, (String, String, bool));
 /// The values, the tensors, the container, and whether they were PyTorch's.
 pub type Decrypted<'py> = (Bound<'py, PyArray1<f64>>, Vec<Tensor>, String, bool);
 
 pub fn to_terms((numbers, bounds): TermsTuple) -> Result<Terms> {
-    let [clients, min_clients, bits, max_weight, parties, threshold, flooding] = numbers;
+    let [clients, min_clients, bits, max_weight, parties, threshold, flooding, security, masked] =
+        numbers;
+    let (security, masked) = (if security == 128 { 0 } else { security }, masked != 0);
     let bounds = bounds.into_iter().map(|(pattern, bound)| proto::TensorBound { pattern, bound });
     Terms::new(
         proto::SumSettings {
@@ -32,7 +34,8 @@ pub fn to_terms((numbers, bounds): TermsTuple) -> Result<Terms> {
             parties,
             threshold,
             flooding,
-            ..Default::default()
+            security,
+            masked,
         },
         bounds.collect(),
     )
@@ -40,16 +43,28 @@ pub fn to_terms((numbers, bounds): TermsTuple) -> Result<Terms> {
 
 pub fn from_terms(Terms { scheme, bounds }: &Terms) -> TermsTuple {
     let s = scheme.settings;
+    let (security, masked) = (s.security.max(128), s.masked.into());
     (
-        [s.clients, s.min_clients, s.bits, s.max_weight, s.parties, s.threshold, s.flooding],
+        [
+            s.clients,
+            s.min_clients,
+            s.bits,
+            s.max_weight,
+            s.parties,
+            s.threshold,
+            s.flooding,
+            security,
+            masked,
+        ],
         bounds.iter().map(|entry| (entry.pattern.clone(), entry.bound)).collect(),
     )
 }
 
 pub fn decrypted(py: Python<'_>, Mean { header, values }: Mean) -> Decrypted<'_> {
     let message = header.message;
-    let tensors =
-        message.tensors.into_iter().map(|t| (t.name, t.shape, t.dtype, t.bound, t.position));
+    let tensors = message.tensors.into_iter().map(|t| {
+        (t.name, t.shape, t.dtype, t.bound, t.position, (t.labels, t.label_order, t.mixed_order))
+    });
     (PyArray1::from_vec(py, values), tensors.collect(), message.container, message.torch)
 }
 
@@ -73,6 +88,11 @@ impl Encryptor {
     #[getter]
     fn key_id(&self) -> [u8; 16] {
         self.0.id().0
+    }
+
+    #[getter]
+    fn security(&self) -> u32 {
+        self.0.terms().scheme.security()
     }
 
     /// The degree, the primes, and the bits of a field, of its gap and of the flooding.
@@ -102,12 +122,25 @@ impl Encryptor {
         options: (u64, String, u64, bool),
     ) -> Stored<'py> {
         let tensors = tensors.iter().map(|(tensor, array)| {
-            let (name, shape, dtype, bound, position) = tensor.clone();
+            let (name, shape, dtype, bound, position, labels) = tensor.clone();
+            let (labels, label_order, mixed_order) = labels;
             let values = match array {
                 Array::Single(array) => Values::Single(array.as_slice()?),
                 Array::Double(array) => Values::Double(array.as_slice()?),
             };
-            Ok((proto::UpdateTensor { name, shape, dtype, bound, position }, values))
+            Ok((
+                proto::UpdateTensor {
+                    name,
+                    shape,
+                    dtype,
+                    bound,
+                    position,
+                    labels,
+                    label_order,
+                    mixed_order,
+                },
+                values,
+            ))
         });
         let (tensors, (round, client, weight, clip)) = (tensors.collect::<PyResult<_>>()?, options);
         let update = Update { tensors, container, torch, round, client, weight, clip };
@@ -130,8 +163,18 @@ impl SharedKey {
         Encryptor(self.0.clone())
     }
 
-    fn decrypt<'py>(&self, py: Python<'py>, total: Source) -> PyResult<Decrypted<'py>> {
-        Ok(decrypted(py, call(py, || total.read(|reader| self.0.decrypt(reader)))?))
+    /// Calls `on_failure` before it raises an error that depends on the secret, and for no other.
+    fn decrypt<'py>(
+        &self,
+        py: Python<'py>,
+        total: Source,
+        on_failure: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Decrypted<'py>> {
+        let opened = call(py, || Ok(self.0.open(&total.read(|reader| self.0.read_sum(reader))?)))?;
+        if let (Err(Error::Format(_)), Some(on_failure)) = (&opened, on_failure) {
+            on_failure.call0()?;
+        }
+        Ok(decrypted(py, opened.map_err(|error| exception(py, error))?))
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use tenfold_aggregate::{self as aggregate, Hello, Opening};
+use tenfold_aggregate::{self as aggregate, Deal, Hello, Opening};
 use tenfold_base::{Result, container::Kind};
 
 use crate::calls::call;
@@ -44,7 +44,8 @@ impl Party {
     }
 
     fn finish(&self, py: Python, deals: Vec<Source>) -> PyResult<ThresholdKey> {
-        let deals = deals.iter().map(|deal| deal.read(|reader| self.0.read_deal(reader)));
+        let deals =
+            deals.iter().map(|deal| deal.read(|reader| Deal::read(reader, &self.0.terms.scheme)));
         call(py, || self.0.finish(deals).map(Arc::new).map(ThresholdKey))
     }
 
@@ -72,6 +73,11 @@ impl ThresholdKey {
     #[getter]
     fn party(&self) -> Option<u32> {
         self.0.party()
+    }
+
+    #[getter]
+    fn fingerprint(&self) -> &[u8] {
+        self.0.fingerprint()
     }
 
     fn public(&self, py: Python) -> PyResult<Self> {

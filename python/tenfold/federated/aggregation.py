@@ -25,7 +25,8 @@ class Aggregator(Storable):
         self, *, round: int | None = None, fingerprint: str | None = None, expand: bool = False
     ) -> None:
         try:
-            key_id = None if fingerprint is None else bytes.fromhex(fingerprint)
+            # Updates name their key by the start of its fingerprint.
+            key_id = None if fingerprint is None else bytes.fromhex(fingerprint)[:16]
         except (TypeError, ValueError):
             raise FormatError("that is not a fingerprint. Give key.fingerprint.") from None
         round = None if round is None else whole_number(round, "round", MAX_ROUND)

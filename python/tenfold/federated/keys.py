@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import operator
+import os
+import pathlib
+from abc import abstractmethod
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,7 +13,8 @@ from .. import _native
 from ..conversion import whole_number
 from ..errors import FormatError, RangeError
 from ..pool import MAX_AMOUNT, Precomputing
-from ..storage import Storable
+from ..security import security_level
+from ..storage import Path, Source, Storable, as_path
 from .bounds import Bound, as_patterns, bound_for
 from .updates import flatten
 
@@ -18,12 +22,27 @@ Self = TypeVar("Self", bound="Key")
 Terms: TypeAlias = tuple[list[int], list[tuple[str, float]]]
 
 MAX_ROUND = (1 << 64) - 1
-_SETTINGS = ("clients", "min_clients", "bits", "max_weight", "parties", "threshold", "flooding")
+_SETTINGS = (
+    "clients",
+    "min_clients",
+    "bits",
+    "max_weight",
+    "parties",
+    "threshold",
+    "flooding",
+    "security",
+    "masked",
+)
 
 
 def as_terms(bound: Bound, **settings: int) -> Terms:
+    security_level(settings["security"])
     numbers = [whole_number(settings.get(name, 0), name, 1 << 31) for name in _SETTINGS]
     return numbers, as_patterns(bound)
+
+
+def settings_of(terms: Terms) -> dict[str, int]:
+    return dict(zip(_SETTINGS, terms[0], strict=True))
 
 
 def _client_name(client: object) -> str:
@@ -58,12 +77,32 @@ class Key(Storable, Precomputing):
         self.fingerprint = self._encryptor.key_id.hex()
         self.ring_degree, primes, self.value_bits, _, _ = self._encryptor.parameters
         self.primes = tuple(primes)
+        self.security = self._encryptor.security
 
     @classmethod
     def _wrap(cls: type[Self], native: Any) -> Self:
         key = cls.__new__(cls)
         key._adopt(native)
         return key
+
+    @classmethod
+    def _loaded(cls: type[Self], native: Any, source: Source) -> Self:
+        key = cls._wrap(native)
+        if isinstance(source, str | os.PathLike):
+            key._found_at(source)
+        return key
+
+    def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
+        """Writes the key. What it must remember across restarts is then kept in the same folder."""
+        super().save(path, passphrase=passphrase)
+        self._found_at(path)
+
+    def _found_at(self, path: Path) -> None:
+        self._keep_records_in(pathlib.Path(os.path.realpath(as_path(path))).parent)
+
+    @abstractmethod
+    def _keep_records_in(self, folder: pathlib.Path) -> None:
+        """Records are named after the key, so that a renamed or restored key file finds them."""
 
     def step(self, name: str | int = 0) -> float:
         """The quantisation step of a tensor. A decrypted mean is within it of the true one."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pathlib
+from collections.abc import Callable
 from typing import Any
 
 from .. import _native
@@ -19,7 +21,8 @@ class SharedKey(Key):
     dict by name or shell pattern. `save`, `to_bytes` and pickling write the secret key.
 
     Its attributes are the settings, with `bounds` by pattern; `fingerprint`, the key's public name;
-    and the parameters `ring_degree`, `primes` and `value_bits`.
+    and the parameters `ring_degree`, `primes` and `value_bits`. Its `security` is the highest
+    level that those keep to, which may be above the one asked for.
     """
 
     def __init__(
@@ -30,19 +33,38 @@ class SharedKey(Key):
         *,
         max_weight: int = 1,
         min_clients: int = 1,
+        security: int = 128,
     ) -> None:
         terms = as_terms(
-            bound, clients=clients, min_clients=min_clients, bits=bits, max_weight=max_weight
+            bound,
+            clients=clients,
+            min_clients=min_clients,
+            bits=bits,
+            max_weight=max_weight,
+            security=security,
         )
         self._adopt(_native.SharedKey(terms))
 
+    def _adopt(self, native: _native.SharedKey) -> None:
+        super()._adopt(native)
+        self._folder: pathlib.Path | None = None
+
+    def _keep_records_in(self, folder: pathlib.Path) -> None:
+        self._folder = self._folder or folder
+
     def decrypt(self, total: Source) -> Any:
         """The weighted mean of the updates in `total`, with their names, shapes and dtypes."""
-        return unflatten(*self._native.decrypt(as_source(total)))
+        return self._decrypt(total, None)
+
+    def _decrypt(self, total: Source, on_failure: Callable[[], None] | None) -> Any:
+        return unflatten(*self._native.decrypt(as_source(total), on_failure))
 
     def rotate(self) -> SharedKey:
         """A new key with the same settings. This one still opens what was encrypted under it."""
         return self._wrap(_native.SharedKey(self._encryptor.terms))
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:  # type: ignore[override]
+        return *super().__reduce__(), {"_folder": self._folder}
 
     def __repr__(self) -> str:
         return self._describe()

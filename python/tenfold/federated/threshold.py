@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import pathlib
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
 from ..conversion import whole_number
 from ..errors import FormatError, MissingKeyError, RangeError, UnsupportedError
+from ..security import SecurityWarning
 from ..storage import Path, Source, Storable, as_path, as_source, each_source
 from .bounds import Bound
-from .keys import Key, as_terms
+from .keys import Key, as_terms, settings_of
 from .updates import unflatten
 
 
@@ -36,6 +37,7 @@ class Party(Storable):
         max_weight: int = 1,
         min_clients: int | None = None,
         flooding: int = 64,
+        security: int = 128,
     ) -> None:
         if not whole_number(parties, "parties"):
             raise RangeError("parties is 0. Give 2 or more.")
@@ -51,6 +53,8 @@ class Party(Storable):
             parties=parties,
             threshold=threshold,
             flooding=flooding,
+            security=security,
+            masked=True,
         )
         self._native = _native.Party(terms, whole_number(party, "party"))
 
@@ -69,8 +73,10 @@ class Party(Storable):
         return self._native.deal(list(each_source(hellos)))
 
     def finish(self, deals: Iterable[Source]) -> ThresholdKey:
-        """This party's key, from all the deals. Compare fingerprints before using it."""
-        return ThresholdKey._wrap(self._native.finish(list(each_source(deals))))
+        """This party's key, from all the deals. Compare whole fingerprints before using it."""
+        key = ThresholdKey._wrap(self._native.finish(list(each_source(deals))))
+        key._warn_if_unmasked()
+        return key
 
     def _store(self, path: str | None) -> bytes:
         return self._native.store(path)
@@ -86,7 +92,7 @@ class ThresholdKey(Key):
     must remember which sums it has answered: once saved or loaded, it does so in the file `ledger`.
 
     It has a `SharedKey`'s attributes, and `parties`, `threshold`, `flooding` and `party`, which is
-    None for a public key.
+    None for a public key. `masked` is false for a key from before shares were masked.
     """
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -97,16 +103,29 @@ class ThresholdKey(Key):
 
     def _adopt(self, native: _native.ThresholdKey) -> None:
         super()._adopt(native)
-        self.parties, self.threshold, self.flooding = self._encryptor.terms[0][4:]
+        settings = settings_of(self._encryptor.terms)
+        self.parties, self.threshold = settings["parties"], settings["threshold"]
+        self.flooding, self.masked = settings["flooding"], bool(settings["masked"])
+        self.fingerprint = native.fingerprint.hex()
         self.party = native.party
         self.ledger: Path | None = None
 
     @classmethod
     def _loaded(cls, native: _native.ThresholdKey, source: Source) -> ThresholdKey:
-        key = cls._wrap(native)
-        if isinstance(source, str | os.PathLike):
-            key._keep_ledger_beside(as_path(source))
+        key = super()._loaded(native, source)
+        key._warn_if_unmasked(stacklevel=4)
         return key
+
+    def _warn_if_unmasked(self, stacklevel: int = 3) -> None:
+        """When all parties must answer, a share is one of a fixed sum, and flooding hides it."""
+        if not self.masked and self.threshold < self.parties:
+            warnings.warn(
+                f"the threshold key {self.fingerprint[:8]} must be rotated: its shares are not "
+                f"masked, so the server and fewer than {self.threshold} parties can recover its "
+                "secret from them. Upgrade every party, call key.rotate(), and make a new key.",
+                SecurityWarning,
+                stacklevel,
+            )
 
     @classmethod
     def simulate(cls, parties: int, threshold: int, **settings: Any) -> list[ThresholdKey]:
@@ -131,6 +150,7 @@ class ThresholdKey(Key):
         if not isinstance(parties, Iterable):
             raise FormatError(f"parties is {parties!r}. Give a list of the parties' numbers.")
         named = [whole_number(party, "a party's number") for party in parties]
+        self._warn_if_unmasked()
         ledger = None if self.ledger is None else as_path(self.ledger)
         share: bytes = self._native.share(as_source(total), named, ledger)
         return share
@@ -148,17 +168,13 @@ class ThresholdKey(Key):
         """Starts the set-up of a new key with the same settings. Every party must do so."""
         if self.party is None:
             raise MissingKeyError("this key is public. The parties rotate it, each with its own.")
-        return Party._wrap(_native.Party(self._encryptor.terms, self.party))
+        settings = settings_of(self._encryptor.terms) | {"masked": True}
+        return Party._wrap(
+            _native.Party((list(settings.values()), self._encryptor.terms[1]), self.party)
+        )
 
-    def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
-        """Writes the key. A party's key with no `ledger` yet keeps one in the same folder."""
-        super().save(path, passphrase=passphrase)
-        self._keep_ledger_beside(as_path(path))
-
-    def _keep_ledger_beside(self, path: str) -> None:
-        """Named after the key, so that a renamed, copied or restored key file finds it too."""
+    def _keep_records_in(self, folder: pathlib.Path) -> None:
         if self.party is not None and self.ledger is None:
-            folder = pathlib.Path(os.path.realpath(path)).parent
             self.ledger = folder / f"tenfold-{self.fingerprint}-{self.party}.ledger"
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:  # type: ignore[override]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import math
+from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -12,12 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..conversion import Floats, as_array
+from .. import frames
+from ..conversion import Floats
 from ..errors import FormatError
 from .bounds import bound_for
+from .labels import Labels, restore_order, sort_by_label
 
-# The name, shape, dtype, bound and position.
-Tensor: TypeAlias = tuple[str, list[int], str, float, int]
+# The name, shape, dtype, bound, position and `Labels`.
+Tensor: TypeAlias = tuple[str, list[int], str, float, int, tuple[str, str, bool]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,12 @@ def _named(update: Any) -> tuple[str, dict[str, Any]]:
         if not all(isinstance(name, str) and name.isprintable() for name in update):
             raise FormatError("an update's keys must be printable strings. Rename them.")
         return "dict", dict(update)
+    if isinstance(update, tuple) and (fields := frames.labels(update)):
+        return "tuple", dict(zip(fields, update, strict=True))
     if isinstance(update, list | tuple):
         container = "list" if isinstance(update, list) else "tuple"
         return container, {str(position): value for position, value in enumerate(update)}
-    if hasattr(update, "dtype"):
+    if hasattr(update, "dtype") or frames.labels(update):
         return "array", {"0": update}
     raise FormatError(
         f"{type(update).__name__} is not an update. Give a dict or list of arrays, or a state_dict."
@@ -59,14 +64,16 @@ def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
     container, named = _named(update)
     tensors = []
     for position, (name, value) in enumerate(named.items()):
-        array = as_array(value, f"tensor {name!r}")
+        array, labels = sort_by_label(value, f"tensor {name!r}")
         dtype = str(value.dtype).removeprefix("torch.") if _is_torch(value) else array.dtype.name
         if array.dtype.kind not in "biuf" and dtype != "bfloat16":
             raise FormatError(f"tensor {name!r} holds {dtype} values. Give real numbers.")
-        bound = _as_stored(bound_for(name, bounds), dtype)
+        bound = _as_stored(bound_for(name if container == "dict" else str(position), bounds), dtype)
         width = np.float32 if array.dtype == np.float32 else np.float64
         flat = np.require(array, width, ["C", "ALIGNED"])
-        tensors.append(((name, list(array.shape), dtype, bound, position), flat.reshape(-1)))
+        tensors.append(
+            ((name, list(array.shape), dtype, bound, position, labels), flat.reshape(-1))
+        )
     tensors.sort(key=lambda tensor: tensor[0][0])
     return FlatUpdate(tensors, container, all(map(_is_torch, named.values())))
 
@@ -92,12 +99,15 @@ def unflatten(values: Floats, tensors: list[Tensor], container: str, torch: bool
     """Where PyTorch is not installed, its tensors come back as NumPy arrays."""
     torch = torch and importlib.util.find_spec("torch") is not None
     placed, start = {}, 0
-    for name, shape, dtype, _, position in tensors:
+    for name, shape, dtype, _, position, labels in tensors:
         end = start + math.prod(shape)
-        placed[position] = name, _restore(values[start:end].reshape(shape), dtype, torch)
+        mean = _restore(values[start:end].reshape(shape), dtype, torch)
+        placed[position] = name, restore_order(mean, Labels(*labels))
         start = end
     named = dict(placed[position] for position in sorted(placed))
     if container == "dict":
         return named
     arrays = list(named.values())
+    if container == "tuple" and "0" not in named:
+        return namedtuple("Mean", named, rename=True)(*arrays)
     return {"list": arrays, "tuple": tuple(arrays), "array": arrays[0]}[container]

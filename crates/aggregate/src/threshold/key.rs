@@ -11,22 +11,48 @@ use tenfold_rlwe::KeyId;
 use zeroize::Zeroizing;
 
 use super::ledger::Ledger;
+use super::masking::PairKeys;
 use super::setup::{check_party, multiply_add, share_from_bytes, share_to_bytes, ternary};
+use super::{Digest, hash_parts};
 use crate::shared::noise;
 use crate::sum::{Block, pack_limbs};
-use crate::{Encrypt, Header, MAX_REFRESHES, Sum, Terms, Zero, fields};
+use crate::{Encrypt, Header, MAX_REFRESHES, Scheme, Sum, Terms, Zero, fields};
 
 pub(super) struct Holder {
     pub party: u32,
     pub share: Zeroizing<Poly>,
+    /// None if the key is from before shares were masked.
+    pub pairs: Option<PairKeys>,
     pub ledger: Arc<Ledger>,
+}
+
+/// What a key remembers of its set-up.
+#[derive(Clone, Copy)]
+pub(super) struct Identity {
+    /// A hash of every hello.
+    roster: Seed,
+    /// A hash of every deal. None if the key is from before shares were masked.
+    transcript: Option<Digest>,
+}
+
+impl Identity {
+    pub fn new(roster: &[u8], transcript: &[u8], scheme: &Scheme) -> Result<Self> {
+        let digest = |bytes: &[u8]| {
+            Digest::try_from(bytes).map_err(|_| Error::malformed("a hash has the wrong size"))
+        };
+        let transcript = scheme.settings.masked.then(|| digest(transcript)).transpose()?;
+        Ok(Self { roster: Seed(digest(roster)?), transcript })
+    }
 }
 
 pub struct ThresholdKey {
     terms: Terms,
-    /// A hash of all that is public, so parties with equal ids saw the same set-up.
+    /// A hash of the whole set-up, if shares are masked. It is twice as long as the id that it
+    /// starts with: a relay could find two set-ups of one id in 2^64 tries, one for each half of
+    /// the parties.
+    fingerprint: Option<Digest>,
     id: KeyId,
-    roster: Seed,
+    identity: Identity,
     /// `e - a s`, then `a`.
     public: [Poly; 2],
     holder: Option<Holder>,
@@ -36,20 +62,32 @@ pub struct ThresholdKey {
 impl ThresholdKey {
     pub(super) fn new(
         terms: Terms,
-        roster: &[u8],
+        identity: Identity,
         body: Poly,
-        share: Option<(u32, Zeroizing<Poly>)>,
+        secrets: Option<(u32, Zeroizing<Poly>, Option<PairKeys>)>,
     ) -> Result<Self> {
-        let seed = roster.try_into().map_err(|_| Error::malformed("a seed has the wrong size"))?;
-        let (seed, basis) = (Seed(seed), terms.scheme.basis());
+        let basis = terms.scheme.basis();
         let mut parts = pack_limbs(&body, basis);
-        parts.extend([roster.into(), container::fingerprint(&terms.to_proto()).into()]);
-        let id = KeyId(container::fingerprint(&parts.concat()));
-        let holder = share.map(|(party, share)| {
-            Ledger::of(id, party).map(|ledger| Holder { party, share, ledger })
+        parts.extend([identity.roster.0.into(), container::fingerprint(&terms.to_proto()).into()]);
+        let parts = parts.concat();
+        let fingerprint = identity
+            .transcript
+            .map(|deals| hash_parts("Tenfold threshold fingerprint", [&parts[..], &deals]));
+        let id = KeyId(match fingerprint {
+            Some(whole) => std::array::from_fn(|i| whole[i]),
+            None => container::fingerprint(&parts),
         });
-        let (holder, public) = (holder.transpose()?, [body, Poly::uniform(&seed, basis)]);
-        Ok(Self { terms, id, roster: seed, public, holder, pool: Pool::default() })
+        let holder = secrets.map(|(party, share, pairs)| {
+            Ledger::of(id, party).map(|ledger| Holder { party, share, pairs, ledger })
+        });
+        let (holder, public) =
+            (holder.transpose()?, [body, Poly::uniform(&identity.roster, basis)]);
+        Ok(Self { terms, fingerprint, id, identity, public, holder, pool: Pool::default() })
+    }
+
+    /// What the parties compare. It starts with the key's id.
+    pub fn fingerprint(&self) -> &[u8] {
+        self.fingerprint.as_ref().map_or(&self.id.0, |whole| whole)
     }
 
     pub fn party(&self) -> Option<u32> {
@@ -63,7 +101,7 @@ impl ThresholdKey {
     }
 
     pub fn to_public(&self) -> Result<Self> {
-        Self::new(self.terms.clone(), &self.roster.0, self.public[0].clone(), None)
+        Self::new(self.terms.clone(), self.identity, self.public[0].clone(), None)
     }
 
     /// A sum that is under this key and large enough to open.
@@ -103,32 +141,35 @@ impl ThresholdKey {
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.terms.write(writer)?;
         let party = self.party().unwrap_or(0);
-        writer.put(&proto::ThresholdIdentity {
-            roster: self.roster.0.into(),
-            party,
-            transcript: vec![],
-        })?;
+        let Identity { roster, transcript } = self.identity;
+        let transcript = transcript.map(Vec::from).unwrap_or_default();
+        writer.put(&proto::ThresholdIdentity { roster: roster.0.into(), party, transcript })?;
         self.public[0].write(writer, self.terms.scheme.basis())?;
         let Some(holder) = &self.holder else { return Ok(()) };
         let message =
             proto::Residues { packed: std::mem::take(&mut share_to_bytes(&holder.share)) };
         let written = writer.put(&message);
         drop(Zeroizing::new(message.packed));
-        written.and_then(|()| holder.ledger.write(writer))
+        written?;
+        holder.pairs.iter().try_for_each(|pairs| pairs.write(writer))?;
+        holder.ledger.write(writer)
     }
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let terms = Terms::read(reader, true)?;
-        let proto::ThresholdIdentity { roster, party, .. } = reader.take()?;
+        let proto::ThresholdIdentity { roster, party, transcript } = reader.take()?;
         check_party(party, &terms.scheme)?;
         let basis = terms.scheme.basis();
         let body = Poly::read(reader, basis, terms.scheme.degree())?;
-        let share = reader.kind().is_secret().then(|| {
+        let settings = terms.scheme.settings;
+        let secrets = reader.kind().is_secret().then(|| -> Result<_> {
             let bytes = Zeroizing::new(reader.take::<proto::Residues>()?.packed);
-            share_from_bytes(&bytes, basis).map(|share| (party, share))
+            let pairs = settings.masked.then(|| PairKeys::read(reader, settings.parties));
+            Ok((party, share_from_bytes(&bytes, basis)?, pairs.transpose()?))
         });
-        let share = share.transpose()?;
-        let key = Self::new(terms, &roster, body, share)?;
+        let (secrets, identity) =
+            (secrets.transpose()?, Identity::new(&roster, &transcript, &terms.scheme)?);
+        let key = Self::new(terms, identity, body, secrets)?;
         key.holder.iter().try_for_each(|holder| holder.ledger.absorb(reader))?;
         Ok(key)
     }

@@ -1,5 +1,5 @@
-//! What a party has answered. Two shares of one mask for different sets of parties reveal its key
-//! share, and two different sums of one round reveal their difference.
+//! What a party has answered. Two different sums of one round reveal their difference. One
+//! answer to each ciphertext keeps its one-time masks from being used twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

@@ -9,9 +9,10 @@ use zeroize::Zeroizing;
 
 use super::ledger::Request;
 use super::setup::{check_party, multiply_add};
-use super::{ThresholdKey, sampling};
+use super::{Digest, ThresholdKey, hash_parts, sampling};
 use crate::decode::{decode, fields_of};
 use crate::encrypt::write_blocks;
+use crate::header::outline;
 use crate::sum::body_bytes;
 use crate::{Encrypt, Mean, Scheme, Sum, fields};
 
@@ -39,22 +40,49 @@ fn check_parties(party: u32, parties: &[u32], scheme: &Scheme) -> Result<()> {
     Ok(())
 }
 
-fn hash_masks(sum: &Sum) -> Result<Vec<u64>> {
-    let hash = |mask: &Poly| {
-        let (mut hasher, mut digest) = (blake3::Hasher::new(), [0; 8]);
-        for limb in mask.limbs() {
-            hasher.update(
-                limb.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
-            );
-        }
-        hasher.finalize_xof().fill(&mut digest);
-        Ok(u64::from_le_bytes(digest))
-    };
-    threads::try_map_owned(sum.blocks.iter().flat_map(|block| &block.masks).collect(), hash)
+/// The hashes by which a sum is known. None depends on the order in which updates were added.
+struct Hashes {
+    /// For the ledger: of each ciphertext's mask, and of which updates the sum holds.
+    masks: Vec<u64>,
+    contents: Vec<u8>,
+    /// Of all that its decryption depends on.
+    whole: Digest,
+    /// What a share names it by.
+    id: Vec<u8>,
 }
 
-fn sum_id(masks: &[u64]) -> Vec<u8> {
-    container::fingerprint(&masks.iter().flat_map(|m| m.to_le_bytes()).collect::<Vec<_>>()).into()
+impl Hashes {
+    fn of(sum: &Sum) -> Result<Self> {
+        let hash = |mask: &Poly| {
+            let mut hasher = blake3::Hasher::new();
+            for limb in mask.limbs() {
+                hasher.update(
+                    limb.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
+                );
+            }
+            Ok(Digest::from(hasher.finalize()))
+        };
+        let masks = sum.blocks.iter().flat_map(|block| &block.masks).collect();
+        let masks = threads::try_map_owned(masks, hash)?;
+        let short: Vec<[u8; 8]> = masks.iter().map(|m| std::array::from_fn(|i| m[i])).collect();
+
+        let message = &sum.header.message;
+        let mut updates: Vec<_> = message.receipts.iter().map(|r| &r.update_id[..]).collect();
+        updates.sort_unstable();
+        let updates = updates.concat();
+        let tensors = message.tensors.iter().map(|tensor| container::fingerprint(&outline(tensor)));
+        let tensors: Vec<_> = tensors.collect();
+        let round = message.round.to_le_bytes();
+        let parts = [&round[..], &updates, tensors.as_flattened(), masks.as_flattened()];
+        let bodies = sum.blocks.iter().map(|block| &block.body[..]);
+        let whole = hash_parts("Tenfold threshold sum", parts.into_iter().chain(bodies));
+        let id = match sum.header.scheme.settings.masked {
+            true => whole[..16].into(),
+            false => container::fingerprint(&short.concat()).into(),
+        };
+        let masks = short.into_iter().map(u64::from_le_bytes).collect();
+        Ok(Self { masks, contents: container::fingerprint(&updates).into(), whole, id })
+    }
 }
 
 impl ThresholdKey {
@@ -72,28 +100,26 @@ impl ThresholdKey {
         parties.sort_unstable();
         check_parties(party, &parties, scheme)?;
 
-        let mut updates: Vec<_> =
-            header.message.receipts.iter().map(|r| &r.update_id[..]).collect();
-        updates.sort_unstable();
-        let request = Request {
-            round: header.message.round,
-            contents: container::fingerprint(&updates.concat()).into(),
-            masks: hash_masks(sum)?,
-            degree: scheme.degree(),
-        };
+        let Hashes { masks, contents, whole, id: sum_id } = Hashes::of(sum)?;
+        let request =
+            Request { round: header.message.round, contents, masks, degree: scheme.degree() };
         holder.ledger.admit(&request, ledger_file)?;
 
         // The weight is huge, so it must come before the flooding and not multiply it.
         let weighted =
             Zeroizing::new(holder.share.scale(basis, |_, q| lagrange(party, &parties, q)));
-        let (key_id, sum_id) = (self.id().0.into(), sum_id(&request.masks));
-        writer.put(&proto::ShareHeader { key_id, sum_id, party, parties })?;
+        let masks = holder.pairs.as_ref();
+        let masks = masks.map(|pairs| pairs.masks(party, self.fingerprint(), &whole, &parties));
+        writer.put(&proto::ShareHeader { key_id: self.id().0.into(), sum_id, party, parties })?;
         write_blocks(writer, header.blocks(), |index| {
             let (mut block, mut stream) = (proto::UpdateBlock::default(), Stream::fresh()?);
             for (range, mask) in header.ciphertexts(index).zip(&sum.blocks[index].masks) {
                 let mut share =
                     Zeroizing::new(multiply_add(None, mask, &weighted, basis).interpolate(basis));
                 share.add_assign(&sampling::flood(&mut stream, scheme.flood_bits, basis), basis);
+                if let Some(masks) = &masks {
+                    masks.apply(&mut share, (range.start / scheme.degree()) as u64, basis);
+                }
                 fields::pack(&scheme.switch(&share)[..range.len()], scheme.width, &mut block.body);
             }
             Ok(block)
@@ -114,7 +140,7 @@ pub struct Opening {
 impl Opening {
     pub fn new(sum: Sum) -> Result<Self> {
         let shares = sum.blocks.iter().map(|block| vec![0; block.body.len()]).collect();
-        let sum_id = sum_id(&hash_masks(&sum)?);
+        let sum_id = Hashes::of(&sum)?.id;
         Ok(Self { sum, sum_id, parties: Vec::new(), answered: Vec::new(), shares })
     }
 

@@ -47,7 +47,7 @@ pub(super) fn flood<Form>(
 }
 
 /// Uniform modulo all the primes: the whole polynomial is within 2^-128 of that.
-pub(super) fn uniform(stream: &mut Stream, basis: &[Prime]) -> Zeroizing<Poly> {
+pub(super) fn uniform<Form>(stream: &mut Stream, basis: &[Prime]) -> Zeroizing<Poly<Form>> {
     sum_of_uniforms(stream, 1, basis.iter().map(|q| q.bits()).sum::<u32>() + 144, basis)
 }
 

@@ -2,6 +2,10 @@
 //!
 //! Each party announces a key to write to it with. Each then draws a secret `s_i`, and deals
 //! `e_i - a s_i` with a sealed Shamir share of `s_i` for everyone. The key is the sum of the `s_i`.
+//! Each sealed share also holds the dealer's half of the key that the two will mask shares with.
+//!
+//! Nothing tells a party who wrote another's message. So each vouches for its own: `roster` checks
+//! its hello, and `finish` its deal. Parties with equal fingerprints then all saw the real messages.
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::random::{self, Seed, Stream};
@@ -9,7 +13,9 @@ use tenfold_base::{Error, Result, ensure, proto};
 use tenfold_ring::{Limb, Poly, Prime, Start};
 use zeroize::Zeroizing;
 
-use super::{ThresholdKey, sampling, sealing};
+use super::key::Identity;
+use super::masking::{PairKeys, Secret};
+use super::{Deal, Digest, ThresholdKey, hash_parts, sampling, sealing};
 use crate::shared::noise;
 use crate::{Scheme, Terms};
 
@@ -23,19 +29,21 @@ pub struct Party {
 pub struct Hello {
     identity: proto::PartyKey,
     terms: proto::SumKey,
+    /// Of the bytes that it was read from, which may hold fields that are not kept.
+    checksum: [u8; 16],
 }
 
 /// Every party's hello, in order.
 pub struct Roster {
     keys: Vec<Vec<u8>>,
     /// Each hello is random, so no party chooses the mask that this expands to.
-    digest: [u8; 32],
+    digest: Digest,
 }
 
 impl Hello {
     pub fn read(reader: &mut Reader) -> Result<Self> {
         reader.expect(Kind::Hello)?;
-        Ok(Self { identity: reader.take()?, terms: reader.take()? })
+        Ok(Self { identity: reader.take()?, terms: reader.take()?, checksum: reader.digest() })
     }
 }
 
@@ -115,6 +123,14 @@ impl Party {
         let terms = self.terms.to_proto();
         for hello in &hellos {
             ensure!(
+                hello.terms.settings.is_none_or(|theirs| theirs.masked == self.is_masked()),
+                KeyMismatch,
+                "party {} or party {} was made by a Tenfold that does not mask shares. Upgrade \
+                 every party, and start again from a new Party.",
+                hello.identity.party,
+                self.index
+            );
+            ensure!(
                 hello.terms == terms,
                 KeyMismatch,
                 "party {} has other settings than party {}. Give every Party the same arguments \
@@ -125,6 +141,7 @@ impl Party {
         }
         let senders: Vec<_> = hellos.iter().map(|hello| hello.identity.party).collect();
         check_complete(&senders, "hello", &self.terms.scheme)?;
+        let checksums: Vec<_> = hellos.iter().map(|hello| hello.checksum).collect();
         let keys: Vec<_> = hellos.into_iter().map(|hello| hello.identity.key).collect();
         ensure!(
             keys[self.index as usize] == sealing::public_key(&self.seed),
@@ -135,8 +152,27 @@ impl Party {
         );
         let mut hasher = blake3::Hasher::new_derive_key("Tenfold threshold roster");
         hasher.update(&container::fingerprint(&terms));
-        let digest = keys.iter().fold(&mut hasher, |h, key| h.update(blake3::hash(key).as_bytes()));
-        Ok(Roster { digest: digest.finalize().into(), keys })
+        keys.iter().fold(&mut hasher, |h, key| h.update(blake3::hash(key).as_bytes()));
+        if self.is_masked() {
+            hasher.update(checksums.as_flattened());
+        }
+        Ok(Roster { digest: hasher.finalize().into(), keys })
+    }
+
+    /// False only for a party that was saved before shares were masked, and finishes as it began.
+    fn is_masked(&self) -> bool {
+        self.terms.scheme.settings.masked
+    }
+
+    // A party may be saved before it deals and loaded to finish, so what it must know again
+    // follows from its seed.
+    fn pair_half(&self, roster: &[u8], recipient: u32) -> Secret {
+        let label = label(roster, self.index, recipient);
+        Zeroizing::new(hash_parts("Tenfold threshold pair half", [&self.seed[..], &label]))
+    }
+
+    fn tag(&self, deal: &Digest) -> blake3::Hash {
+        hash_parts("Tenfold threshold own deal", [&self.seed[..], deal]).into()
     }
 
     pub fn write_deal(&self, roster: &Roster, writer: &mut Writer) -> Result<()> {
@@ -148,61 +184,82 @@ impl Party {
             .extend((1..scheme.settings.threshold).map(|_| sampling::uniform(&mut stream, basis)));
         let mask = Poly::uniform(&Seed(roster.digest), basis).negate(basis);
         let noise = Zeroizing::new(noise(&mut stream, basis).evaluate(basis));
-        writer.put(&proto::Deal {
-            roster: roster.digest.into(),
-            party: self.index,
-            tag: vec![],
-        })?;
-        multiply_add(Some(&noise), &mask, &sharing[0], basis).write(writer, basis)?;
+        let body = multiply_add(Some(&noise), &mask, &sharing[0], basis);
+        let mut sealed = Vec::new();
         for (recipient, key) in (0..).zip(&roster.keys) {
             let share = Zeroizing::new(Poly::build(basis, scheme.degree(), |i, q, out| {
                 let powers = (0..).map(|exponent| q.power(u64::from(recipient) + 1, exponent));
                 let terms: Vec<_> = sharing.iter().map(|poly| &poly[i]).zip(powers).collect();
                 q.combine(out, &terms, 0, q.value());
             }));
-            let label = label(&roster.digest, self.index, recipient);
-            writer.put(&sealing::seal(key, &label, &share_to_bytes(&share))?)?;
+            let half = self.pair_half(&roster.digest, recipient);
+            let half = if self.is_masked() { &half[..] } else { &[] };
+            let message = Zeroizing::new([&share_to_bytes(&share), half].concat());
+            sealed.push(sealing::seal(
+                key,
+                &label(&roster.digest, self.index, recipient),
+                &message,
+            )?);
         }
-        Ok(())
+        let header = proto::Deal { roster: roster.digest.into(), party: self.index, tag: vec![] };
+        let mut deal = Deal { header, body, sealed, checksum: [0; 16] };
+        if self.is_masked() {
+            deal.header.tag = self.tag(&deal.digest(basis)).as_bytes().into();
+        }
+        deal.write(writer, basis)
     }
 
-    /// A deal's header, its part of the public key, and its share for this party.
-    pub fn read_deal(&self, reader: &mut Reader) -> Result<(proto::Deal, Poly, Zeroizing<Poly>)> {
-        reader.expect(Kind::Deal)?;
-        let (scheme, deal) = (&self.terms.scheme, reader.take::<proto::Deal>()?);
-        let (body, mut share) = (Poly::read(reader, scheme.basis(), scheme.degree())?, None);
-        for recipient in 0..scheme.settings.parties {
-            let sealed = reader.take()?;
-            if recipient == self.index {
-                share =
-                    sealing::open(&self.seed, &label(&deal.roster, deal.party, recipient), &sealed);
-            }
-        }
-        let share = share.ok_or_else(|| other_roster(deal.party))?;
-        Ok((deal, body, share_from_bytes(&share, scheme.basis())?))
+    /// This party's share of the dealer's secret, and the dealer's half of their pair's key.
+    fn unseal(&self, deal: &Deal) -> Result<(Zeroizing<Poly>, Secret)> {
+        let proto::Deal { roster, party, .. } = &deal.header;
+        let label = label(roster, *party, self.index);
+        let message = sealing::open(&self.seed, &label, &deal.sealed[self.index as usize]);
+        let message = message.ok_or_else(|| other_roster(*party))?;
+        let (share, half) = match message.split_last_chunk() {
+            Some(parts) if self.is_masked() => parts,
+            _ => (&message[..], &[0; 32]),
+        };
+        Ok((share_from_bytes(share, self.terms.scheme.basis())?, Zeroizing::new(*half)))
     }
 
-    /// Takes what [`Self::read_deal`] gives for every party.
-    pub fn finish(
-        &self,
-        deals: impl Iterator<Item = Result<(proto::Deal, Poly, Zeroizing<Poly>)>>,
-    ) -> Result<ThresholdKey> {
+    /// Takes every party's deal, and holds one at a time.
+    pub fn finish(&self, deals: impl Iterator<Item = Result<Deal>>) -> Result<ThresholdKey> {
         let (scheme, basis) = (&self.terms.scheme, self.terms.scheme.basis());
         let zero = || Poly::build(basis, scheme.degree(), |_, _, out| out.fill(0));
         let (mut body, mut share) = (zero(), Zeroizing::new(zero()));
-        let (mut senders, mut roster) = (Vec::new(), None);
-        for dealt in deals {
-            let (deal, its_body, its_share) = dealt?;
-            if *roster.get_or_insert_with(|| deal.roster.clone()) != deal.roster {
-                return Err(other_roster(deal.party));
+        let (mut seen, mut roster) = (Vec::new(), None);
+        for deal in deals {
+            let deal = deal?;
+            let (dealer, digest) = (deal.header.party, deal.digest(basis));
+            // Its own deal names the roster that held its own hello, and all others must agree.
+            ensure!(
+                !self.is_masked()
+                    || dealer != self.index
+                    || self.tag(&digest) == deal.header.tag[..],
+                KeyMismatch,
+                "the deal of party {dealer} is not this party's own: it was altered, or made from \
+                 other hellos. Do not trust whoever relayed it, and start again."
+            );
+            if *roster.get_or_insert_with(|| deal.header.roster.clone()) != deal.header.roster {
+                return Err(other_roster(dealer));
             }
-            senders.push(deal.party);
-            body.add_assign(&its_body, basis);
+            let (its_share, half) = self.unseal(&deal)?;
+            body.add_assign(&deal.body, basis);
             share.add_assign(&its_share, basis);
+            // Boxed, so that growing and sorting the list leave no copy of the secret.
+            seen.push((dealer, [&digest[..], &deal.checksum].concat(), Box::new(half)));
         }
-        check_complete(&senders, "deal", scheme)?;
-        let share = Some((self.index, share));
-        ThresholdKey::new(self.terms.clone(), &roster.unwrap_or_default(), body, share)
+        seen.sort_by_key(|entry| entry.0);
+        check_complete(&seen.iter().map(|entry| entry.0).collect::<Vec<_>>(), "deal", scheme)?;
+        let roster = roster.unwrap_or_default();
+        let transcript = hash_parts("Tenfold threshold transcript", seen.iter().map(|e| &e.1));
+        let pairs = self.is_masked().then(|| {
+            let halves = seen.iter().map(|e| (self.pair_half(&roster, e.0), (*e.2).clone()));
+            PairKeys::new(self.index, &transcript, halves)
+        });
+        let transcript = if self.is_masked() { &transcript[..] } else { &[] };
+        let identity = Identity::new(&roster, transcript, scheme)?;
+        ThresholdKey::new(self.terms.clone(), identity, body, Some((self.index, share, pairs)))
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType, RecordDict
 from flwr.app import Error as Failure
 from flwr.common.constant import ErrorCode
 
@@ -17,7 +17,8 @@ from ...loading import load
 from ...storage import Path
 from ..shared import SharedKey
 from ..threshold import ThresholdKey
-from .records import NAME, decrypt, unwrap, wrap
+from .failures import FailureRecord
+from .records import NAME, as_record, unwrap, wrap
 
 KEY_SETTING = "tenfold-key"
 _LOG = logging.getLogger("flwr")
@@ -31,10 +32,15 @@ class EncryptionMod:
 
     `key` is a key or its path; by default, the path in the node's setting `tenfold-key`. With
     `clip`, values beyond the key's bound are cut to it. An update never leaves unencrypted.
+
+    Once a decryption has failed, the mod refuses that key for good. It records that beside the
+    key's file, in Flower's home folder, and in the folder `state` if there is one.
     """
 
-    def __init__(self, key: AnyKey | Path | None = None, *, clip: bool = False) -> None:
-        self._key, self._clip = key, clip
+    def __init__(
+        self, key: AnyKey | Path | None = None, *, clip: bool = False, state: Path | None = None
+    ) -> None:
+        self._key, self._clip, self._state = key, clip, state
 
     def __call__(self, message: Message, context: Context, call_next: Next) -> Message:
         try:
@@ -59,6 +65,8 @@ class EncryptionMod:
         return key
 
     def _handle(self, message: Message, key: AnyKey, run_app: Callable[[], Message]) -> Message:
+        if isinstance(key, SharedKey):
+            FailureRecord(key, self._state).check()
         orders: dict[str, Any] = dict(message.content.config_records.get(NAME, {}))
         step = orders.get("step")
         if step in ("introduce", "share"):
@@ -71,12 +79,8 @@ class EncryptionMod:
         # Flower's own mods refuse a second ConfigRecord.
         records = {name: record for name, record in message.content.items() if name != NAME}
         for name, record in records.items():
-            if unwrap(record) is not None:
-                if not isinstance(key, SharedKey):
-                    raise MissingKeyError(
-                        "the model is under a SharedKey. Give this node that key."
-                    )
-                records[name] = decrypt(message.content.array_records[name], key)
+            if (total := unwrap(record)) is not None:
+                records[name] = self._decrypt(total, key)
         message.content = RecordDict(records)
         if not training:
             return run_app()
@@ -91,6 +95,18 @@ class EncryptionMod:
         if not reply.has_error():
             reply.content = self._encrypt(reply.content, orders, key, message.metadata.dst_node_id)
         return reply
+
+    def _decrypt(self, total: bytes, key: AnyKey) -> ArrayRecord:
+        if not isinstance(key, SharedKey):
+            raise MissingKeyError("the model is under a SharedKey. Give this node that key.")
+        failures = FailureRecord(key, self._state)
+        failures.check_writable()
+        mean = key._decrypt(total, failures.write)
+        # Otherwise messages sent side by side would each get an answer of their own.
+        failures.check()
+        if not isinstance(mean, dict):
+            raise FormatError("the model's tensors have no names. Encrypt a dict of arrays.")
+        return as_record(mean)
 
     def _encrypt(
         self, content: RecordDict, orders: dict[str, Any], key: AnyKey, node: int

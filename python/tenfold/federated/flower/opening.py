@@ -71,7 +71,9 @@ class Opener:
         shares = {
             reply.metadata.src_node_id: share
             for reply in replies
-            if not reply.has_error() and (share := unwrap(reply.content.get("share")))
+            if reply.metadata.src_node_id in nodes
+            and not reply.has_error()
+            and (share := unwrap(reply.content.get("share")))
         }
         for party, node in zip(parties, nodes, strict=True):
             if node not in shares:
