@@ -21,6 +21,7 @@ from .errors import (
 )
 from .inference import Client, Model, Server
 from .loading import load
+from .memory import OutOfMemoryError
 from .security import SecurityWarning
 from .settings import backend, get_num_threads, set_num_threads
 from .spec import Spec
@@ -37,6 +38,7 @@ __all__ = [
     "KeyMismatchError",
     "MissingKeyError",
     "Model",
+    "OutOfMemoryError",
     "RangeError",
     "SecurityError",
     "SecurityWarning",

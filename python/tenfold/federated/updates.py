@@ -62,7 +62,7 @@ def _as_stored(bound: float, dtype: str) -> float:
 
 def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
     container, named = _named(update)
-    tensors = []
+    tensors: list[tuple[Tensor, NDArray[Any]]] = []
     for position, (name, value) in enumerate(named.items()):
         array, labels = sort_by_label(value, f"tensor {name!r}")
         dtype = str(value.dtype).removeprefix("torch.") if _is_torch(value) else array.dtype.name
