@@ -58,6 +58,18 @@ class UnsupportedError(Error):
     __module__ = "tenfold"
 
 
+class OutOfMemoryError(UnsupportedError, MemoryError):
+    """The work needs more memory than this process can get."""
+
+    __module__ = "tenfold"
+
+
+class CancelledError(Error):
+    """The work was cancelled from another thread."""
+
+    __module__ = "tenfold"
+
+
 class IndexingError(ShapeError, IndexError):
     """An index or an axis that the array does not have."""
 

@@ -15,6 +15,7 @@ from .array.vector import Vector
 from .conversion import MAX_ELEMENTS
 from .errors import FormatError
 from .federated import Party, SharedKey, ThresholdKey
+from .footprint import check_loading
 from .inference import Client, Model
 from .integers import loading as integers
 from .locking import is_locked, unlock
@@ -37,6 +38,7 @@ def load(
     if context is not None and not isinstance(context, BaseContext | integers.Key):
         raise FormatError(f"{type(context).__name__} is not a context. Give one, or none.")
     stored = as_source(source)
+    check_loading(stored)
     native = _native.load(unlock(stored, passphrase) if is_locked(stored) else stored)
     if isinstance(native, integers.Stored) or isinstance(context, integers.Key):
         return integers.load_integers(native, context)
@@ -48,7 +50,7 @@ def load(
     if isinstance(native, _native.ExactContext):
         return ExactContext._wrap(native)
     if isinstance(native, _native.SharedKey):
-        return SharedKey._wrap(native)
+        return SharedKey._loaded(native, source)
     if isinstance(native, _native.Party):
         return Party._wrap(native)
     if isinstance(native, _native.ThresholdKey):
@@ -57,7 +59,7 @@ def load(
         return Model(native)
     if isinstance(native, _native.Spec):
         return Spec(native)
-    return Client._wrap(native)
+    return Client._loaded(native, stored)
 
 
 def _array(

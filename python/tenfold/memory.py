@@ -16,15 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from .errors import UnsupportedError
+from .errors import OutOfMemoryError
 
 _PROC = Path("/proc")
-
-
-class OutOfMemoryError(UnsupportedError, MemoryError):
-    """The work needs more memory than this process can get, and was not begun."""
-
-    __module__ = "tenfold"
 
 
 class _Limit(NamedTuple):

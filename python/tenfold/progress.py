@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _DELAY_SECONDS, _REFRESH_SECONDS = 1.0, 0.1
 # A second bar would draw over the first.
@@ -21,11 +21,14 @@ def _bar(state: Callable[[], tuple[str, int, int]]) -> Iterator[None]:
     finished = threading.Event()
     thread = threading.Thread(target=_draw, args=(state, finished), daemon=True)
     try:
-        thread.start()
+        # With no thread to be had, the work goes on without a bar.
+        with suppress(RuntimeError):
+            thread.start()
         yield
     finally:
         finished.set()
-        thread.join()
+        if thread.is_alive():
+            thread.join()
         _DRAWING.release()
 
 

@@ -21,6 +21,8 @@ pub enum Error {
     Shape(String),
     #[error("{0}")]
     Unsupported(String),
+    #[error("{0}")]
+    Memory(String),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
     #[error(transparent)]

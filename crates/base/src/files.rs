@@ -1,13 +1,14 @@
 //! Containers on disk.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use zeroize::Zeroizing;
 
 use crate::container::{Kind, Reader, Writer};
-use crate::{Error, Result};
+use crate::{Error, Result, memory, threads};
 
 fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| match error {
@@ -37,6 +38,22 @@ pub fn write(path: &Path, kind: Kind, body: impl FnOnce(&mut Writer) -> Result<(
         draft.as_file().sync_all()?;
         draft.persist(path).map_err(io::Error::from)?;
         Ok(())
+    })
+}
+
+/// Waits for the lock beside a file that is itself replaced at each write. Dropping it unlocks.
+pub fn lock_beside(path: &Path) -> Result<File> {
+    let path = path.with_extension("lock");
+    naming(&path, || {
+        let file = File::options().append(true).create(true).open(&path)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(source)) => return Err(source.into()),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            }
+            threads::checkpoint()?;
+        }
     })
 }
 
@@ -82,6 +99,21 @@ impl Write for SecretSink {
     }
 }
 
+/// Fails where a `Vec` would abort for want of memory.
+#[derive(Default)]
+struct GrowingSink(Vec<u8>);
+
+impl Write for GrowingSink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        memory::reserve(&mut self.0, bytes.len()).map_err(io::Error::other)?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// If the kind is secret, wiping the result is up to the caller.
 pub fn to_bytes(kind: Kind, body: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
     if kind.is_secret() {
@@ -89,7 +121,11 @@ pub fn to_bytes(kind: Kind, body: impl FnOnce(&mut Writer) -> Result<()>) -> Res
         body(&mut Writer::new(&mut sink, kind)?)?;
         return Ok(std::mem::take(&mut sink.0));
     }
-    let mut bytes = Vec::new();
-    body(&mut Writer::new(&mut bytes, kind)?)?;
-    Ok(bytes)
+    let mut sink = GrowingSink::default();
+    body(&mut Writer::new(&mut sink, kind)?).map_err(|error| match error {
+        Error::Io(source) => source.downcast().unwrap_or_else(Error::Io),
+        other => other,
+    })?;
+    sink.0.shrink_to_fit();
+    Ok(sink.0)
 }

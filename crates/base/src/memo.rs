@@ -4,10 +4,24 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use crate::{Error, Result};
 
 /// Locks a mutex that is only ever held for a few instructions, or gives up.
 pub fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..256).find_map(|_| mutex.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+}
+
+/// The same, for a registry of keys that cannot be done without. It waits for about a second.
+pub fn lock_registry<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    let pause = |_: &()| std::thread::sleep(Duration::from_millis(1));
+    (0..1000).find_map(|_| lock_briefly(mutex).ok_or(()).inspect_err(pause).ok()).ok_or_else(|| {
+        Error::Unsupported(
+            "this process was forked while a key was being loaded. Load keys before forking."
+                .into(),
+        )
+    })
 }
 
 /// Remembers up to `capacity` results of a pure function, and starts afresh when full.

@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 
 #[cfg(target_os = "linux")]
 use crate::slab;
+use crate::{Error, Result};
 
 pub(crate) const LINE_WORDS: usize = 8;
 
@@ -67,6 +68,31 @@ impl DerefMut for Block {
             }
             #[cfg(target_os = "linux")]
             Place::Slab(piece) => unsafe { &mut *piece.words },
+        }
+    }
+}
+
+/// Makes room for `more` items in a buffer that grows with the user's data, where `Vec` would abort.
+pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
+    buffer.try_reserve(more).or_else(|_| buffer.try_reserve_exact(more)).map_err(|_| {
+        Error::Memory(format!(
+            "this process ran out of memory for a result of over {} MiB. Split the data, or give \
+             the process more memory.",
+            (buffer.len().saturating_add(more).saturating_mul(size_of::<T>())) >> 20
+        ))
+    })
+}
+
+/// The GNU allocator maps 64 MiB for each thread. Under a limit on address space, that would take
+/// what the work needs, so there all threads share one arena.
+pub(crate) fn spare_address_space() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        if libc::getrlimit(libc::RLIMIT_AS, &mut limit) == 0
+            && limit.rlim_cur != libc::RLIM_INFINITY
+        {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
         }
     }
 }

@@ -61,7 +61,8 @@ impl Stream {
         Ok(Self::keyed(&key, 0))
     }
 
-    pub(crate) fn keyed(key: &[u8; 32], nonce: u64) -> Self {
+    /// The same stream for the same secret key and nonce: a pseudorandom function.
+    pub fn keyed(key: &[u8; 32], nonce: u64) -> Self {
         let block = (u128::from(nonce) << 64).to_le_bytes();
         Self(KeyIvInit::new(key.into(), &block.into()))
     }

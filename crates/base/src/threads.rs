@@ -72,6 +72,7 @@ fn pool(count: usize) -> Option<Arc<ThreadPool>> {
     {
         return Some(Arc::clone(pool));
     }
+    crate::memory::spare_address_space();
     let builder =
         ThreadPoolBuilder::new().num_threads(count).thread_name(|i| format!("tenfold-{i}"));
     let pool = Arc::new(builder.build().ok()?);

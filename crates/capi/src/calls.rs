@@ -45,7 +45,7 @@ impl From<Error> for Failure {
             Error::Security(_) => TenfoldStatus::Security,
             Error::Format(_) => TenfoldStatus::Format,
             Error::Shape(_) => TenfoldStatus::Shape,
-            Error::Unsupported(_) => TenfoldStatus::Unsupported,
+            Error::Unsupported(_) | Error::Memory(_) => TenfoldStatus::Unsupported,
             Error::File { .. } | Error::Io(_) => TenfoldStatus::Io,
             // Nothing here asks work to stop.
             Error::Interrupted => TenfoldStatus::Internal,

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use tenfold_base::container::{Kind, Writer};
-use tenfold_base::{Result, ensure};
+use tenfold_base::{Result, ensure, security::Security};
 use tenfold_program::{Client, Spec};
 
 use crate::calls::{Outcome, TenfoldStatus, answer, create, given, guarded, slice, threaded};
@@ -56,6 +56,16 @@ pub extern "C" fn tenfold_client_new(
         check_steps(spec, raw)?;
         threaded(|| Client::new(Arc::clone(spec)).map(TenfoldClient))
     })
+}
+
+/// Fails unless the spec's parameters give at least `bits` of security: 128, 192 or 256. Call it
+/// before `tenfold_client_new`, which demands 128.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_spec_check_security(
+    spec: Option<&TenfoldSpec>,
+    bits: u32,
+) -> TenfoldStatus {
+    guarded(|| Ok(given(spec, "spec")?.0.check_security(Security::from_bits(bits)?)?))
 }
 
 /// `raw` is as for `tenfold_client_new`.

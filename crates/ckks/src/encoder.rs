@@ -59,7 +59,13 @@ pub fn encode(
     for (&position, &value) in plan.positions.iter().zip(values) {
         points[position as usize].re = value;
     }
-    interpolate(points, &plan, scale, basis)
+    let mut coefficients = interpolate(points, &plan, scale);
+    // Real slots mean m(X) = m(1 / X). Held exactly, this keeps the transform's rounding out of the
+    // imaginary parts, which then measure nothing but the noise of encryption.
+    let (low, high) = coefficients.split_at_mut(period.max(2));
+    high[0] = 0.0;
+    high[1..].iter_mut().zip(low.iter().rev()).for_each(|(high, low)| *high = -low);
+    round(&coefficients, basis)
 }
 
 /// One whole period of two slots or more.
@@ -72,15 +78,10 @@ pub fn encode_complex(
     for (i, (&position, value)) in plan.positions.iter().zip(values).enumerate() {
         points[position as usize] = if i % 2 == 0 { *value } else { value.conj() };
     }
-    interpolate(points, &plan, scale, basis)
+    round(&interpolate(points, &plan, scale), basis)
 }
 
-fn interpolate(
-    mut points: Vec<Complex>,
-    plan: &Plan,
-    scale: f64,
-    basis: &[Prime],
-) -> Result<Poly<Coefficients>> {
+fn interpolate(mut points: Vec<Complex>, plan: &Plan, scale: f64) -> Vec<f64> {
     let period = points.len();
     plan.forward.process(&mut points);
     let mut coefficients = vec![0.0; 2 * period];
@@ -90,7 +91,7 @@ fn interpolate(
         let coefficient = point * twist.conj() * factor;
         (*low, *high) = (coefficient.re, coefficient.im);
     }
-    round(&coefficients, basis)
+    coefficients
 }
 
 /// Integers of any size, in digits small enough for every kernel.

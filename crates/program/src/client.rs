@@ -1,54 +1,87 @@
 //! The side that holds the data and the secret key.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use tenfold_base::container::{Kind, Reader, Writer};
+use tenfold_base::container::{Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
-use tenfold_base::{Error, Result, ensure, random, threads};
-use tenfold_ckks::{Complex, coefficient_count, decode, encode};
-use tenfold_rlwe::{PublicKey, SecretKey, Seeded, SwitchKey, Trimmed, Zero};
+use tenfold_base::{Result, proto, threads};
+use tenfold_ckks::encode;
+use tenfold_rlwe::{KeyId, PublicKey, SecretKey, Seeded, SwitchKey, Zero};
+use zeroize::Zeroizing;
 
+use crate::ledger::Ledger;
 use crate::spec::rounds;
-use crate::tensors::check_batch;
-use crate::{OutputSpec, Progress, Spec};
+use crate::stand_ins::Seal;
+use crate::tensors::{count_at_once, refusal};
+use crate::{BadSamples, Progress, Spec};
 
 pub struct Client {
-    spec: Arc<Spec>,
-    secret: SecretKey,
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) secret: SecretKey,
+    pub(crate) seal: Seal,
+    /// Present if the model is shareable.
+    pub(crate) ledger: Option<Arc<Ledger>>,
+    created_ms: u64,
     pub progress: Progress,
     pool: Pool<Zero>,
 }
 
 impl Client {
     pub fn new(spec: Arc<Spec>) -> Result<Self> {
-        Ok(Self::with_secret(SecretKey::generate(&spec.params)?, spec))
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        Self::with_secret(SecretKey::generate(&spec.params)?, spec, now, 0)
     }
 
-    fn with_secret(secret: SecretKey, spec: Arc<Spec>) -> Self {
-        Self { spec, secret, progress: Progress::default(), pool: Pool::default() }
+    fn with_secret(
+        secret: SecretKey,
+        spec: Arc<Spec>,
+        created_ms: u64,
+        shared: u64,
+    ) -> Result<Self> {
+        let ledger = (spec.shares() > 0).then(|| Ledger::of(secret.id(), shared)).transpose()?;
+        let (seal, progress, pool) = (Seal::of(&secret), Progress::default(), Pool::default());
+        Ok(Self { spec, secret, seal, ledger, created_ms, progress, pool })
     }
 
     pub fn spec(&self) -> &Arc<Spec> {
         &self.spec
     }
 
+    pub fn key_id(&self) -> KeyId {
+        self.secret.id()
+    }
+
+    /// When the key was made, in milliseconds since 1970, if its file said.
+    pub fn created_ms(&self) -> Option<u64> {
+        Some(self.created_ms).filter(|&time| time > 0)
+    }
+
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.spec.write(writer)?;
-        self.secret.write(writer)
+        let shared = self.ledger.as_ref().map_or(0, |ledger| ledger.shared());
+        let proto::SecretKey { key_id, coefficients } = self.secret.to_proto();
+        let message =
+            proto::ClientKey { key_id, coefficients, created_ms: self.created_ms, shared };
+        let written = writer.put(&message);
+        drop(Zeroizing::new(message.coefficients));
+        written
     }
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let spec = Arc::new(Spec::read(reader)?);
-        Ok(Self::with_secret(SecretKey::read(reader, &spec.params)?, spec))
+        let proto::ClientKey { key_id, coefficients, created_ms, shared } = reader.take()?;
+        let secret =
+            SecretKey::from_proto(proto::SecretKey { key_id, coefficients }, &spec.params)?;
+        Self::with_secret(secret, spec, created_ms, shared)
     }
 
     /// Makes the keys as it writes them, so it never holds more than a few.
     pub fn write_evaluation_keys(&self, writer: &mut Writer) -> Result<()> {
         let spec = &self.spec;
-        spec.write_envelope(writer, self.secret.id(), spec.keys.len(), &[])?;
+        writer.put(&spec.envelope(self.secret.id(), spec.keys.len()))?;
         self.progress.plan(spec.key_bytes());
-        rounds(spec.keys.len()).try_for_each(|round| {
+        rounds(spec.keys.len(), usize::MAX).try_for_each(|round| {
             let keys = threads::try_map_owned(spec.keys[round].to_vec(), |shape| {
                 SwitchKey::generate(&self.secret, shape)
             })?;
@@ -62,44 +95,63 @@ impl Client {
     }
 
     pub fn write_public_key(&self, writer: &mut Writer) -> Result<()> {
-        self.spec.write_envelope(writer, self.secret.id(), 1, &[])?;
+        writer.put(&self.spec.envelope(self.secret.id(), 1))?;
         PublicKey::generate(&self.secret)?.write(writer)
-    }
-
-    /// The samples that share the ciphertexts of a group.
-    fn members(&self, group: usize, count: usize) -> Range<usize> {
-        group * self.spec.lanes()..count.min((group + 1) * self.spec.lanes())
-    }
-
-    pub fn zeros_per_group(&self) -> usize {
-        self.spec.inputs.iter().map(|input| input.layout.ciphertexts).sum()
     }
 
     /// `batch` holds one row-major array for each input.
     pub fn encrypt(&self, batch: &[&[f64]], request: &mut Writer) -> Result<()> {
-        let count = check_batch(&self.spec.inputs, batch)?;
-        self.spec.write_envelope(request, self.secret.id(), count, &random::from_os::<16>()?)?;
-        rounds(count.div_ceil(self.spec.lanes())).try_for_each(|round| {
+        self.encrypt_with(BadSamples::Refuse, batch, request)
+    }
+
+    pub fn encrypt_with(
+        &self,
+        bad: BadSamples,
+        batch: &[&[f64]],
+        request: &mut Writer,
+    ) -> Result<()> {
+        let spec = &self.spec;
+        let count = count_at_once(&spec.inputs, batch)?;
+        let screen = |number| match refusal(&spec.inputs, batch, number) {
+            Some(refusal) if bad == BadSamples::Refuse => Err(refusal.into()),
+            other => Ok(other.is_some()),
+        };
+        let stand_ins = (0..count).map(screen).collect::<Result<Vec<_>>>()?;
+        let mut envelope = spec.envelope(self.secret.id(), count);
+        envelope.request_id = self.seal.request_id(stand_ins.contains(&true))?;
+        if bad == BadSamples::ReplaceAndNote {
+            envelope.note = self.seal.note(&envelope.request_id, &stand_ins);
+        }
+        request.put(&envelope)?;
+        rounds(count.div_ceil(spec.lanes()), usize::MAX).try_for_each(|round| {
             let samples = threads::try_map_owned(round.collect(), |group| {
-                self.encrypt_group(batch, self.members(group, count))
+                let members = spec.members(group, count);
+                let lanes = (members.start..).take(spec.lanes());
+                let own =
+                    |number| (members.contains(&number) && !stand_ins[number]).then_some(number);
+                self.encrypt_group(batch, &Vec::from_iter(lanes.map(own)))
             })?;
             samples
                 .iter()
                 .flatten()
-                .try_for_each(|ciphertext| ciphertext.write(request, &self.spec.params))
+                .try_for_each(|ciphertext| ciphertext.write(request, &spec.params))
         })
     }
 
-    /// Spare lanes repeat the last sample, since made-up values could be out of range.
-    fn encrypt_group(&self, batch: &[&[f64]], members: Range<usize>) -> Result<Vec<Seeded>> {
+    /// `samples` names the one in each lane. The other lanes repeat one of those, since made-up
+    /// values could take a hidden one out of range. If there is none, that would harm nobody.
+    fn encrypt_group(&self, batch: &[&[f64]], samples: &[Option<usize>]) -> Result<Vec<Seeded>> {
         let (params, lanes) = (&self.spec.params, self.spec.lanes());
+        let last = samples.iter().flatten().next_back();
         let mut ciphertexts = Vec::new();
         for (input, all) in self.spec.inputs.iter().zip(batch) {
             let period = input.layout.period * lanes;
+            let spare =
+                last.map_or_else(|| input.middle(), |&last| input.sample(all, last).to_vec());
             ciphertexts.extend(threads::try_map(input.layout.ciphertexts, |index| {
                 let value = |slot: usize| {
-                    let number = (members.start + slot % lanes).min(members.end - 1);
-                    input.packed(all, number, slot / lanes)
+                    let own = samples[slot % lanes].map(|number| input.sample(all, number));
+                    input.packed(own.unwrap_or(&spare), slot / lanes)
                 };
                 let slots: Vec<_> = (index * period..(index + 1) * period).map(value).collect();
                 let plain =
@@ -113,82 +165,6 @@ impl Client {
         }
         Ok(ciphertexts)
     }
-
-    /// Returns one row-major array for each output.
-    pub fn decrypt(&self, reply: &mut Reader) -> Result<Vec<Vec<f64>>> {
-        self.decrypt_or(reply, |_, error| Err(error))
-    }
-
-    /// Gives `refuse` the samples that fail a check. If it lets them pass, their values mean nothing.
-    pub fn decrypt_or(
-        &self,
-        reply: &mut Reader,
-        mut refuse: impl FnMut(Range<usize>, Error) -> Result<()>,
-    ) -> Result<Vec<Vec<f64>>> {
-        let (spec, lanes) = (&self.spec, self.spec.lanes());
-        let (_, count, _) = spec.read_envelope(reply, Kind::Reply, Some(self.secret.id()))?;
-        let mut outputs = vec![Vec::new(); spec.outputs.len()];
-        for members in (0..count.div_ceil(lanes)).map(|group| self.members(group, count)) {
-            if !spec.guard.map_or(Ok(true), |guard| guard.holds(reply, &self.secret))? {
-                refuse(members.clone(), beyond_guard(&members))?;
-            }
-            for (output, values) in spec.outputs.iter().zip(&mut outputs) {
-                let slots = self.decrypt_slots(reply, output)?;
-                for (lane, number) in members.clone().enumerate() {
-                    let own: Vec<_> = slots[lane..].iter().step_by(lanes).copied().collect();
-                    let start = values.len();
-                    values.extend(own[..output.size].iter().map(|slot| slot.re));
-                    output
-                        .check(&values[start..], number)
-                        .or_else(|error| refuse(number..number + 1, error))?;
-                    // A wrap around the modulus spoils every lane.
-                    check_noise(&own, output, number)
-                        .or_else(|error| refuse(members.clone(), error))?;
-                }
-            }
-        }
-        Ok(outputs)
-    }
-
-    fn decrypt_slots(&self, reply: &mut Reader, output: &OutputSpec) -> Result<Vec<Complex>> {
-        let (params, period) = (&self.spec.params, output.layout.period * self.spec.lanes());
-        let mut slots = Vec::new();
-        for _ in 0..output.layout.ciphertexts {
-            let ciphertext = Trimmed::read(reply, output.limbs, coefficient_count(period), params)?;
-            let plain = ciphertext.decrypt(&self.secret);
-            slots.extend(decode(&plain, output.message.scale, params.basis(output.limbs)));
-        }
-        Ok(slots)
-    }
-}
-
-fn beyond_guard(members: &Range<usize>) -> Error {
-    Error::Range(format!(
-        "{} took a hidden value beyond the range that its activation was fitted on, so it is \
-         unlike the samples. Compile with samples like it.",
-        match members.len() {
-            1 => format!("sample {}", members.start),
-            _ => format!("one of samples {} to {}", members.start, members.end - 1),
-        }
-    ))
-}
-
-fn check_noise(slots: &[Complex], output: &OutputSpec, number: usize) -> Result<()> {
-    let message = &output.message;
-    // The imaginary parts should be zero, and went through the same amplification as the real
-    // ones, so they measure this very sample's noise. Rounded weights and a wrap around the
-    // modulus leave them zero, but scatter over the real parts, and so show in the padding.
-    let padding = slots[output.size..output.layout.positions()].iter().map(|slot| slot.re);
-    let mut zeros = slots.iter().map(|slot| slot.im).chain(padding);
-    ensure!(
-        zeros.all(|zero| zero.abs() <= message.tolerance),
-        Range,
-        "output {:?} of sample {number} overflowed or is less precise than the tolerance {}: its \
-         input took a value beyond the compiled range. Compile with samples like it.",
-        message.name,
-        message.tolerance
-    );
-    Ok(())
 }
 
 impl Precompute for Client {

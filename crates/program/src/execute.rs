@@ -141,7 +141,7 @@ impl Execution<'_> {
                 program.lanes.encode(slots, slots.len(), scale, basis)
             };
             let term = match self.weights {
-                Weights::Plain(caches) => {
+                Weights::Plain(caches, _) => {
                     plan.apply(&inputs, limbs, evaluator, encode, Some(&caches[index][number]))
                 }
                 Weights::Hidden(hidden) => {

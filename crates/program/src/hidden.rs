@@ -69,7 +69,7 @@ impl Model {
         let (program, params) = (&self.program, &self.program.params);
         self.check_plain("encrypting")?;
         program.check_hidden()?;
-        let (key, ..) = self.spec.read_envelope(public_key, Kind::PublicKey, None)?;
+        let (key, _) = self.spec.read_envelope(public_key, Kind::PublicKey, None)?;
         let public = PublicKey::read(public_key, key, params)?;
         let encrypt = |values: &[f64], period, scale, limbs| {
             let plain = program.lanes.encode(values, period, scale, params.basis(limbs))?;

@@ -7,11 +7,11 @@ use tenfold_base::{Result, proto};
 use tenfold_circuits::linear::{Budget, EncodedWeights};
 
 use crate::hidden::Hidden;
-use crate::{Program, Spec, Step};
+use crate::{MemoryParts, Program, Spec, Step};
 
 pub(crate) enum Weights {
     /// A cache for each term of each step, which all servers share.
-    Plain(Vec<Vec<EncodedWeights>>),
+    Plain(Vec<Vec<EncodedWeights>>, Arc<Budget>),
     Hidden(Hidden),
 }
 
@@ -31,8 +31,9 @@ impl Program {
             keys: self.keys().iter().map(|key| key.to_proto()).collect(),
             interface: self.header.interface.clone(),
             lanes: self.header.lanes,
-            guard: self.guard.map(|guard| guard.0),
+            guard: self.guard.map(|guard| guard.message),
             bootstrapping: self.header.bootstrapping.clone(),
+            shares: self.header.shares,
         })
     }
 }
@@ -47,7 +48,7 @@ impl Model {
         let caches = |step: &Step| {
             step.operation.plans().map(|plan| EncodedWeights::new(plan, &budget)).collect()
         };
-        let weights = Weights::Plain(program.steps.iter().map(caches).collect());
+        let weights = Weights::Plain(program.steps.iter().map(caches).collect(), budget);
         Ok(Self { program, spec, weights })
     }
 
@@ -59,6 +60,16 @@ impl Model {
         &self.spec
     }
 
+    /// What its servers have yet to allocate.
+    pub fn memory_parts(&self) -> MemoryParts {
+        let cached = match &self.weights {
+            Weights::Plain(_, budget) => self.program.cache_bytes() - budget.left(),
+            Weights::Hidden(_) => 0,
+        };
+        let parts = self.program.memory_parts();
+        MemoryParts { shared: parts.shared.saturating_sub(cached), ..parts }
+    }
+
     pub fn kind(&self) -> Kind {
         if matches!(self.weights, Weights::Hidden(_)) { Kind::HiddenModel } else { Kind::Model }
     }
@@ -66,7 +77,7 @@ impl Model {
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.program.write(writer)?;
         match &self.weights {
-            Weights::Plain(_) => Ok(()),
+            Weights::Plain(..) => Ok(()),
             Weights::Hidden(hidden) => hidden.write(writer, &self.spec),
         }
     }

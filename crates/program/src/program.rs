@@ -45,12 +45,12 @@ impl Program {
         for step in &steps {
             values.push(step.result(&values, &params, lanes, bootstrapper.as_ref())?);
         }
-        let output = |proto::Output { name, shape, value, limbs, bound, tolerance }| {
+        let output = |proto::Output { name, shape, value, limbs, bound, tolerance, error }| {
             let source = values
                 .get(value as usize)
                 .ok_or_else(|| Error::malformed("an output is never computed"))?;
-            let message =
-                proto::OutputSpec { name, shape, limbs, scale: source.scale, bound, tolerance };
+            let scale = source.scale;
+            let message = proto::OutputSpec { name, shape, limbs, scale, bound, tolerance, error };
             let output = OutputSpec::new(message, &params, lanes)?;
             ensure!(
                 source.layout == output.layout && output.limbs <= source.limbs,
@@ -60,7 +60,7 @@ impl Program {
             Ok((value as usize, output))
         };
         let outputs = header.outputs.iter().cloned().map(output).collect::<Result<_>>()?;
-        let guard = Guard::new(&header.guards, &values, &params)?;
+        let guard = Guard::new(&header, &values, &params, lanes)?;
         let header = proto::Program { steps: steps.len() as u32, ..header };
         let deferred = BTreeMap::new();
         let mut program = Self {

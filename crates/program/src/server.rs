@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Result, ensure, proto, threads};
 use tenfold_circuits::bootstrap::BootstrapKeys;
 use tenfold_ckks::Ciphertext;
 use tenfold_rlwe::{EvaluationKeys, Evaluator, Seeded, SwitchKey};
@@ -26,7 +26,8 @@ pub struct Server {
 impl Server {
     pub fn new(model: Arc<Model>, keys: &mut Reader) -> Result<Self> {
         let spec = &model.spec;
-        let (id, count, _) = spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
+        let (id, proto::Envelope { count, .. }) =
+            spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
         ensure!(
             !matches!(&model.weights, Weights::Hidden(hidden) if hidden.key != id),
             KeyMismatch,
@@ -34,7 +35,7 @@ impl Server {
              evaluation keys. Use one client for public_key() and evaluation_keys()."
         );
         ensure!(
-            count == spec.keys.len(),
+            count as usize == spec.keys.len(),
             MissingKey,
             "the model needs {} keys, and got {count}. Send what the client's evaluation_keys() makes.",
             spec.keys.len()
@@ -59,24 +60,37 @@ impl Server {
 
     /// Answers a request, a few groups of samples at a time. Returns each step's time, over all samples.
     pub fn run(&self, request: &mut Reader, reply: &mut Writer) -> Result<Vec<Duration>> {
+        self.run_at_most(usize::MAX, request, reply)
+    }
+
+    /// The same, with no more than `at_once` groups in memory, however many threads there are.
+    pub fn run_at_most(
+        &self,
+        at_once: usize,
+        request: &mut Reader,
+        reply: &mut Writer,
+    ) -> Result<Vec<Duration>> {
         let Model { program, spec, weights } = &*self.model;
         let (params, key) = (&*program.params, self.keys.id());
-        let (_, count, request_id) = spec.read_envelope(request, Kind::Request, Some(key))?;
-        spec.write_envelope(reply, key, count, &request_id)?;
+        let (_, envelope) = spec.read_envelope(request, Kind::Request, Some(key))?;
+        reply.put(&envelope)?;
         let Self { keys, costs, progress, .. } = self;
         let evaluator = Evaluator { params, keys };
         let bootstrap_keys = self.bootstrap_keys.as_ref();
         let execution = Execution { program, weights, evaluator, bootstrap_keys, progress, costs };
-        let groups = count.div_ceil(spec.lanes());
+        let groups = (envelope.count as usize).div_ceil(spec.lanes());
         progress.plan(groups.wrapping_mul(costs.iter().sum()));
         let mut totals = vec![Duration::ZERO; program.steps.len()];
-        for round in rounds(groups) {
+        for round in rounds(groups, at_once) {
             let samples = round.map(|_| self.read_group(request)).collect::<Result<Vec<_>>>()?;
             for (outputs, times) in threads::try_map_owned(samples, |inputs| execution.run(inputs))?
             {
                 outputs.iter().try_for_each(|output| output.write(reply, params))?;
                 totals.iter_mut().zip(times).for_each(|(total, time)| *total += time);
             }
+        }
+        if !envelope.note.is_empty() {
+            reply.put(&proto::EndOfNoted {})?;
         }
         Ok(totals)
     }

@@ -1,21 +1,47 @@
 //! The program on plain slots: the same packing and diagonals, and no noise.
 
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Error, Result, ensure, memory, threads};
 
-use crate::tensors::check_batch;
-use crate::{InputSpec, Model, Operation, Program};
+use crate::tensors::{count_at_once, refusal};
+use crate::{Cause, InputSpec, Model, Operation, Program, Refusal, Results};
+
+/// Samples whose results are held apart at a time.
+const PART: usize = 4096;
 
 impl Model {
     /// Takes and returns one row-major array for each input or output. Unlike encryption it sees
     /// hidden values, and refuses a sample that takes one beyond its range.
     pub fn simulate(&self, batch: &[&[f64]]) -> Result<Vec<Vec<f64>>> {
+        self.spec.check_batch(batch)?;
+        self.simulate_each(batch)?.whole()
+    }
+
+    /// The same, where a sample that is refused costs only itself.
+    pub fn simulate_each(&self, batch: &[&[f64]]) -> Result<Results> {
         self.check_plain("simulating")?;
         let (program, releases) = (&self.program, self.program.releases());
-        let samples = threads::try_map(check_batch(&program.inputs, batch)?, |number| {
-            program.simulate(batch, number, &releases)
-        })?;
-        let output = |i: usize| samples.iter().flat_map(|sample| &sample[i]).copied().collect();
-        Ok((0..program.outputs.len()).map(output).collect())
+        let count = count_at_once(&program.inputs, batch)?;
+        let mut results = Results::empty(program.outputs.len());
+        for (values, (_, output)) in results.outputs.iter_mut().zip(&program.outputs) {
+            memory::reserve(values, count * output.size)?;
+        }
+        let attempt = |number| match refusal(&program.inputs, batch, number) {
+            Some(refusal) => Ok(Err(refusal)),
+            None => match program.simulate(batch, number, &releases) {
+                Err(Error::Range(text)) => Ok(Err(Refusal::of(number, Cause::Range, text))),
+                other => other.map(Ok),
+            },
+        };
+        for start in (0..count).step_by(PART) {
+            for sample in threads::try_map(PART.min(count - start), |i| attempt(start + i))? {
+                let outputs = sample.unwrap_or_else(|refusal| {
+                    results.refusals.push(refusal);
+                    program.outputs.iter().map(|(_, output)| vec![f64::NAN; output.size]).collect()
+                });
+                results.outputs.iter_mut().zip(outputs).for_each(|(all, own)| all.extend(own));
+            }
+        }
+        Ok(results)
     }
 }
 
@@ -27,7 +53,8 @@ impl Program {
         releases: &[Vec<usize>],
     ) -> Result<Vec<Vec<f64>>> {
         let packed = |(input, all): (&InputSpec, &&[f64])| {
-            (0..input.layout.positions()).map(|at| input.packed(all, number, at)).collect()
+            let sample = input.sample(all, number);
+            (0..input.layout.positions()).map(|at| input.packed(sample, at)).collect()
         };
         let mut values: Vec<Vec<f64>> = self.inputs.iter().zip(batch).map(packed).collect();
         for ((step, value), released) in self.results().zip(releases) {

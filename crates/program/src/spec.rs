@@ -1,13 +1,17 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
+use tenfold_base::security::Security;
 use tenfold_base::{Result, ensure, proto, threads};
 use tenfold_circuits::bootstrap::Bootstrapper;
 use tenfold_ckks::coefficient_count;
 use tenfold_rlwe::{KeyId, KeyShape, Params};
 
 use crate::guard::Guard;
-use crate::{InputSpec, Lanes, MAX_BATCH, OutputSpec};
+use crate::stand_ins::note_bytes;
+use crate::tensors::{count_samples, refusal};
+use crate::{InputSpec, Lanes, MAX_BATCH, OutputSpec, Refusal};
 
 /// What a spec may ask of a client, far above any model that fits a computer's memory.
 const MAX_KEY_BYTES: usize = 32 << 30;
@@ -42,7 +46,7 @@ impl Spec {
         let lanes = Lanes::new(message.lanes, &params)?;
         let spec = Self {
             lanes,
-            guard: message.guard.map(|guard| Guard::checked(guard, &params)).transpose()?,
+            guard: message.guard.map(|guard| Guard::checked(guard, &params, lanes)).transpose()?,
             inputs: message
                 .inputs
                 .iter()
@@ -92,6 +96,56 @@ impl Spec {
         self.bootstrapper.as_ref()
     }
 
+    /// In bits, from the parameters alone. Bootstrapping's sparse key is checked for 128 and no more.
+    pub fn security(&self) -> u32 {
+        let primes = self.params.extended(self.params.limbs()).iter().map(|q| q.value());
+        match self.bootstrapper {
+            Some(_) => Security::Bits128.bits(),
+            None => Security::of(self.params.degree(), primes),
+        }
+    }
+
+    pub fn check_security(&self, least: Security) -> Result<()> {
+        let (own, least) = (self.security(), least.bits());
+        ensure!(
+            own >= least,
+            Security,
+            "this model's parameters give {own}-bit security, and at least {least} bits are \
+             demanded. Ask its owner to compile it with security={least}."
+        );
+        Ok(())
+    }
+
+    /// How many ciphertexts' decryptions one key may share.
+    pub fn shares(&self) -> u64 {
+        self.message.shares.into()
+    }
+
+    /// How far each output may be from the original model's. Where the compiler did not say, a
+    /// model with no guard has no approximation either, and of any other nothing is known.
+    pub fn errors(&self) -> impl Iterator<Item = f64> {
+        self.outputs.iter().map(|output| match output.message {
+            proto::OutputSpec { error, tolerance, .. } if error > 0.0 => error.max(tolerance),
+            proto::OutputSpec { tolerance, .. } if self.guard.is_none() => tolerance,
+            _ => f64::INFINITY,
+        })
+    }
+
+    /// Each sample that is not accepted. `batch` holds one row-major array for each input.
+    pub fn refusals<'a>(&'a self, batch: &'a [&[f64]]) -> Result<impl Iterator<Item = Refusal>> {
+        let count = count_samples(&self.inputs, batch)?;
+        Ok((0..count).filter_map(|number| refusal(&self.inputs, batch, number)))
+    }
+
+    pub fn check_batch(&self, batch: &[&[f64]]) -> Result<()> {
+        self.refusals(batch)?.next().map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+
+    /// The samples that share the ciphertexts of a group.
+    pub(crate) fn members(&self, group: usize, count: usize) -> Range<usize> {
+        group * self.lanes()..count.min((group + 1) * self.lanes())
+    }
+
     pub fn inputs(&self) -> &[InputSpec] {
         &self.inputs
     }
@@ -127,7 +181,12 @@ impl Spec {
     pub fn request_bytes(&self) -> usize {
         let limbs = self.params.basis(self.params.limbs()).iter();
         let each: usize = limbs.map(|q| q.packed_bytes(self.params.degree())).sum();
-        each * self.inputs.iter().map(|input| input.layout.ciphertexts).sum::<usize>()
+        each * self.request_ciphertexts()
+    }
+
+    /// For one group of samples.
+    pub fn request_ciphertexts(&self) -> usize {
+        self.inputs.iter().map(|input| input.layout.ciphertexts).sum()
     }
 
     /// For one group of samples.
@@ -139,7 +198,7 @@ impl Spec {
         let outputs = self.outputs.iter().map(|OutputSpec { layout, limbs, .. }| {
             layout.ciphertexts * trimmed(*limbs, layout.period * self.lanes.count)
         });
-        outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), 2))).sum()
+        outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))).sum()
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
@@ -150,19 +209,9 @@ impl Spec {
         Self::new(reader.take()?)
     }
 
-    pub(crate) fn write_envelope(
-        &self,
-        writer: &mut Writer,
-        key: KeyId,
-        count: usize,
-        request_id: &[u8],
-    ) -> Result<()> {
-        writer.put(&proto::Envelope {
-            spec_id: self.id.into(),
-            key_id: key.0.into(),
-            count: count as u32,
-            request_id: request_id.into(),
-        })
+    pub(crate) fn envelope(&self, key: KeyId, count: usize) -> proto::Envelope {
+        let (spec_id, key_id) = (self.id.into(), key.0.into());
+        proto::Envelope { spec_id, key_id, count: count as u32, ..Default::default() }
     }
 
     /// Opens keys, a request or a reply that must be for this model, and under `key` if given.
@@ -171,7 +220,7 @@ impl Spec {
         reader: &mut Reader,
         kind: Kind,
         key: Option<KeyId>,
-    ) -> Result<(KeyId, usize, Vec<u8>)> {
+    ) -> Result<(KeyId, proto::Envelope)> {
         reader.expect(kind)?;
         let envelope: proto::Envelope = reader.take()?;
         let (found, what) = (KeyId::from_bytes(&envelope.key_id)?, kind.describe());
@@ -191,12 +240,18 @@ impl Spec {
             "it claims over {MAX_BATCH} parts"
         );
         ensure!(envelope.request_id.len() <= 16, malformed, "a request's name is too long");
-        Ok((found, envelope.count as usize, envelope.request_id))
+        ensure!(
+            [0, note_bytes(envelope.count as usize)].contains(&envelope.note.len()),
+            malformed,
+            "the note of stand-ins does not fit the samples"
+        );
+        Ok((found, envelope))
     }
 }
 
 /// Splits `0..count` into runs that keep every thread busy, so that a stream holds few at a time.
-pub(crate) fn rounds(count: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let size = threads::width();
+/// No run is longer than `most`.
+pub(crate) fn rounds(count: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = threads::width().min(most).max(1);
     (0..count).step_by(size).map(move |start| start..count.min(start + size))
 }

@@ -24,6 +24,16 @@ pub struct StepSummary<'a> {
     pub working_bytes: usize,
 }
 
+/// Bytes that servers take beyond the model as it was loaded.
+pub struct MemoryParts {
+    /// Once for all of them, as they run: encoded weights, and bootstrapping's plaintexts.
+    pub shared: usize,
+    /// For each client.
+    pub keys: usize,
+    /// For each group of samples that is being computed.
+    pub working: usize,
+}
+
 impl Program {
     fn limb_bytes(&self) -> usize {
         self.params.degree() * size_of::<u64>()
@@ -155,6 +165,19 @@ impl Program {
     /// save time: beyond this, they are made again at each use.
     pub(crate) fn cache_bytes(&self) -> usize {
         self.cache_bytes_beside(&self.summary_if_cached())
+    }
+
+    pub(crate) fn memory_parts(&self) -> MemoryParts {
+        let steps = self.summary_if_cached();
+        let cache = self.cache_bytes_beside(&steps);
+        let weights: usize = steps.iter().map(|step| step.weight_bytes).sum();
+        let encoded = if self.header.encrypted_weights { 0 } else { weights.min(cache) };
+        let refresh_keys = self.bootstrapper.as_ref().map_or(0, Bootstrapper::key_memory);
+        MemoryParts {
+            shared: encoded + self.bootstrapping_bytes() - refresh_keys,
+            keys: self.key_bytes() + self.key_bytes().min(cache) + refresh_keys,
+            working: steps.iter().map(|step| step.working_bytes).fold(0, usize::max),
+        }
     }
 
     /// All that a server holds, on one thread.

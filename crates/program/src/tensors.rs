@@ -4,7 +4,7 @@ use tenfold_base::{Result, ensure, proto};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::Params;
 
-use crate::Lanes;
+use crate::{Cause, Lanes, Refusal};
 
 /// Elements, or slots, in one sample's tensor.
 pub const MAX_TENSOR: usize = 1 << 22;
@@ -87,13 +87,23 @@ impl InputSpec {
         Ok(())
     }
 
-    /// What a position of the layout holds of sample `number`, in a row-major batch.
-    pub(crate) fn packed(&self, batch: &[f64], number: usize, position: usize) -> f64 {
+    pub(crate) fn sample<'a>(&self, batch: &'a [f64], number: usize) -> &'a [f64] {
+        &batch[number * self.size..][..self.size]
+    }
+
+    /// A sample within the range.
+    pub(crate) fn middle(&self) -> Vec<f64> {
+        let ends = self.message.low.iter().zip(&self.message.high);
+        ends.map(|(low, high)| low.midpoint(*high)).cycle().take(self.size).collect()
+    }
+
+    /// What a position of the layout holds of a sample.
+    pub(crate) fn packed(&self, sample: &[f64], position: usize) -> f64 {
         let element = match &self.message.packing[..] {
             [] => Some(position).filter(|&position| position < self.size),
             packing => packing.get(position).and_then(|&entry| (entry as usize).checked_sub(1)),
         };
-        element.map_or(0.0, |element| batch[number * self.size + element])
+        element.map_or(0.0, |element| sample[element])
     }
 }
 
@@ -112,6 +122,7 @@ impl OutputSpec {
         check_positive(message.scale, "a scale")?;
         check_positive(message.bound, "a bound")?;
         check_positive(message.tolerance, "a tolerance")?;
+        ensure!(message.error >= 0.0, malformed, "an output's error is negative, or no number");
         check_room(message.bound * message.scale, limbs, params)?;
         Ok(Self { size, layout: lanes.layout(size), limbs, message })
     }
@@ -133,7 +144,7 @@ impl OutputSpec {
 }
 
 /// The number of samples in a batch, which holds one row-major array for each input.
-pub(crate) fn check_batch(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
+pub(crate) fn count_samples(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
     ensure!(
         batch.len() == inputs.len(),
         Shape,
@@ -142,21 +153,31 @@ pub(crate) fn check_batch(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usiz
         batch.len()
     );
     let count = batch[0].len() / inputs[0].size;
-    ensure!(
-        count <= MAX_BATCH,
-        Shape,
-        "{count} samples exceed the limit of {MAX_BATCH} at once. Split the batch."
-    );
     for (input, values) in inputs.iter().zip(batch) {
         ensure!(
             values.len() == count * input.size,
             Shape,
             "the inputs hold different numbers of samples. Give each the same number."
         );
-        values
-            .chunks(input.size)
-            .enumerate()
-            .try_for_each(|(number, sample)| input.check(sample, number))?;
     }
     Ok(count)
+}
+
+/// The same, for a batch that is taken whole.
+pub(crate) fn count_at_once(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
+    let count = count_samples(inputs, batch)?;
+    ensure!(
+        count <= MAX_BATCH,
+        Shape,
+        "{count} samples exceed the limit of {MAX_BATCH} at once. Split the batch."
+    );
+    Ok(count)
+}
+
+/// Why a sample of a counted batch is not accepted, if it is not.
+pub(crate) fn refusal(inputs: &[InputSpec], batch: &[&[f64]], number: usize) -> Option<Refusal> {
+    let mut inputs = inputs.iter().zip(batch);
+    let checked =
+        inputs.try_for_each(|(input, all)| input.check(input.sample(all, number), number));
+    checked.err().map(|error| Refusal::of(number, Cause::Input, error))
 }

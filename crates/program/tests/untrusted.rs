@@ -47,6 +47,7 @@ fn model() -> Arc<Model> {
         limbs: 1,
         bound: 4.0,
         tolerance: 0.01,
+        error: 0.0,
     };
     let header = proto::Program {
         parameters: Some(params.to_proto()),

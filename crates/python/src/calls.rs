@@ -8,12 +8,39 @@ use pyo3::prelude::*;
 use tenfold_base::{Error, Result, threads};
 
 thread_local! {
-    /// What a signal handler raised while Rust was working.
+    /// What a signal handler or a cancellation raised while Rust was working.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+    /// The event that cancels the work that this thread waits for.
+    static CANCEL: RefCell<Option<Py<PyAny>>> = const { RefCell::new(None) };
 }
 
-fn signal_raised() -> bool {
-    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+fn check_cancelled(py: Python) -> PyResult<()> {
+    let event = CANCEL.with_borrow(|event| event.as_ref().map(|event| event.clone_ref(py)));
+    match event {
+        Some(event) if event.bind(py).call_method0("is_set")?.is_truthy()? => {
+            let text = "the work was cancelled before it ended. Start it again to get a result.";
+            Err(tenfold_error(py, "CancelledError", text.into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Each [`call`] within `work` stops once `event`, a `threading.Event`, is set.
+pub fn cancellable<T>(
+    py: Python,
+    event: Option<Py<PyAny>>,
+    work: impl FnOnce() -> PyResult<T>,
+) -> PyResult<T> {
+    let outer = CANCEL.replace(event);
+    let result = check_cancelled(py).and_then(|()| work());
+    CANCEL.set(outer);
+    result
+}
+
+fn should_stop() -> bool {
+    let raised =
+        Python::try_attach(|py| py.check_signals().and_then(|()| check_cancelled(py)).err())
+            .flatten();
     raised.map(|error| RAISED.set(Some(error))).is_some()
 }
 
@@ -33,6 +60,7 @@ pub fn exception(py: Python, error: Error) -> PyErr {
         Error::Format(_) => "FormatError",
         Error::Shape(_) => "ShapeError",
         Error::Unsupported(_) => "UnsupportedError",
+        Error::Memory(_) => "OutOfMemoryError",
         Error::File { source, .. } | Error::Io(source) => {
             return std::io::Error::new(source.kind(), error.to_string()).into();
         }
@@ -56,5 +84,5 @@ pub fn call_here<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -
 }
 
 pub fn call<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    call_here(py, || threads::run(signal_raised, work))
+    call_here(py, || threads::run(should_stop, work))
 }

@@ -10,11 +10,12 @@ use tenfold_program::{self as program, Operation, Sum};
 use tenfold_ring::{Backend, Prime};
 
 use crate::bootstrapping::BootstrapPlan;
-use crate::calls::call;
+use crate::calls::{call, call_here};
 
 #[pyfunction]
-pub fn security_limits() -> Vec<(usize, u32)> {
-    Security::Bits128.limits().collect()
+#[pyo3(signature = (bits = 128))]
+pub fn security_limits(py: Python, bits: u32) -> PyResult<Vec<(usize, u32)>> {
+    call_here(py, || Ok(Security::from_bits(bits)?.limits().collect()))
 }
 
 #[pyfunction]
@@ -123,8 +124,8 @@ fn sum<Factor>(terms: Vec<(usize, Factor)>, (bias, drop, scale): Rest) -> Sum<Fa
 
 /// Name, shape, low, high, packing and scale.
 type Input = (String, Vec<u32>, Vec<f64>, Vec<f64>, Vec<u32>, f64);
-/// Name, shape, value, limbs, bound and tolerance.
-type Output = (String, Vec<u32>, u32, u32, f64, f64);
+/// Name, shape, value, limbs, bound, tolerance and error.
+type Output = (String, Vec<u32>, u32, u32, f64, f64, f64);
 
 #[derive(FromPyObject)]
 struct Header {
@@ -135,6 +136,10 @@ struct Header {
     inputs: Vec<Input>,
     outputs: Vec<Output>,
     guards: Vec<u32>,
+    #[pyo3(default)]
+    guard_per_sample: bool,
+    #[pyo3(default)]
+    shares: u32,
     encrypted_weights: bool,
     interface: String,
     notes: String,
@@ -156,13 +161,14 @@ impl Program {
             packing,
             scale,
         };
-        let output = |(name, shape, value, limbs, bound, tolerance)| proto::Output {
+        let output = |(name, shape, value, limbs, bound, tolerance, error)| proto::Output {
             name,
             shape,
             value,
             limbs,
             bound,
             tolerance,
+            error,
         };
         let Header { degree, primes, special_primes, encrypted_weights, .. } = header;
         let mut header = proto::Program {
@@ -171,6 +177,8 @@ impl Program {
             inputs: header.inputs.into_iter().map(input).collect(),
             outputs: header.outputs.into_iter().map(output).collect(),
             guards: header.guards,
+            guard_per_sample: header.guard_per_sample,
+            shares: header.shares,
             encrypted_weights,
             interface: header.interface,
             notes: header.notes,
@@ -184,6 +192,12 @@ impl Program {
             }
             Ok(Self(Arc::new(program::Program::new(header, steps)?)))
         })
+    }
+
+    /// How many times smaller than its tolerance the noise of a shared output must be.
+    #[staticmethod]
+    fn share_margin(shares: u64, slots: usize) -> f64 {
+        program::share_margin(shares, slots)
     }
 
     /// The server's work for one group of samples, in products of limbs.

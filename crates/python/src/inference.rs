@@ -6,10 +6,12 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_program as program;
+use tenfold_base::security::Security;
+use tenfold_program::{self as program, BadSamples, Cause};
+use tenfold_ring::Limb;
 
 use crate::bootstrapping::{Figures, figures};
-use crate::calls::call;
+use crate::calls::{call, call_here, cancellable};
 use crate::compiling::Program;
 use crate::pool::Pool;
 use crate::storage::{Source, Stored, store};
@@ -22,6 +24,23 @@ fn slices<'a>(arrays: &'a [PyReadonlyArray1<f64>]) -> PyResult<Vec<&'a [f64]>> {
 
 fn arrays(py: Python<'_>, values: Vec<Vec<f64>>) -> Arrays<'_> {
     values.into_iter().map(|values| PyArray1::from_vec(py, values)).collect()
+}
+
+/// The samples, the cause and the message.
+type Refusal = (Vec<usize>, &'static str, String);
+type Results<'py> = (Arrays<'py>, Vec<Refusal>);
+
+fn refusal(program::Refusal { samples, cause, text }: program::Refusal) -> Refusal {
+    let cause = match cause {
+        Cause::Input => "input",
+        Cause::Range => "range",
+        Cause::Group => "group",
+    };
+    (samples, cause, text)
+}
+
+fn results(py: Python<'_>, results: program::Results) -> Results<'_> {
+    (arrays(py, results.outputs), results.refusals.into_iter().map(refusal).collect())
 }
 
 #[pyclass(frozen, module = "tenfold._native")]
@@ -65,6 +84,19 @@ impl Model {
         self.0.program().memory()
     }
 
+    /// Bytes that servers have yet to take: once for all, for each client, and for each group.
+    #[getter]
+    fn memory_parts(&self) -> (usize, usize, usize) {
+        let program::MemoryParts { shared, keys, working } = self.0.memory_parts();
+        (shared, keys, working)
+    }
+
+    /// Whether it was compiled to allow them.
+    #[getter]
+    fn encrypted_weights(&self) -> bool {
+        self.0.program().header().encrypted_weights
+    }
+
     #[getter]
     fn notes(&self) -> &str {
         &self.0.program().header().notes
@@ -83,6 +115,15 @@ impl Model {
     ) -> PyResult<Arrays<'py>> {
         let batch = slices(&batch)?;
         Ok(arrays(py, call(py, || self.0.simulate(&batch))?))
+    }
+
+    fn simulate_each<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Vec<PyReadonlyArray1<f64>>,
+    ) -> PyResult<Results<'py>> {
+        let batch = slices(&batch)?;
+        Ok(results(py, call(py, || self.0.simulate_each(&batch))?))
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
@@ -130,6 +171,34 @@ impl Spec {
     }
 
     #[getter]
+    fn errors(&self) -> Vec<f64> {
+        self.0.errors().collect()
+    }
+
+    #[getter]
+    fn security(&self) -> u32 {
+        self.0.security()
+    }
+
+    fn check_security(&self, py: Python, least: u32) -> PyResult<()> {
+        call_here(py, || self.0.check_security(Security::from_bits(least)?))
+    }
+
+    #[getter]
+    fn shares(&self) -> u64 {
+        self.0.shares()
+    }
+
+    fn check_shareable(&self, py: Python) -> PyResult<()> {
+        call_here(py, || self.0.check_shareable())
+    }
+
+    fn refusals(&self, py: Python, batch: Vec<PyReadonlyArray1<f64>>) -> PyResult<Vec<Refusal>> {
+        let batch = slices(&batch)?;
+        call_here(py, || Ok(self.0.refusals(&batch)?.map(refusal).collect()))
+    }
+
+    #[getter]
     fn interface(&self) -> &str {
         self.0.interface()
     }
@@ -160,6 +229,11 @@ impl Spec {
     }
 
     #[getter]
+    fn request_ciphertexts(&self) -> usize {
+        self.0.request_ciphertexts()
+    }
+
+    #[getter]
     fn request_bytes(&self) -> usize {
         self.0.request_bytes()
     }
@@ -185,13 +259,22 @@ impl Client {
     }
 
     #[getter]
-    fn zeros_per_group(&self) -> usize {
-        self.0.zeros_per_group()
+    fn spec(&self) -> Spec {
+        Spec(Arc::clone(self.0.spec()))
     }
 
     #[getter]
-    fn spec(&self) -> Spec {
-        Spec(Arc::clone(self.0.spec()))
+    fn key_id(&self) -> Vec<u8> {
+        self.0.key_id().0.into()
+    }
+
+    #[getter]
+    fn created_ms(&self) -> Option<u64> {
+        self.0.created_ms()
+    }
+
+    fn shares_left(&self, py: Python, ledger: Option<PathBuf>) -> PyResult<u64> {
+        call(py, || self.0.shares_left(ledger.as_deref()))
     }
 
     fn evaluation_keys<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
@@ -206,9 +289,41 @@ impl Client {
         self.0.progress.read()
     }
 
-    fn encrypt<'py>(&self, py: Python<'py>, batch: Vec<PyReadonlyArray1<f64>>) -> Stored<'py> {
+    /// With `mask`, each bad sample gets a stand-in, and with `note` the request says which.
+    #[pyo3(signature = (batch, path = None, mask = false, note = true))]
+    fn encrypt<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Vec<PyReadonlyArray1<f64>>,
+        path: Option<PathBuf>,
+        mask: bool,
+        note: bool,
+    ) -> Stored<'py> {
         let batch = slices(&batch)?;
-        store(py, None, Kind::Request, |writer| self.0.encrypt(&batch, writer))
+        let bad = match (mask, note) {
+            (false, _) => BadSamples::Refuse,
+            (true, false) => BadSamples::Replace,
+            (true, true) => BadSamples::ReplaceAndNote,
+        };
+        store(py, path, Kind::Request, |writer| self.0.encrypt_with(bad, &batch, writer))
+    }
+
+    /// Each output, and the samples that are refused. `ledger` is the file that counts a `share`.
+    fn open<'py>(
+        &self,
+        py: Python<'py>,
+        reply: Source,
+        first: usize,
+        stand_ins: Option<Vec<usize>>,
+        share: bool,
+        ledger: Option<PathBuf>,
+    ) -> PyResult<Results<'py>> {
+        let part = program::Part { first, stand_ins: stand_ins.as_deref() };
+        let read = |reader: &mut Reader| match share {
+            true => self.0.share(reader, part, ledger.as_deref()),
+            false => self.0.decrypt_each(reader, part),
+        };
+        Ok(results(py, call(py, || reply.read(read))?))
     }
 
     fn decrypt<'py>(&self, py: Python<'py>, reply: Source) -> PyResult<Arrays<'py>> {
@@ -221,15 +336,9 @@ impl Client {
         py: Python<'py>,
         reply: Source,
     ) -> PyResult<(Arrays<'py>, Vec<(usize, usize)>)> {
-        let mut refused = Vec::new();
-        let read = |reader: &mut Reader| {
-            self.0.decrypt_or(reader, |samples, _| {
-                refused.push((samples.start, samples.end));
-                Ok(())
-            })
-        };
-        let outputs = call(py, || reply.read(read))?;
-        Ok((arrays(py, outputs), refused))
+        let (outputs, refusals) = self.open(py, reply, 0, None, false, None)?;
+        let samples = refusals.into_iter().flat_map(|refusal| refusal.0);
+        Ok((outputs, samples.map(|sample| (sample, sample + 1)).collect()))
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
@@ -249,10 +358,27 @@ impl Server {
         })
     }
 
-    fn run<'py>(&self, py: Python<'py>, request: Source) -> Stored<'py> {
-        store(py, None, Kind::Reply, |writer| {
-            request.read(|reader| self.0.run(reader, writer)).map(drop)
+    /// `cancel` is a `threading.Event`, and `at_once` the most groups to hold in memory.
+    #[pyo3(signature = (request, cancel = None, path = None, at_once = usize::MAX))]
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        request: Source,
+        cancel: Option<Py<PyAny>>,
+        path: Option<PathBuf>,
+        at_once: usize,
+    ) -> Stored<'py> {
+        cancellable(py, cancel, || {
+            store(py, path, Kind::Reply, |writer| {
+                request.read(|reader| self.0.run_at_most(at_once, reader, writer)).map(drop)
+            })
         })
+    }
+
+    /// Gives the system the memory of freed ciphertexts, which is otherwise kept for reuse.
+    #[staticmethod]
+    fn release_memory(py: Python) {
+        py.detach(Limb::release_spare);
     }
 
     fn progress(&self) -> (usize, usize) {

@@ -13,7 +13,7 @@ use tenfold_program as program;
 use zeroize::Zeroizing;
 
 use crate::arrays::{Shape, read_shape};
-use crate::calls::call;
+use crate::calls::{call, exception};
 use crate::exact::{ExactContext, ExactVector};
 use crate::federated::SharedKey;
 use crate::inference::{Client, Model, Spec};
@@ -49,9 +49,20 @@ pub fn store(
         Some(path) => files::write(&path, kind, body).map(|()| Vec::new()),
         None => files::to_bytes(kind, body),
     })?;
-    let copy = PyBytes::new(py, &bytes);
+    let copy = PyBytes::new_with(py, bytes.len(), |copy| {
+        copy.copy_from_slice(&bytes);
+        Ok(())
+    });
+    let size = bytes.len() >> 20;
     drop(kind.is_secret().then(|| Zeroizing::new(bytes)));
-    Ok(copy)
+    copy.map_err(|_| {
+        let text = format!(
+            "this process ran out of memory for {} of {size} MiB. Write to a file, or give the \
+             process more memory.",
+            kind.describe()
+        );
+        exception(py, Error::Memory(text))
+    })
 }
 
 enum Loaded {
@@ -70,12 +81,16 @@ enum Loaded {
 
 #[pyfunction]
 pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
-    let read = |reader: &mut Reader| match reader.kind() {
+    let read = |reader: &mut Reader| {
+        match reader.kind() {
         Kind::Model | Kind::HiddenModel => {
             Ok(Loaded::Model(Model(Arc::new(program::Model::read(reader)?))))
         }
         Kind::Spec => Ok(Loaded::Spec(Spec(Arc::new(program::Spec::read(reader)?)))),
         Kind::Client => Ok(Loaded::Client(Client(program::Client::read(reader)?.into()))),
+        Kind::ShareCount => Err(Error::Format(
+            "this data holds a count of shared decryptions, which a client keeps beside its key. Load that key instead.".into(),
+        )),
         Kind::SharedKey => {
             Ok(Loaded::SharedKey(SharedKey(aggregate::SharedKey::read(reader)?.into())))
         }
@@ -110,6 +125,7 @@ pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
             "this data holds {}, which is used as it is. Give evaluation keys to Server, a public key to Model.encrypt_weights, a request to Server.run and a reply to Client.decrypt.",
             kind.describe()
         ))),
+    }
     };
     match call(py, || source.read(read))? {
         Loaded::Model(model) => model.into_py_any(py),

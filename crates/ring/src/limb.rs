@@ -87,6 +87,20 @@ impl Pool {
 pub struct Limb(Block);
 
 impl Limb {
+    /// Gives the system the limbs that are kept for reuse, which it counts as taken.
+    pub fn release_spare() {
+        let spare = lock_briefly(&POOL).map(|mut pool| {
+            pool.bytes = 0;
+            let empty = || [const { Vec::new() }; _];
+            (
+                std::mem::replace(&mut pool.free, empty()),
+                std::mem::replace(&mut pool.fresh, empty()),
+            )
+        });
+        drop(spare);
+        release_free_pages();
+    }
+
     /// A limb that holds whatever an earlier one left, for the caller to overwrite.
     pub fn scratch(len: usize) -> Self {
         if !is_pooled(len) {

@@ -111,16 +111,24 @@ impl SecretKey {
         Ok(self.unmask(Some(&ciphertext.parts[0]), &ciphertext.parts[1]))
     }
 
-    pub fn write(&self, writer: &mut Writer) -> Result<()> {
+    /// The caller wipes its coefficients.
+    pub fn to_proto(&self) -> proto::SecretKey {
         let coefficients = self.coefficients.iter().map(|&c| (c + 1) as u8).collect();
-        let message = proto::SecretKey { key_id: self.id.0.into(), coefficients };
+        proto::SecretKey { key_id: self.id.0.into(), coefficients }
+    }
+
+    pub fn write(&self, writer: &mut Writer) -> Result<()> {
+        let message = self.to_proto();
         let written = writer.put(&message);
         drop(Zeroizing::new(message.coefficients));
         written
     }
 
     pub fn read(reader: &mut Reader, params: &Arc<Params>) -> Result<Self> {
-        let message: proto::SecretKey = reader.take()?;
+        Self::from_proto(reader.take()?, params)
+    }
+
+    pub fn from_proto(message: proto::SecretKey, params: &Arc<Params>) -> Result<Self> {
         let stored = Zeroizing::new(message.coefficients);
         let invalid = stored.iter().fold(false, |invalid, &c| invalid | (c > 2));
         ensure!(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -23,6 +24,10 @@ class Public(NamedTuple):
     interface: str
     notes: str
     encrypted_weights: bool
+    # By output, how far from the original model it may be. Empty if that is not known.
+    errors: Sequence[float] = ()
+    # How many ciphertexts' decryptions a key may share.
+    shares: int = 0
 
 
 def emit(
@@ -34,10 +39,11 @@ def emit(
             packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False
         )
     ]
+    errors = list(public.errors) or [0.0] * len(order.outputs)
     outputs = [
-        (output.name, output.shape, task, chain.base, ranges.bounds[output.node], tolerance)
-        for output, task, tolerance in zip(
-            packed.graph.outputs, order.outputs, ranges.tolerances, strict=True
+        (output.name, output.shape, task, chain.base, ranges.bounds[output.node], tolerance, error)
+        for output, task, tolerance, error in zip(
+            packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True
         )
     ]
     header = SimpleNamespace(
@@ -49,6 +55,8 @@ def emit(
         inputs=inputs,
         outputs=outputs,
         guards=[task for task, _ in order.guards.values()],
+        # A bootstrap lets one sample's stray value into the others.
+        guard_per_sample=packed.lanes > 1 and chain.bootstrapping is None,
         **public._asdict(),
     )
     numbers = range(len(inputs), len(order.tasks))

@@ -44,6 +44,11 @@ _GUARD_STEADINESS = 8.0
 # of them all, and the bends of all bootstraps together may take this part of the tolerance.
 _BOOTSTRAP_DEVIATIONS = 8.0
 _BEND_SHARE = 0.25
+# In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
+# noise stays this far below what the flood hides, since one sample beyond that ends the sharing.
+_SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
+# The least bound on the noise that a client can measure in doubles, beside the output's bound.
+_MEASURABLE = 2.0**-49
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,13 @@ def refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
 class NoiseModel:
     """For one packing, and any schedule of it."""
 
-    def __init__(self, packed: Packed, ranges: Ranges, hidden_weights: bool) -> None:
+    def __init__(self, packed: Packed, ranges: Ranges, hidden_weights: bool, shares: int) -> None:
         self._packed, self._ranges, self._hidden_weights = packed, ranges, hidden_weights
         probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
         self._gains = Gains(packed.graph, probes, ranges.tolerances)
+        self._shareable = shares > 0
+        # How many times further than usual below the tolerance the noise must stay.
+        self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
     def needs(self, order: Schedule) -> Needs:
         packed, ranges, degree = self._packed, self._ranges, self._packed.degree
@@ -113,14 +121,20 @@ class NoiseModel:
                 continue
             gains = share * self._gains.at(task.node)
             weight, weight_scales = self._weights(order, number, gains, periods[task.node])
-            fresh = task.action is Action.INPUT
+            # A client that shares takes every output to be as noisy as a rescale.
+            shared = self._shareable and number in order.outputs
+            fresh = task.action is Action.INPUT and not shared
             variance = _native.NOISE_VARIANCE + 1 / 12 if fresh else _rounding_variance(degree)
             # An encrypted bias is as noisy as a rounding.
             noisy_bias = self._hidden_weights and task.action is Action.AFFINE
             variance += (rotated.get(number, False) + noisy_bias) * _rounding_variance(degree)
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
-        rooms = {task: _room(packed, ranges, output.node, limit) for task, output, limit in outputs}
+        strays = packed.lanes > 1 and not refreshed
+        rooms = {
+            task: _room(packed, ranges, output.node, limit, strays, bool(order.guards))
+            for task, output, limit in outputs
+        }
         guarded = sum(packed.ciphertexts(graph.nodes[node].size) for node in order.guards)
         rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
         return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
@@ -137,25 +151,28 @@ class NoiseModel:
         packed, task, values = self._packed, order.tasks[number], self._gains.values
         node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
         slots, floor = packed.degree / 2, LINEAR_REGIME / bound
-        weight = max(gains.max() * math.sqrt(period), floor * math.sqrt(slots))
-        weight_scales, largest = [1.0], bound
+        steadiness = floor * math.sqrt(slots)
+        # What noise in this task's result gains on its way to an output.
+        reach = gains.max() * math.sqrt(period)
         if number in order.basis:
-            weight = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
-            if isinstance(node, Polynomial):
-                # Noise in T(2) reaches T(k) up to k^2 / 4 times as large, and that in others less.
-                degrees = np.arange(len(node.coefficients))
-                spread = np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1)
-                weight = max(2 * spread * gains.max() * math.sqrt(period), weight)
-            weight_scales = [_coarse(4 * weight)] * len(task.operands)
+            steadiness = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
+            reach *= 2 * _spread(node) if isinstance(node, Polynomial) else 0
         elif isinstance(node, Polynomial):
-            weight *= len(node.coefficients) ** 0.25 * 2
-            weight_scales = [_coarse(4 * weight)] * len(task.operands)
+            terms = len(node.coefficients) ** 0.25 * 2
+            reach, steadiness = reach * terms, steadiness * terms
+        weight = max(reach * self._quiet, steadiness)
+        # Rounded plain weights tell nothing of the key, so no flood has to hide them.
+        rounded = _SHARED_WEIGHTS if self._shareable else 1.0
+        weight_scales, largest = [1.0], bound
+        if number in order.basis or isinstance(node, Polynomial):
+            weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
         elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []
+            strict = gains * (self._quiet if self._hidden_weights else rounded)
             for (operand, matrix), plan in zip(node.terms, packed.plans[task.node], strict=True):
                 norms = _touched_norms(values[operand], plan, packed.period(node.size))
                 rounding = self._weight_noise(packed, plan, period)
-                weight_scales.append(_coarse(rounding * (np.maximum(gains, floor) * norms).max()))
+                weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
                 largest = max(largest, np.abs(matrix.data).max(initial=0) * norms.max())
         if gains.max() * largest * FLOAT_ERROR > 1:
             raise RangeError(
@@ -178,10 +195,38 @@ def _rounding_variance(degree: int) -> float:
     return (2 + degree * 2 / 3) / 12
 
 
-def _room(packed: Packed, ranges: Ranges, node: int, tolerance: float) -> tuple[float, float]:
+def _spread(node: Polynomial) -> float:
+    """Noise in T(2) reaches T(k) up to k^2 / 4 times as large, and that in others less."""
+    degrees = np.arange(len(node.coefficients))
+    return float(np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1))
+
+
+def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
+    """How many times smaller than the tolerance the noise must be, for a flood to hide it."""
+    margins = []
+    for output, tolerance in zip(packed.graph.outputs, ranges.tolerances, strict=True):
+        slots = packed.period(packed.graph.nodes[output.node].size) * packed.lanes
+        margins.append(_native.Program.share_margin(shares, slots))
+        if tolerance < (least := _MEASURABLE * margins[-1] * ranges.bounds[output.node]):
+            raise RangeError(
+                f"shareable=True keeps the noise 2**{math.log2(margins[-1]):.0f} times below the "
+                f"tolerance, and for output {output.name!r} that is finer than double-precision "
+                f"numbers are. Use tolerance={2.0 ** math.ceil(math.log2(4 * least))} or more, "
+                f"{'a smaller batch=, ' * (packed.lanes > 1)}or shareable=False."
+            )
+    return max(margins)
+
+
+def _room(
+    packed: Packed, ranges: Ranges, node: int, tolerance: float, strays: bool, guarded: bool
+) -> tuple[float, float]:
+    """With `strays`, one sample that wraps would cost the others in its ciphertexts."""
     bound, proof = ranges.bounds[node] + tolerance, _coarse(ranges.proved[node] + tolerance)
+    if strays and guarded:
+        # The proof is for samples that pass their guards.
+        return (4 * bound * UNPADDED_HEADROOM,) * 2
     size = packed.graph.nodes[node].size
-    if size < packed.period(size):
+    if size < packed.period(size) and not strays:
         return bound * HEADROOM, proof
     # The factor of 4 makes up for primes that fall short of the size asked for.
     return max(bound * HEADROOM, 4 * min(bound * UNPADDED_HEADROOM, proof)), proof

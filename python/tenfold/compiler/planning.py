@@ -22,6 +22,9 @@ from .schedule import Schedule
 # ring may be cheaper, since it has room for more special primes.
 _MANY_DIGITS = 6
 
+# The ciphertexts whose decryptions one key may share. Four times as many would cost a bit a stage.
+SHARES = 1024
+
 # A program, and its time.
 Candidate = tuple[float, _native.Program]
 
@@ -29,6 +32,7 @@ Candidate = tuple[float, _native.Program]
 def plan(
     graph: Graph, order: Schedule, ranges: Ranges, options: Options, public: Public
 ) -> _native.Program:
+    public = public._replace(shares=SHARES if options.shareable else 0)
     return _cheapest(_candidates(graph, order, ranges, options, public), options)
 
 
@@ -52,7 +56,7 @@ def _candidates(
     @functools.lru_cache(maxsize=2)
     def prepare(degree: int) -> tuple[Packed, NoiseModel]:
         packed = pack(graph, degree, min(options.lanes, degree // 2))
-        return packed, NoiseModel(packed, ranges, public.encrypted_weights)
+        return packed, NoiseModel(packed, ranges, public.encrypted_weights, public.shares)
 
     def candidate(packed: Packed, order: Schedule, chain: Chain) -> Candidate:
         program, degree = emit(packed, order, ranges, chain, public), packed.degree
@@ -60,7 +64,7 @@ def _candidates(
         return program.cost * groups * degree * math.log2(degree), program
 
     found, smallest = list[Candidate](), math.inf
-    for degree, modulus_bits in _native.security_limits():
+    for degree, modulus_bits in _native.security_limits(int(options.security)):
         if least_bits(order, degree) > modulus_bits:
             continue
         packed, noise = prepare(degree)
@@ -71,9 +75,16 @@ def _candidates(
             smallest = min(smallest, degree)
             if smallest < degree or _digits(best) <= _MANY_DIGITS:
                 break
-    if smallest >= _native.bootstrap_degree():
+    obstacle = _against_bootstrapping(options)
+    if not obstacle and smallest >= _native.bootstrap_degree():
         packed, noise = prepare(_native.bootstrap_degree())
         found += [candidate(packed, *ladder) for ladder in choose_ladders(packed, ranges, noise)]
+    if obstacle and not found:
+        raise DepthError(
+            f"the model has {order.stages} stages of products, which no ring has room for at "
+            f"{options.security}-bit security, so it would have to be bootstrapped. {obstacle} "
+            "a shallower model, a larger tolerance= or a lower agreement=."
+        )
     if not found:
         raise DepthError(
             f"the model has {order.stages} stages of products, which no secure ring has room for, "
@@ -81,6 +92,14 @@ def _candidates(
             "shallower model, a larger tolerance= or a lower agreement=."
         )
     return found
+
+
+def _against_bootstrapping(options: Options) -> str | None:
+    if options.shareable:
+        return "That keeps too little precision to flood the noise. Use shareable=False,"
+    if options.security > 128:
+        return "Bootstrapping has parameters for 128 bits only. Use security=128,"
+    return None
 
 
 def _digits(chain: Chain) -> int:

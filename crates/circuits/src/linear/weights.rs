@@ -19,6 +19,10 @@ impl Budget {
         Arc::new(Self(AtomicUsize::new(bytes)))
     }
 
+    pub fn left(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
     fn take(&self, bytes: usize) -> bool {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }

@@ -1,0 +1,246 @@
+//! Decrypting a reply, and telling which samples are to blame for a check that fails.
+//!
+//! Samples that share ciphertexts never meet, except in a bootstrap. So one that goes out of range
+//! harms the others only if it grows large enough to wrap around the modulus, or to drown them in
+//! the rounding of doubles.
+
+use std::collections::BTreeMap;
+
+use tenfold_base::container::{Kind, Reader};
+use tenfold_base::{Result, ensure, memory, proto};
+use tenfold_ckks::Complex;
+
+use crate::guard::Guard;
+use crate::reading::{Reading, peak};
+use crate::sharing::Flood;
+use crate::{Cause, Client, OutputSpec, Refusal, Results};
+
+/// Decoding moves every slot by up to this share of the largest.
+pub(crate) const DECODING_ERROR: f64 = 1.0 / (1u64 << 51) as f64;
+/// A wrap leaves the coefficients of this many slots all small about once in 4^32 times.
+const TELLING_SLOTS: usize = 32;
+
+/// Where a reply's samples stand in the caller's batch.
+#[derive(Clone, Copy, Default)]
+pub struct Part<'a> {
+    /// The number by which refusals call its first sample.
+    pub first: usize,
+    /// Its stand-ins, counted from 0, if the caller remembers them.
+    pub stand_ins: Option<&'a [usize]>,
+}
+
+/// What the checks have found of one group.
+struct Verdicts {
+    lanes: usize,
+    /// The number of the sample in lane 0.
+    first: usize,
+    /// The lanes that hold neither a stand-in nor padding.
+    live: Vec<usize>,
+    blamed: BTreeMap<usize, String>,
+    /// What some sample did that costs the whole group.
+    spoiled: Option<&'static str>,
+}
+
+impl Verdicts {
+    /// `check` judges one lane, whose slots must be known to within `precision`.
+    fn judge(
+        &mut self,
+        reading: &Reading,
+        precision: f64,
+        mut check: impl FnMut(usize) -> Result<()>,
+    ) {
+        let failure = |&lane: &usize| check(lane).err().map(|error| (lane, error.to_string()));
+        let mut failures = Vec::from_iter(self.live.iter().filter_map(failure));
+        if !failures.is_empty() && self.live.len() > 1 {
+            let (largest, all) = (peak(&reading.slots), failures.len() == self.live.len());
+            let wrapped = reading.near_modulus || (all && reading.slots.len() < TELLING_SLOTS);
+            if wrapped || largest * DECODING_ERROR > precision {
+                self.spoiled.get_or_insert("overflowed");
+                let far_above_rounding = largest * DECODING_ERROR.sqrt();
+                failures.retain(|&(lane, _)| {
+                    !wrapped && peak(reading.lane(lane, self.lanes)) > far_above_rounding
+                });
+            }
+        }
+        for (lane, text) in failures {
+            self.blamed.entry(lane).or_insert(text);
+        }
+    }
+
+    fn judge_guard(&mut self, guard: Guard, reading: &Reading) {
+        let proto::Guard { bound, per_sample, .. } = guard.message;
+        let within = |mean: &Complex| mean.norm() <= bound;
+        if per_sample || self.live.len() == 1 {
+            let (first, lanes) = (self.first, self.lanes);
+            self.judge(reading, bound / 64.0, |lane| {
+                let mut own =
+                    if per_sample { reading.lane(lane, lanes) } else { reading.lane(0, 1) };
+                ensure!(
+                    own.all(within),
+                    Range,
+                    "sample {} took a hidden value beyond the range that its activation was fitted \
+                     on, so it is unlike the samples. Compile with samples like it.",
+                    first + lane
+                );
+                Ok(())
+            });
+        } else if !reading.slots.iter().all(within) {
+            self.spoiled = Some("took a hidden value beyond the range that it was compiled for");
+        }
+    }
+
+    fn accepts(&self, lane: usize) -> bool {
+        self.spoiled.is_none() && !self.blamed.contains_key(&lane)
+    }
+
+    fn into_refusals(self) -> impl Iterator<Item = Refusal> {
+        let Self { first, live, blamed, spoiled, .. } = self;
+        let others = live.iter().filter(|lane| !blamed.contains_key(lane));
+        let samples = Vec::from_iter(others.map(|lane| first + lane));
+        let ends = live.first().zip(live.last()).map(|(start, end)| (first + start, first + end));
+        let lost = spoiled.zip(ends).filter(|_| !samples.is_empty()).map(|(deed, (start, end))| {
+            (deed, format!("one of samples {start} to {end}, which share ciphertexts,"))
+        });
+        let remark = lost.as_ref().map_or_else(String::new, |(_, one)| {
+            format!(" It is {one} and that whole group is spoiled.")
+        });
+        let group = lost.map(|(deed, one)| {
+            let text = format!(
+                "{one} {deed} and spoiled that whole group. The others may be good, and are lost \
+                 with it. Compile with a smaller batch=, or with samples that cover these inputs."
+            );
+            Refusal { samples, cause: Cause::Group, text }
+        });
+        let own =
+            move |(lane, text)| Refusal::of(first + lane, Cause::Range, format!("{text}{remark}"));
+        blamed.into_iter().map(own).chain(group)
+    }
+}
+
+impl Client {
+    /// Returns one row-major array for each output, or the first refusal.
+    pub fn decrypt(&self, reply: &mut Reader) -> Result<Vec<Vec<f64>>> {
+        self.decrypt_each(reply, Part::default())?.whole()
+    }
+
+    pub fn decrypt_each(&self, reply: &mut Reader, part: Part) -> Result<Results> {
+        self.open(reply, part, None)
+    }
+
+    /// With a `flood`, every check is of flooded values.
+    pub(crate) fn open(
+        &self,
+        reply: &mut Reader,
+        part: Part,
+        mut flood: Option<&mut Flood>,
+    ) -> Result<Results> {
+        let (spec, lanes) = (&self.spec, self.spec.lanes());
+        let (_, envelope) = spec.read_envelope(reply, Kind::Reply, Some(self.secret.id()))?;
+        let stand_ins = self.seal.stand_ins(&envelope, part.stand_ins)?;
+        let mut results = Results::empty(spec.outputs.len());
+        for group in 0..stand_ins.len().div_ceil(lanes) {
+            let members = spec.members(group, stand_ins.len());
+            let (first, absent) = (part.first.saturating_add(members.start), &stand_ins[members]);
+            let (live, replaced): (Vec<_>, Vec<_>) =
+                (0..absent.len()).partition(|&lane| !absent[lane]);
+            let mut verdicts =
+                Verdicts { lanes, first, live, blamed: BTreeMap::new(), spoiled: None };
+            let readings = self.read_group(reply, &mut verdicts, flood.as_deref_mut())?;
+            for ((output, reading), values) in
+                spec.outputs.iter().zip(readings).zip(&mut results.outputs)
+            {
+                memory::reserve(values, absent.len() * output.size)?;
+                for (lane, &absent) in absent.iter().enumerate() {
+                    let good = !absent && verdicts.accepts(lane);
+                    let own = reading.lane(lane, lanes).take(output.size);
+                    values.extend(own.map(|slot| if good { slot.re } else { f64::NAN }));
+                }
+            }
+            memory::reserve(&mut results.refusals, absent.len())?;
+            results.refusals.extend(replaced.into_iter().map(|lane| stand_in(first + lane)));
+            results.refusals.extend(verdicts.into_refusals());
+        }
+        if !envelope.note.is_empty() {
+            reply.take::<proto::EndOfNoted>()?;
+        }
+        Ok(results)
+    }
+
+    /// Returns each output's slots.
+    fn read_group(
+        &self,
+        reply: &mut Reader,
+        verdicts: &mut Verdicts,
+        mut flood: Option<&mut Flood>,
+    ) -> Result<Vec<Reading>> {
+        let (spec, lanes, first) = (&self.spec, verdicts.lanes, verdicts.first);
+        if let Some(guard) = spec.guard {
+            let mut reading = guard.read(reply, &self.secret)?;
+            if let Some(flood) = &mut flood {
+                flood.cover_guard(&mut reading, guard);
+            }
+            verdicts.judge_guard(guard, &reading);
+        }
+        // A bootstrap of a value that is out of range may have spread it over the other lanes.
+        let mixed = verdicts.spoiled.is_some() && spec.bootstrapper().is_some();
+        let (mut readings, mut noisy) = (Vec::new(), Vec::new());
+        for output in &spec.outputs {
+            let OutputSpec { layout, limbs, message, .. } = output;
+            let period = layout.period * lanes;
+            let mut reading = Reading::take(
+                reply,
+                &self.secret,
+                layout.ciphertexts,
+                *limbs,
+                period,
+                message.scale,
+            )?;
+            let mut precision = message.tolerance / 16.0;
+            if let Some(flood) = &mut flood {
+                precision = flood.noise_bound(output) / 2.0;
+                noisy.extend(flood.cover(&mut reading, output));
+            }
+            if !mixed {
+                let check = |lane| check_slots(reading.lane(lane, lanes), output, first + lane);
+                verdicts.judge(&reading, precision, check);
+            }
+            readings.push(reading);
+        }
+        if let Some(flood) = flood {
+            let shown =
+                |lane: &usize| verdicts.live.binary_search(lane).is_ok() && verdicts.accepts(*lane);
+            flood.too_noisy |= noisy.iter().any(shown);
+        }
+        Ok(readings)
+    }
+}
+
+fn stand_in(number: usize) -> Refusal {
+    let text = format!(
+        "sample {number} was refused at encryption, and a stand-in was sent. Decrypt with \
+         errors=\"mask\"; spec.refusals(x) says what is wrong with it."
+    );
+    Refusal::of(number, Cause::Input, text)
+}
+
+fn check_slots<'a>(
+    slots: impl Iterator<Item = &'a Complex> + Clone,
+    output: &OutputSpec,
+    number: usize,
+) -> Result<()> {
+    let (message, real) = (&output.message, slots.clone().map(|slot| slot.re));
+    output.check(&Vec::from_iter(real.clone().take(output.size)), number)?;
+    // The imaginary parts should be zero, and went through the same amplification as the real
+    // ones, so they measure this very sample's noise. Rounded weights and a wrap around the
+    // modulus leave them zero, but scatter over the real parts, and so show in the padding.
+    let padding = real.take(output.layout.positions()).skip(output.size);
+    ensure!(
+        slots.map(|slot| slot.im).chain(padding).all(|zero| zero.abs() <= message.tolerance),
+        Range,
+        "output {:?} of sample {number} overflowed or is less precise than the tolerance {}: its \
+         input took a value beyond the compiled range. Compile with samples like it.",
+        message.name,
+        message.tolerance
+    );
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! The outputs of a batch, of which some samples may be refused.
+
+use std::fmt::Display;
+
+use tenfold_base::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The sample's input was not accepted.
+    Input,
+    /// The sample took a hidden value or an output beyond its range.
+    Range,
+    /// Some sample that shares their ciphertexts did, and the others may be good.
+    Group,
+}
+
+pub struct Refusal {
+    pub samples: Vec<usize>,
+    pub cause: Cause,
+    pub text: String,
+}
+
+impl Refusal {
+    pub(crate) fn of(sample: usize, cause: Cause, text: impl Display) -> Self {
+        Self { samples: vec![sample], cause, text: text.to_string() }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Range(refusal.text)
+    }
+}
+
+pub struct Results {
+    /// One row-major array for each output, with NaN for a refused sample.
+    pub outputs: Vec<Vec<f64>>,
+    /// No sample is in two.
+    pub refusals: Vec<Refusal>,
+}
+
+impl Results {
+    pub(crate) fn empty(outputs: usize) -> Self {
+        Self { outputs: vec![Vec::new(); outputs], refusals: Vec::new() }
+    }
+
+    /// The outputs, if no sample is refused.
+    pub fn whole(self) -> Result<Vec<Vec<f64>>> {
+        self.refusals.into_iter().next().map_or(Ok(self.outputs), |refusal| Err(refusal.into()))
+    }
+}

@@ -1,0 +1,148 @@
+//! A decryption that is safe to show to those who hold the reply: its noise is flooded.
+//!
+//! The spec is the server's word, so it does not state the noise. The flood is always as large as
+//! the tolerance allows, and the client measures whether the noise is small enough to hide in it.
+//! A measurement is itself a leak, of one bit. So the first that fails ends the key's sharing, and
+//! all of them together tell no more than which reply that was.
+
+use std::path::Path;
+
+use tenfold_base::container::Reader;
+use tenfold_base::{Error, Result, ensure, random::Stream};
+
+use crate::guard::Guard;
+use crate::opening::DECODING_ERROR;
+use crate::reading::Reading;
+use crate::{Client, OutputSpec, Part, Results, Spec};
+
+const STATISTICAL_BITS: f64 = 30.0;
+/// The tolerance, in deviations of the flood. Eight of them, which one value in 10^15 exceeds, take
+/// half of it. The other half is for rounded weights.
+const TOLERANCE_DEVIATIONS: f64 = 16.0;
+/// The same for a guard, whose bound has a sixteenth of itself to spare.
+const GUARD_DEVIATIONS: f64 = 256.0;
+
+/// How many times smaller than the tolerance the noise must be, in a ciphertext of so many slots.
+/// The flood on each coefficient is `sqrt(12 shares) 2^(s/2)` times the bound on the noise (Li,
+/// Micciancio, Schultz and Sorrell, ePrint 2022/816), and that on a slot `sqrt(slots)` times more.
+pub fn share_margin(shares: u64, slots: usize) -> f64 {
+    let flooding = (12.0 * shares as f64 * slots.max(2) as f64).sqrt();
+    TOLERANCE_DEVIATIONS * flooding * (STATISTICAL_BITS / 2.0).exp2()
+}
+
+fn not_shareable() -> Error {
+    Error::Security(
+        "this model has no bits to spare for a shared decryption. Its owner must compile it with \
+         shareable=True."
+            .into(),
+    )
+}
+
+pub(crate) struct Flood<'a> {
+    spec: &'a Spec,
+    stream: Stream,
+    /// How many ciphertexts of outputs it has covered.
+    covered: u64,
+    /// Whether a sample that would be shown has more noise than the flood hides.
+    pub too_noisy: bool,
+}
+
+impl Flood<'_> {
+    pub fn noise_bound(&self, output: &OutputSpec) -> f64 {
+        self.spec.noise_bound(output)
+    }
+
+    fn add(&mut self, reading: &mut Reading, deviation: f64) {
+        // Snapping to a grid removes the low bits in which a floating-point sum betrays its terms.
+        let grid = (deviation / 16.0).log2().floor().exp2();
+        let draws = self.stream.normal(2 * reading.slots.len());
+        let parts = reading.slots.iter_mut().flat_map(|slot| [&mut slot.re, &mut slot.im]);
+        for (part, draw) in parts.zip(draws.iter()) {
+            *part = ((*part + deviation * draw) / grid).round() * grid;
+        }
+    }
+
+    pub fn cover_guard(&mut self, reading: &mut Reading, guard: Guard) {
+        self.add(reading, guard.message.bound / GUARD_DEVIATIONS);
+    }
+
+    /// Returns the lanes whose noise, as their imaginary parts show it, was beyond its bound.
+    pub fn cover(&mut self, reading: &mut Reading, output: &OutputSpec) -> Vec<usize> {
+        let (bound, lanes) = (self.noise_bound(output), self.spec.lanes());
+        let quiet = |lane| reading.lane(lane, lanes).all(|slot| slot.im.abs() <= bound);
+        let noisy = (0..lanes).filter(|&lane| !quiet(lane)).collect();
+        self.add(reading, output.message.tolerance / TOLERANCE_DEVIATIONS);
+        self.covered += output.layout.ciphertexts as u64;
+        noisy
+    }
+}
+
+impl Spec {
+    fn noise_bound(&self, output: &OutputSpec) -> f64 {
+        output.message.tolerance / share_margin(self.shares(), output.layout.period * self.lanes())
+    }
+
+    /// Refuses what the spec alone shows to be unsafe, which tells nothing of any key.
+    pub fn check_shareable(&self) -> Result<()> {
+        if self.shares() == 0 {
+            return Err(not_shareable());
+        }
+        ensure!(
+            self.bootstrapper().is_none(),
+            Security,
+            "this spec claims to be shareable and bootstraps, which keeps too little precision and \
+             hides the noise from the client. Do not share its results."
+        );
+        for output in &self.outputs {
+            let (message, slots) = (&output.message, output.layout.period * self.lanes());
+            // Eight deviations of the rounding in one rescale, and the rounding of doubles.
+            let rescale = 8.0 * (slots.max(2) as f64 * self.params.degree() as f64 / 18.0).sqrt();
+            let least = (rescale / message.scale).max(4.0 * DECODING_ERROR * message.bound);
+            ensure!(
+                self.noise_bound(output) >= least,
+                Security,
+                "this spec claims to be shareable, but output {:?} has no room below its tolerance \
+                 for a flood that hides its noise. Its owner must compile it with shareable=True.",
+                message.name
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Client {
+    /// `file` holds the count for other processes and later runs.
+    pub fn shares_left(&self, file: Option<&Path>) -> Result<u64> {
+        let Some(ledger) = &self.ledger else { return Ok(0) };
+        ledger.catch_up(file)?;
+        Ok(self.spec.shares().saturating_sub(ledger.shared()))
+    }
+
+    /// Results and refusals that may be shown. Nothing is returned before it has been counted.
+    pub fn share(&self, reply: &mut Reader, part: Part, file: Option<&Path>) -> Result<Results> {
+        self.spec.check_shareable()?;
+        let ledger = self.ledger.as_ref().ok_or_else(not_shareable)?;
+        let (spec, shares) = (&*self.spec, self.spec.shares());
+        let mut flood = Flood { spec, stream: Stream::fresh()?, covered: 0, too_noisy: false };
+        let results = self.open(reply, part, Some(&mut flood))?;
+        ledger.change(file, |shared| {
+            let left = shares.saturating_sub(shared);
+            ensure!(
+                flood.covered <= left,
+                Security,
+                "a key may share the decryptions of {shares} ciphertexts. This one has {left} left, \
+                 and the reply has {}. Make a new client, or rotate a remote client's key.",
+                flood.covered
+            );
+            Ok(if flood.too_noisy { shares } else { shared + flood.covered })
+        })?;
+        ensure!(
+            !flood.too_noisy,
+            Security,
+            "this reply has more noise than the flood hides: a sample is far from those that the \
+             model was compiled with, or the server does not keep to its spec. This key will share \
+             nothing more. Make a new client, if you trust the server."
+        );
+        Ok(results)
+    }
+}
