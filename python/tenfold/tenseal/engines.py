@@ -89,6 +89,7 @@ class Engine(ABC):
 class RealEngine(Engine):
     dtype = "float"
     wrap: type[RealVector] = RealVector
+    context: Context
 
     def __init__(self, owner: _native.SealContext, scale: float) -> None:
         if not 0 < scale < math.inf:
@@ -110,7 +111,7 @@ class RealEngine(Engine):
             aligned = np.require(values, requirements=["C", "A"])
             return self.wrap(self.native.encrypt(aligned, depth))
 
-        if not self._lowered or depth < self.context.depth or self.native.drift > _MAX_DRIFT:
+        if not self._lowered or depth != self.context.depth or self.native.drift > _MAX_DRIFT:
             return on_ladder(flat)
         fresh = read_at(on_ladder(flat * (self.scale / self.context.scale)), self.scale)
         copy = RealVector(on_ladder(flat).native) if self.native.drift > _COPY_DRIFT else None
