@@ -69,7 +69,8 @@ def assert_same(estimator, samples, unseen):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         expected, predictions = own_results(estimator, unseen), estimator.predict(unseen)
-    np.testing.assert_allclose(result, expected, rtol=1e-8, atol=1e-9, strict=True)
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(result, expected, rtol=1e-8, atol=1e-9)
     if traced.classify:
         np.testing.assert_array_equal(labels, predictions)
     return traced

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn import ensemble
 from sklearn import preprocessing as pre
 from sklearn.compose import make_column_transformer
@@ -18,6 +19,7 @@ from estimators import NUMBERS, TEXT, assert_same, encrypted, fit, people, targe
 from tenfold.compiler.sklearn_reader import read_sklearn
 from tenfold.compiler.tables import trees
 
+RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 FEW = {"n_estimators": 4, "random_state": 0}
 HISTOGRAM = {"max_iter": 3, "min_samples_leaf": 4}
 MODELS = [
@@ -45,6 +47,8 @@ def one_thread():
 
 @pytest.mark.parametrize(("kind", "gaps", "model"), MODELS, ids=lambda x: str(x)[:24])
 def test_models(kind, gaps, model):
+    # Extra trees take NaN from release 1.6 on.
+    gaps = gaps and ("Extra" not in type(model).__name__ or RELEASE >= (1, 6))
     (x, score), (unseen, _) = people(80, 0, gaps), people(60, 1, gaps)
     unseen.loc[:5, "dose"] = np.nan if gaps else 0.0
     assert_same(fit(model, x[NUMBERS], target(kind, score)), x[:20], unseen[NUMBERS])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -66,7 +66,10 @@ def _linear(model: Any, x: Features, plan: ClientPlan) -> Network:
             "LogisticRegression."
         )
     matrix = dense(model.coef_).reshape(-1, len(x))
-    bias = np.broadcast_to(dense(model.intercept_).ravel(), len(matrix))
+    intercept = (
+        -model.offset_ if isinstance(model, linear_model.SGDOneClassSVM) else model.intercept_
+    )
+    bias = np.broadcast_to(dense(intercept).ravel(), len(matrix))
     if isinstance(model, PLSRegression):
         # Its coefficients leave out its own centring.
         matrix, bias = probe_affine(model.predict, len(x))
@@ -109,27 +112,45 @@ def _perceptron(model: Any, x: Features, plan: ClientPlan) -> Network:
     return Network(x, layers, endings[model.out_activation_], model.activation)
 
 
-def _tree(fitted: Any, values: Floats) -> Tree:
+def _tree(fitted: Any, values: Floats, counts: Mapping[int, int]) -> Tree:
+    """`counts` has the number of categories of each categorical feature."""
     nodes = fitted.tree_
     links = nodes.children_left, nodes.children_right
-    return Tree(*links, nodes.feature, nodes.threshold, nodes.missing_go_to_left != 0, values)
+    test = nodes.feature, nodes.threshold, nodes.missing_go_to_left != 0
+    return Tree(*links, *test, values, _categories_left(nodes, counts) if counts else {})
+
+
+def _categories_left(nodes: Any, counts: Mapping[int, int]) -> dict[int, Floats]:
+    """A split holds a set or the seed of a hash, so each is asked itself, as a tree of its own."""
+    kind, arguments, state = nodes.__reduce__()
+    leaf, members = np.flatnonzero(nodes.children_left < 0)[0], {}
+    for node in np.flatnonzero(np.isin(nodes.feature, list(counts))).tolist():
+        three = state["nodes"][[node, leaf, leaf]]
+        three["left_child"][0], three["right_child"][0] = 1, 2
+        stump = kind(*arguments)
+        stump.__setstate__(state | {"node_count": 3, "nodes": three, "values": state["values"][:3]})
+        codes = np.arange(counts[nodes.feature[node]], dtype=np.float32)
+        rows = np.broadcast_to(codes[:, None], (len(codes), nodes.n_features))
+        members[node] = codes[stump.apply(rows) == 1].astype(np.float64)
+    return members
 
 
 def _forest(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
     members, votes = getattr(model, "estimators_", [model]), is_classifier(model)
     if votes and model.n_outputs_ > 1:
         raise UnsupportedError("it has several targets. Fit one classifier for each.")
-    trees = []
+    trees, counts = [], dict[int, int]()
+    if getattr(model, "is_categorical_", None) is not None:
+        places, encoder = np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder
+        encoded = iter(read_encoder(encoder, [x[place] for place in places], plan))
+        counts = {place: int(model._categorical_counts[place]) for place in places}
+        x = [next(encoded) if place in counts else feature for place, feature in enumerate(x)]
     for member in members:
         values = member.tree_.value.reshape(member.tree_.node_count, -1)
         if votes:
             values = values / values.sum(axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
-        trees.append(_tree(member, values / len(members)))
-    try:
-        model.predict(np.full((1, len(x)), np.nan))
-        missing = True
-    except ValueError:
-        missing = False
+        trees.append(_tree(member, values / len(members), counts))
+    missing = bool(members[0]._support_missing_values(np.zeros((1, len(x)))))
     bias = np.zeros(trees[0].values.shape[1])
     return Ensemble(x, trees, bias, (after.Clip(0.0, 1.0),) if votes else (), 32, missing, votes)
 
@@ -149,7 +170,7 @@ def _boosting(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
     bias = dense(model._raw_predict_init(np.zeros((1, len(x)), np.float32)))[0] * factor
     units = np.eye(len(bias)) * model.learning_rate * factor
     trees = [
-        _tree(member, member.tree_.value[:, 0] * unit)
+        _tree(member, member.tree_.value[:, 0] * unit, {})
         for stage in model.estimators_
         for member, unit in zip(stage, units, strict=True)
     ]
@@ -180,7 +201,7 @@ def _histogram_boosting(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
 
 _LINEAR = [
     *(getattr(linear_model, name) for name in linear_model.__all__ if name[0].isupper()),
-    *(svm.LinearSVC, svm.LinearSVR, svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR),
+    *(svm.LinearSVC, svm.LinearSVR, svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR, svm.OneClassSVM),
     *(LinearDiscriminantAnalysis, PLSRegression),
 ]
 READERS: dict[type, Reader] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +10,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 
 from ..conversion import Floats
-from ..errors import Error, FormatError, ShapeError, UnsupportedError
-from ..frames import column_names
+from ..errors import Error, FormatError, UnsupportedError
 from ..interface import Interface, Result, after
-from ..interface.columns import Columns
 from .graph import Activation, Graph
 from .ranges import DEFAULT_RELATIVE_TOLERANCE
 from .sklearn_models import ACTIVATIONS, Ensemble, Network
+from .sklearn_samples import Samples
 from .sklearn_steps import dense, plain
 from .sklearn_walk import Walk, unwrap
 from .tables.affine import Basis, OnServer, leaves
@@ -34,6 +34,7 @@ _CHECK_TOLERANCE = 2.0**-16
 # The samples are thinned to this many encrypted values, since a row of digits is large.
 _SAMPLE_VALUES = 1 << 24
 _LEAST_ROWS = 16
+_OUTLIER_LABELS = (-1, 1)
 
 
 def read_sklearn(estimator: Any, samples: Any) -> Traced:
@@ -41,7 +42,8 @@ def read_sklearn(estimator: Any, samples: Any) -> Traced:
     with warnings.catch_warnings():
         # Steps are probed with bare arrays and unknown categories, and would warn of both.
         warnings.simplefilter("ignore")
-        plan = _plan(estimator, samples)
+        given = Samples.read(estimator, samples)
+        plan = ClientPlan(given.for_client(), len(given.columns), given.names)
         walk = Walk(plan)
         model = walk.model(estimator)
         if isinstance(model, Ensemble):
@@ -60,10 +62,10 @@ def read_sklearn(estimator: Any, samples: Any) -> Traced:
             input_range = (basis.low, basis.high)
         table = plan.table(columns)
         # Faults in the samples are reported as they would be at encryption.
-        _check_cells(plan, columns)
-        expected, labels = _ask(estimator, plan.samples)
+        _check_cells(plan, given, columns)
+        expected, labels = _ask(estimator, given)
     rows = _thin(expected, len(columns))
-    batch = table.encode(_take(plan.samples, rows))[0]
+    batch = table.encode(given.take(rows).for_client())[0]
     steps = (*model.steps, *([after.Reshape(())] if expected.ndim == 1 else []))
     interface = Interface(table, (Result(0, steps),))
     votes = isinstance(model, Ensemble) and model.votes
@@ -73,7 +75,8 @@ def read_sklearn(estimator: Any, samples: Any) -> Traced:
     interface = Interface.loads(interface.dumps())
     interface.check([graph.inputs[0].shape], [graph.outputs[0].shape])
     (scores,) = graph.results([batch])
-    _check(interface, scores, expected[rows], None if labels is None else labels[rows])
+    if not _agrees(interface, scores, expected[rows], None if labels is None else labels[rows]):
+        _check_in_double(estimator, model, given.take(rows).in_double(), interface, graph)
 
     def classify(outputs: list[Floats]) -> NDArray[Any]:
         return after.run(interface.labels, interface.finish(outputs)[0])
@@ -87,38 +90,6 @@ def read_sklearn(estimator: Any, samples: Any) -> Traced:
         input_range,
         _tolerance(graph, model, scores),
     )
-
-
-def _plan(estimator: Any, samples: Any) -> ClientPlan:
-    """Puts the samples in the form that the estimator was fitted on, in double precision."""
-    fitted = getattr(estimator, "feature_names_in_", None)
-    names = column_names(samples) if fitted is None else tuple(map(str, fitted))
-    width = getattr(estimator, "n_features_in_", None)
-    if width is None or (names and len(names) != width and fitted is None):
-        shape = np.shape(samples)
-        if len(shape) != 2 or width is not None:
-            raise ShapeError(
-                f"the samples have shape {shape}. Give a table with a row for each sample and the "
-                "columns that the model was fitted on."
-            )
-        width = shape[1]
-    table = Columns(samples, width, names)
-    table.require(range(width))
-    if not table.rows:
-        raise ShapeError("there are no samples. Give some typical rows, such as the training set.")
-    cells = [table.cells(index) for index in range(width)]
-    cells = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in cells]
-    if fitted is None or names is None:
-        mixed = any(x.dtype.kind not in "biuf" for x in cells)
-        return ClientPlan(np.array(cells, object if mixed else None).T, width, names)
-    # The estimator was fitted on a DataFrame, and may pick its columns by name.
-    import pandas
-
-    frame = pandas.DataFrame(dict(zip(names, cells, strict=True)))
-    if isinstance(samples, pandas.DataFrame) and column_names(samples):
-        kept = [name for name, x in zip(names, cells, strict=True) if x.dtype.kind != "f"]
-        frame[kept] = samples[kept].reset_index(drop=True)
-    return ClientPlan(frame, width, names)
 
 
 def _sendable(plan: ClientPlan, unselected: Sequence[Feature]) -> list[Feature]:
@@ -149,24 +120,35 @@ def _network(basis: Basis, model: Network) -> Graph:
     return server.builder.finish([server.builder.output("y", value, value.shape)])
 
 
-def _check_cells(plan: ClientPlan, columns: Sequence[int]) -> None:
+def _check_cells(plan: ClientPlan, samples: Samples, columns: Sequence[int]) -> None:
     distinct = sorted(set(columns))
     table, step = plan.table(distinct), max(1, _SAMPLE_VALUES * 4 // len(distinct))
-    table.encode(_take(plan.samples, np.arange(min(step, len(plan.samples)))))
+    table.encode(samples.take(np.arange(min(step, len(samples)))).for_client())
 
 
-def _ask(estimator: Any, samples: Any) -> tuple[Floats, NDArray[Any] | None]:
-    """What `decrypt` must return, and a classifier's labels."""
-    try:
-        predictions = estimator.predict(samples)
-        if not is_classifier(estimator):
-            return dense(predictions), None
-        method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
-        return dense(getattr(estimator, method)(samples)), np.asarray(predictions)
-    except (ValueError, TypeError) as error:
-        raise FormatError(
-            "the model's own predict fails on the samples. Give rows like those it was fitted on."
-        ) from error
+def _ask(estimator: Any, samples: Samples) -> tuple[Floats, NDArray[Any] | None]:
+    """What `decrypt` must return, and the labels of a classifier or a detector of outliers."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with contextlib.suppress(ValueError, TypeError):
+            return _answers(estimator, samples)
+        try:
+            return _answers(estimator, samples.with_nan())
+        except (ValueError, TypeError) as error:
+            raise FormatError(
+                "the model's own predict fails on the samples. Give rows like those it was "
+                "fitted on."
+            ) from error
+
+
+def _answers(estimator: Any, samples: Samples) -> tuple[Floats, NDArray[Any] | None]:
+    predictions, last = estimator.predict(samples.for_estimator()), estimator
+    while hasattr(last, "steps"):
+        last = unwrap(last.steps[-1][1])
+    if not (is_classifier(estimator) or is_outlier_detector(last)):
+        return dense(predictions), None
+    method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+    return dense(getattr(estimator, method)(samples.for_estimator())), np.asarray(predictions)
 
 
 def _thin(expected: Floats, size: int) -> NDArray[np.int64]:
@@ -176,14 +158,10 @@ def _thin(expected: Floats, size: int) -> NDArray[np.int64]:
     return np.sort(order[np.linspace(0, len(order) - 1, count).round().astype(np.int64)])
 
 
-def _take(samples: Any, rows: NDArray[np.int64]) -> Any:
-    return getattr(samples, "iloc", samples)[rows]
-
-
 def _with_classes(
     interface: Interface, estimator: Any, expected: Floats, labels: NDArray[Any], votes: bool
 ) -> Interface:
-    classes = tuple(plain(label) for label in estimator.classes_)
+    classes = tuple(plain(label) for label in getattr(estimator, "classes_", _OUTLIER_LABELS))
     steps: tuple[after.Step, ...]
     if labels.ndim > 1:
         steps = (after.Greater(0.5 if hasattr(estimator, "predict_proba") else 0.0),)
@@ -194,9 +172,9 @@ def _with_classes(
     return replace(interface, classes=classes, labels=steps)
 
 
-def _check(
+def _agrees(
     interface: Interface, scores: Floats, expected: Floats, labels: NDArray[Any] | None
-) -> None:
+) -> bool:
     result = interface.finish([scores])[0]
     allowed = _CHECK_TOLERANCE * np.abs(expected).max()
     same = result.shape == expected.shape and (np.abs(result - expected) <= allowed).all()
@@ -210,12 +188,29 @@ def _check(
         else:
             gaps = np.ptp(np.sort(expected, axis=1)[:, -2:], axis=1)
         same = not (differ & (gaps > 2 * allowed + VOTE_TOLERANCE)).any()
-    if not same:
+    return bool(same)
+
+
+def _check_in_double(
+    estimator: Any, model: Network | Ensemble, samples: Samples, interface: Interface, graph: Graph
+) -> None:
+    """Sums in float32 are rounded in an order of their own. Nothing else excuses a difference."""
+    projected = any(isinstance(x, Number) and x.projected for x in model.features)
+    if interface.table and (isinstance(model, Network) or projected):
+        (scores,) = graph.results(interface.table.encode(samples.for_client()))
+        if _agrees(interface, scores, *_ask(estimator, samples)):
+            return
+    if projected and isinstance(model, Ensemble):
         raise UnsupportedError(
-            "the model's own results on the samples differ from those of its steps as Tenfold "
-            "reads them, so it uses an option, a subclass or a release of scikit-learn that is "
-            "not supported. Use the steps that docs/scikit-learn.md lists."
+            "the model's own results on the samples differ from Tenfold's. After this projection, "
+            "rounding decides the path of training rows that lie exactly on a tree's threshold. "
+            "Compile with rows that the model was not fitted on, or project beforehand."
         )
+    raise UnsupportedError(
+        "the model's own results on the samples differ from those of its steps as Tenfold "
+        "reads them, so it uses an option, a subclass or a release of scikit-learn that is "
+        "not supported. Use the steps that docs/scikit-learn.md lists."
+    )
 
 
 def _disclosures(plan: ClientPlan, interface: Interface) -> tuple[str, ...]:

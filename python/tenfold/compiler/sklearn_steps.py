@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +16,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ..conversion import Floats
 from ..errors import UnsupportedError
-from ..frames import is_nan
+from ..frames import is_na, is_nan
 from ..interface import before
-from .tables.affine import on_client
+from .tables.client import on_client
 from .tables.features import (
     Categories,
     Choice,
@@ -26,10 +29,14 @@ from .tables.features import (
     Projection,
     is_imputed,
 )
+from .tables.precision import DOUBLE, Operation, Precision
 
 Features: TypeAlias = Sequence[Feature]
 Reader: TypeAlias = Callable[[Any, Features, ClientPlan], Features]
+# Each with one operand, or one for each feature.
+Operations: TypeAlias = list[tuple[np.ufunc, Any]]
 MAX_CATEGORIES = 4096
+_PROBES = 64
 
 
 def dense(values: Any) -> Floats:
@@ -46,34 +53,66 @@ def plain(value: Any) -> Any:
     return value
 
 
-def each(features: Features, function: np.ufunc, operands: Any) -> Features:
-    pairs = zip(features, np.broadcast_to(operands, len(features)), strict=True)
-    return [feature.then((function, float(operand))) for feature, operand in pairs]
+def joined(features: Features) -> Features:
+    """The features in one array, which has one type."""
+    precision = Precision.join(feature.precision for feature in features)
+    return [replace(feature, precision=precision) for feature in features]
 
 
-def _standard(step: Any, x: Features, plan: ClientPlan) -> Features:
-    x = each(x, np.add, -step.mean_) if step.with_mean else x
-    return each(x, np.divide, step.scale_) if step.with_std else x
+def each(
+    plan: ClientPlan, x: Features, function: np.ufunc, operands: Any, rounded: bool = True
+) -> Features:
+    """On an array of floats. `rounded` says that float32 data meets the operands as float32."""
+    precision = Precision.join(feature.precision for feature in x).converted()
+    operands = np.broadcast_to(operands, len(x)).astype(np.float64)
+    narrow = before.calculate(np.positive, operands, single=rounded)
+    # A scale beyond float32's range is of use with doubles alone.
+    narrow = np.where(np.isfinite(narrow) & (narrow != 0), narrow, operands)
+    single, result = plan.single([precision]), list[Feature]()
+    for feature, operand, other in zip(x, operands.tolist(), narrow.tolist(), strict=True):
+        operation = Operation(function, operand, other, precision)
+        if isinstance(feature, Choice):
+            changed: Feature = feature.map(functools.partial(operation, single=single))
+        else:
+            changed = feature.then(operation)
+        result.append(replace(changed, precision=precision))
+    return result
 
 
-def _robust(step: Any, x: Features, plan: ClientPlan) -> Features:
-    x = each(x, np.add, -step.center_) if step.with_centering else x
-    return each(x, np.divide, step.scale_) if step.with_scaling else x
-
-
-def _min_max(step: Any, x: Features, plan: ClientPlan) -> Features:
-    return _clip(step, each(each(x, np.multiply, step.scale_), np.add, step.min_))
-
-
-def _max_abs(step: Any, x: Features, plan: ClientPlan) -> Features:
-    return _clip(step, each(x, np.divide, step.scale_))
-
-
-def _clip(step: Any, x: Features) -> Features:
-    if not getattr(step, "clip", False):
+def _scaler(operations: Callable[[Any], Operations]) -> Reader:
+    def reader(step: Any, x: Features, plan: ClientPlan) -> Features:
+        listed = operations(step)
+        if getattr(step, "clip", False):
+            low, high = getattr(step, "feature_range", (-1, 1))
+            listed += [(np.maximum, low), (np.minimum, high)]
+        precision = Precision.join(feature.precision for feature in x).converted()
+        x, rounded = [replace(f, precision=precision) for f in x], _rounds(step, listed)
+        for function, operands in listed:
+            x = each(plan, x, function, operands, rounded)
         return x
-    low, high = getattr(step, "feature_range", (-1, 1))
-    return each(each(x, np.maximum, low), np.minimum, high)
+
+    return reader
+
+
+def _rounds(step: Any, operations: Operations) -> bool:
+    """Whether it rounds its statistics to float32 for such data. That varies between releases."""
+    probe = np.random.default_rng(0).uniform(0, 1, (_PROBES, step.n_features_in_))
+    with np.errstate(all="ignore"):
+        probe = np.nan_to_num(dense(step.inverse_transform(probe)).astype(np.float32))
+    ours = probe.astype(np.float64)
+    for function, operands in operations:
+        ours = before.calculate(function, ours, np.asarray(operands, np.float64), single=True)
+    return not np.array_equal(dense(step.transform(probe)), ours, equal_nan=True)
+
+
+def _standard(step: Any) -> Operations:
+    centre = [(np.add, -step.mean_)] if step.with_mean else []
+    return [*centre, *([(np.divide, step.scale_)] if step.with_std else [])]
+
+
+def _robust(step: Any) -> Operations:
+    centre = [(np.add, -step.center_)] if step.with_centering else []
+    return [*centre, *([(np.divide, step.scale_)] if step.with_scaling else [])]
 
 
 def probe_affine(function: Callable[[Floats], Any], width: int) -> tuple[Floats, Floats]:
@@ -90,9 +129,41 @@ def probe_affine(function: Callable[[Floats], Any], width: int) -> tuple[Floats,
 
 
 def _projection(step: Any, x: Features, plan: ClientPlan) -> Features:
-    matrix, bias = probe_affine(step.transform, len(x))
-    layer = Projection(x, matrix, bias)
-    return [Number((layer, index)) for index in range(len(bias))]
+    result = step.transform(np.zeros((1, len(x)), np.float32))
+    precision = Precision.join([*(f.precision for f in x), _precision_of(result)]).converted()
+    x = [replace(feature, precision=precision) for feature in x]
+    first, matrix, last = _stages(step, len(x), np.shape(result)[1])
+    x = each(plan, x, np.add, first) if np.any(first) else x
+    layer = Projection(x, matrix, np.zeros(len(matrix)), precision)
+    x = [Number((layer, index), (), precision, projected=True) for index in range(len(matrix))]
+    for function, operands in last:
+        x = each(plan, x, function, operands)
+    return x
+
+
+def _stages(step: Any, width: int, height: int) -> tuple[Any, Floats, Operations]:
+    """What it adds first, its matrix, and what follows: in the order in which it rounds, which
+    varies between releases, or else in any order that gives the same map."""
+    probe = np.random.default_rng(0).normal(size=(_PROBES, width))
+    own = step.scalings_.T[:height] if hasattr(step, "scalings_") else step.components_
+    if isinstance(own, np.ndarray):
+        mean = getattr(step, "xbar_", getattr(step, "mean_", np.zeros(width)))
+        whitens = hasattr(step, "explained_variance_") and getattr(step, "whiten", False)
+        scale: Operations = [(np.divide, np.sqrt(step.explained_variance_))] if whitens else []
+        for first, last in ((-mean, scale), (0.0, [(np.add, -(mean[None] @ own.T)[0]), *scale])):
+            ours = (probe + first) @ own.T
+            for function, operands in last:
+                ours = function(ours, operands)
+            if np.array_equal(ours, dense(step.transform(probe.copy()))):
+                return first, dense(own), last
+    matrix, bias = probe_affine(step.transform, width)
+    return 0.0, matrix, [(np.add, bias)]
+
+
+def _precision_of(result: Any) -> Precision:
+    """Of a step's result, as a limit on that of what it joins."""
+    dtype = result.dtype if hasattr(result, "toarray") else np.asarray(result).dtype
+    return Precision() if np.can_cast(dtype, np.float32) else DOUBLE
 
 
 def _polynomial(step: Any, x: Features, plan: ClientPlan) -> Features:
@@ -101,6 +172,7 @@ def _polynomial(step: Any, x: Features, plan: ClientPlan) -> Features:
 
 
 def _function(step: Any, x: Features, plan: ClientPlan) -> Features:
+    x = joined(x) if step.validate else x
     if step.func is None:
         return x
     names = [name for name, function in before.FUNCTIONS.items() if function is step.func]
@@ -109,17 +181,39 @@ def _function(step: Any, x: Features, plan: ClientPlan) -> Features:
             "a spec cannot hold code. Apply the function before the pipeline, or use NumPy's "
             f"{', '.join(before.FUNCTIONS)}."
         )
-    numbers = [feature for feature in x if isinstance(feature, Number)]
+    numbers = {place: feature for place, feature in enumerate(x) if isinstance(feature, Number)}
     # Imputed values take the function here, and so stay on the server.
-    columns = on_client(plan, [replace(number, missing=np.nan) for number in numbers], names[0])
-    disclosure = f"The client applies {names[0]} to some columns."
-    added = iter(plan.add(before.Function(tuple(columns), names[0]), disclosure) if columns else ())
-    return [
-        feature.map(step.func)
-        if isinstance(feature, Choice)
-        else Number(next(added), missing=float(step.func(feature.missing)))
-        for feature in x
-    ]
+    columns = on_client(
+        plan, [replace(f, operations=f.scaling) for f in numbers.values()], names[0]
+    )
+    precisions = {precision: precision.converted() for precision in {f.precision for f in x}}
+    # Under None are the user's own columns, of which each may have another type.
+    alike = defaultdict[Precision | None, dict[int, int]](dict)
+    for (place, number), column in zip(numbers.items(), columns, strict=True):
+        is_own = number.precision == Precision(frozenset([column]))
+        alike[None if is_own else precisions[number.precision]][place] = column
+    result = [f.map(step.func) if isinstance(f, Choice) else f for f in x]
+    for shared, sources in alike.items():
+        index = shared and plan.precision(shared)
+        function = before.Function(tuple(sources.values()), names[0], index, shared is None)
+        added = plan.add(function, f"The client applies {names[0]} to some columns.")
+        for place, column in zip(sources, added, strict=True):
+            number = numbers[place]
+            precision = precisions[number.precision]
+            fills = [_filling(plan, number, step.func, precision)] if is_imputed(number) else []
+            result[place] = Number(column, tuple(fills), precision, projected=number.projected)
+    return result
+
+
+def _filling(plan: ClientPlan, x: Number, function: np.ufunc, precision: Precision) -> Operation:
+    """Puts the function of the feature's imputed value in a gap."""
+    earlier = {operation.precision for operation in x.operations} - {DOUBLE}
+    gaps = x.missing(() if plan.single([precision]) else plan.single(earlier)), x.missing(earlier)
+    double, single = (
+        before.calculate(function, np.array(float(gap)), single=is_single).item()
+        for gap, is_single in zip(gaps, (False, True), strict=True)
+    )
+    return Operation(before.fill, double, single if np.isfinite(single) else double, precision)
 
 
 def _marked(step: Any, x: Features, plan: ClientPlan) -> Features:
@@ -127,64 +221,86 @@ def _marked(step: Any, x: Features, plan: ClientPlan) -> Features:
     if is_nan(step.missing_values):
         return x
     marker, marked = plain(step.missing_values), list(x)
+    precision = x[0].precision.converted() if _is_rounded(step.missing_values) else DOUBLE
     for index, feature in enumerate(x):
         if isinstance(feature, Choice):
             values = np.where(feature.values == marker, np.nan, feature.values)
             marked[index] = replace(feature, values=values)
-        elif isinstance(feature.source, int) and not feature.operations:
-            blank = before.Blank((feature.source,), marker)
+        elif isinstance(feature.source, int) and not feature.scaling:
+            blank = before.Blank((feature.source,), marker, plan.precision(precision))
             if is_imputed(feature):
                 raise UnsupportedError("it follows another imputer. Use one marker for gaps.")
-            marked[index] = Number(
-                plan.add(blank, "The spec shows the marker of missing values.")[0]
-            )
+            (column,) = plan.add(blank, "The spec shows the marker of missing values.")
+            marked[index] = replace(feature, source=column)
         else:
             raise UnsupportedError("its missing_values follow a scaler. Put the imputer first.")
     return marked
+
+
+def _is_rounded(marker: Any) -> bool:
+    """Whether NumPy finds the marker in float32 data, though float32 cannot hold it."""
+    if not isinstance(marker, Real):
+        return False
+    with np.errstate(over="ignore"):
+        narrow = np.array([marker]).astype(np.float32)
+        return bool((narrow == marker)[0]) and narrow.item() != plain(marker)
 
 
 def _gaps(values: NDArray[Any]) -> NDArray[np.bool_]:
     return np.array([is_nan(value) for value in values], bool)
 
 
-def _flag(feature: Feature, numeric: bool) -> Feature:
+def _flag(feature: Feature, takes_none: bool) -> Feature:
     if isinstance(feature, Choice):
         return replace(feature, values=_gaps(feature.values).astype(np.float64))
     if not isinstance(feature.source, int) or is_imputed(feature):
-        return replace(feature, operations=((np.multiply, 0.0),), missing=0.0)
-    # scikit-learn takes None for NaN only where it converts a column to numbers.
-    values = np.array([numeric, 1, 0], np.float64)
-    return Choice(Categories(feature.source, (None,)), values, np.ones(3, bool))
+        zero = Operation(np.multiply, 0.0, 0.0), Operation(before.fill, 0.0, 0.0)
+        return replace(feature, operations=zero)
+    values = np.array([takes_none, 1, 0], np.float64)
+    return Choice(Categories(feature.source, (None,)), values, np.ones(3, bool), feature.precision)
 
 
 def _indicator(step: Any, x: Features, plan: ClientPlan) -> Features:
-    marked = _marked(step, x, plan)
-    return [_flag(marked[index], True) for index in step.features_]
+    marked, flags = _marked(step, joined(x), plan), []
+    for feature in (marked[index] for index in step.features_):
+        # It converts nothing, so None is a gap only where a frame would have made it NaN.
+        takes_none = is_na(step.missing_values) or not plan.holds_objects(feature.source)
+        flags.append(replace(_flag(feature, takes_none), precision=Precision()))
+    return flags
 
 
 def _imputer(step: Any, x: Features, plan: ClientPlan) -> Features:
-    x, filled = _marked(step, x, plan), list[Feature]()
+    precision = Precision.join(feature.precision for feature in x)
+    converts = step.strategy in ("mean", "median") or callable(step.strategy)
+    numeric, takes_none = converts or step._fit_dtype.kind != "O", is_na(step.missing_values)
+    precision = precision.converted() if converts else precision if numeric else DOUBLE
+    x = _marked(step, [replace(feature, precision=precision) for feature in x], plan)
+    # Newer releases fill with a value of the type that they were fitted on.
+    fitted, narrow = getattr(step, "_fill_dtype", None), precision.converted()
+    filled = list[Feature]()
     for feature, value in zip(x, step.statistics_, strict=True):
         if is_nan(value):
             # The column was empty in training, and is dropped.
             continue
+        value = plain(value if fitted is None or fitted.kind == "O" else fitted.type(value))
         if isinstance(feature, Choice):
             values = np.where(_gaps(feature.values), value, feature.values.astype(object))
             filled.append(replace(feature, values=values))
+        elif is_imputed(feature):
+            filled.append(feature)
         else:
-            filled.append(
-                feature if is_imputed(feature) else replace(feature, missing=plain(value))
-            )
-    numeric = step.strategy in ("mean", "median") or step._fit_dtype.kind != "O"
+            feature = feature.then(Operation(before.fill, value, value, narrow))
+            filled.append(replace(feature, fills_none=takes_none))
     flagged = step.indicator_.features_ if step.add_indicator else ()
-    return filled + [_flag(x[index], numeric) for index in flagged]
+    # scikit-learn takes None for NaN where it converts a column to numbers, and for pandas' NA.
+    return filled + [_flag(x[index], numeric or takes_none) for index in flagged]
 
 
-def _states(feature: Feature, categories: NDArray[Any]) -> Choice:
+def _states(feature: Feature, categories: NDArray[Any], plan: ClientPlan) -> Choice:
     """The feature as what the encoder gets in each state."""
     if isinstance(feature, Choice):
         return feature
-    if not isinstance(feature.source, int) or feature.operations:
+    if not isinstance(feature.source, int) or feature.scaling:
         raise UnsupportedError("it follows a scaler or a projection. Put the encoder first.")
     if len(categories) > MAX_CATEGORIES:
         raise UnsupportedError(
@@ -196,9 +312,12 @@ def _states(feature: Feature, categories: NDArray[Any]) -> Choice:
     other = max(known, default=0) * 2.0 % 2**52 + 0.25 if numeric else "?"
     while other in known:
         other = other + 1 if isinstance(other, float) else f"{other}?"
-    gaps = [None] * (numeric and is_imputed(feature))
-    values = np.array([*known, *[feature.missing] * (1 + len(gaps)), other], object)
-    source = Categories(feature.source, (*known, *gaps))
+    imputed = is_imputed(feature)
+    gaps = [None] * (imputed and (numeric or feature.fills_none))
+    missing = feature.missing(plan.single(x.precision for x in feature.operations))
+    values = np.array([*known, *[missing] * (1 + len(gaps)), other], object)
+    # To an encoder, pandas' NA is not NaN but an unknown category.
+    source = Categories(feature.source, (*known, *gaps), imputed or len(known) == len(categories))
     return Choice(source, values, np.ones(len(values), bool))
 
 
@@ -206,17 +325,18 @@ def read_encoder(step: Any, x: Features, plan: ClientPlan) -> Features:
     """Asks the encoder what each state becomes, which covers all its options."""
     choices, probes = [], []
     for feature, categories in zip(x, step.categories_, strict=True):
-        choice = _states(feature, categories)
+        choice = _states(feature, categories, plan)
         known = {category for category in categories if not is_nan(category)}
         seen = [len(known) < len(categories) if is_nan(v) else v in known for v in choice.values]
         lenient = getattr(step, "handle_unknown", "ignore") != "error"
         choices.append(replace(choice, allowed=choice.allowed & (np.array(seen) | lenient)))
         probes.append(np.where(choices[-1].allowed, choice.values.astype(object), categories[0]))
     rows = max(map(len, probes))
-    encoded = dense(step.transform(np.stack([np.resize(p, rows) for p in probes], axis=1)))
+    result = step.transform(np.stack([np.resize(p, rows) for p in probes], axis=1))
+    encoded, precision = dense(result), _precision_of(result)
     owners = np.repeat(np.arange(len(x)), _widths(step, encoded.shape[1]))
     return [
-        replace(choices[owner], values=values[: len(probes[owner])])
+        replace(choices[owner], values=values[: len(probes[owner])], precision=precision)
         for owner, values in zip(owners, encoded.T, strict=True)
     ]
 
@@ -234,10 +354,10 @@ def _widths(step: Any, total: int) -> list[int]:
 
 
 READERS: dict[type, Reader] = {
-    preprocessing.StandardScaler: _standard,
-    preprocessing.RobustScaler: _robust,
-    preprocessing.MinMaxScaler: _min_max,
-    preprocessing.MaxAbsScaler: _max_abs,
+    preprocessing.StandardScaler: _scaler(_standard),
+    preprocessing.RobustScaler: _scaler(_robust),
+    preprocessing.MinMaxScaler: _scaler(lambda x: [(np.multiply, x.scale_), (np.add, x.min_)]),
+    preprocessing.MaxAbsScaler: _scaler(lambda x: [(np.divide, x.scale_)]),
     preprocessing.PolynomialFeatures: _polynomial,
     preprocessing.FunctionTransformer: _function,
     preprocessing.OneHotEncoder: read_encoder,

@@ -11,13 +11,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.linear_model import RANSACRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from ..errors import FormatError, UnsupportedError
 from . import sklearn_models, sklearn_steps
 from .sklearn_models import Ensemble, Network
-from .sklearn_steps import Features, each
+from .sklearn_steps import Features, each, joined
 from .tables.features import ClientPlan, Feature, Number
+from .tables.precision import Precision
 
 Read = TypeVar("Read")
 _METHODS = {"transform", "predict", "predict_proba", "decision_function"}
@@ -54,6 +56,11 @@ def require_fitted(estimator: Any) -> None:
         ) from None
 
 
+def _output(step: Any, x: Features) -> Features:
+    """In an array the features take one type, and in a frame each keeps its own."""
+    return joined(x) if _get_output_config("transform", step)["dense"] == "default" else x
+
+
 class Walk:
     """After a step that cannot be read, the features are `None`, and the walk goes on."""
 
@@ -64,7 +71,7 @@ class Walk:
         self.unselected: list[Feature] = []
 
     def model(self, estimator: Any) -> Network | Ensemble:
-        columns = [Number(column) for column in range(self._plan.width)]
+        columns = [Number(i, (), Precision(frozenset([i]))) for i in range(self._plan.width)]
         model = self._predictor(estimator, columns, "")
         if self._problems or model is None:
             listed = "".join(f"\n  {problem}" for problem in self._problems)
@@ -115,11 +122,12 @@ class Walk:
             weight = (step.transformer_weights or {}).get(name)
             if weight is not None and weight < 0:
                 self._note(step, path, "a transformer's weight is negative. Make it positive.")
-            parts.append(each(part, np.multiply, weight) if part and weight is not None else part)
-        return None if None in parts else [feature for part in parts for feature in part or ()]
+            weighted = part and weight is not None
+            parts.append(each(self._plan, part or [], np.multiply, weight) if weighted else part)
+        return None if None in parts else _output(step, [f for part in parts for f in part or ()])
 
     def _select(self, step: Any, x: Features, plan: ClientPlan) -> Features:
-        marks = list(zip(x, step.get_support(), strict=True))
+        marks = list(zip(_output(step, x), step.get_support(), strict=True))
         self.unselected += [feature for feature, kept in marks if not kept]
         return [feature for feature, kept in marks if kept]
 

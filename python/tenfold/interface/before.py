@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..frames import is_nan
+from ..conversion import Floats
+from ..errors import FormatError
+from ..frames import is_na, is_nan
 from .columns import Columns
-from .records import Label, require
+from .records import Label, optional, require
 
 DIGIT_BITS = 4
 BASE = 1 << DIGIT_BITS
@@ -22,6 +25,27 @@ FUNCTIONS: dict[str, np.ufunc] = {
     )
 }
 _PLAIN = (bool, int, float, str, np.generic, type(None))
+# Where `Digits` sends either type: a digit that is 0 for NaN and else 1, then those of a float32.
+SINGLE_DIGITS = 1 + 32 // DIGIT_BITS
+
+
+def fill(x: Floats, value: Any) -> Floats:
+    return np.where(np.isnan(x), value, x)
+
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (np.add, np.multiply, np.divide, np.minimum, np.maximum, fill)
+}
+
+
+def calculate(function: Callable[..., Any], x: Floats, *operands: Any, single: bool) -> Floats:
+    """With `single`, as NumPy does it in place on float32 values, to the last bit."""
+    with np.errstate(all="ignore"):
+        if not single:
+            return np.asarray(function(x, *operands))
+        y = function(x, *operands) if operands else function(x.astype(np.float32))
+        return np.asarray(y).astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,8 @@ class OneHot:
     categories: tuple[Label | None, ...]
     nan: bool
     other: bool
+    # Whether pandas' NA counts as NaN even where it could pass as an unknown category.
+    na: bool = optional(True)
 
     def count(self) -> int:
         distinct = len(set(self.categories)) == len(self.categories)
@@ -63,7 +89,10 @@ class OneHot:
         kinds = {isinstance(category, str) for category in places if category is not None}
 
         def place(cell: Any) -> int:
-            if is_nan(cell):
+            if is_na(cell) and self.other and not self.na:
+                return unknown
+            # A gap is taken however it is spelled, unless the model gives that another meaning.
+            if is_nan(cell) or (cell is None and not self.other and None not in places):
                 return len(places) if self.nan else -2
             # A code that was read as text in place of a number must not pass as unknown.
             if kinds and cell is not None and isinstance(cell, str) not in kinds:
@@ -95,6 +124,8 @@ class Blank:
 
     columns: tuple[int, ...]
     marker: Label | None
+    # Where this is float32, so is the marker.
+    precision: int | None = optional(None)
 
     def count(self) -> int:
         require(len(self.columns) == 1, "a step reads too many columns")
@@ -104,7 +135,10 @@ class Blank:
         cells = table.cells(self.columns[0]).astype(object)
         cause = "is NaN, and the model's imputer takes another marker for gaps. Use that"
         table.refuse(np.array([is_nan(x) for x in cells], bool)[:, None], self.columns, cause)
-        cells[[isinstance(x, _PLAIN) and bool(x == self.marker) for x in cells]] = np.nan
+        marker = self.marker
+        if isinstance(marker, int | float) and table.is_single(self.precision):
+            marker = calculate(np.positive, np.array(float(marker)), single=True).item()
+        cells[[isinstance(x, _PLAIN) and bool(x == marker) for x in cells]] = np.nan
         table.add(cells[:, None], self.columns)
 
 
@@ -115,6 +149,7 @@ class Linear:
     columns: tuple[int, ...]
     weights: tuple[tuple[float, ...], ...]
     bias: tuple[float, ...]
+    precision: int | None = optional(None)
 
     def count(self) -> int:
         fits = all(len(row) == len(self.columns) for row in self.weights)
@@ -123,8 +158,33 @@ class Linear:
 
     def __call__(self, table: Columns) -> None:
         x = table.numbers(self.columns, missing=len(self.columns) == 1)
+        dtype = np.float32 if table.is_single(self.precision) else np.float64
         with np.errstate(over="ignore", invalid="ignore"):
-            table.add(x @ np.transpose(self.weights) + self.bias, self.columns[:1])
+            y = x.astype(dtype) @ np.array(self.weights, dtype).T + np.array(self.bias, dtype)
+        table.add(y, self.columns[:1])
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """One of `ARITHMETIC`, on each column and its operand. NaN passes through all but `fill`."""
+
+    columns: tuple[int, ...]
+    name: str
+    operands: tuple[float, ...]
+    # Where `precision` is float32, these are the operands.
+    single_operands: tuple[float, ...]
+    precision: int | None
+
+    def count(self) -> int:
+        require(self.name in ARITHMETIC, "an operation is unknown")
+        fits = len(self.columns) == len(self.operands) == len(self.single_operands)
+        require(fits, "a column has no operand")
+        return len(self.columns)
+
+    def __call__(self, table: Columns) -> None:
+        x, single = table.numbers(self.columns, missing=True), table.is_single(self.precision)
+        operands = np.array(self.single_operands if single else self.operands)
+        table.add(calculate(ARITHMETIC[self.name], x, operands, single=single), self.columns)
 
 
 @dataclass(frozen=True)
@@ -133,6 +193,9 @@ class Function:
 
     columns: tuple[int, ...]
     name: str
+    precision: int | None = optional(None)
+    # In place of that: a column that is given as float32 is computed so.
+    own_types: bool = optional(False)
 
     def count(self) -> int:
         require(self.name in FUNCTIONS, "a function is unknown")
@@ -140,8 +203,11 @@ class Function:
 
     def __call__(self, table: Columns) -> None:
         x = table.numbers(self.columns, missing=True)
-        with np.errstate(all="ignore"):
-            y = FUNCTIONS[self.name](x)
+        function = FUNCTIONS[self.name]
+        y = calculate(function, x, single=table.is_single(self.precision))
+        if self.own_types:
+            single = [table.cells(index).dtype == np.float32 for index in self.columns]
+            y[:, single] = calculate(function, x[:, single], single=True)
         cause = f"is outside the domain of {self.name}, which the model applies to it. Correct it"
         table.refuse(~np.isfinite(y) & ~np.isnan(x), self.columns, cause)
         table.add(y, self.columns)
@@ -150,27 +216,53 @@ class Function:
 @dataclass(frozen=True)
 class Digits:
     """The number's `order_key` in base 16, from the top. Each digit is 16 flags: whether it is at
-    least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag."""
+    least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+
+    With `precisions`, the model has thresholds for two types of data, and `SINGLE_DIGITS` more
+    digits follow. Those are set, and the first ones are not, if exactly `single` are float32.
+    """
 
     columns: tuple[int, ...]
     bits: int
     missing: bool
+    precisions: tuple[int, ...] = optional(())
+    single: tuple[int, ...] = optional(())
 
     def count(self) -> int:
         require(len(self.columns) == 1 and self.bits in (32, 64), "digits have an unknown form")
-        return self.bits // DIGIT_BITS * BASE
+        return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
 
     def __call__(self, table: Columns) -> None:
-        x = table.numbers(self.columns, missing=self.missing)
+        x = table.numbers(self.columns, missing=self.missing)[:, 0]
+        single = self._is_single(table)
+        bits = 32 if single else self.bits
         with np.errstate(over="ignore"):
-            rounded = x.astype(f"f{self.bits // 8}")
+            rounded = x.astype(f"f{bits // 8}")
         cause = "is too large for float32, in which the model compares it. Correct it"
-        table.refuse(np.isinf(rounded), self.columns, cause)
-        flags = digits(order_key(rounded[:, 0]), self.bits)[:, :, None] >= np.arange(BASE)
-        table.add(flags.reshape(len(x), self.count()) & ~np.isnan(x), self.columns)
+        table.refuse(np.isinf(rounded)[:, None], self.columns, cause)
+        # A digit of -1 sets no flag.
+        key = np.full((len(x), self.count() // BASE), -1)
+        present, start = ~np.isnan(x), 1 - SINGLE_DIGITS if single else 0
+        own = key[:, start:][:, : bits // DIGIT_BITS]
+        own[present] = digits(order_key(rounded[present]), bits)
+        if single:
+            key[:, -SINGLE_DIGITS] = present
+        flags = key[:, :, None] >= np.arange(BASE)
+        table.add(flags.reshape(len(x), self.count()), self.columns)
+
+    def _is_single(self, table: Columns) -> bool:
+        single = {index for index in self.precisions if table.is_single(index)}
+        halved = any(np.float16 in table.types(index) for index in self.precisions)
+        if halved or single not in (set(), set(self.single)):
+            cause = "float16" if halved else "a mix of types unlike the samples'"
+            raise FormatError(
+                f"{table.name(self.columns[0])} would be scaled in {cause}, whose rounding can "
+                "change a tree's path. Convert the table's numbers to float64."
+            )
+        return bool(single)
 
 
-Step: TypeAlias = Fill | OneHot | Blank | Linear | Function | Digits
+Step: TypeAlias = Fill | OneHot | Blank | Linear | Arithmetic | Function | Digits
 
 
 def order_key(x: NDArray[np.floating]) -> NDArray[np.uint64]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..frames import Named, collected, is_nan, named
 
 # By row: the first column at fault, and the cause with its fix.
 Faults: TypeAlias = dict[int, tuple[int, str]]
+# Sets of the user's columns. A step computes in float32 if that is the common type of each.
+Precision: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class Columns:
@@ -23,8 +25,15 @@ class Columns:
     """
 
     def __init__(
-        self, x: Any, width: int, names: Sequence[str] | None, faults: Faults | None = None
+        self,
+        x: Any,
+        width: int,
+        names: Sequence[str] | None,
+        faults: Faults | None = None,
+        precisions: Sequence[Precision] = (),
     ) -> None:
+        self._precisions = precisions
+        self._types: dict[int, list[np.dtype[Any]]] = {}
         self._names, self._width, self._faults = names, width, faults
         self._given: dict[int, NDArray[Any]] = {}
         self._added: list[NDArray[Any]] = []
@@ -42,6 +51,7 @@ class Columns:
         if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
             raise ShapeError("the columns are not lists of one length. Give one value a row.")
         self.rows = shapes.pop()[0] if shapes else 0
+        self.dtypes = {index: column.dtype for index, column in self._given.items()}
 
     def _by_name(self, table: Named) -> None:
         """Where the model has no names, the columns are taken in their order."""
@@ -64,7 +74,9 @@ class Columns:
                 f"the table has shape {table.shape}, and the model takes "
                 f"(batch, {self._width}). {fix}."
             )
-        self._given = dict(enumerate(table.T))
+        # A frame's columns have types of their own.
+        columns = (x.iloc[:, i] for i in range(self._width)) if hasattr(x, "iloc") else table.T
+        self._given = {i: _cells(column, "the table") for i, column in enumerate(columns)}
 
     def require(self, indices: Sequence[int]) -> None:
         absent = [i for i in sorted(set(indices)) if i < self._width and i not in self._given]
@@ -89,6 +101,14 @@ class Columns:
 
     def cells(self, index: int) -> NDArray[Any]:
         return self._given[index] if index < self._width else self._added[index - self._width]
+
+    def types(self, precision: int) -> list[np.dtype[Any]]:
+        if precision not in self._types:
+            self._types[precision] = common_types(self._precisions[precision], self.dtypes)
+        return self._types[precision]
+
+    def is_single(self, precision: int | None) -> bool:
+        return precision is not None and all(x == np.float32 for x in self.types(precision))
 
     def numbers(self, indices: Sequence[int], *, missing: bool) -> Floats:
         """Of shape `(rows, len(indices))`. `missing` lets NaN pass."""
@@ -120,6 +140,16 @@ class Columns:
             raise RangeError(f"{self.name(indices[place])} of row {row} {cause}.")
 
 
+def common_types(precision: Precision, dtypes: Mapping[int, np.dtype[Any]]) -> list[np.dtype[Any]]:
+    """Of each set. Columns that the model never reads need not be given, and then do not count."""
+    sets = [{dtypes[index] for index in group if index in dtypes} for group in precision]
+    return [
+        np.result_type(*found) if all(x.kind in "biuf" for x in found) else np.dtype(object)
+        for found in sets
+        if found
+    ]
+
+
 def _is_number(cell: object) -> bool:
     try:
         return isinstance(cell, float) or as_floats(cell, "the cell").ndim == 0
@@ -128,7 +158,12 @@ def _is_number(cell: object) -> bool:
 
 
 def _cells(values: Any, what: str) -> NDArray[Any]:
-    array = as_array(values, what)
+    array, dtype = as_array(values, what), getattr(values, "dtype", None)
+    if array.dtype == object and getattr(dtype, "kind", "O") in "biuf":
+        # pandas' nullable numbers, whose NA scikit-learn reads as NaN.
+        array = as_floats(array, what)
+    if not isinstance(dtype, np.dtype) and str(dtype) in ("torch.float32", "Float32"):
+        return array.astype(np.float32)
     # NumPy makes text of every number in a list that holds any text.
     mixed = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
     return np.array(values, dtype=object) if mixed else array

@@ -15,7 +15,7 @@ from ..conversion import MAX_ELEMENTS, Floats, as_table, split_inputs, unwrapped
 from ..errors import FormatError, ShapeError, UnsupportedError
 from ..frames import collected, column_names, named
 from . import after, before
-from .columns import Columns, Faults
+from .columns import Columns, Faults, Precision
 from .records import MAX_VALUES, Label, from_json, malformed, optional, require, to_json
 
 VERSION = 1
@@ -35,6 +35,8 @@ class Table:
     steps: tuple[before.Step, ...] = ()
     # For each encrypted input, the columns that it holds. With None, one input holds the table.
     inputs: tuple[tuple[int, ...], ...] | None = None
+    # Steps name these by index.
+    precisions: tuple[Precision, ...] = optional(())
 
     def _inputs(self) -> Sequence[Sequence[int]]:
         return [range(self.width)] if self.inputs is None else self.inputs
@@ -48,6 +50,9 @@ class Table:
         for step in self.steps:
             require(step.columns, "a step reads no column")
             require(all(0 <= i < count for i in step.columns), "a step's column does not exist")
+            used = [getattr(step, "precision", None), *getattr(step, "precisions", ())]
+            known = all(i is None or 0 <= i < len(self.precisions) for i in used)
+            require(known, "a step's precision does not exist")
             count += step.count()
             require(count <= MAX_VALUES, "the steps make over 2**22 columns")
         sizes = [math.prod(shape) for shape in shapes]
@@ -61,7 +66,7 @@ class Table:
 
     def run(self, x: Any, read: Sequence[int] = (), faults: Faults | None = None) -> Columns:
         """Every column, given and added. Only those that a step or `read` names must be given."""
-        table = Columns(x, self.width, self.names, faults)
+        table = Columns(x, self.width, self.names, faults, self.precisions)
         table.require([*read, *(i for step in self.steps for i in step.columns)])
         count = len(read) + sum(len(step.columns) + step.count() for step in self.steps)
         if table.rows * count > MAX_ELEMENTS:

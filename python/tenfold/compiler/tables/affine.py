@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...conversion import Floats
-from ...errors import UnsupportedError
 from ...interface import before
 from ..builder import Builder
 from ..graph import Input
@@ -99,7 +98,7 @@ class Basis:
             if isinstance(source := feature.source, int):
                 direct[:, self._places[source]] += weights * slope
                 if source in self._stand_ins:
-                    jump = float(feature.missing) - (slope * self._stand_ins[source] + intercept)
+                    jump = float(feature.missing()) - (slope * self._stand_ins[source] + intercept)
                     direct[:, self._flags[source]] += weights[:, None] * jump
             else:
                 layer, index = source
@@ -118,36 +117,6 @@ class Basis:
                 )
             terms |= {key: terms.get(key, 0.0) + value for key, value in more.items()}
         return terms, bias
-
-
-def on_client(plan: ClientPlan, features: Sequence[Feature], why: str) -> list[int]:
-    """A column that holds each feature. `why` names the step that needs them in the clear."""
-    disclosure = (
-        f"The client computes the input of {why}, so the spec holds the scaling, imputed values "
-        "and projections that come before it."
-    )
-    columns: dict[int, int] = {}
-    for place, feature in enumerate(features):
-        if isinstance(feature, Number) and isinstance(feature.source, int):
-            if is_imputed(feature):
-                continue
-            columns[place] = feature.source
-            if feature.operations:
-                slope, intercept = feature.line()
-                step = before.Linear((feature.source,), ((slope,),), (intercept,))
-                columns[place] = plan.add(step, disclosure)[0]
-    if places := [place for place in range(len(features)) if place not in columns]:
-        rest = [features[place] for place in places]
-        basis = Basis(plan, rest)
-        terms, bias = basis.fold(rest, np.eye(len(rest)), np.zeros(len(rest)))
-        if len(terms) > 1:
-            raise UnsupportedError(
-                f"polynomial features cannot come before {why}. Compute them before the pipeline."
-            )
-        weights = tuple(map(tuple, terms[None].tolist()))
-        step = before.Linear(tuple(basis.columns), weights, tuple(bias.tolist()))
-        columns.update(zip(places, plan.add(step, disclosure), strict=True))
-    return [columns[place] for place in range(len(features))]
 
 
 class OnServer:

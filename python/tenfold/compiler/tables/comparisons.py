@@ -52,19 +52,33 @@ def digit_order(count: int) -> list[int]:
     return [2 * pair + low for pair in pairs for low in (0, 1)]
 
 
-def compare(builder: Builder, flags: Value, greater: Floats, equal: Floats) -> Value:
-    """By lane, 1 if the first digit that is not equal is greater, else 0.
+def block_order(count: int, blocks: int) -> list[int]:
+    """The block at each place of the input, for `count` digits.
 
-    `flags` has the shape `(digits, lanes)`, flattened, in `digit_order`. `greater` and `equal` have
-    the shape `(digits, lanes, 17)`: weights on the flags of the lane's block, and a bias.
+    Each further block adds to one of the digits at the first places, the earlier block to the
+    higher digit. All then lie equally far from their digit, and share their diagonals.
     """
-    count, lanes, _ = greater.shape
+    digits = digit_order(count)
+    helped = digits[: blocks - count]
+    return digits + [count + sorted(helped).index(digit) for digit in helped]
+
+
+def compare(builder: Builder, flags: Value, greater: Floats, equal: Floats, count: int) -> Value:
+    """By lane, 1 if the first of `count` digits that is not equal is greater, else 0.
+
+    `flags` has the shape `(blocks, lanes)`, flattened, in `block_order`. `greater` and `equal` have
+    the shape `(blocks, lanes, 17)`: weights on the flags of the lane's block, and a bias.
+    """
+    blocks, lanes, _ = greater.shape
     lane = np.arange(lanes)[:, None]
-    block = lane // BASE * BASE + np.arange(BASE)
+    own = lane // BASE * BASE + np.arange(BASE)
     states = [
-        [Form(x[digit, :, :-1], place * lanes + block, x[digit, :, -1]) for x in (greater, equal)]
-        for place, digit in enumerate(digit_order(count))
+        [Form(x[block, :, :-1], place * lanes + own, x[block, :, -1]) for x in (greater, equal)]
+        for place, block in enumerate(block_order(count, blocks))
     ]
+    states, further = states[:count], states[count:]
+    for state, more in zip(states, further, strict=False):
+        state[:] = (a + b for a, b in zip(state, more, strict=True))
     highs, lows, value = states[::2], states[1::2], flags
     builder.operator = "Compare"
     while True:

@@ -7,7 +7,7 @@ the server's weights or thresholds. The client then sends little more than its r
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -18,11 +18,9 @@ from ...conversion import Floats
 from ...errors import UnsupportedError
 from ...frames import is_nan
 from ...interface import Table, before
+from ...interface.columns import Columns, common_types
 from ...interface.records import Label
-
-# `np.add`, `np.multiply` or `np.divide` by a positive number, `np.minimum` or `np.maximum`. None
-# reverses the order of two floats, even with rounding.
-Operation: TypeAlias = tuple[np.ufunc, float]
+from .precision import DOUBLE, Operation, Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +30,7 @@ class Projection:
     inputs: Sequence[Feature]
     matrix: Floats
     bias: Floats
+    precision: Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,28 +47,40 @@ class Number:
 
     source: int | tuple[Projection | Monomials, int]
     operations: tuple[Operation, ...] = ()
-    # The feature's value where the column has NaN.
-    missing: Any = math.nan
+    precision: Precision = DOUBLE
+    # Whether its imputer takes None for a gap in a column of any type.
+    fills_none: bool = False
+    # Whether it has been through a matrix product, whose rounding depends on the machine.
+    projected: bool = False
 
-    def __call__(self, x: Floats) -> Floats:
-        """Rounds exactly as the steps that the operations came from."""
-        for function, operand in self.operations:
-            x = function(x, operand)
+    def __call__(self, x: Floats, single: Container[Precision] = ()) -> Floats:
+        """Rounds exactly as the steps that the operations came from, with `single` in float32."""
+        for operation in self.operations:
+            x = operation(x, single)
         return x
 
     def then(self, operation: Operation) -> Number:
-        missing = float(operation[0](self.missing, operation[1]))
-        return replace(self, operations=(*self.operations, operation), missing=missing)
+        return replace(self, operations=(*self.operations, operation))
+
+    @property
+    def scaling(self) -> tuple[Operation, ...]:
+        """The operations that change a number that is there."""
+        return tuple(x for x in self.operations if x.function is not before.fill)
+
+    def missing(self, single: Container[Precision] = ()) -> Any:
+        """The feature's value where the column has NaN. Before an encoder, it may be text."""
+        first = self.operations[0].operand if self.operations and not self.scaling else math.nan
+        return float(self(np.array(math.nan), single)) if isinstance(first, float) else first
 
     def line(self) -> tuple[float, float]:
         """The slope and the intercept."""
         slope = 1.0
-        for function, operand in self.operations:
-            if function in (np.minimum, np.maximum):
+        for operation in self.scaling:
+            if operation.function in (np.minimum, np.maximum):
                 raise UnsupportedError(
                     "a scaler with clip=True is supported before trees only. Use clip=False."
                 )
-            slope = slope if function is np.add else float(function(slope, operand))
+            slope = slope if operation.function is np.add else float(operation(np.array(slope)))
         return slope, float(self(np.zeros(1))[0])
 
 
@@ -79,6 +90,8 @@ class Categories:
 
     column: int
     known: tuple[Label | None, ...]
+    # Whether pandas' NA is NaN, and not something else.
+    na: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +101,11 @@ class Choice:
     source: Categories
     values: NDArray[Any]
     allowed: NDArray[np.bool_]
+    precision: Precision = DOUBLE
 
     def map(self, function: Callable[[Floats], Floats]) -> Choice:
         with np.errstate(all="ignore"):
             return replace(self, values=function(self.values.astype(np.float64)))
-
-    def then(self, operation: Operation) -> Choice:
-        return self.map(lambda values: operation[0](values, operation[1]))
 
     def defined(self) -> NDArray[np.bool_]:
         return self.allowed & np.isfinite(self.values.astype(np.float64))
@@ -104,7 +115,7 @@ Feature: TypeAlias = Number | Choice
 
 
 def is_imputed(feature: Number) -> bool:
-    return not is_nan(feature.missing)
+    return not is_nan(feature.missing())
 
 
 class ClientPlan:
@@ -115,6 +126,30 @@ class ClientPlan:
         self.disclosures: dict[str, None] = {}
         self._added: dict[before.Step, range] = {}
         self._count = width
+        self._precisions: dict[Precision, int] = {}
+        self._dtypes = Columns(samples, width, names).dtypes
+        self._narrowed = {
+            i: np.dtype("f4") if x.kind == "f" else x for i, x in self._dtypes.items()
+        }
+        self._single: dict[tuple[Precision, bool], bool] = {}
+
+    def precision(self, precision: Precision) -> int | None:
+        """What a step calls it."""
+        if precision == DOUBLE:
+            return None
+        return self._precisions.setdefault(precision, len(self._precisions))
+
+    def single(self, precisions: Iterable[Precision], narrowed: bool = False) -> set[Precision]:
+        """Those that are float32 for the samples; with `narrowed`, if all their floats were."""
+        found = set(precisions) - {DOUBLE}
+        for precision in (x for x in found if (x, narrowed) not in self._single):
+            types = common_types(precision.listed(), self._narrowed if narrowed else self._dtypes)
+            self._single[precision, narrowed] = all(x == np.float32 for x in types)
+        return {precision for precision in found if self._single[precision, narrowed]}
+
+    def holds_objects(self, column: object) -> bool:
+        """Whether it is one of the user's columns, and the samples have more than numbers there."""
+        return isinstance(column, int) and self._dtypes.get(column) == np.dtype(object)
 
     def add(self, step: before.Step, disclosure: str = "") -> range:
         """The step's new columns."""
@@ -136,10 +171,12 @@ class ClientPlan:
                 "a known category becomes NaN or infinity, and an unknown one does not. Add an "
                 "imputer after the encoder."
             )
-        step = before.OneHot((source.column,), known, bool(allowed[-2]), bool(allowed[-1]))
+        nan, other = bool(allowed[-2]), bool(allowed[-1])
+        step = before.OneHot((source.column,), known, nan, other, source.na or not other)
         listed = "The client encodes categories, so the spec lists those that the model knows."
         return self.add(step, listed if set(known) - {None} else "")
 
     def table(self, inputs: Sequence[int] | None = None) -> Table:
         columns = None if inputs is None else (tuple(inputs),)
-        return Table(self.width, self.names, tuple(self._added), columns)
+        precisions = tuple(precision.listed() for precision in self._precisions)
+        return Table(self.width, self.names, tuple(self._added), columns, precisions)

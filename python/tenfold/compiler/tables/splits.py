@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...conversion import Floats
 from ...interface import before
-from ...interface.before import BASE, DIGIT_BITS
-from .affine import on_client
+from ...interface.before import BASE, DIGIT_BITS, SINGLE_DIGITS
+from .client import on_client
 from .features import Categories, Choice, ClientPlan, Feature, Number, is_imputed
+from .precision import DOUBLE, Precision
 
 Indices = NDArray[np.int64]
+# From a value of a column for each split of a feature: whether it goes right there.
+Test = Callable[[Floats], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,13 @@ class Splits:
 
     # By split. A source is a column's digits, or its categories.
     source: Indices
-    # By split, of shape `(splits, digits, 17)`, as `compare` takes them.
+    # By split, of shape `(splits, blocks, 17)`, as `compare` takes them.
     greater: NDArray[np.int8]
     equal: NDArray[np.int8]
-    # By source, of shape `(sources, digits, 16)`: the client's columns.
+    # By source, of shape `(sources, blocks, 16)`: the client's columns.
     flags: Indices
+    # The first blocks are the digits. Any others stand in for some of them if the data is float32.
+    digits: int
 
 
 def read_splits(
@@ -56,57 +62,83 @@ def read_splits(
     missing_right = np.array([not tree.missing_left[node] for tree, node in nodes], bool)
     # Trees of one leaf read nothing, but a model has an input.
     used = {i: features[i] for i in np.unique(index).tolist() or [0]}
-    mixed = [i for i, x in used.items() if isinstance(x.source, tuple)]
-    columns = on_client(plan, [used[i] for i in mixed], "the trees")
+    mixed = {i: x for i, x in used.items() if isinstance(x, Number) and isinstance(x.source, tuple)}
+    columns = on_client(plan, list(mixed.values()), "the trees")
     used |= {i: Number(column) for i, column in zip(mixed, columns, strict=True)}
+    places = {i: np.flatnonzero(index == i) for i in used}
 
     def goes_right(values: Floats, where: Indices) -> NDArray[np.bool_]:
         with np.errstate(over="ignore"):
             above = values.astype(f"f{bits // 8}") > thresholds[where, None]
         return np.where(np.isnan(values), missing_right[where, None], above)
 
+    def test(i: int, feature: Number, single: Container[Precision]) -> Test:
+        return lambda x: goes_right(feature(x, single)[:, None], places[i])[:, 0]
+
+    numbers = {i: x for i, x in used.items() if isinstance(x, Number)}
+    precisions: dict[Any, set[Precision]] = {x.source: set() for x in numbers.values()}
+    for i, x in numbers.items():
+        own, gap = {step.precision for step in x.operations} - {DOUBLE}, np.array([np.nan])
+        scaled = any(step.precision != DOUBLE for step in x.scaling)
+        if scaled or (test(i, x, own)(gap) != test(i, x, ())(gap)).any():
+            precisions[x.source] |= own
+    # Beside doubles, a column is taken in one mix of types: the samples', or the likeliest other.
+    singles = {
+        column: plan.single(own) or plan.single(own, narrowed=True) or own
+        for column, own in precisions.items()
+    }
+    extra = SINGLE_DIGITS * any(singles.values())
     # Scaling comes before the rounding to float32, so it needs all the bits of the column.
-    scaled = any(isinstance(x, Number) and x.operations for x in used.values())
-    width = 64 if scaled else bits
-    flags, states = _flags(plan, list(used.values()), width, missing)
-    count = max(2, 1 << (-(-max(map(len, flags.values())) // BASE) - 1).bit_length())
-    greater, equal = np.zeros((2, len(nodes), count, BASE + 1), np.int8)
-    numbers = {key: number for number, key in enumerate(flags)}
+    width = 64 if extra or any(x.scaling for x in numbers.values()) else bits
+    gaps, states = _taken(list(used.values()), missing)
+    flags: dict[Any, range] = {}
+    for column, gap_taken in gaps.items():
+        named = (_named(plan, x[column]) for x in (precisions, singles))
+        flags[column] = plan.add(before.Digits((column,), width, gap_taken, *named))
+    flags |= {source: plan.flags(source, allowed) for source, allowed in states.items()}
+    size = width // DIGIT_BITS
+    longest = max(-(-len(flags[x]) // BASE) if x in states else size for x in flags)
+    count = max(2, 1 << (longest - 1).bit_length())
+
+    greater, equal = np.zeros((2, len(nodes), count + extra, BASE + 1), np.int8)
+    order = {key: number for number, key in enumerate(flags)}
     source = np.zeros(len(nodes), np.int64)
     for i, feature in used.items():
-        where = np.flatnonzero(index == i)
+        where = places[i]
+        source[where] = order[feature.source]
         if isinstance(feature, Choice):
-            source[where] = numbers[feature.source]
             values = feature.values[states[feature.source]].astype(np.float64)
             right = goes_right(values[None], where)
             for row, (tree, node) in zip(right, (nodes[split] for split in where), strict=True):
                 if node in tree.members:
                     row[:] = np.where(np.isnan(values), row, ~np.isin(values, tree.members[node]))
-            greater[where], equal[where] = _any_flag(right, count)
-        elif isinstance(feature.source, int):
-            source[where] = numbers[feature.source]
-            # Bisection finds the last float that goes left, whatever the scalers' rounding does.
-            ends = before.order_key(np.array([-np.inf, np.inf], f"f{width // 8}"))
-            low, high = (np.full(len(where), end) for end in ends)
-            for _ in range(width):
-                middle = low + (high - low) // np.uint64(2)
-                with np.errstate(over="ignore"):
-                    above = goes_right(feature(_float_of(middle, width))[:, None], where)[:, 0]
-                low, high = np.where(above, low, middle), np.where(above, middle, high)
-            gap_right = goes_right(np.array([[feature.missing]], np.float64), where)[:, 0]
-            size = width // DIGIT_BITS
-            greater[where, :size], equal[where, :size] = _above(
-                before.digits(low, width), gap_right
-            )
+            greater[where, :count], equal[where, :count] = _any_flag(right, count)
+            continue
+        last, gap_right = _last_left(test(i, feature, ()), len(where), width)
+        greater[where, :size], equal[where, :size] = _above(last)
+        # NaN sets no flag, so the top digit settles it.
+        greater[where, 0, 0] -= gap_right
+        greater[where, 0, BASE] += gap_right
+        if single := singles[feature.source]:
+            # Below the top, a digit that is blank in both types counts as equal.
+            equal[where, 1:count, BASE] += 1
+            equal[where, 1:size, 0] -= 1
+            above, same = _above_single(*_last_left(test(i, feature, single), len(where), 32))
+            above[:, 0, 0] -= gap_right
+            same[:, 1:, 0] -= 1
+            greater[where, count:], equal[where, count:] = above, same
     # No weight falls on the repeats that fill a short source.
-    filled = np.array([np.resize(columns, (count, BASE)) for columns in flags.values()])
-    return Splits(source, greater, equal, filled)
+    filled = [
+        np.append(np.resize(columns, count * BASE), np.resize(columns[::-1], extra * BASE)[::-1])
+        for columns in flags.values()
+    ]
+    return Splits(source, greater, equal, np.reshape(filled, (len(flags), -1, BASE)), count)
 
 
-def _flags(
-    plan: ClientPlan, features: Sequence[Feature], width: int, missing: bool
-) -> tuple[dict[int | Categories, range], dict[Categories, NDArray[np.bool_]]]:
-    """By source, the client's columns; and for categories, the states that have one."""
+def _taken(
+    features: Sequence[Feature], missing: bool
+) -> tuple[dict[int, bool], dict[Categories, NDArray[np.bool_]]]:
+    """By column, whether NaN is taken; and for categories, the states that are."""
     gaps: dict[int, bool] = {}
     states: dict[Categories, NDArray[np.bool_]] = {}
     for x in features:
@@ -114,11 +146,26 @@ def _flags(
             states[x.source] = states.get(x.source, True) & (x.allowed if missing else x.defined())
         elif isinstance(x.source, int):
             gaps[x.source] = gaps.get(x.source, True) and (missing or is_imputed(x))
-    flags: dict[int | Categories, range] = {
-        column: plan.add(before.Digits((column,), width, gap)) for column, gap in gaps.items()
-    }
-    flags |= {source: plan.flags(source, allowed) for source, allowed in states.items()}
-    return flags, states
+    return gaps, states
+
+
+def _named(plan: ClientPlan, precisions: set[Precision]) -> tuple[int, ...]:
+    indices = [plan.precision(x) for x in sorted(precisions, key=Precision.listed)]
+    return tuple(index for index in indices if index is not None)
+
+
+def _last_left(goes_right: Test, count: int, width: int) -> tuple[Indices, NDArray[np.bool_]]:
+    """By split, the digits of the last float that goes left, and whether NaN goes right.
+
+    Bisection finds it whatever the scalers' rounding does.
+    """
+    ends = before.order_key(np.array([-np.inf, np.inf], f"f{width // 8}"))
+    low, high = (np.full(count, end) for end in ends)
+    for _ in range(width):
+        middle = low + (high - low) // np.uint64(2)
+        above = goes_right(_float_of(middle, width))
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return before.digits(low, width), goes_right(np.full(count, np.nan))
 
 
 def _float_of(keys: NDArray[np.uint64], width: int) -> Floats:
@@ -127,13 +174,18 @@ def _float_of(keys: NDArray[np.uint64], width: int) -> Floats:
     return np.where(bits & sign, bits ^ sign, ~bits).view(f"f{width // 8}").astype(np.float64)
 
 
-def _above(digits: Indices, gap_right: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-    """Flag `v` says that a digit is at least `v`. NaN sets none, so the top digit settles it."""
+def _above(digits: Indices) -> tuple[Indices, Indices]:
+    """Flag `v` says that a digit is at least `v`."""
     flag = np.arange(BASE + 1)
     greater = ((flag == digits[..., None] + 1) & (flag < BASE)).astype(np.int64)
-    equal = (flag == digits[..., None]) - greater
-    greater[:, 0, 0] -= gap_right
-    greater[:, 0, BASE] += gap_right
+    return greater, (flag == digits[..., None]) - greater
+
+
+def _above_single(digits: Indices, gap_right: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+    """A first digit of 0 stands for NaN, and settles it. One of 1 leaves it to the others."""
+    greater, equal = _above(np.pad(digits, ((0, 0), (1, 0)), constant_values=1))
+    greater[:, 0, 0] += gap_right
+    greater[:, 0, 1] -= gap_right
     return greater, equal
 
 

@@ -19,7 +19,7 @@ from ..graph import Graph, Input
 from ..matrices import check_entries, positions, row_matrix
 from ..tensor import Value
 from .affine import INPUT, product
-from .comparisons import compare, digit_order
+from .comparisons import block_order, compare
 from .features import ClientPlan, Feature
 from .lanes import Lanes, choose_lanes
 from .splits import Indices, Tree, read_splits
@@ -50,24 +50,24 @@ def trace_trees(
     _check_size(len(split_tree) * bits // 4, len(split_tree))
     leaf_tree, values, turns = _paths(trees)
     splits = read_splits(plan, features, trees, bits, missing)
-    digits = splits.flags.shape[1]
-    lanes = choose_lanes(splits.source, split_tree, leaf_tree, digits)
+    digits, blocks = splits.digits, splits.flags.shape[1]
+    lanes = choose_lanes(splits.source, split_tree, leaf_tree, blocks)
     _check_size(lanes.size * digits, len(split_tree))
-    columns = splits.flags[lanes.sources].transpose(1, 0, 2)[digit_order(digits)].ravel()
+    columns = splits.flags[lanes.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
     plan.disclose(
         "The spec shows which columns the trees test and roughly how often, and the ensemble's "
         "size and depth. It holds no threshold, leaf value or path."
     )
 
-    greater, equal = np.zeros((2, digits, lanes.size, BASE + 1))
+    greater, equal = np.zeros((2, blocks, lanes.size, BASE + 1))
     greater[:, lanes.splits] = splits.greater.transpose(1, 0, 2)
     equal[:, lanes.splits] = splits.equal.transpose(1, 0, 2)
     # Two spare lanes always take the largest values that any can, so that the ranges found from
     # the samples hold for every row.
-    greater[:, -1, BASE] = equal[:, -2, BASE] = 1
+    greater[:digits, -1, BASE] = equal[:digits, -2, BASE] = 1
     builder = Builder()
     flags = builder.input(Input(INPUT, columns.shape), columns.shape, None)
-    reached = _reach(builder, compare(builder, flags, greater, equal), lanes, turns)
+    reached = _reach(builder, compare(builder, flags, greater, equal, digits), lanes, turns)
 
     builder.operator = "Leaves"
     check_entries(len(bias) * reached.size)
