@@ -153,7 +153,7 @@ def forest(net, prefix, columns, least):
     """Three full trees of depth 2, with every kind of split, on thresholds that samples hit."""
     rng, trees, inner = net.rng, np.arange(3).repeat(7), np.tile(np.arange(7) < 3, 3)
     ids = np.tile(np.arange(7), 3)
-    modes = rng.choice([f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GT", "GTE")], 21)
+    modes = rng.choice([f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GT", "GTE", "EQ", "NEQ")], 21)
     lists = {
         "nodes_treeids": trees,
         "nodes_nodeids": ids,
@@ -199,7 +199,7 @@ def test_trees(columns, least, options):
         trees = forest(n, "class", columns, least)
         return n.ml("TreeEnsembleClassifier", x, **trees, **options, outputs=2)
 
-    x = Net().rng.choice(np.array([-1, -0.5, -0.2, 0, 0.5, 1, np.nan], np.float32), (60, 4))
+    x = Net().rng.choice(np.array([-1, -0.5, -0.2, -0.0, 0, 0.5, 1, np.nan], np.float32), (60, 4))
     assert not activations(check(body, x=x).graph)
     if "base_values" in options:
         model = build(("n", 4), body)
@@ -214,3 +214,34 @@ def test_trees_after_another_step_are_refused():
 
     with pytest.raises(tenfold.UnsupportedError, match="only reader"):
         check(body)
+
+
+def test_a_model_may_import_the_tree_operators_alone():
+    """XGBoost and CatBoost export it so, with NaN on the false side unless training had some."""
+
+    def body(n, x):
+        trees = forest(n, "target", 1, -1) | {"nodes_missing_value_tracks_true": [0] * 21}
+        return n.ml("TreeEnsembleRegressor", x, **trees, n_targets=1)
+
+    model, x = build(("n", 4), body), np.where(samples(4) > 0.5, np.nan, samples(4))
+    del model.opset_import[0]
+    assert_gives(read_model(model, x), expected(model, x))
+
+
+def test_splits_may_share_a_branch_but_not_loop():
+    def model(no):
+        def body(n, x):
+            nodes = {"treeids": [0] * 4, "nodeids": range(4), "featureids": [0] * 4}
+            nodes |= {"modes": ["BRANCH_EQ"] * 2 + ["LEAF"] * 2, "values": [1.0, 3.0, 0.0, 0.0]}
+            nodes |= {"truenodeids": [2, 2, 0, 0], "falsenodeids": [1, no, 0, 0]}
+            leaves = {"treeids": [0, 0], "nodeids": [2, 3], "ids": [0, 0], "weights": [5.0, -1.0]}
+            lists = {f"nodes_{key}": list(value) for key, value in nodes.items()}
+            lists |= {f"target_{key}": value for key, value in leaves.items()}
+            return n.ml("TreeEnsembleRegressor", x, **lists, n_targets=1)
+
+        return build(("n", 1), body)
+
+    x = np.arange(5.0)[:, None]
+    assert_gives(read_model(model(3), x), np.array([[-1.0], [5], [-1], [5], [-1]]))
+    with pytest.raises(tenfold.FormatError, match="do not form trees"):
+        read_model(model(1), x)

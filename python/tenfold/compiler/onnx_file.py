@@ -14,7 +14,6 @@ from onnx import TensorProto
 
 from ..errors import FormatError, RangeError, UnsupportedError
 from .matrices import Array, check_entries
-from .onnx_operators.arithmetic import FLOATS
 from .onnx_operators.operands import MAX_RANK
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
@@ -91,6 +90,10 @@ def node_name(node: onnx.NodeProto, index: int) -> str:
 def opsets(model: onnx.ModelProto) -> dict[str, int]:
     """By domain, the versions to read the operators in."""
     versions = {entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")}
+    ml = [entry.version for entry in model.opset_import if entry.domain == ML_DOMAIN]
+    if ml and not versions and all(x.domain == ML_DOMAIN for x in all_nodes(model.graph.node)):
+        # XGBoost and CatBoost export no other operator.
+        versions = {onnx.defs.onnx_opset_version()}
     if len(versions) != 1:
         raise FormatError(
             f"the model does not state one ONNX opset; it may be truncated. {EXPORT_AGAIN}"
@@ -101,12 +104,9 @@ def opsets(model: onnx.ModelProto) -> dict[str, int]:
             f"the model uses opset {version}. Export it with opset {_OLDEST_OPSET} or later, "
             "or upgrade it with onnx.version_converter."
         )
-    ml = max(
-        (entry.version for entry in model.opset_import if entry.domain == ML_DOMAIN), default=1
-    )
     return {
         "": min(version, onnx.defs.onnx_opset_version()),
-        ML_DOMAIN: min(max(ml, 1), onnx.defs.onnx_ml_opset_version()),
+        ML_DOMAIN: min(max([1, *ml]), onnx.defs.onnx_ml_opset_version()),
     }
 
 
@@ -127,7 +127,7 @@ def checked(node: onnx.NodeProto, versions: dict[str, int]) -> onnx.NodeProto:
 
 
 def decode(tensor: TensorProto) -> Array:
-    """A stored tensor in the types of `widened`."""
+    """A stored tensor, in its own type."""
     what = f"tensor {tensor.name!r}"
     if tensor.data_location == TensorProto.EXTERNAL:
         raise UnsupportedError(f"{what} is in an external file. Pass the model's path instead.")
@@ -138,22 +138,37 @@ def decode(tensor: TensorProto) -> Array:
         array = onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise FormatError(f"{what} cannot be decoded ({error})") from None
-    if array.dtype.kind not in "biuOU" and tensor.data_type not in FLOATS:
-        raise UnsupportedError(f"{what} has the type {array.dtype}. Export it as float32.")
-    return widened(array, what)
+    return typed(array, what)
 
 
-def widened(array: Array, what: str) -> Array:
-    """As float64, int64, booleans or text. Infinity may be a bound, so it is refused only later."""
+def typed(array: Array, what: str) -> Array:
+    """Refuses the types that hold no real number, or that NumPy would misread."""
+    if array.dtype.names == ("bfloat16",):
+        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if array.dtype.kind == "c" or array.dtype.names:
+        # onnx 1.17 and 1.18 give narrow types as their raw bits, under a field's name.
+        fix = "Upgrade onnx, or export" if array.dtype.names else "Export"
+        raise UnsupportedError(f"{what} has the type {array.dtype}. {fix} it as float32.")
+    return array
+
+
+def widened(array: Array) -> Array:
+    """As float64, int64, booleans or text. One number that is broadcast stays one number."""
     if array.dtype.kind in "bOSU":
         return array
-    if array.dtype.kind in "iu":
-        return array.astype(np.int64, copy=False)
+    stored = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+    is_whole = array.dtype.kind in "iu" and int(stored.max(initial=0)) < 2**63
     with np.errstate(invalid="ignore"):  # a signalling NaN warns when it is cast
-        array = array.astype(np.float64, copy=False)
-    if np.isnan(array).any():
+        wide = stored.astype(np.int64 if is_whole else np.float64, copy=False)
+    return wide if wide.shape == array.shape else np.broadcast_to(wide, array.shape)
+
+
+def weights(array: Array, what: str) -> Array:
+    """A constant as it meets encrypted values. Infinity may be a bound, so it is refused later."""
+    wide = widened(array)
+    if wide.dtype.kind == "f" and np.isnan(wide).any():
         raise RangeError(f"{what} holds NaN. Export the model with finite weights.")
-    return array
+    return wide
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
@@ -163,6 +178,6 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
             raise FormatError(f"attribute {attribute.name!r} refers to a function's attribute")
         value = onnx.helper.get_attribute_value(attribute)
         if isinstance(value, float) and attribute.name != "replaced_value_float":
-            widened(np.asarray(value), f"attribute {attribute.name!r}")
+            weights(np.asarray(value), f"attribute {attribute.name!r}")
         attributes[attribute.name] = decode(value) if isinstance(value, TensorProto) else value
     return attributes

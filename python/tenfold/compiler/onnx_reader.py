@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx.helper import make_attribute, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from ..conversion import split_inputs
 from ..errors import Error, FormatError, ShapeError, UnsupportedError
 from ..frames import column_names
 from .builder import Builder
 from .graph import Input
+from .onnx_constants import fold
 from .onnx_endings import Ending, Endings
 from .onnx_file import (
     EXPORT_AGAIN,
@@ -27,13 +29,13 @@ from .onnx_file import (
     operator_name,
     opsets,
     user_inputs,
-    widened,
+    weights,
 )
 from .onnx_inputs import declared_shape, traced_shape
 from .onnx_operators import OPERATORS
 from .onnx_operators.operands import PROBES, Varying
 from .onnx_scope import Scope
-from .onnx_support import check_operators, fold
+from .onnx_support import check_operators
 from .onnx_tables import (
     IMPUTER,
     IMPUTER_DISCLOSURE,
@@ -43,6 +45,7 @@ from .onnx_tables import (
     simplified,
 )
 from .onnx_trees import CLASSIFIER, REGRESSOR, read_forest
+from .onnx_types import result_type
 from .samples import read_samples
 from .tables.trees import VOTE_TOLERANCE
 from .tensor import Batch, Tensor, Value, mixed_samples
@@ -100,13 +103,16 @@ def read_onnx(source: Source, samples: Any) -> Traced:
             with _located(f"input {info.name!r}"):
                 scope.define(info.name, builder.input(node, shape, axis))
 
+    for info in inputs:
+        scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
+
     tie = VOTE_TOLERANCE if forest and forest.votes else 0.0
     endings = Endings(builder, versions[""], batched, tie)
     # Overflow is reported as a RangeError where its result is stored.
     with np.errstate(all="ignore"):
         for index, proto in enumerate(nodes):
             with _located(f"{proto.op_type} node {node_name(proto, index)}", sized_by_samples):
-                _trace(builder, endings, scope, proto, versions)
+                trace_node(builder, endings, scope, proto, versions)
         for name in (info.name for info in model.graph.output):
             with _located(f"output {name!r}"):
                 endings.add_output(name, scope.endings.get(name) or scope.value(name))
@@ -134,7 +140,7 @@ def _located(place: str, sized_by_samples: bool = False) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
-def _trace(
+def trace_node(
     builder: Builder,
     endings: Endings,
     scope: Scope,
@@ -153,12 +159,23 @@ def _trace(
             raise FormatError("a branch is not a graph")
         inner = Scope(branch, scope)
         for proto in branch.node:
-            _trace(builder, endings, inner, proto, versions)
+            trace_node(builder, endings, inner, proto, versions)
         results = [inner.operand(info.name) for info in branch.output]
+        pairs = zip(node.output, branch.output, strict=False)
+        scope.types |= {output: inner.type(info.name) for output, info in pairs}
+    elif any(isinstance(value, onnx.GraphProto) for value in attributes.values()):
+        raise UnsupportedError(
+            f"{name} is not supported. Export the model with its loops unrolled."
+        )
     else:
         node = checked(node, versions)
         if name in _VARIADIC and not all(node.input):
             raise FormatError("an input is omitted")
+        if name == "CastLike":
+            name, attributes["to"] = "Cast", np_dtype_to_tensor_dtype(scope.type(node.input[1]))
+            node.op_type = name
+            node.attribute.append(make_attribute("to", attributes["to"]))
+            del node.input[1]
         if name in _COUNT_OUTPUTS:
             attributes["output_count"] = len(node.output)
         known = [scope.endings.get(x) or scope.get(x) if x else None for x in node.input]
@@ -174,6 +191,11 @@ def _trace(
         elif on_server or not last:
             operands = [scope.operand(x) if x else None for x in node.input]
             results = _run(builder, node, attributes, operands, versions)
+        if last or any(isinstance(x, Tensor) for x in results):
+            types = [scope.type(x) for x in node.input if x]
+            scope.types |= dict.fromkeys(
+                node.output, result_type(name, attributes, types, bool(last))
+            )
     for output, value, ending in itertools.zip_longest(node.output, results, last):
         if output and ending and not ending.steps:
             # Raw scores are still the server's to compute with.
@@ -209,12 +231,16 @@ def _run(
             for probe in range(len(PROBES))
         ]
         return [_settled(Varying(values)) for values in zip(*runs, strict=True)]
-    if name in OPERATORS:
-        result = OPERATORS[name](builder, attributes, *operands)
-    elif encrypted:
-        raise UnsupportedError(f"{name} cannot take an encrypted operand here. Remove it.")
+    if not encrypted:
+        result = fold(node, attributes, operands, versions)
+    elif name in OPERATORS:
+        wide = (
+            weights(x, f"tensor {source!r}") if isinstance(x, np.ndarray) else x
+            for source, x in zip(node.input, operands, strict=True)
+        )
+        result = OPERATORS[name](builder, attributes, *wide)
     else:
-        result = fold(node, operands, versions)
+        raise UnsupportedError(f"{name} cannot take an encrypted operand here. Remove it.")
     return [_settled(x) for x in (result if isinstance(result, tuple) else (result,))]
 
 
@@ -226,4 +252,4 @@ def _settled(result: Value | Varying) -> Value | Varying:
     if isinstance(result, Varying):
         first, *others = result.values
         return first if all(np.array_equal(first, other) for other in others) else result
-    return result if isinstance(result, Tensor) else widened(result, "the constant result")
+    return result

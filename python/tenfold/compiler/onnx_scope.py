@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
+from typing import Any
+
+import numpy as np
 import onnx
 
 from ..errors import FormatError, UnsupportedError
 from .onnx_endings import Ending
-from .onnx_file import EXPORT_AGAIN, decode
+from .onnx_file import EXPORT_AGAIN, decode, weights
 from .onnx_operators.operands import Varying
 from .tensor import Value, mixed_samples
 
@@ -19,6 +23,8 @@ class Scope:
 
     def __init__(self, graph: onnx.GraphProto, outer: Scope | None = None) -> None:
         self.endings: dict[str, Ending] = {}
+        # The types that the model gives encrypted values, though all are computed as reals.
+        self.types: ChainMap[str, np.dtype[Any]] = outer.types.new_child() if outer else ChainMap()
         self._outer = outer
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
         self._values: dict[str, Value | Varying | None] = {}
@@ -60,4 +66,9 @@ class Scope:
         value = self.operand(name)
         if isinstance(value, Varying):
             raise mixed_samples("it depends on their number")
-        return value
+        return weights(value, f"tensor {name!r}") if isinstance(value, np.ndarray) else value
+
+    def type(self, name: str) -> np.dtype[Any]:
+        value = self.get(name)
+        value = value.values[0] if isinstance(value, Varying) else value
+        return value.dtype if isinstance(value, np.ndarray) else self.types[name]

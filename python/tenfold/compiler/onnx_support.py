@@ -1,29 +1,18 @@
-"""Which nodes of an ONNX model can be compiled, and the folding of those with constant inputs."""
+"""Which nodes of an ONNX model can be compiled."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import onnx
 
-from ..errors import FormatError, UnsupportedError
-from .matrices import Array, check_entries
+from ..errors import UnsupportedError
+from .onnx_constants import can_fold
 from .onnx_endings import LAST_STEPS
 from .onnx_file import all_nodes, node_name, operator_name
 from .onnx_operators import OPERATORS
 
-# These are random, may never end, or give something other than tensors.
-_NEVER_FOLDED = (
-    *("Bernoulli", "Multinomial", "Random", "Loop", "Scan", "Regex"),
-    *("Optional", "Sequence", "SplitToSequence"),
-)
 _NODES_NAMED = 8
-
-
-def _can_fold(name: str) -> bool:
-    return name.isascii() and onnx.defs.has(name) and not name.startswith(_NEVER_FOLDED)
 
 
 def check_operators(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
@@ -37,8 +26,10 @@ def check_operators(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
         if name in ("Shape", "Size"):
             continue
         reads = [x for part in all_nodes([node]) for x in part.input]
+        # Of its second input, only the type is read.
+        reads = reads[:1] if name == "CastLike" else reads
         if encrypted.isdisjoint(reads):
-            supported = name in OPERATORS or _can_fold(name)
+            supported = name in OPERATORS or can_fold(name)
         else:
             encrypted.update(node.output)
             branches = name == "If" and encrypted.isdisjoint(node.input)
@@ -64,21 +55,3 @@ def check_operators(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
 def _some(places: list[str]) -> str:
     more = len(places) - _NODES_NAMED
     return ", ".join(places[:_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
-def fold(node: onnx.NodeProto, operands: list[Any], versions: dict[str, int]) -> tuple[Array, ...]:
-    """Evaluates any operator on constants, with ONNX's own implementation."""
-    if not _can_fold(operator_name(node)):
-        raise UnsupportedError(f"{operator_name(node)} is not supported. Rewrite the model.")
-    # It is slow to import, and most models do not need it.
-    from onnx.reference import ReferenceEvaluator
-
-    if node.op_type == "Range":
-        start, limit, delta = (x.item() for x in operands)
-        check_entries(int((limit - start) / delta))
-    feeds = {name: x for name, x in zip(node.input, operands, strict=True) if name}
-    try:
-        results = ReferenceEvaluator(node, opsets=versions).run(None, feeds)
-    except Exception as error:  # each operator raises what it likes
-        raise FormatError(f"it cannot be evaluated ({error})") from error
-    return tuple(np.asarray(result) for result in results)

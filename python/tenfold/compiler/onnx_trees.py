@@ -19,7 +19,7 @@ from .onnx_operators.operands import Attributes
 from .samples import spread
 from .tables.features import ClientPlan, Number
 from .tables.splits import Tree
-from .tables.trees import trace_trees
+from .tables.trees import MAX_FLAGS, trace_trees
 
 CLASSIFIER, REGRESSOR = "ai.onnx.ml.TreeEnsembleClassifier", "ai.onnx.ml.TreeEnsembleRegressor"
 _SAMPLE_VALUES = 1 << 24
@@ -85,7 +85,12 @@ def read_forest(
     plan = ClientPlan(samples, width, names)
     features = [Number(index) for index in range(width)]
     graph, columns = trace_trees(
-        plan, features, trees, bias, bits=bits, missing=bool(missing.any())
+        plan,
+        features,
+        trees,
+        bias,
+        bits=bits,
+        missing=bool(missing.any() or np.isnan(samples).any()),
     )
     table = plan.table(columns)
     chosen = spread(len(samples), max(_SAMPLE_VALUES // len(columns), 16))
@@ -101,10 +106,10 @@ def _joined(
     values: Floats,
     bits: int,
 ) -> Tree:
-    """All the trees' nodes together, with every test turned into `feature <= threshold`."""
+    """All the trees' nodes together, with every test turned into `<=` or `!=`."""
     modes = np.array([mode.decode().removeprefix("BRANCH_") for mode in attributes["nodes_modes"]])
-    if not set(modes.tolist()) <= {"LEAF", "LEQ", "LT", "GT", "GTE"}:
-        raise UnsupportedError("a split tests for equality. Encode that column as numbers first.")
+    if not set(modes.tolist()) <= {"LEAF", "LEQ", "LT", "GT", "GTE", "EQ", "NEQ"}:
+        raise FormatError("a split is of an unknown kind")
     yes, no = (
         np.array(
             [
@@ -117,19 +122,29 @@ def _joined(
     thresholds = thresholds.astype(f"f{bits // 8}")
     below = np.nextafter(thresholds, thresholds.dtype.type(-np.inf))
     thresholds = np.where(np.isin(modes, ["LT", "GTE"]), below, thresholds).astype(np.float64)
-    flip = np.isin(modes, ["GT", "GTE"])
+    flip = np.isin(modes, ["GT", "GTE", "EQ"])
     left, right = np.where(flip, no, yes), np.where(flip, yes, no)
     features = np.where(left < 0, 0, attributes["nodes_featureids"])
-    return Tree(left, right, features, thresholds, missing ^ flip, values)
+    # NaN is unequal to everything.
+    missing_left = (missing | (modes == "NEQ")) ^ flip
+    equals = np.isin(modes, ["EQ", "NEQ"])
+    return Tree(left, right, features, thresholds, missing_left, values, equals=equals)
 
 
 def _part(whole: Tree, rows: Array) -> Tree:
-    left, right = (
-        np.where(side[rows] < 0, -1, np.searchsorted(rows, side[rows]))
-        for side in (whole.left, whole.right)
-    )
-    children = np.concatenate([left[left >= 0], right[right >= 0]])
-    if not np.array_equal(np.sort(children), np.arange(1, len(rows))):
-        raise FormatError("its nodes do not form trees, each with its root first")
-    feature, threshold = whole.feature[rows], whole.threshold[rows]
-    return Tree(left, right, feature, threshold, whole.missing_left[rows], whole.values[rows])
+    """The tree of these nodes. One that several splits lead to, as a set of categories does in
+    LightGBM's exports, is copied for each."""
+    levels = [np.setdiff1d(rows, [whole.left[rows], whole.right[rows]])]
+    while (inner := levels[-1][whole.left[levels[-1]] >= 0]).size:
+        levels.append(np.stack([whole.left[inner], whole.right[inner]], axis=1).ravel())
+        if len(levels) > len(rows):
+            break
+        if sum(map(len, levels)) > MAX_FLAGS:
+            raise UnsupportedError("a tree has over 2**20 nodes. Fit smaller trees.")
+    if len(levels[0]) != 1 or len(levels) > len(rows):
+        raise FormatError("its nodes do not form trees")
+    nodes = np.concatenate(levels)
+    is_inner = whole.left[nodes] >= 0
+    left, right = (np.where(is_inner, 2 * is_inner.cumsum() - side, -1) for side in (1, 0))
+    test = whole.feature[nodes], whole.threshold[nodes], whole.missing_left[nodes]
+    return Tree(left, right, *test, whole.values[nodes], equals=np.asarray(whole.equals)[nodes])

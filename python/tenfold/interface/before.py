@@ -237,7 +237,8 @@ class Digits:
         single = self._is_single(table)
         bits = 32 if single else self.bits
         with np.errstate(over="ignore"):
-            rounded = x.astype(f"f{bits // 8}")
+            # Adding zero turns -0 into 0, which a test for equality needs.
+            rounded = x.astype(f"f{bits // 8}") + 0
         cause = "is too large for float32, in which the model compares it. Correct it"
         table.refuse(np.isinf(rounded)[:, None], self.columns, cause)
         # A digit of -1 sets no flag.

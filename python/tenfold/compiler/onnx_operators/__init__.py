@@ -17,3 +17,5 @@ OPERATORS: Mapping[str, Operator] = {
     for module in (activations, arithmetic, convolution, ml, moves, pooling, products, shapes)
     for name, operator in module.OPERATORS.items()
 }
+# These compute nothing, so constants of any type go through them as they are.
+TYPELESS = {*moves.OPERATORS, *shapes.OPERATORS, "ai.onnx.ml.ArrayFeatureExtractor"}

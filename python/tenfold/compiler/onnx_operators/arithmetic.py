@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +11,7 @@ from onnx import TensorProto, helper
 
 from ...errors import FormatError, UnsupportedError
 from ..builder import Builder
-from ..matrices import check_entries
-from ..tensor import Expression, Tensor, Value, batch_of, broadcast, joint_shape
+from ..tensor import Expression, Tensor, Value, batch_of, broadcast
 from ..tournament import maximum
 from .operands import (
     Attributes,
@@ -50,23 +48,13 @@ def _div(builder: Builder, _: Attributes, left: Value, right: Value) -> Value:
         if fused is not None:
             return fused
         return builder.multiply(left, builder.activate(right, np.reciprocal))
-    joint_shape(left, right)
-    if isinstance(left, Tensor):
-        return builder.multiply(left, np.asarray(1 / right))
-    if left.dtype.kind == right.dtype.kind == "i":
-        if not right.all():
-            raise FormatError("it divides an integer by zero")
-        return np.asarray((left - np.fmod(left, right)) // right)
-    return np.asarray(left / right)
+    return builder.multiply(left, np.asarray(1 / right))
 
 
 def _pow(builder: Builder, _: Attributes, base: Value, exponent: Value) -> Value:
     exponent = plain(exponent, "exponent")
     shape, batch = broadcast((base.shape, batch_of(base)), (exponent.shape, None))
-    check_entries(math.prod(shape))
-    if not isinstance(base, Tensor):
-        power = np.asarray(base.astype(np.float64) ** exponent)
-        return power.astype(base.dtype) if np.isfinite(power).all() else power
+    assert isinstance(base, Tensor)
     if exponent.size != 1 or not np.isfinite(exponent).all():
         raise UnsupportedError("the exponent is not one finite number. Raise each part by itself.")
     given = float(exponent.item())
@@ -129,23 +117,14 @@ def _where(builder: Builder, _: Attributes, condition: Value, a: Value, b: Value
 
 
 def _cast(builder: Builder, attributes: Attributes, x: Value) -> Value:
-    """Real numbers stay in double precision, whatever their stated width."""
+    """Encrypted numbers stay real, whatever their stated width."""
     to = attributes["to"]
     if to in FLOATS:
-        return x if isinstance(x, Tensor) else x.astype(np.float64)
+        return x
     if to == TensorProto.BOOL:
         return builder.activate(x, lambda values: values != 0)
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(to))
-    if isinstance(x, Tensor) or dtype.kind not in "iu":
-        raise UnsupportedError(f"this value cannot be cast to {dtype}. Keep it a real number.")
-    return x.astype(dtype).astype(np.int64)
-
-
-def _cast_like(builder: Builder, _: Attributes, x: Value, like: Value) -> Value:
-    to = TensorProto.DOUBLE
-    if not isinstance(like, Tensor):
-        to = helper.np_dtype_to_tensor_dtype(like.dtype)
-    return _cast(builder, {"to": to}, x)
+    raise UnsupportedError(f"this value cannot be cast to {dtype}. Keep it a real number.")
 
 
 def _batch_normalization(
@@ -166,7 +145,8 @@ OPERATORS: Mapping[str, Operator] = {
     "Add": _sum,
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
-    "CastLike": _cast_like,
+    # The reader turns it into a Cast.
+    "CastLike": _cast,
     "Clip": _clip,
     "Div": _div,
     "Greater": _comparison(np.greater),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from ...errors import FormatError
 from ..builder import Builder
-from ..matrices import ABSENT, check_entries, positions
+from ..matrices import ABSENT, Array, check_entries, positions
 from ..tensor import Batch, Tensor, Value, batch_of, mixed_samples
 from .operands import (
     Attributes,
@@ -18,7 +19,6 @@ from .operands import (
     check_apart,
     integers,
     listed,
-    number,
     plain,
     rearrange,
 )
@@ -140,15 +140,30 @@ def _pad(
     widths = np.zeros((rank, 2), np.int64)
     widths[chosen] = np.reshape(amounts, (2, -1)).T
     check_apart(x, np.flatnonzero(widths.any(axis=1)).tolist(), "pads")
-    cuts, widths = np.maximum(-widths, 0).tolist(), np.maximum(widths, 0)
-    check_entries(math.prod(n + sum(w) for n, w in zip(x.shape, widths.tolist(), strict=True)))
-    kept = tuple(slice(a, max(n - b, 0)) for n, (a, b) in zip(x.shape, cuts, strict=True))
+    sizes = [n + sum(pair) for n, pair in zip(x.shape, widths.tolist(), strict=True)]
+    if min(sizes, default=0) < 0:
+        raise FormatError(f"pads {amounts} remove more than shape {x.shape} holds")
+    check_entries(math.prod(sizes))
     if mode != "constant":
-        return rearrange(builder, x, lambda v: np.pad(v[kept], widths, mode), batch_of(x))
-    fill = attributes.get("value", 0.0) if value is None else number(value, "padding value")
+        # What is cut away is not reflected or wrapped.
+        cuts = zip(x.shape, np.maximum(-widths, 0).tolist(), strict=True)
+        kept, added = tuple(slice(a, max(n - b, 0)) for n, (a, b) in cuts), np.maximum(widths, 0)
+        return rearrange(builder, x, lambda v: np.pad(v[kept], added, mode), batch_of(x))
+
+    def shifted(values: Array, fill: Any) -> Array:
+        """A cut may reach past the values, into what the other side adds."""
+        result, sources, targets = np.full(sizes, fill, values.dtype), [], []
+        for n, size, (first, _) in zip(x.shape, sizes, widths.tolist(), strict=True):
+            start, end = min(max(first, 0), size), max(min(first + n, size), 0)
+            targets.append(slice(start, end))
+            sources.append(slice(start - first, end - first) if start < end else slice(0))
+        result[tuple(targets)] = values[tuple(sources)]
+        return result
+
+    fill = attributes.get("value", 0) if value is None else plain(value, "padding value").item()
     if not isinstance(x, Tensor):
-        return np.pad(x[kept], widths, constant_values=fill)
-    index = np.pad(positions(x.shape)[kept], widths, constant_values=ABSENT)
+        return shifted(x, fill)
+    index = shifted(positions(x.shape), ABSENT)
     border = np.where(index == ABSENT, fill, 0.0)
     padded = builder.add(builder.gather(x, index, None), border)
     assert isinstance(padded, Tensor)

@@ -50,7 +50,7 @@ def plain(value: Value, what: str) -> Array:
 
 def integers(value: Value, what: str) -> list[int]:
     array = plain(value, what)
-    if array.ndim > 1 or (array.dtype.kind != "i" and array.size):
+    if array.ndim > 1 or (array.dtype.kind not in "iu" and array.size):
         raise FormatError(f"the {what} is not a list of integers")
     return [int(item) for item in array.reshape(-1)]
 

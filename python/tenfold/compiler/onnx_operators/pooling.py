@@ -37,8 +37,6 @@ def _weighted(
 
 
 def _sum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    if not isinstance(x, Tensor):
-        return np.asarray(x.ravel()[windows].sum(axis=0))
     return _weighted(builder, x, windows, batch, np.ones(()))
 
 
@@ -62,8 +60,7 @@ def _sum_of_squares(builder: Builder, x: Value, windows: Array, batch: Batch | N
 
 
 def _product(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    if not isinstance(x, Tensor):
-        return np.asarray(x.ravel()[windows].prod(axis=0))
+    assert isinstance(x, Tensor)
     factors: list[Value] = [builder.gather(x, index, batch) for index in windows]
     # Multiplying in the order of a queue reaches the least depth.
     for first in range(0, 2 * len(windows) - 2, 2):
@@ -71,13 +68,17 @@ def _product(builder: Builder, x: Value, windows: Array, batch: Batch | None) ->
     return factors[-1]
 
 
+def reduced_axes(attributes: Attributes, rank: int, axes: Value | None) -> list[int]:
+    given = listed(attributes, "axes", axes)
+    given = given or ([] if attributes.get("noop_with_empty_axes") else list(range(rank)))
+    return sorted({axis_index(axis, rank) for axis in given})
+
+
 def _reduce(reduction: Reduction) -> Operator:
     def operator(
         builder: Builder, attributes: Attributes, x: Value, axes: Value | None = None
     ) -> Value:
-        rank, given = len(x.shape), listed(attributes, "axes", axes)
-        given = given or ([] if attributes.get("noop_with_empty_axes") else list(range(rank)))
-        chosen = sorted({axis_index(axis, rank) for axis in given})
+        chosen = reduced_axes(attributes, len(x.shape), axes)
         check_apart(x, chosen, "reduces")
         kept = [1 if axis in chosen else size for axis, size in enumerate(x.shape)]
         windows = np.moveaxis(positions(x.shape), chosen, range(len(chosen))).reshape(-1, *kept)

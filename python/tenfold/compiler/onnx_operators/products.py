@@ -53,14 +53,14 @@ def _contract(builder: Builder, a: Value, b: Value) -> Value:
     """The sum of `a * b` over the last axis but one."""
     full, batch = broadcast((a.shape, batch_of(a)), (b.shape, batch_of(b)))
     shape = (*full[:-2], full[-1])
+    if not isinstance(a, Tensor) and not isinstance(b, Tensor):
+        check_entries(math.prod(shape))
+        return np.asarray(a[..., 0] @ b[..., 0, :, :])
     check_elements(shape)
     check_elements(full[-2:-1])
     check_entries(math.prod(full))
     batch = batch and Batch(min(batch.axis, len(shape) - 1), batch.size)
-    if not isinstance(a, Tensor):
-        if not isinstance(b, Tensor):
-            return np.asarray(a[..., 0] @ b[..., 0, :, :])
-        a, b = b, a
+    a, b = (a, b) if isinstance(a, Tensor) else (b, a)
     x, weights = (builder.multiply(a, b), np.ones((1, 1))) if isinstance(b, Tensor) else (a, b)
     matrix = row_matrix(weights.swapaxes(-1, -2), positions(x.shape).swapaxes(-1, -2), x.size)
     return builder.linear(matrix, x, shape, batch)
@@ -69,9 +69,10 @@ def _contract(builder: Builder, a: Value, b: Value) -> Value:
 def _gemm(
     builder: Builder, attributes: Attributes, a: Value, b: Value, c: Value | None = None
 ) -> Value:
-    if len(a.shape) != 2 or len(b.shape) != 2:
+    # From opset 29, A is any stack of rows.
+    if not a.shape or len(b.shape) != 2:
         raise FormatError(f"shapes {a.shape} and {b.shape} are not both matrices")
-    a = _transpose(builder, a) if attributes.get("transA") else a
+    a = _transpose(builder, a) if attributes.get("transA") and len(a.shape) > 1 else a
     b = _transpose(builder, b) if attributes.get("transB") else b
 
     def scaled(x: Value, name: str) -> Value:
@@ -79,7 +80,7 @@ def _gemm(
         return x if factor == 1 else builder.multiply(x, np.asarray(factor))
 
     product = scaled(matmul(builder, {}, a, b), "alpha")
-    if c is None:
+    if c is None or attributes.get("beta") == 0:
         return product
     result = builder.add(product, scaled(c, "beta"))
     if result.shape != product.shape:

@@ -48,7 +48,8 @@ def _constant(_: Builder, attributes: Attributes) -> Value:
     ((name, value),) = attributes.items()
     if name == "sparse_value":
         raise UnsupportedError(f"{name} is not supported. Export a dense constant.")
-    return np.asarray(value, dtype=np.int64 if name.startswith("value_int") else None)
+    types = {"value_int": np.int64, "value_float": np.float32, "value_string": object}
+    return np.asarray(value, types.get(name.removesuffix("s")))
 
 
 def _whole_shape(x: Value, count: int) -> Array:
@@ -171,7 +172,7 @@ def _expand(builder: Builder, _: Attributes, x: Value, shape: Value | Varying) -
 
 
 def _constant_of_shape(builder: Builder, attributes: Attributes, shape: Value | Varying) -> Value:
-    return _expand(builder, {}, np.reshape(attributes.get("value", 0.0), ()), shape)
+    return _expand(builder, {}, np.reshape(attributes.get("value", np.float32(0)), ()), shape)
 
 
 def _dropout(

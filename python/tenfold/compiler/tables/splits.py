@@ -35,6 +35,8 @@ class Tree:
     values: Floats
     # By node: the values of a `Choice` that go left, in place of a threshold.
     members: Mapping[int, Floats] = field(default_factory=dict)
+    # By node: whether `feature != threshold` is the test. The feature is then a column as it is.
+    equals: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def read_splits(
     index = np.array([tree.feature[node] for tree, node in nodes], np.int64)
     thresholds = np.array([tree.threshold[node] for tree, node in nodes], np.float64)
     missing_right = np.array([not tree.missing_left[node] for tree, node in nodes], bool)
+    equals = np.array([tree.equals is not None and tree.equals[node] for tree, node in nodes], bool)
     # Trees of one leaf read nothing, but a model has an input.
     used = {i: features[i] for i in np.unique(index).tolist() or [0]}
     mixed = {i: x for i, x in used.items() if isinstance(x, Number) and isinstance(x.source, tuple)}
@@ -116,6 +119,11 @@ def read_splits(
             continue
         last, gap_right = _last_left(test(i, feature, ()), len(where), width)
         greater[where, :size], equal[where, :size] = _above(last)
+        if (exact := where[equals[where]]).size:
+            # The last digit is "greater" if it is equal too. Adding zero turns -0 into 0.
+            keys = before.order_key(thresholds[exact].astype(f"f{width // 8}") + 0)
+            greater[exact], equal[exact, :size] = 0, _above(before.digits(keys, width))[1]
+            greater[exact, size - 1], equal[exact, size - 1] = equal[exact, size - 1], 0
         # NaN sets no flag, so the top digit settles it.
         greater[where, 0, 0] -= gap_right
         greater[where, 0, BASE] += gap_right
