@@ -40,7 +40,8 @@ WHEN_TRACED = {
     "cast.*_to_(U?INT|FLOAT8|FLOAT4|STRING)": "cannot be cast to",
     "^test_pow_types_int.*float": "the exponent depends on an encrypted input",
     "^test_pow(_example|_bcast_array|_types_float32_u?int..)?$": "not one finite number",
-    "rotary(?!.*rotary_dim)|_to_empty|start_out_of_bounds|zero_selections|empty_2_0": "1 to 2",
+    "^test_rotary(?!.*rotary_dim)": "1 to 2",
+    "_to_empty|start_out_of_bounds|zero_selections|empty_2_0": "1 to 2",
     **ALWAYS,
 }
 WHEN_ONLY_THE_FIRST_IS = {
