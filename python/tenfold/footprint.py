@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import shutil
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from . import _native, memory
@@ -12,12 +14,15 @@ from .errors import UnsupportedError
 from .spec import Spec
 
 # For the allocator's own steps, and tables that are made at first use.
-_SLACK = 32 << 20
-# Asking takes as long as a small request's encryption. Less than this is within the slack that
-# the client or the server had when it was made.
+_SLACK = 24 << 20
+# Asking takes as long as a small request's encryption, so for less than this it is left out.
 _SMALL = 16 << 20
 # A result is built in the core and then copied to Python.
 _COPIES = 2
+# The tables of the NTT take as much as this many polynomials.
+_TABLES = 4
+# What each run that is under way may take. The system counts it only once it is taken.
+_PROMISED: list[int] = []
 
 
 def size_of(source: bytes | str) -> int:
@@ -32,36 +37,42 @@ def size_of(source: bytes | str) -> int:
 
 def check_loading(source: bytes | str) -> None:
     """Residues are unpacked to whole words, and seeds to polynomials."""
-    if (count := 2 * size_of(source)) > _SMALL:
+    if _worth_asking(count := 2 * size_of(source)):
         _require(count, "loading this data", "Give the process more memory.")
 
 
 def check_client(spec: Spec) -> None:
-    """The secret and its negative, and as much again to compute with."""
-    _require(4 * _polynomial(spec), "a client for this model", "Give the process more memory.")
+    """The ring's tables, the secret and its negative, and as much again to compute with."""
+    count = (_TABLES + 4) * _polynomial(spec)
+    _require(count, "a client for this model", "Give the process more memory.")
+
+
+def check_zeros(spec: Spec, groups: int) -> None:
+    if _worth_asking(count := groups * _fresh_group(spec)):
+        _require(count, "precomputing for so many samples", "Precompute for fewer.")
 
 
 def check_keys(spec: Spec, path: str | None) -> None:
     """Each thread holds one key, and about as much again while it makes it."""
     limbs, special = len(spec.primes), max(len(spec.special_primes), 1)
     one = (math.ceil(limbs / special) + 4) * _polynomial(spec) * (4 if spec.bootstrapping else 1)
-    working = 2 * one * min(_native.num_threads(), max(spec.key_count, 1))
+    # Unpacked and with their masks, all the keys together take under three times their bytes.
+    working = min(2 * one * _native.num_threads(), 3 * spec.key_bytes + one)
     fix = "Stream them to a file, with evaluation_keys(path)."
     _check_output(spec.key_bytes, working, path, "the evaluation keys", fix)
 
 
 def check_request(spec: Spec, samples: int, path: str | None) -> None:
     groups = math.ceil(samples / spec.batch)
-    fresh = spec._native.request_ciphertexts * 2 * _polynomial(spec)
-    working = fresh * min(_native.num_threads(), groups)
+    working = (_fresh_group(spec) + 2 * _polynomial(spec)) * min(_native.num_threads(), groups)
     fix = "Stream it to a file, with encrypt(x, path), or encrypt fewer samples at a time."
     what = f"a request for {samples} samples"
     _check_output(groups * spec.request_bytes, working, path, what, _batching(spec, groups) + fix)
 
 
-def check_server(model: _native.Model) -> None:
+def check_server(model: _native.Model, spec: Spec) -> None:
     fix = "Free some memory, or compile the model with a smaller memory= or batch=."
-    _require(sum(model.memory_parts), "a server for this model", fix)
+    _require(sum(model.memory_parts) + _TABLES * _polynomial(spec), "a server for this model", fix)
 
 
 def check_weights(model: _native.Model) -> None:
@@ -70,30 +81,42 @@ def check_weights(model: _native.Model) -> None:
         _require(count, "encrypting these weights", "Give the process more memory.")
 
 
-def groups_at_once(model: _native.Model, spec: Spec, request: bytes | str, path: str | None) -> int:
-    """How many groups of samples a server has the memory to compute side by side."""
+@contextlib.contextmanager
+def running(
+    model: _native.Model, spec: Spec, request: bytes | str, path: str | None
+) -> Iterator[int]:
+    """Gives how many groups of samples a server has the memory to compute side by side."""
     shared, _, working = model.memory_parts
-    # Framing and spare slots make this an upper bound, but a pipe has no size.
-    groups = size_of(request) // spec.request_bytes
-    wanted = min(_native.num_threads(), groups or _native.num_threads())
-    reply, fix = groups * spec.reply_bytes, "Stream it to a file, with run(request, path)."
-    held = shared + (_COPIES * reply if path is None else 0)
-    if held + wanted * working > _SMALL:
-        room = memory.available_memory() - _SLACK - held
-        wanted = int(max(min(room / working, wanted), 1))
-    _check_output(reply, shared + working, path, "the reply", _batching(spec, groups) + fix)
-    return wanted
+    # Framing makes this an upper bound, but a pipe has no size.
+    groups, threads = size_of(request) // spec.request_bytes, _native.num_threads()
+    at_once, reply = min(threads, groups or threads), groups * spec.reply_bytes
+    held, others = _COPIES * reply if path is None else 0, sum(_PROMISED)
+    if _worth_asking(others + shared + held + at_once * working):
+        room = memory.available_memory() - _SLACK - others - shared - held
+        at_once = int(max(min(room / max(working, 1), at_once), 1))
+    _PROMISED.append(promise := held + at_once * working)
+    try:
+        fix = _batching(spec, groups) + "Stream it to a file, with run(request, path)."
+        others = max(sum(_PROMISED) - promise, 0)
+        _check_output(reply, others + shared + working, path, "the reply", fix)
+        yield at_once
+    finally:
+        _PROMISED.remove(promise)
 
 
 def check_results(spec: Spec, samples: int) -> None:
     """The outputs, and the copies that the client's steps and a mask make."""
     count = 4 * 8 * samples * sum(math.prod(info.shape) for info in spec.outputs)
-    if count > _SMALL:
+    if _worth_asking(count):
         _require(count, f"the results of {samples} samples", "Split the batch.")
 
 
 def _polynomial(spec: Spec) -> int:
     return 8 * spec.ring_degree * (len(spec.primes) + len(spec.special_primes))
+
+
+def _fresh_group(spec: Spec) -> int:
+    return spec._native.request_ciphertexts * 2 * 8 * spec.ring_degree * len(spec.primes)
 
 
 def _batching(spec: Spec, groups: int) -> str:
@@ -109,8 +132,12 @@ def _check_output(size: int, working: int, path: str | None, what: str, fix: str
     if path is not None:
         _check_disk(size, path, what)
     held = _COPIES * size if path is None else 0
-    if held + working > _SMALL:
-        _require(held + working, f"making {what}", fix if held > working else "Free some memory.")
+    if _worth_asking(held + working):
+        _require(
+            held + working,
+            f"making {what}",
+            fix if held > working else "Free some memory, or do less at a time.",
+        )
 
 
 def _check_disk(size: int, path: str, what: str) -> None:
@@ -124,6 +151,16 @@ def _check_disk(size: int, path: str, what: str) -> None:
                 f"{memory.readable(usage.free)} free. Free some, or write to another. With many "
                 "samples, compiling with a larger batch= makes requests and replies far smaller."
             )
+
+
+def _worth_asking(count: float) -> bool:
+    """Under `ulimit -v` or `-d`, even a small allocation can fail, and the core would abort."""
+    if count > _SMALL or sys.platform == "win32":
+        return count > _SMALL
+    import resource
+
+    kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
+    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)
 
 
 def _require(count: float, what: str, fix: str) -> None:

@@ -14,7 +14,7 @@ from . import _native, footprint
 from .conversion import Floats, whole_number
 from .errors import FormatError, OutOfMemoryError
 from .memory import machine_memory, readable
-from .pool import Precomputing
+from .pool import MAX_AMOUNT, Precomputing
 from .progress import counted
 from .refusals import Errors, Refusals, by_sample, masks, messages, raise_first
 from .report import Report
@@ -136,6 +136,8 @@ class Client(Storable, Precomputing):
         With `background` it returns at once, and the future can be waited for or cancelled.
         """
         groups = -(-whole_number(samples, "samples", 1 << 40) // self.spec.batch)
+        self._pool.check_room(min(groups * self.spec._native.request_ciphertexts, MAX_AMOUNT))
+        footprint.check_zeros(self.spec, groups)
         return self._precompute(self.spec._native.request_ciphertexts, groups, background)
 
     @overload
@@ -241,8 +243,8 @@ class Server:
                 f"a server for this model needs {readable(native.memory)} of memory, and this "
                 f"machine has {readable(machine_memory())}. Compile it with that as memory=."
             )
-        footprint.check_server(native)
         self._model = model if isinstance(model, Model) else Model(native)
+        footprint.check_server(native, self._model.spec)
         self._labels = [step[0] for step in native.steps]
         self._native = _native.Server(native, as_source(evaluation_keys))
 
@@ -260,8 +262,10 @@ class Server:
         """The reply to a request, as bytes or streamed to `path`. Several threads may call this at
         once. Once another thread sets the event `cancel`, it stops and raises `CancelledError`."""
         source, target = as_source(request), _optional(path)
-        at_once = footprint.groups_at_once(self._model._native, self._model.spec, source, target)
-        with counted("Computing", self._native.progress):
+        with (
+            footprint.running(self._model._native, self._model.spec, source, target) as at_once,
+            counted("Computing", self._native.progress),
+        ):
             reply = self._native.run(source, cancel, target, at_once)
         return reply if path is None else None
 

@@ -28,12 +28,14 @@ impl Block {
     }
 
     /// Several blocks of zeros in huge pages, which take memory only once written. There are none
-    /// if the blocks are short, or if the system has no such pages to give.
+    /// if the blocks are short, if the system has no such pages to give, or if what is merely
+    /// mapped counts against a limit.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub fn in_huge_pages(len: usize) -> Vec<Self> {
         #[cfg(target_os = "linux")]
-        return slab::cut(len).into_iter().map(|piece| Self(Place::Slab(piece))).collect();
-        #[cfg(not(target_os = "linux"))]
+        if !maps_are_limited() {
+            return slab::cut(len).into_iter().map(|piece| Self(Place::Slab(piece))).collect();
+        }
         Vec::new()
     }
 }
@@ -76,25 +78,39 @@ impl DerefMut for Block {
 pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
     buffer.try_reserve(more).or_else(|_| buffer.try_reserve_exact(more)).map_err(|_| {
         Error::Memory(format!(
-            "this process ran out of memory for a result of over {} MiB. Split the data, or give \
-             the process more memory.",
+            "this process could not get {} MiB of memory. Give it more, or split the data.",
             (buffer.len().saturating_add(more).saturating_mul(size_of::<T>())) >> 20
         ))
     })
 }
 
-/// The GNU allocator maps 64 MiB for each thread. Under a limit on address space, that would take
-/// what the work needs, so there all threads share one arena.
-pub(crate) fn spare_address_space() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        if libc::getrlimit(libc::RLIMIT_AS, &mut limit) == 0
-            && limit.rlim_cur != libc::RLIM_INFINITY
-        {
-            libc::mallopt(libc::M_ARENA_MAX, 1);
-        }
+/// Whether the process has a limit on what it maps, touched or not, as `ulimit -v` or `-d` sets.
+#[cfg(target_os = "linux")]
+fn maps_are_limited() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur != libc::RLIM_INFINITY
+    })
+}
+
+/// Whether so many new threads would leave the work any room under such a limit.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(crate) fn make_room_for_threads(count: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    if maps_are_limited() {
+        /// Rust's default. The stacks may take a quarter of what is left.
+        const STACK_BYTES: usize = 2 << 20;
+        // The GNU allocator would otherwise map 64 MiB for each thread.
+        #[cfg(target_env = "gnu")]
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1)
+        };
+        let mut trial = Vec::<u8>::new();
+        let fits = trial.try_reserve_exact(4 * count * STACK_BYTES).is_ok();
+        return std::hint::black_box((fits, trial)).0;
     }
+    true
 }
 
 /// The GNU allocator keeps free pages that lie below any live block until it is asked for them.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
-use crate::{Error, Result, ensure, memo::lock_briefly};
+use crate::{Error, Result, ensure, memo::lock_briefly, memory};
 
 pub const MAX_THREADS: usize = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -72,7 +72,9 @@ fn pool(count: usize) -> Option<Arc<ThreadPool>> {
     {
         return Some(Arc::clone(pool));
     }
-    crate::memory::spare_address_space();
+    if !memory::make_room_for_threads(count) {
+        return None;
+    }
     let builder =
         ThreadPoolBuilder::new().num_threads(count).thread_name(|i| format!("tenfold-{i}"));
     let pool = Arc::new(builder.build().ok()?);

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
-use tenfold_base::{Result, proto, threads};
+use tenfold_base::{Result, memory, proto, threads};
 use tenfold_ckks::encode;
 use tenfold_rlwe::{KeyId, PublicKey, SecretKey, Seeded, SwitchKey, Zero};
 use zeroize::Zeroizing;
@@ -70,6 +70,12 @@ impl Client {
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let spec = Arc::new(Spec::read(reader)?);
+        // The ring's tables and the secret take far more than their file. This only tries for it.
+        let limbs = spec.params.extended(spec.params.limbs()).len();
+        memory::reserve(
+            std::hint::black_box(&mut Vec::<u64>::new()),
+            8 * limbs * spec.params.degree(),
+        )?;
         let proto::ClientKey { key_id, coefficients, created_ms, shared } = reader.take()?;
         let secret =
             SecretKey::from_proto(proto::SecretKey { key_id, coefficients }, &spec.params)?;
