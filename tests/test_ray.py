@@ -152,10 +152,19 @@ class TestTwoNodes:
         assert_answers(small, itertools.islice(replies, 3), 3)
         with pytest.raises(tenfold.KeyMismatchError, match=r"^request 3: .*another client"):
             next(replies)
-        with pytest.raises(tenfold.RangeError, match="from sample 2, element 0 of sample 0"):
-            server.predict(small.client, small.samples[:3] * [[1], [1], [np.nan]])
         with pytest.raises(tenfold.FormatError, match="truncated"):
             cluster.server(small.model, small.keys[:-1])
+
+    def test_a_bad_sample_stops_all_requests_or_none(self, cluster, server, small):
+        before, x = cluster.status(), small.samples[:9].copy()
+        x[7, 0], x[8, 3] = np.nan, 1e6
+        with pytest.raises(tenfold.RangeError, match="element 0 of sample 7 "):
+            server.predict(small.client, x)
+        assert sum(gained(cluster, before, "jobs")) == 0
+        y = server.predict(small.client, x, errors="mask")
+        assert y.mask.tolist() == [[False] * 3] * 7 + [[True] * 3] * 2
+        small.assert_close(y.data[:7], reference(small.onnx, x[:7]))
+        assert sum(gained(cluster, before, "jobs")) == 9
 
     def test_workers_cannot_tell_that_a_reply_failed(self, cluster, server, small, monkeypatch):
         before, answer = cluster.status(), server.map

@@ -88,6 +88,48 @@ def test_the_server_sees_the_same_whether_or_not_decryption_fails(tmp_path):
         with pytest.raises(tenfold.RangeError, match="sample 1 "), RemoteClient(url) as remote:
             remote.predict(unlike)
         assert traffic() == usual
+        with RemoteClient(url, max_key_age=3600) as remote:
+            assert remote.predict(unlike, errors="mask").mask.ravel().tolist() == [0, 1, 0]
+        assert traffic() == usual
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_masked_samples_cost_only_themselves_and_do_not_show_in_the_traffic(tmp_path, batch):
+    parties = Parties(*perceptron([3, 2]), batch=batch)
+    seen_for = []
+    with serving(parties.model, tmp_path, request_size=0) as site:
+        for bad in ([], [1, 8], [4, 5, 6, 7], list(range(9))):
+            x, good = parties.samples[:9].copy(), np.delete(np.arange(9), bad)
+            x[bad, 1] = np.resize([np.nan, 1e6], len(bad))
+            with impostor(relay(site)) as (url, seen), RemoteClient(url) as remote:
+                replies = remote.replies(x, errors="mask")
+                parts = [remote.client.decrypt(reply, errors="mask") for _, reply in replies]
+                for y in (remote.predict(x, errors="mask"), np.ma.concatenate(parts)):
+                    assert np.flatnonzero(np.ma.getmaskarray(y).any(axis=1)).tolist() == bad
+                    expected = reference(parties.onnx, parties.samples[:9])
+                    tolerance = parties.spec.outputs[0].tolerance
+                    np.testing.assert_allclose(y.data[good], expected[good], 0, tolerance)
+            seen_for.append([(method, path[:8], len(body)) for method, path, body in seen])
+    assert seen_for == seen_for[:1] * 4
+
+
+def test_shares_are_counted_beside_the_key_until_it_is_rotated(site, small, tmp_path):
+    with impostor(relay(site)) as (url, seen), RemoteClient(url) as remote:
+        with pytest.raises(tenfold.SecurityError, match="shareable=True"):
+            remote.predict(small.samples[:1], share=True)
+        assert jobs_sent(seen) == 0
+    parties = Parties(*perceptron([3, 2]), shareable=True)
+    x, shares = parties.samples[:2], parties.spec.shares
+    with serving(parties.model, tmp_path, request_size=0) as other:
+        for used in (2, 4):
+            with other.remote(keys=tmp_path / "keys") as remote:
+                parties.assert_close(remote.predict(x, share=True), reference(parties.onnx, x))
+                assert remote.client.shares_left == shares - used
+        with other.remote(keys=tmp_path / "keys") as remote:
+            remote.rotate()
+            remote.predict(x, share=True)
+        with other.remote(keys=tmp_path / "keys") as remote:
+            assert remote.client.shares_left == shares - 2
 
 
 def test_keys_are_kept_for_each_model_and_never_overwritten(site, small, tmp_path):

@@ -1,7 +1,9 @@
 """The remote client, against servers that fail or lie."""
 
 import itertools
+import os
 import socket
+import sys
 import types
 
 import pytest
@@ -127,3 +129,39 @@ def test_a_token_goes_to_no_redirect_proxy_or_open_network(site, monkeypatch):
         with pytest.raises(tenfold.SecurityError, match="unencrypted"):
             RemoteClient(elsewhere, token="secret")
     assert seen == []
+
+
+@pytest.fixture
+def environment(monkeypatch):
+    """Sets these variables, and no other that concerns proxies."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    return lambda **variables: [monkeypatch.setenv(*pair) for pair in variables.items()]
+
+
+@pytest.mark.parametrize("loopback", [True, False])
+def test_proxies_that_do_not_apply_are_not_read(site, environment, monkeypatch, loopback):
+    monkeypatch.setattr(transport, "is_loopback", lambda _: loopback)
+    with impostor(lambda *_: None) as (unused, seen):
+        socks = unused.replace("http", "socks5")
+        environment(ALL_PROXY=socks, HTTPS_PROXY="ftp://[", NO_PROXY="[::1]")
+        for exempt in ["[::1]"] if loopback else ["[::1],127.0.0.1", "fd00::/8, *", site.url[7:]]:
+            environment(NO_PROXY=exempt)
+            site.remote(retries=0).close()
+    assert seen == []
+
+
+def test_a_proxy_that_applies_is_used_or_its_fault_is_named(site, environment, monkeypatch):
+    monkeypatch.setattr(transport, "is_loopback", lambda _: False)
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    with impostor(relay(site)) as (proxy, seen):
+        environment(ALL_PROXY=proxy.replace("http", "socks5"), NO_PROXY="[::1]")
+        with pytest.raises(tenfold.UnsupportedError, match=r"httpx\[socks\]"):
+            site.remote()
+        environment(HTTP_PROXY=proxy.replace("http://", "ftp://ann:password@"))
+        with pytest.raises(tenfold.FormatError, match="HTTP_PROXY") as refused:
+            site.remote()
+        assert "password" not in str(refused.value)
+        environment(HTTP_PROXY=proxy.removeprefix("http://"))
+        site.remote().close()
+    assert seen[0][1] == f"{site.url}/v1/spec"

@@ -62,3 +62,12 @@ def exclusive(path: Path) -> Iterator[None]:
 
     with FileLock(path.with_name(f".{path.name}.lock")):
         yield
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """Changes when the file does. Empty if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size

@@ -17,11 +17,12 @@ VERSION = 1
 _HEADER = struct.Struct("<8sHH")
 HEADER_BYTES = _HEADER.size
 _LENGTH_BYTES, _CHECKSUM_BYTES = 4, 16
-# The header, and the longest envelope with its length and checksum.
+# The header, and an envelope up to the start of any note, with its length and checksum.
 HEAD_BYTES = HEADER_BYTES + _LENGTH_BYTES + 60 + _CHECKSUM_BYTES
 # Only the encoding that Tenfold writes, so that the core cannot read other fields than we do.
 _ENVELOPE = re.compile(
-    rb"\x0a\x10(.{16})\x12\x10(.{16})(?:\x18([\x80-\xff]{0,3}[\x00-\x7f]))?(?:\x22\x10(.{16}))?",
+    rb"\x0a\x10(.{16})\x12\x10(.{16})(?:\x18([\x80-\xff]{0,3}[\x00-\x7f]))?(?:\x22\x10(.{16}))?"
+    rb"(?:\x2a([\x80-\xff]{0,3}[\x00-\x7f]))?",
     re.DOTALL,
 )
 
@@ -109,12 +110,17 @@ def read_envelope(head: bytes) -> Envelope | None:
     start = HEADER_BYTES + _LENGTH_BYTES
     length = int.from_bytes(head[HEADER_BYTES:start], "little")
     message = head[start : min(start + length, HEAD_BYTES)]
-    fields = _ENVELOPE.fullmatch(message)
-    if not fields or len(message) != length:
+    if not (fields := _ENVELOPE.match(message)):
         return None
-    spec_id, key_id, varint, request_id = fields.groups(b"")
-    count = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
-    return Envelope(spec_id.hex(), key_id.hex(), count, request_id.hex())
+    spec_id, key_id, count, request_id, note_length = fields.groups(b"")
+    # A note of stand-ins fills all the rest, so no later field can override these.
+    if fields.end() + _varint(note_length) != length:
+        return None
+    return Envelope(spec_id.hex(), key_id.hex(), _varint(count), request_id.hex())
+
+
+def _varint(data: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(data))
 
 
 def count_messages(file: BinaryIO) -> int:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import ray
 
 from ..errors import Error, FormatError
 from ..inference import Client, Model
+from ..refusals import Errors
+from ..splitting import SplitBatch
 from ..storage import Source, each_source
 from .connection import ClusterError
 from .outgoing import Public
@@ -86,40 +86,20 @@ class ClusterServer:
         window = JOBS_PER_WORKER * self._workers.count
         return windowed(answer, enumerate(each_source(requests)), window)
 
-    def predict(self, client: Client, x: Any) -> Any:
-        """What `client.decrypt` gives for a batch of any length. It is split, encrypted and
-        decrypted in this process, which alone has `client`."""
+    def predict(
+        self, client: Client, x: Any, *, errors: Errors = "raise", share: bool = False
+    ) -> Any:
+        """What `client.decrypt` gives with these options, for a batch of any length. It is split,
+        encrypted and decrypted in this process, which alone has `client`."""
         if not isinstance(client, Client):
             raise FormatError(f"got {type(client).__name__}. Give the Client that made the keys.")
         spec = client.spec
-        sizes = [math.prod(info.shape) for info in spec.inputs]
-        flat = list(zip(spec._flatten(x), sizes, strict=True))
-        samples = max(len(values) // size for values, size in flat)
-        even = samples // spec.batch // (_REQUESTS_PER_WORKER * self._workers.count)
+        batch = SplitBatch(spec, x, errors, share)
+        even = batch.count // spec.batch // (_REQUESTS_PER_WORKER * self._workers.count)
         step = spec.batch * max(min(even, _REQUEST_BYTES // spec.request_bytes), 1)
-        starts = range(0, max(samples, 1), step)
-
-        def located(error: Error, start: int) -> Error:
-            error.args = (f"counting from sample {start}, {error}" if start else str(error),)
-            return error
-
-        def request(start: int) -> bytes:
-            part = [values[start * size : (start + step) * size] for values, size in flat]
-            try:
-                return client._native.encrypt(part)
-            except Error as error:
-                raise located(error, start) from None
-
-        parts, failure = [], None
-        for start, reply in zip(starts, self.map(map(request, starts)), strict=True):
-            try:
-                parts.append(client._native.decrypt(reply))
-            except Error as error:
-                # Stopping here would tell the workers which reply failed to decrypt.
-                failure = failure or located(error, start)
-        if failure:
-            raise failure
-        return spec._unflatten([np.concatenate(output) for output in zip(*parts, strict=True)])
+        parts = [range(start, start + step) for start in range(0, max(batch.count, 1), step)]
+        replies = self.map(batch.request(client, samples) for samples in parts)
+        return batch.result(*batch.decrypt(client, zip(parts, replies, strict=True)))
 
     def close(self) -> None:
         """Frees the keys on every worker. Closing the cluster does so too."""

@@ -12,12 +12,26 @@ from .tokens import add_user
 
 if TYPE_CHECKING:
     from .client import RemoteClient
+    from .rotation import Rotation, rotate_key
     from .service import Service
 
-__all__ = ["Limits", "RemoteClient", "Service", "ServiceError", "add_user"]
+__all__ = [
+    "Limits",
+    "RemoteClient",
+    "Rotation",
+    "Service",
+    "ServiceError",
+    "add_user",
+    "rotate_key",
+]
 
 # Imported on first use, so that a client needs httpx alone.
-_MODULES = {"RemoteClient": ".client", "Service": ".service"}
+_MODULES = {
+    "RemoteClient": ".client",
+    "Rotation": ".rotation",
+    "Service": ".service",
+    "rotate_key": ".rotation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import math
-import re
+import datetime
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-import numpy as np
-
-from .. import _native
 from ..container import Kind
-from ..conversion import Floats, whole_number
-from ..errors import FormatError, RangeError, ShapeError
+from ..conversion import Floats
+from ..errors import FormatError
 from ..inference import Client
 from ..progress import counted
-from ..spec import Spec
+from ..refusals import Errors, Refusals
+from ..splitting import SplitBatch
 from ..storage import Path
 from . import protocol
-from .exchange import Exchange, fetch
-from .keyfile import kept_client
-from .limits import check_seconds
+from .exchange import Exchange, Patience, check_temporary_room, fetch_spec
+from .keyfile import KeyFile
 from .refusals import ServiceError
+from .rotation import Keeper, Rotation, age_limit
 from .transport import Transport
 
-# A spec is one message, of which the container allows 128 MiB.
-_SPEC_BYTES = (1 << 27) + 64
 # Whatever the server allows: this bounds our memory, and what a failure can lose.
 _REQUEST_BYTES = 32 << 20
-_SAMPLE_NUMBERS = re.compile(r"\bsample \d+|\bsamples \d+ to \d+")
 
 
 class RemoteClient:
@@ -38,8 +32,10 @@ class RemoteClient:
 
     `keys` is a secret key's file, or a folder with one for each model; a missing key is made and
     saved, locked by `passphrase` if given. With no `keys`, the key lasts as long as this object.
-    `ca` is a private authority's certificate. `timeout` is the seconds of silence that count as a
-    failure, and `retries` failures in a row are tried again. A job may take `job_timeout` seconds.
+    A key older than `max_key_age` is rotated on connecting, and before each `predict`.
+    A model below `min_security` bits is refused. `ca` is a private authority's certificate.
+    `timeout` is the seconds of silence that count as a failure, and `retries` failures in a row
+    are tried again. A job may take `job_timeout` seconds.
     """
 
     def __init__(
@@ -53,69 +49,80 @@ class RemoteClient:
         timeout: float = 60,
         retries: int = 8,
         job_timeout: float = 24 * 3600,
+        max_key_age: float | datetime.timedelta | None = None,
+        min_security: int = 128,
     ) -> None:
-        check_seconds(timeout, "timeout")
-        check_seconds(job_timeout, "job_timeout")
-        retries = whole_number(retries, "retries")
+        patience, max_age = Patience(timeout, retries, job_timeout), age_limit(max_key_age)
         if passphrase is not None and keys is None:
             raise FormatError("a passphrase locks a key's file, and there is none. Give keys= too.")
         self._transport = transport = Transport(url, token, ca, timeout)
         self.url = transport.url
         with ExitStack() as held:
             held.callback(transport.close)
-            data = fetch(transport, retries, "GET", "/v1/spec", _SPEC_BYTES).body
-            try:
-                # This checks its security, as for any spec.
-                self.spec = spec = Spec(_native.Spec(data))
-            except FormatError as error:
-                raise FormatError(f"{self.url} sent no valid spec: {error}") from None
-            self.client = Client(spec) if keys is None else kept_client(spec, keys, passphrase)
-            self._exchange = Exchange(transport, self.client, timeout, retries, job_timeout)
+            self.spec = fetch_spec(transport, patience, min_security)
+            if file := None if keys is None else KeyFile(self.spec, keys, passphrase):
+                file.make_if_missing()
+            self._keeper = Keeper(transport, patience, self.spec, file, max_age)
+            self._keeper.renew()
             held.pop_all()
 
-    def predict(self, x: Any) -> Any:
-        """What `Client.decrypt` gives, for a batch of any length."""
-        outputs: list[list[Floats]] = [[np.zeros(0)] for _ in self.spec.outputs]
-        for start, reply in self.replies(x):
-            with _numbering_from(start):
-                arrays = self.client._native.decrypt(reply)
-            for output, array in zip(outputs, arrays, strict=True):
-                output.append(array)
-        return self.spec._unflatten([np.concatenate(output) for output in outputs])
+    @property
+    def client(self) -> Client:
+        """The holder of the present key, which only `predict` and `rotate` replace."""
+        return self._keeper.exchange.client
 
-    def replies(self, x: Any) -> Iterator[tuple[int, bytes]]:
+    def rotate(self) -> Rotation:
+        """Replaces the key with a new one, in its file too, and has the server drop the old one.
+
+        Predictions that are under way finish with the old key. Other clients of the same file take
+        up the new one at their next. Do not call this because a decryption failed: the server
+        would learn of the failure.
+        """
+        return self._keeper.rotate()
+
+    def predict(self, x: Any, *, errors: Errors = "raise", share: bool = False) -> Any:
+        """What `Client.decrypt` gives with these options, for a batch of any length."""
+        batch = SplitBatch(self.spec, x, errors, share)
+        return batch.result(*self._decrypted(batch))
+
+    def _predict_each(
+        self, x: Any, *, errors: Errors, share: bool = False, skip: Collection[int] = ()
+    ) -> tuple[list[Floats], Refusals]:
+        return self._decrypted(SplitBatch(self.spec, x, errors, share, skip))
+
+    def _decrypted(self, batch: SplitBatch) -> tuple[list[Floats], Refusals]:
+        with self._answered(batch, for_caller=False) as (client, replies):
+            return batch.decrypt(client, replies)
+
+    def replies(self, x: Any, *, errors: Errors = "raise") -> Iterator[tuple[int, bytes]]:
         """The encrypted replies for a batch, in order, each after the number of its first sample.
 
-        Every sample is checked before any is sent, and every reply is fetched before any is
-        given: to stop halfway would tell the server something of the data or the key.
+        They are for `client` to decrypt, so this never rotates the key.
         """
-        inputs = self._rows(x)
+        with self._answered(SplitBatch(self.spec, x, errors), for_caller=True) as (_, replies):
+            for samples, reply in replies:
+                yield samples.start, reply
+
+    @contextmanager
+    def _answered(
+        self, batch: SplitBatch, *, for_caller: bool
+    ) -> Iterator[tuple[Client, Iterator[tuple[range, bytes]]]]:
+        """Every reply is fetched before any is given: to stop or to pause halfway would tell the
+        server something of the data or the key. `for_caller` says who decrypts them."""
+        total = protocol.groups(self.spec, batch.count) * self.spec.reply_bytes
+        if total > _REQUEST_BYTES:
+            check_temporary_room(total, "the replies to this batch")
         with tempfile.SpooledTemporaryFile(_REQUEST_BYTES) as replies:
-            parts = self._fetch_replies(inputs, replies)
+            with self._keeper.batch(renew=not for_caller) as exchange:
+                parts = self._fetch_replies(exchange, batch, replies, note=for_caller)
             replies.seek(0)
-            for start, size in parts:
-                yield start, replies.read(size)
+            yield exchange.client, ((samples, replies.read(size)) for samples, size in parts)
 
-    def _rows(self, x: Any) -> list[Floats]:
-        """Each input, with a row for each sample."""
-        pairs = zip(self.spec._flatten(x), self.spec.inputs, strict=True)
-        inputs = [flat.reshape(-1, math.prod(info.shape)) for flat, info in pairs]
-        if len({len(rows) for rows in inputs}) > 1:
-            raise ShapeError("the inputs hold different numbers of samples. Give each as many.")
-        for rows, info in zip(inputs, self.spec.inputs, strict=True):
-            within = ((rows >= info.low.ravel()) & (rows <= info.high.ravel())).all(axis=1)
-            if not within.all():
-                # The core words the error.
-                self._encrypt(inputs, int(within.argmin()), 1)
-        return inputs
-
-    def _encrypt(self, inputs: list[Floats], start: int, count: int) -> bytes:
-        with _numbering_from(start):
-            return self.client._native.encrypt([x[start : start + count].ravel() for x in inputs])
-
-    def _fetch_replies(self, inputs: list[Floats], replies: IO[bytes]) -> list[tuple[int, int]]:
-        """Returns each reply's first sample and size."""
-        exchange, total, parts = self._exchange, len(inputs[0]), []
+    def _fetch_replies(
+        self, exchange: Exchange, batch: SplitBatch, replies: IO[bytes], *, note: bool
+    ) -> list[tuple[range, int]]:
+        """Returns each reply's samples and size."""
+        total, parts = batch.count, []
         most = protocol.samples_within(self.spec, _REQUEST_BYTES)
         start = count = done = 0
 
@@ -127,7 +134,8 @@ class RemoteClient:
             while start < total:
                 count = min(total - start, most, exchange.max_samples)
                 advance(0)
-                request = self._encrypt(inputs, start, count)
+                samples = range(start, start + count)
+                request = batch.request(exchange.client, samples, note=note)
                 try:
                     reply = exchange.answer(request, advance)
                 except ServiceError as error:
@@ -137,7 +145,7 @@ class RemoteClient:
                         raise
                     continue
                 self._check_reply(request, reply)
-                parts.append((start, replies.write(reply)))
+                parts.append((samples, replies.write(reply)))
                 start += count
         return parts
 
@@ -162,16 +170,3 @@ class RemoteClient:
 
     def __repr__(self) -> str:
         return f"<RemoteClient of {self.url}, {self.spec!r}>"
-
-
-@contextmanager
-def _numbering_from(start: int) -> Iterator[None]:
-    """The core numbers the samples of one request, and the user those of the whole batch."""
-
-    def shifted(place: re.Match[str]) -> str:
-        return re.sub(r"\d+", lambda number: str(start + int(number[0])), place[0])
-
-    try:
-        yield
-    except RangeError as error:
-        raise RangeError(_SAMPLE_NUMBERS.sub(shifted, str(error))) from None

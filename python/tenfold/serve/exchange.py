@@ -9,18 +9,41 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+from .. import _native
 from ..container import HEADER_BYTES, Kind
-from ..errors import KeyMismatchError
+from ..conversion import whole_number
+from ..errors import FormatError, KeyMismatchError
 from ..inference import Client
+from ..memory import readable
+from ..security import security_level
+from ..spec import Spec
 from . import protocol
+from .limits import check_seconds
 from .refusals import ServiceError
 from .transport import Answer, Backoff, TransientError, Transport
 
 # The least time between polls, for a server that answers at once however long it is asked to wait.
 _POLL_SECONDS = 0.1
 _LONGEST_WAIT = 5
+# A spec is one message, of which the container allows 128 MiB.
+_SPEC_BYTES = (1 << 27) + 64
+
+
+@dataclass(frozen=True)
+class Patience:
+    """As the arguments of `RemoteClient`."""
+
+    timeout: float
+    retries: int
+    job_timeout: float = 24 * 3600
+
+    def __post_init__(self) -> None:
+        check_seconds(self.timeout, "timeout")
+        check_seconds(self.job_timeout, "job_timeout")
+        whole_number(self.retries, "retries")
 
 
 def fetch(transport: Transport, retries: int, method: str, path: str, limit: int = 0) -> Answer:
@@ -32,18 +55,37 @@ def fetch(transport: Transport, retries: int, method: str, path: str, limit: int
             backoff.failed(error)
 
 
+def fetch_spec(transport: Transport, patience: Patience, min_security: int) -> Spec:
+    least = security_level(min_security, "min_security")
+    data = fetch(transport, patience.retries, "GET", "/v1/spec", _SPEC_BYTES).body
+    try:
+        # This refuses one below 128 bits, as for any spec.
+        spec = Spec(_native.Spec(data))
+    except FormatError as error:
+        raise FormatError(f"{transport.url} sent no valid spec: {error}") from None
+    spec._native.check_security(least)
+    return spec
+
+
+def check_temporary_room(size: int, what: str) -> None:
+    folder = tempfile.gettempdir()
+    if size > (free := shutil.disk_usage(folder).free):
+        raise ServiceError(
+            f"{what} take {readable(size)}, and {folder} has {readable(free)} free. Set TMPDIR to "
+            "a larger disk."
+        )
+
+
 class Exchange:
     """It sees ciphertexts and evaluation keys only, so nothing it does depends on a decryption."""
 
-    def __init__(
-        self, transport: Transport, client: Client, timeout: float, retries: int, job_timeout: float
-    ) -> None:
-        self._job_timeout = job_timeout
-        self._transport, self._client, self._retries = transport, client, retries
-        self._wait = f"?wait={min(timeout / 2, _LONGEST_WAIT):.3f}"
+    def __init__(self, transport: Transport, client: Client, patience: Patience) -> None:
+        self._transport, self.client, self.key_id = transport, client, client.key_id
+        self._retries, self._job_timeout = patience.retries, patience.job_timeout
+        self._wait = f"?wait={min(patience.timeout / 2, _LONGEST_WAIT):.3f}"
         self._model = protocol.fingerprint(client.spec.to_bytes())
         self._sending_keys = threading.Lock()
-        self._keys_sent = False
+        self._keys_sent = self.has_uploaded = False
         self.max_samples = 0
         self.check_model()
 
@@ -61,21 +103,21 @@ class Exchange:
         self.max_samples = most
 
     def answer(self, request: bytes, progress: Callable[[float], None]) -> bytes:
-        spec = self._client.spec
+        spec = self.client.spec
         envelope = protocol.read_envelope(request, Kind.REQUEST)
-        limit = protocol.framed(spec, protocol.groups(spec, envelope.count) * spec.reply_bytes)
+        limit = protocol.reply_limit(spec, envelope.count)
         # Most jobs are answered at once, and need no name.
         job = functools.cache(lambda: f"/v1/jobs/{protocol.fingerprint(request)}")
         losses = Backoff(self._retries)
-        if not self._keys_sent:
-            self._send_keys(envelope.key_id)
 
         def send() -> Answer:
             return self._transport.call("POST", f"/v1/jobs{self._wait}", request, limit)
 
-        reuploaded = False
+        lost = False
         while True:
             try:
+                if lost or not self._keys_sent:
+                    self.send_keys()
                 return self._settle(send, job, limit, progress, sent=False).body
             except KeyboardInterrupt:
                 with contextlib.suppress(ServiceError):
@@ -84,12 +126,11 @@ class Exchange:
             except ServiceError as error:
                 if error.code != "unknown_keys":
                     raise
-                if reuploaded:
+                if lost:
                     losses.failed(error)
-            self._send_keys(envelope.key_id)
-            reuploaded = True
+                lost = True
 
-    def _send_keys(self, key_id: str) -> None:
+    def send_keys(self) -> None:
         """Only if the server lacks them. They are made once, and wait on disk between attempts."""
         with self._sending_keys, tempfile.TemporaryDirectory(prefix="tenfold-") as folder:
             path = Path(folder, "evaluation.keys")
@@ -97,23 +138,24 @@ class Exchange:
             def send() -> Answer:
                 self.check_model()
                 if not path.exists():
-                    self._make_keys(path)
+                    check_temporary_room(self.client.spec.key_bytes, "this model's keys")
+                    self.client.evaluation_keys(path)
                 with path.open("rb") as file:
                     protocol.check_kind(file.read(HEADER_BYTES), Kind.EVALUATION_KEYS)
                     file.seek(0)
+                    self.has_uploaded = True
                     return self._transport.call("POST", f"/v1/keys{self._wait}", file)
 
-            self._settle(send, lambda: f"/v1/keys/{key_id}", 0, lambda _: None, sent=True)
+            self._settle(send, lambda: f"/v1/keys/{self.key_id}", 0, lambda _: None, sent=True)
             self._keys_sent = True
 
-    def _make_keys(self, path: Path) -> None:
-        needed, free = self._client.spec.key_bytes, shutil.disk_usage(path.parent).free
-        if needed > free:
-            raise ServiceError(
-                f"this model's keys take {needed >> 20} MiB, and {path.parent.parent} has "
-                f"{free >> 20} MiB free. Set TMPDIR to a larger disk."
-            )
-        self._client.evaluation_keys(path)
+    def drop_keys(self, retries: int) -> None:
+        try:
+            fetch(self._transport, retries, "DELETE", f"/v1/keys/{self.key_id}")
+        except ServiceError as error:
+            if error.code != "unknown_keys":
+                raise
+        self._keys_sent = self.has_uploaded = False
 
     def _settle(
         self,

@@ -63,9 +63,18 @@ def framed(spec: Spec, payload: int) -> int:
     return payload + 128 * payload // spec.ring_degree + 1024
 
 
+def request_limit(spec: Spec, samples: int) -> int:
+    """With the note of stand-ins, which takes a bit for each sample."""
+    return framed(spec, groups(spec, samples) * spec.request_bytes) + samples // 8
+
+
+def reply_limit(spec: Spec, samples: int) -> int:
+    return framed(spec, groups(spec, samples) * spec.reply_bytes) + samples // 8
+
+
 def samples_within(spec: Spec, size: int) -> int:
     """The most whose request and reply each fit `size` bytes, and at least one group."""
-    fitting = size // framed(spec, max(spec.request_bytes, spec.reply_bytes))
+    fitting = size // max(request_limit(spec, spec.batch), reply_limit(spec, spec.batch))
     return min(max(fitting, 1) * spec.batch, MAX_BATCH)
 
 

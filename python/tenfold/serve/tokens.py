@@ -9,7 +9,7 @@ import secrets
 from pathlib import Path
 
 from .. import storage
-from ..atomic import drafted, exclusive
+from ..atomic import drafted, exclusive, stamp
 from ..errors import FormatError
 from .refusals import refusal
 
@@ -82,27 +82,25 @@ class Tokens:
 
     def __init__(self, path: storage.Path) -> None:
         self._path = Path(storage.as_path(path))
-        self._version = self._stamp()
+        self._version = stamp(self._path)
         self._users: dict[str, str] | None = _users(_read(self._path), self._path)
         if not self._users:
             raise FormatError(f"{self._path} names no user. Add one with `tenfold token NAME`.")
 
-    def _stamp(self) -> tuple[int, ...]:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return ()
-        return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
-
-    def user(self, token: str | None) -> str:
-        if (version := self._stamp()) != self._version or self._users is None:
+    def users(self) -> dict[str, str]:
+        """Names by digest, as the file has them now."""
+        if (version := stamp(self._path)) != self._version or self._users is None:
             self._reload(version)
         if self._users is None:
             raise refusal("unavailable", "the server cannot read its tokens. Tell its operator.", 5)
+        return self._users
+
+    def user(self, token: str | None) -> str:
+        users = self.users()
         if token is None:
             raise refusal("unauthorized", "no token was sent. Send `Authorization: Bearer TOKEN`.")
         # The time of this look-up can only tell of hashes, which do not lead to a token.
-        if (name := self._users.get(_digest(token))) is None:
+        if (name := users.get(_digest(token))) is None:
             raise refusal("unauthorized", "the token is unknown. Ask the operator for a new one.")
         return name
 

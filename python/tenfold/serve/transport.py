@@ -10,6 +10,7 @@ import random
 import re
 import ssl
 import time
+import urllib.request
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,7 +18,8 @@ from typing import Any
 
 import httpx
 
-from ..errors import FormatError, SecurityError
+from ..errors import FormatError, SecurityError, UnsupportedError
+from ..memory import readable
 from ..storage import Path, as_path
 from .protocol import BINARY, LEAST_RATE, MAX_WAIT_SECONDS, is_loopback
 from .refusals import CODES, ServiceError
@@ -80,6 +82,31 @@ def _verifier(ca: Path | None, url: httpx.URL) -> ssl.SSLContext | bool:
         raise FormatError(f"cannot use the CA {ca}: {cause}. Give a PEM certificate.") from None
 
 
+def _proxy(url: httpx.URL) -> str | None:
+    """Only the one for this URL. httpx would set up every variable's, and fail on any of them."""
+    names = url.netloc.decode(), url.host, f"{url.scheme}://{url.host}", "*"
+    if is_loopback(url.host) or any(map(urllib.request.proxy_bypass, names)):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _connections(url: httpx.URL, ca: Path | None) -> httpx.HTTPTransport:
+    verifier = _verifier(ca, url)
+    # The proxy's URL is not quoted, since it may hold a password.
+    setting = f"the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY"
+    otherwise = f"or add {url.host} to NO_PROXY."
+    try:
+        return httpx.HTTPTransport(verify=verifier, proxy=_proxy(url))
+    except ImportError:
+        message = f"{setting} speaks SOCKS. Run pip install 'httpx[socks]', {otherwise}"
+        raise UnsupportedError(message) from None
+    except (httpx.InvalidURL, ValueError):
+        message = f"{setting} is not an http, https or socks5 URL. Correct it, {otherwise}"
+        raise FormatError(message) from None
+
+
 class _NoCookies(httpx.Cookies):
     """None is ever sent, and looking for them is a sixth of the time of a call."""
 
@@ -108,11 +135,7 @@ class Transport:
                 )
             headers["Authorization"] = f"Bearer {token.strip()}"
         self._http = _Http(
-            verify=_verifier(ca, parsed),
-            timeout=timeout,
-            follow_redirects=False,
-            # What is meant for loopback must not go to a proxy.
-            mounts={"http://": None, "https://": None, "all://": None} if local else None,
+            transport=_connections(parsed, ca), timeout=timeout, follow_redirects=False
         )
 
     def call(
@@ -162,7 +185,7 @@ class Transport:
         elif code in CODES:
             cause = _printable(fields.get("message"))
         else:
-            code, cause = "", "not an answer of Tenfold's. Check the URL, and any proxy."
+            code, cause = "", _foreign_cause(response)
         pause = re.fullmatch(r"[0-9]{1,9}", response.headers.get("retry-after", ""))
         kind = TransientError if status in _TRANSIENT else ServiceError
         retry_after = min(int(pause[0]), MAX_WAIT_SECONDS) if pause else 0
@@ -188,6 +211,19 @@ class Transport:
 
     def close(self) -> None:
         self._http.close()
+
+
+def _foreign_cause(response: httpx.Response) -> str:
+    """For a refusal that is not in Tenfold's words."""
+    if response.status_code == 413:
+        size = readable(int(response.request.headers.get("content-length", 0)))
+        return (
+            f"a proxy before the server limits the size of bodies, and refused one of {size}. Its "
+            "operator must raise the limit. In nginx it is client_max_body_size, by default 1 MB."
+        )
+    if response.status_code in (502, 504):
+        return "a proxy got no answer from the server behind it. Check that the server runs."
+    return "not an answer of Tenfold's. Check the URL, and any proxy."
 
 
 class Backoff:
