@@ -64,7 +64,7 @@ def test_size_limits_hold_what_the_core_writes(widths, batch):
     parties = Parties(*perceptron(widths), batch=batch)
     spec, request = (
         parties.spec,
-        parties.client.encrypt(np.resize(parties.samples, (130, widths[0]))),
+        parties.client.encrypt(np.resize(parties.samples, (130, widths[0])), errors="mask"),
     )
     groups = protocol.groups(spec, 130)
     assert protocol.read_envelope(request, Kind.REQUEST).count == 130
@@ -116,6 +116,7 @@ def test_malformed_bodies(site, small, path):
         (small.spec.to_bytes(), "another kind"),
         (good[:30], "envelope"),
         (good[:12] + b"\xff" * 200, "envelope"),
+        (good[:12] + bytes([good[12] + 1]) + good[13:], "envelope"),
         (good[: len(good) // 2], "cut short"),
         (good[:-1], "ends too early"),
         (good + b"\0", "after its end"),
@@ -196,6 +197,18 @@ def test_without_tokens_only_loopback_names_are_answered(small, tmp_path):
         for host in ("localhost:1", "127.0.0.1", "[::1]:8000"):
             assert site.call("GET", "/v1/spec", Host=host).status_code == 200
         assert_refused(site.call("GET", "/v1/spec", Host="page.invalid"), 403, "foreign_host")
+        for name, local, foreign in [
+            ("Origin", "http://localhost:3000", "http://page.invalid"),
+            ("X-Forwarded-Host", "localhost:80", "localhost, page.invalid"),
+            ("X-Forwarded-For", "::1, 127.0.0.1", "2001:db8::1"),
+            ("X-Real-IP", "127.0.0.1", "192.0.2.1"),
+            ("Forwarded", 'for="[::1]:5";proto=http', "for=127.0.0.1;Host=page.invalid"),
+        ]:
+            assert site.call("GET", "/v1/spec", **{name: local}).status_code == 200
+            assert_refused(site.call("GET", "/v1/spec", **{name: foreign}), 403, "foreign_host")
+        old = f"GET /v1/info HTTP/1.0\r\nHost: localhost:{site.service.port}\r\n\r\n"
+        with site.raw(old.encode()) as connection:
+            assert connection.recv(4096).startswith(b"HTTP/1.1 200")
 
 
 def test_the_tokens_file_is_followed_and_a_broken_one_admits_nobody(small, tmp_path):

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from . import _native
 from .errors import OutOfMemoryError
 
 _PROC = Path("/proc")
@@ -59,11 +60,26 @@ def require(count: float, what: str, fix: str) -> None:
         return
     # Ciphertexts in a cycle of references look small to the collector, so it is in no hurry.
     gc.collect()
+    _native.Server.release_memory()
     if count > (available := available_memory()):
         raise OutOfMemoryError(
             f"{what} needs {readable(count)} of memory, and this process can get "
             f"{readable(available)}. {fix}"
         )
+
+
+def mappings_are_limited() -> bool:
+    """Under `ulimit -v` or `-d`, all that is mapped counts, whether or not it has been touched."""
+    return any(_resource_limits())
+
+
+def holds_files(folder: Path) -> bool:
+    """Whether the folder's files lie in memory, as they do in /dev/shm and often in /tmp."""
+    if not (mounts := _read(_PROC / "self/mountinfo")):
+        return False
+    device = folder.stat().st_dev
+    line = rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .* - (tmpfs|ramfs) "
+    return bool(re.search(line, mounts, re.MULTILINE))
 
 
 def readable(count: float) -> str:
@@ -101,7 +117,6 @@ def _machine() -> _Limit:
 
 
 def _resource_limits() -> Iterator[_Limit]:
-    """These count what is mapped, whether or not it has been touched."""
     if sys.platform != "win32":
         import resource
 

@@ -119,6 +119,7 @@ def serve(
         "model": service.fingerprint,
         "store": str(service.store),
         "workers": capacity.workers,
+        "queue": capacity.queue,
         "max_samples": capacity.samples,
         "max_stored_keys": capacity.stored,
         "max_loaded_keys": capacity.loaded,
@@ -128,7 +129,8 @@ def serve(
         f"Its routes are at {service.url}/docs",
         f"Keys  {size(capacity.key_bytes)} a client: up to {capacity.stored} in {service.store}, "
         f"and {capacity.loaded} in memory",
-        f"Jobs  {capacity.workers} at once, of up to {capacity.samples} samples",
+        f"Jobs  {capacity.workers} at once and {capacity.queue} under way, "
+        f"of up to {capacity.samples} samples",
     )
     service.run(lambda: finish(as_json, facts, *lines))
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import prometheus_client as prometheus
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.models import HTTPBearer
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security.base import SecurityBase
@@ -15,7 +16,8 @@ from .backend import Backend, check_of
 from .bodies import binary_response
 from .jobs import Job
 from .monitoring import Observed
-from .protocol import MAX_WAIT_SECONDS, fingerprint, is_loopback
+from .protocol import MAX_WAIT_SECONDS, fingerprint
+from .proxies import check_local, reference
 from .refusals import ServiceError, refusal, unknown_keys
 from .schemas import PENDING, Health, Info, Pending, Responses, StoredKeys, gives, refuses, takes
 from .shares import ANYONE, Name
@@ -32,7 +34,7 @@ _BODY = (
     "too_many",
     "overloaded",
 )
-_OUTCOME = ("malformed", "wrong_model", "unknown_keys", "internal")
+_OUTCOME = ("malformed", "wrong_model", "unknown_keys", "overloaded", "internal")
 
 Wait = Annotated[
     float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait before answering 202.")
@@ -46,7 +48,10 @@ async def _refuse(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         headers.update(error.headers or {})
         code = "wrong_method" if error.status_code == 405 else "unknown_route"
-        error = refusal(code, "no route has this path and method. /docs lists them.")
+        advice = "/docs lists them. A proxy must strip any prefix from the path."
+        error = refusal(code, f"no route has this path and method. {advice}")
+    elif isinstance(error, MemoryError):
+        error = refusal("overloaded", "the server ran short of memory. Try again later.", 5)
     elif not isinstance(error, ServiceError):
         error = refusal("internal", "the server failed. Tell its operator.")
     request.state.error = error.code
@@ -57,21 +62,17 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": error.code, "message": str(error)}, error.status or 500, headers)
 
 
-def _pending(job: Job, location: str) -> Response:
+def _pending(request: Request, job: Job, path: str) -> Response:
     pending = Pending(
         state="queued" if job.started is None else "running",
         progress=round(job.progress(), 3),
-        location=location,
+        location=path,
     )
-    return JSONResponse(pending.model_dump(), 202, {"Location": location})
+    return JSONResponse(pending.model_dump(), 202, {"Location": reference(request, path)})
 
 
 async def _anyone(request: Request) -> str:
-    """A web page can point its own name at loopback, but cannot hide that name."""
-    host = request.headers.get("host", "localhost")
-    if not is_loopback(host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0]):
-        message = "without tokens, this server answers only to localhost. Start it with --tokens."
-        raise refusal("foreign_host", message)
+    check_local(request)
     return ANYONE
 
 
@@ -93,6 +94,9 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
         title="Tenfold",
         version=VERSION,
         description=_DESCRIPTION,
+        # Relative, here and in /docs, so that they hold under any prefix that a proxy adds.
+        servers=[{"url": "."}],
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
@@ -107,19 +111,21 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
     def errors(*codes: str) -> Responses:
         return refuses(*codes, "unauthorized" if tokens else "foreign_host", "unavailable")
 
-    async def keys_state(name: Name, check: Job | None, wait: float, status: int) -> Response:
-        location = f"/v1/keys/{name[1]}"
+    async def keys_state(
+        request: Request, name: Name, check: Job | None, wait: float, status: int
+    ) -> Response:
+        path = f"/v1/keys/{name[1]}"
         if check and await jobs.result(check, wait) is None:
-            return _pending(check, location)
+            return _pending(request, check, path)
         if not store.find(name):
             raise unknown_keys()
-        return JSONResponse({"key_id": name[1]}, status, {"Location": location})
+        return JSONResponse({"key_id": name[1]}, status, {"Location": reference(request, path)})
 
-    async def job_state(job: Job, wait: float) -> Response:
-        location = f"/v1/jobs/{job.name[1]}"
+    async def job_state(request: Request, job: Job, wait: float) -> Response:
+        path = f"/v1/jobs/{job.name[1]}"
         if (reply := await jobs.result(job, wait)) is None:
-            return _pending(job, location)
-        return binary_response(reply, {"Content-Location": location})
+            return _pending(request, job, path)
+        return binary_response(reply, {"Content-Location": reference(request, path)})
 
     def find_job(user: str, job_id: str) -> Job:
         if job := job_id.isalnum() and jobs.find((user, job_id)):
@@ -127,10 +133,17 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
         message = "you have no such job: it has expired, or the server restarted. Send it again."
         raise refusal("unknown_job", message)
 
+    @app.api_route("/docs", methods=["GET", "HEAD"], include_in_schema=False)
+    async def docs() -> Response:
+        return get_swagger_ui_html(openapi_url="openapi.json", title="Tenfold")
+
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", responses=refuses("unavailable"))
     async def health() -> Health:
-        """Whether the server takes work. It needs no token."""
-        backend.check_running()
+        """Whether a new client would be served. It needs no token, and also takes HEAD."""
+        backend.check_health()
+        if tokens:
+            tokens.users()
         return Health()
 
     @app.get("/metrics", dependencies=[known], response_class=PlainTextResponse, responses=errors())
@@ -172,19 +185,22 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
     async def send_keys(request: Request, wait: Wait = 30, user: str = known) -> Response:
         """Checks a client's evaluation keys, and keeps them for this user."""
         name, check = await backend.receive_keys(user, request)
-        return await keys_state(name, check, wait, 201 if check else 200)
+        return await keys_state(request, name, check, wait, 201 if check else 200)
 
     @app.get("/v1/keys/{key_id}", response_model=StoredKeys, responses=PENDING | errors(*_OUTCOME))
-    async def find_keys(key_id: str, wait: Wait = 0, user: str = known) -> Response:
+    async def find_keys(
+        request: Request, key_id: str, wait: Wait = 0, user: str = known
+    ) -> Response:
         """Whether the server holds these keys for this user."""
-        return await keys_state((user, key_id), jobs.find(check_of((user, key_id))), wait, 200)
+        name = user, key_id
+        return await keys_state(request, name, jobs.find(check_of(name)), wait, 200)
 
     @app.delete("/v1/keys/{key_id}", status_code=204, responses=errors("unknown_keys"))
     async def remove_keys(key_id: str, user: str = known) -> None:
-        """Removes them from disk and memory."""
+        """Removes them from disk and memory, once the jobs already accepted have ended."""
         if not (keys := store.find((user, key_id))):
             raise unknown_keys()
-        store.remove(keys)
+        store.retire(keys)
 
     reply = gives("The encrypted reply.") | PENDING
 
@@ -199,22 +215,26 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
 
         The job's identifier is the first 32 hex digits of the body's SHA-256.
         """
-        return await job_state(await backend.receive_request(user, request), wait)
+        return await job_state(request, await backend.receive_request(user, request), wait)
 
     @app.get(
         "/v1/jobs/{job_id}",
         response_class=Response,
         responses=reply | errors(*_OUTCOME, "unknown_job"),
     )
-    async def fetch_job(job_id: str, wait: Wait = 0, user: str = known) -> Response:
+    async def fetch_job(
+        request: Request, job_id: str, wait: Wait = 0, user: str = known
+    ) -> Response:
         """A job's reply, or how far it has come."""
-        return await job_state(find_job(user, job_id), wait)
+        return await job_state(request, find_job(user, job_id), wait)
 
     @app.delete("/v1/jobs/{job_id}", status_code=204, responses=PENDING | errors("unknown_job"))
-    async def cancel_job(job_id: str, user: str = known) -> Response:
-        """Cancels a job that waits, or drops its reply. One that is running runs on."""
+    async def cancel_job(request: Request, job_id: str, user: str = known) -> Response:
+        """Cancels a job, waiting or running, or drops its reply. 202 means that it is stopping."""
         job = find_job(user, job_id)
-        return Response(None, 204) if jobs.cancel(job) else _pending(job, f"/v1/jobs/{job_id}")
+        if await jobs.cancel(job):
+            return Response(None, 204)
+        return _pending(request, job, f"/v1/jobs/{job_id}")
 
     # Routes are tried in order, and nearly every request is a job.
     app.router.routes.sort(key=lambda route: getattr(route, "path", "") != "/v1/jobs")

@@ -6,22 +6,25 @@ import contextlib
 import functools
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from starlette.requests import Request
 
-from .. import _native
+from .. import _native, memory
 from ..container import Kind
 from ..errors import FormatError, KeyMismatchError, MissingKeyError
 from ..inference import Model
+from ..storage import as_source
 from .bodies import Body
+from .footprint import Admission, Footprint
 from .jobs import Job, Jobs
 from .keystore import Keys, KeyStore, StoreInUseError
-from .limits import Capacity, Limits
-from .loaded import LoadedKeys
+from .limits import WRITING_THREADS, Capacity, Limits
+from .loaded import LoadedKeys, Slot
 from .monitoring import Metrics
-from .protocol import fingerprint, groups
+from .protocol import fingerprint, framed, groups
 from .refusals import ServiceError, refusal, unknown_keys
 from .shares import Name, Places
 from .workers import Workers
@@ -45,15 +48,24 @@ def check_of(name: Name) -> Name:
 class Backend:
     def __init__(self, model: Model, limits: Limits, folder: Path, *, or_next: bool) -> None:
         """With `or_next`, a folder that another server holds gives way to a numbered one."""
-        self.model, self.limits, self.capacity = model, limits, Capacity(model, limits)
+        self.model, self.limits, self._footprint = model, limits, Footprint(model)
         self.spec = model.spec.to_bytes()
         self.fingerprint = fingerprint(self.spec)
         self.stopping = False
-        self._loaded = LoadedKeys(model._native, self.capacity.loaded)
         self.store = self._open_store(folder, or_next)
+        try:
+            in_memory = memory.holds_files(self.store.folder)
+            self.capacity = Capacity(model, limits, self._footprint, files_in_memory=in_memory)
+        except BaseException:
+            self.store.close()
+            raise
+        self._loaded = LoadedKeys(model._native, self.capacity.loaded)
+        self.store.limit(self.capacity.stored)
+        self._admission = Admission(self._footprint, self._loaded.unload)
+        self._writers = ThreadPoolExecutor(WRITING_THREADS, "tenfold-writer")
         self._workers = Workers(self.capacity.workers)
         self.jobs = Jobs(self._workers, self.capacity.reply_memory, limits.keep)
-        self._queue = Places(limits.queue, "jobs under way")
+        self._queue = Places(self.capacity.queue, "jobs under way")
         self._uploads = Places(self.capacity.uploads, "uploads of keys under way")
         self.metrics = Metrics()
         gauge = self.metrics.gauge
@@ -63,10 +75,11 @@ class Backend:
         gauge("loaded_keys", "Sets of keys in memory.", lambda: len(self._loaded))
 
     def _open_store(self, folder: Path, or_next: bool) -> KeyStore:
-        place, number = folder, 1
+        place, number, spec = folder, 1, self.model.spec
+        key_bytes = framed(spec, spec.key_bytes)
         while True:
             try:
-                return KeyStore(place, self.fingerprint, self.capacity.stored, self._loaded.drop)
+                return KeyStore(place, self.fingerprint, key_bytes, lambda x: self._loaded.drop(x))
             except StoreInUseError as error:
                 if not or_next:
                     raise ServiceError(str(error)) from None
@@ -77,6 +90,11 @@ class Backend:
         if self.stopping:
             message = "the server is shutting down. Try again later."
             raise refusal("unavailable", message, self.jobs.retry_after + 1)
+
+    def check_health(self) -> None:
+        self.check_running()
+        self.store.check()
+        self._admission.check()
 
     async def receive_keys(self, user: str, request: Request) -> tuple[Name, Job | None]:
         """Keys are written once: if these are here already, there is no job and no change."""
@@ -92,11 +110,12 @@ class Backend:
         with ExitStack() as held:
             held.callback(self._uploads.take(user, self.jobs.retry_after))
             held.callback(body.discard)
-            keys = Keys(name, self.store.draft())
-            await body.receive(keys.path, self.model.spec.key_bytes, to_disk=True)
+            least = self.model.spec.key_bytes
+            draft = await body.receive(self.store, self._writers, name, least, to_disk=True)
+            assert isinstance(draft, Path)
             if self._has_or_checks(name):
                 return name, self.jobs.active.get(check_of(name))
-            work = functools.partial(self._check_keys, keys)
+            work = functools.partial(self._check_keys, Keys(name, draft))
             return name, self.jobs.start(check_of(name), work, held.pop_all().close)
 
     def _try_envelope(self, head: bytes) -> None:
@@ -110,12 +129,20 @@ class Backend:
     def _has_or_checks(self, name: Name) -> bool:
         return check_of(name) in self.jobs.active or self.store.find(name) is not None
 
-    def _check_keys(self, keys: Keys, _: Job) -> bytes:
+    @contextmanager
+    def _admitted(self, keys: Keys, samples: int, job: Job) -> Iterator[tuple[Slot, int]]:
+        with self._loaded.pinned(keys) as slot:
+            to_load = 0 if slot.server else self._footprint.keys
+            with self._admission.room(samples, to_load, job.cancel) as at_once:
+                yield slot, at_once
+
+    def _check_keys(self, keys: Keys, job: Job) -> bytes:
         """Loading checks them. It takes memory, so it is a job like any other."""
         try:
-            with _blaming_the_body(), self._loaded.server(keys):
+            with self._admitted(keys, 1, job) as (slot, _), _blaming_the_body():
+                slot.load()
                 self.store.add(keys)
-        except OSError:
+        except BaseException:
             self._loaded.drop(keys)
             raise
         self.metrics.keys_received.inc()
@@ -129,33 +156,34 @@ class Backend:
         envelope = await body.envelope(Kind.REQUEST)
         if envelope.count > most:
             raise refusal("too_large", f"the request has {envelope.count} samples. {advice}")
-        if not self.store.find((user, envelope.key_id)):
+        if not (keys := self.store.find((user, envelope.key_id))):
             raise unknown_keys()
         with ExitStack() as held:
             held.callback(self._queue.take(user, self.jobs.retry_after))
             held.callback(body.discard)
+            held.callback(self.store.hold(keys))
             least = groups(spec, envelope.count) * spec.request_bytes
-            source = await body.receive(self.store.draft(), least)
+            source = await body.receive(self.store, self._writers, keys.name, least)
             job = self.jobs.find(name := (user, body.fingerprint))
             if job and (job.outcome is None or isinstance(job.outcome, bytes)):
                 return job
-            work = functools.partial(self._run, (user, envelope.key_id), source, envelope.count)
+            work = functools.partial(self._run, keys.name, keys, source, envelope.count)
             return self.jobs.start(name, work, held.pop_all().close)
 
-    def _run(self, name: Name, request: bytes | str, samples: int, job: Job) -> bytes:
-        if not (keys := self.store.find(name)):
+    def _run(self, name: Name, held: Keys, request: bytes | Path, samples: int, job: Job) -> bytes:
+        if not (keys := self.store.find(name) or self.store.if_leaving(held)):
             raise unknown_keys()
-        with ExitStack() as held:
+        with self._admitted(keys, samples, job) as (slot, at_once), ExitStack() as running:
             try:
-                server = held.enter_context(self._loaded.server(keys))
+                server = slot.load()
             except (FormatError, KeyMismatchError, MissingKeyError, FileNotFoundError) as error:
                 logging.getLogger(__name__).warning("Dropped keys (%s)", type(error).__name__)
                 self.store.remove(keys)
                 raise unknown_keys() from None
             job.progress = functools.partial(_fraction, server, *server.progress())
-            held.callback(setattr, job, "progress", lambda: 1.0)
+            running.callback(setattr, job, "progress", lambda: 1.0)
             with _blaming_the_body(), self.metrics.job_seconds.time():
-                reply = server.run(request)
+                reply = server.run(as_source(request), job.cancel, at_once=at_once)
         self.metrics.samples.inc(samples)
         return reply
 
@@ -165,6 +193,7 @@ class Backend:
 
     def close(self) -> None:
         self._workers.close()
+        self._writers.shutdown(wait=False)
         self.store.close()
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import hashlib
 import time
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor
 from pathlib import Path
 
 import anyio
@@ -13,11 +15,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
 from ..container import HEAD_BYTES, HEADER_BYTES, Envelope, Kind
+from .keystore import KeyStore
+from .limits import PIECE_BYTES
 from .protocol import BINARY, LEAST_RATE, check_kind, read_envelope
 from .refusals import ServiceError, refusal
+from .shares import Name
 
-# A body is held in memory up to this size, and beyond it goes to disk in pieces of this size.
-_PIECE_BYTES = 1 << 20
 _SENT_BYTES = 1 << 17
 
 
@@ -81,31 +84,30 @@ class Body:
     def head(self) -> bytes:
         return bytes(self._held[:HEAD_BYTES])
 
-    async def receive(self, draft: Path, least: int, *, to_disk: bool = False) -> bytes | str:
-        """The rest. Returns the whole body, or the path of `draft` if that holds it."""
+    async def receive(
+        self, store: KeyStore, writers: Executor, name: Name, least: int, *, to_disk: bool = False
+    ) -> bytes | Path:
+        """The rest of a body of `name`. Returns the whole body, or the draft that holds it."""
+        draft, loop = store.draft(), asyncio.get_running_loop()
+
+        def spill() -> None:
+            self._path = draft
+            store.append(draft, self._held, max(self._declared, least, self.size) - self.size, name)
+            self._hash.update(self._held)
+            self._held.clear()
+
         while await self._more():
-            if len(self._held) > _PIECE_BYTES:
-                await asyncio.to_thread(self._spill, draft)
+            if len(self._held) > PIECE_BYTES:
+                await loop.run_in_executor(writers, spill)
         if self.size < least:
             message = f"the body is cut short: {self.size} bytes of over {least}. Send it whole."
             raise refusal("malformed", message)
         if self._path or to_disk:
-            await asyncio.to_thread(self._spill, draft)
-            return str(draft)
+            await loop.run_in_executor(writers, spill)
+            return draft
         whole, self._held = bytes(self._held), bytearray()
         self._hash.update(whole)
         return whole
-
-    def _spill(self, draft: Path) -> None:
-        self._path = draft
-        try:
-            with draft.open("ab") as file:
-                file.write(self._held)
-        except OSError as error:
-            message = f"the server cannot store the body: {error.strerror}. Try again later."
-            raise refusal("overloaded", message, 30) from None
-        self._hash.update(self._held)
-        self._held.clear()
 
     @property
     def fingerprint(self) -> str:
@@ -114,4 +116,6 @@ class Body:
 
     def discard(self) -> None:
         if self._path:
-            self._path.unlink(missing_ok=True)
+            # A disk that refused the body may refuse this too, and its place must be given back.
+            with contextlib.suppress(OSError):
+                self._path.unlink()

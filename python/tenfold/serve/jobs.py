@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from .workers import Task, Workers
 
 # Small replies count as this share of the memory for replies, which bounds their number.
 _MAX_KEPT = 256
+_STOPPING_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -35,6 +37,7 @@ class Job:
     ended: float = math.inf
     delivered: bool = False
     done: asyncio.Event = field(default_factory=asyncio.Event)
+    cancel: threading.Event = field(default_factory=threading.Event)
 
 
 class Jobs:
@@ -71,11 +74,14 @@ class Jobs:
         job.release()
         # These hold the request.
         job.task, job.release = None, lambda: None
-        job.outcome, job.ended = outcome, time.monotonic()
-        if job.started is not None:
+        job.outcome = job.outcome or (_cancelled() if job.cancel.is_set() else outcome)
+        job.ended = time.monotonic()
+        if job.started is not None and not job.cancel.is_set():
             self._typical_seconds += (job.ended - job.started - self._typical_seconds) / 4
-        self._ended[job.name] = self.active.pop(job.name)
-        self._shares[job.name[0]] += self._weigh(job)
+        del self.active[job.name]
+        if not job.cancel.is_set():
+            self._ended[job.name] = job
+            self._shares[job.name[0]] += self._weigh(job)
         while self._shares.total() > self._memory:
             user = largest(self._shares, job.name[0])
             own = [kept for name, kept in self._ended.items() if name[0] == user]
@@ -104,18 +110,22 @@ class Jobs:
             raise refusal(outcome.code, str(outcome), outcome.retry_after)
         return outcome
 
-    def cancel(self, job: Job) -> bool:
-        """False for a job that is running, which cannot be stopped."""
-        if job.task:
-            if not self._workers.withdraw(job.name[0], job.task):
-                return False
-            self._end(job, refusal("unknown_job", "the job was cancelled. Send it again."))
-        self._forget(job.name)
-        return True
+    async def cancel(self, job: Job) -> bool:
+        """False for a job that has been told to stop, and has not yet."""
+        if not job.task:
+            self._forget(job.name)
+            return True
+        job.cancel.set()
+        if self._workers.withdraw(job.name[0], job.task):
+            self._end(job, _cancelled())
+        with anyio.move_on_after(_STOPPING_SECONDS):
+            await job.done.wait()
+        return job.done.is_set()
 
     def abandon(self) -> None:
         """Sends away those who still wait, as the server stops."""
         for job in self.active.values():
+            job.cancel.set()
             job.outcome = refusal("unavailable", "the server has shut down. Send the job again.")
             job.done.set()
 
@@ -136,12 +146,21 @@ class Jobs:
         return min(max(seconds, 1), MAX_WAIT_SECONDS)
 
 
+def _cancelled() -> ServiceError:
+    return refusal("unknown_job", "the job was cancelled. Send it again.")
+
+
 def _attempt(work: Callable[[Job], bytes], job: Job) -> bytes | ServiceError:
     try:
         return work(job)
     except ServiceError as error:
         # A copy, since the traceback would keep the request and the keys in memory.
         return refusal(error.code, str(error), error.retry_after)
-    except Exception:
+    except MemoryError:
+        return refusal("overloaded", "the server ran short of memory. Try again later.", 5)
+    # A panic in the core is no Exception, and would end this worker.
+    except BaseException:
+        if job.cancel.is_set():
+            return _cancelled()
         logging.getLogger(__name__).exception("A job failed")
         return refusal("internal", "the job failed on the server. Tell its operator.")

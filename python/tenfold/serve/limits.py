@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .. import memory
 from ..conversion import whole_number
 from ..errors import RangeError
 from ..inference import Model
 from ..settings import get_num_threads
-from .protocol import framed, groups, samples_within
+from .footprint import Footprint
+from .protocol import framed, reply_limit, request_limit, samples_within
 
 _MAX_UPLOADS = 32
+# A body is held in memory up to this size, and beyond it goes to disk in pieces of this size.
+PIECE_BYTES = 1 << 20
+WRITING_THREADS = 2
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Sizes are in bytes. One that is too small for the model grows to the least that it needs."""
+    """Sizes are in bytes. One that is too small for the model grows to the least that it needs.
+
+    Those that the server's memory cannot hold shrink to fit it.
+    """
 
     key_disk: int = 16 << 30
     key_memory: int = 4 << 30
@@ -45,21 +53,44 @@ def check_seconds(value: object, name: str, *, may_be_zero: bool = False) -> Non
 
 
 class Capacity:
-    """Every client's keys have one size, so limits in bytes become counts of them."""
+    """Every client's keys have one size, so limits in bytes become counts of them.
 
-    def __init__(self, model: Model, limits: Limits) -> None:
+    Replies and bodies cannot be dropped for a job's sake, so they get at most half of the memory
+    that one job leaves. Loaded keys and further jobs share the rest, as `Admission` finds room.
+    """
+
+    def __init__(
+        self, model: Model, limits: Limits, footprint: Footprint, *, files_in_memory: bool
+    ) -> None:
         spec = model.spec
         self.key_bytes = framed(spec, spec.key_bytes)
-        self.samples = samples_within(spec, limits.request_size)
-        most = groups(spec, self.samples)
-        self.request_bytes = framed(spec, most * spec.request_bytes)
-        self.reply_memory = max(limits.reply_memory, 4 * framed(spec, most * spec.reply_bytes))
-        # Two bounds. In memory a residue takes 64 bits, and a mask as much again as its body.
-        narrowest = min(spec.primes + spec.special_primes).bit_length()
-        self.loaded_bytes = min(self.key_bytes * 128 // narrowest, model._native.memory)
-        self.stored = max(limits.key_disk // self.key_bytes, 1)
-        self.loaded = max(limits.key_memory // self.loaded_bytes, 1)
-        self.uploads = min(max(self.stored, 2), _MAX_UPLOADS)
+        # A piece, the chunk that overfills it, and a copy.
+        body, key_file = 3 * PIECE_BYTES, self.key_bytes * files_in_memory
+        job = footprint.job(1) + footprint.thread
+        least = footprint.slack + footprint.settling + footprint.shared() + footprint.keys + job
+        least += WRITING_THREADS * footprint.thread + 4 * reply_limit(spec, 1)
+        least += 2 * (body + key_file) + spec.request_bytes * files_in_memory
+        fix = "Give it more, or compile the model with a smaller memory= or batch=."
+        if files_in_memory:
+            fix += " The folder for keys lies in memory too: give a --store on a disk."
+        memory.require(least, "a server for this model", fix)
+        spare = int(min(max(memory.available_memory() - least, 0), 1 << 60))
+
+        # Four replies are kept at least, a job holds three, and its request may lie in memory.
+        self.samples = samples_within(spec, min(limits.request_size, spare // 32))
+        self.request_bytes = request_limit(spec, self.samples)
+        self.reply_memory = max(
+            min(limits.reply_memory, spare // 8), 4 * reply_limit(spec, self.samples)
+        )
+
+        def fitting(most: int, each: int, part: int) -> int:
+            return max(min(most, 1 + spare // part // max(each, 1)), 1)
+
+        self.stored = fitting(limits.key_disk // self.key_bytes, key_file, 16)
+        self.uploads = fitting(min(max(self.stored, 2), _MAX_UPLOADS), body + key_file, 16)
+        waiting = min(body, 3 * self.request_bytes) + self.request_bytes * files_in_memory
+        self.queue = min(max((body + spare // 8) // waiting, 1), limits.queue)
+        self.loaded = fitting(limits.key_memory // max(footprint.keys, 1), footprint.keys, 2)
         affordable = min(get_num_threads(), max(limits.key_memory // model._native.memory, 1))
         # Each running job pins one set of keys.
-        self.workers = min(limits.workers or affordable, self.loaded)
+        self.workers = fitting(min(limits.workers or affordable, self.loaded), job, 4)

@@ -9,7 +9,7 @@ CODES = {
     "malformed": (400, "The body or a parameter is damaged, incomplete or of another kind."),
     "secret_key": (400, "The body starts as a secret key does. None of it is kept."),
     "unauthorized": (401, "The bearer token is missing or unknown."),
-    "foreign_host": (403, "A server without tokens was addressed by a name other than loopback."),
+    "foreign_host": (403, "A server without tokens was not addressed as loopback, or cannot tell."),
     "unknown_keys": (404, "This user has no such evaluation keys here."),
     "unknown_job": (404, "This user has no such job here."),
     "unknown_route": (404, "There is no such path."),
@@ -19,8 +19,8 @@ CODES = {
     "too_large": (413, "The body is over the limit."),
     "too_many": (429, "This user already holds their share of the queue."),
     "internal": (500, "The server failed, and logged why."),
-    "overloaded": (503, "The queue or the disk is full."),
-    "unavailable": (503, "The server is shutting down, or cannot read its tokens."),
+    "overloaded": (503, "The queue, the memory or the disk is full."),
+    "unavailable": (503, "The server is shutting down, or lacks its tokens, memory or disk."),
 }
 
 

@@ -32,7 +32,7 @@ class StoredKeys(BaseModel):
 class Pending(BaseModel):
     state: Literal["queued", "running"]
     progress: float = Field(description="The fraction done.")
-    location: str = Field(description="The path to GET for the outcome.")
+    location: str = Field(description="The path to GET for the outcome, below the service's URL.")
 
 
 _BYTES = {BINARY: {"schema": {"type": "string", "format": "binary"}}}

@@ -15,12 +15,14 @@ from types import FrameType
 import uvicorn
 
 from ..errors import FormatError
+from ..footprint import check_loading
 from ..inference import Model
 from ..loading import load
-from ..storage import Path, as_path
+from ..storage import Path, as_path, as_source
 from .app import create_app
 from .backend import Backend
 from .connections import BoundedProtocol, check_certificate, listen
+from .footprint import spare_address_space
 from .limits import Limits
 from .protocol import is_loopback
 from .refusals import ServiceError
@@ -81,6 +83,7 @@ class Service:
         limits: Limits | None = None,
     ) -> None:
         limits = limits or Limits()
+        spare_address_space()
         users = None if tokens is None else Tokens(tokens)
         certificate, key = (None if path is None else as_path(path) for path in (tls_cert, tls_key))
         check_certificate(certificate, key)
@@ -149,7 +152,10 @@ class Service:
 
 
 def _model(source: Model | Path) -> Model:
-    model = source if isinstance(source, Model) else load(source)
+    if isinstance(source, Model):
+        return source
+    check_loading(stored := as_source(source))
+    model = load(stored)
     if not isinstance(model, Model):
         raise FormatError(
             f"{source} holds a {type(model).__name__}, and a server needs a compiled model. "

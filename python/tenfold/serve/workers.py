@@ -13,7 +13,7 @@ Task = Callable[[], None]
 
 
 class Workers:
-    """They are daemons: the core cannot be interrupted from here, and must not hold up an exit."""
+    """They are daemons, so that a job that is slow to stop does not hold up an exit."""
 
     def __init__(self, count: int) -> None:
         self.count = count
