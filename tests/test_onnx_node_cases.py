@@ -99,7 +99,9 @@ SUPPORTED = {*OPERATORS, *LAST_STEPS}
 
 
 def is_traced(case):
-    return operators(case) <= SUPPORTED and real_inputs(case)
+    # That one takes seconds, and has a smaller twin.
+    quick = case.name != "test_maxpool_3d_dilations_use_ref_impl_large"
+    return quick and operators(case) <= SUPPORTED and real_inputs(case)
 
 
 @pytest.mark.parametrize("operator", [x for x in CASES if any(map(is_traced, CASES[x]))])

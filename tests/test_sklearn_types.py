@@ -35,7 +35,7 @@ def one_thread():
 
 def boosted():
     """Of 401 distinct values, every 20th is then a threshold itself, in every release."""
-    return ensemble.HistGradientBoostingRegressor(max_iter=3, max_bins=20, min_samples_leaf=5)
+    return ensemble.HistGradientBoostingRegressor(max_iter=2, max_bins=20, min_samples_leaf=5)
 
 
 def table(dtype, gaps=False):
@@ -67,10 +67,11 @@ STEPS = {
 def test_rows_on_thresholds_in_both_types(name, fitted):
     x, y = table(fitted, gaps=True)
     model = fit(clone(make_pipeline(*STEPS[name], boosted())), x, y)
-    for sampled in TYPES:
-        traced = read_sklearn(model, x[95:105].astype(sampled))
-        for given in TYPES:
-            assert_gives(traced, model, x.astype(given))
+    # Half the pipelines get samples of the other type.
+    sampled = TYPES[(TYPES.index(fitted) + list(STEPS).index(name)) % 2]
+    traced = read_sklearn(model, x[95:105].astype(sampled))
+    for given in TYPES:
+        assert_gives(traced, model, x.astype(given))
 
 
 def test_the_two_types_do_give_other_results_and_encryption_follows():

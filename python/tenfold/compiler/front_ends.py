@@ -11,9 +11,10 @@ from typing import Any
 import onnx
 
 from ..conversion import unwrapped
-from ..errors import UnsupportedError
+from ..errors import OutOfMemoryError, UnsupportedError
 from ..frames import collected
 from ..interface import with_columns
+from .footprint import check_graph
 from .function_reader import read_function
 from .onnx_file import load_onnx, user_inputs
 from .onnx_inputs import sample_rank
@@ -25,17 +26,30 @@ from .traced import Traced
 
 
 def read_model(source: Any, samples: Any, options: Options | None = None) -> Traced:
-    samples = _collected(samples)
+    try:
+        traced = _read(source, _collected(samples), options.memory if options else None)
+    except OutOfMemoryError:
+        raise
+    except MemoryError:
+        raise OutOfMemoryError(
+            "this process ran out of memory while it read the model. Use a smaller model, fewer "
+            "samples, or more memory."
+        ) from None
+    check_graph(traced.graph)
+    return traced
+
+
+def _read(source: Any, samples: Any, memory: float | None) -> Traced:
     if _is_instance(source, "sklearn.base", "BaseEstimator"):
         from .sklearn_reader import read_sklearn
 
-        return read_sklearn(source, unwrapped(samples, 1))
+        return read_sklearn(source, unwrapped(samples, 1), memory)
     if _is_instance(source, "torch.onnx", "ONNXProgram"):
         source = source.model_proto
     if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
         source = load_onnx(source)
         samples = unwrapped(samples, sample_rank(user_inputs(source)))
-        traced = read_onnx(source, samples)
+        traced = read_onnx(source, samples, memory)
     elif _is_instance(source, "torch.nn", "Module"):
         samples = unwrapped(samples, None)
         traced = read_torch(source, samples)

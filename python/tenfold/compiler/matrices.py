@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
+from .. import memory
 from ..errors import UnsupportedError
 
 # In place of a position: a zero that is no element, such as padding.
@@ -19,16 +20,23 @@ MAX_ENTRIES = 2**27
 _FOLD_GROWTH = 4
 _FOLD_ENTRIES = 10**6
 _SAMPLED_ROWS = 64
+# What an entry of a sparse matrix takes while that is built: a row, a column and a weight, twice.
+ENTRY_BYTES = 32
+_WORTH_ASKING = 1 << 24
 
 Shape = tuple[int, ...]
 Array = NDArray[Any]
 
 
-def check_entries(count: int) -> None:
+def check_entries(count: int, bytes_each: int = 8) -> None:
+    """Before so many are made."""
     if count > MAX_ENTRIES:
         raise UnsupportedError(
             f"a matrix of {count:,} entries is over the limit of 2**27. Use a smaller layer."
         )
+    if count * bytes_each > _WORTH_ASKING:
+        what = f"a layer of {count:,} entries"
+        memory.require(count * bytes_each, what, "Use a smaller layer, or more memory.")
 
 
 def positions(shape: Shape) -> Array:
@@ -81,7 +89,7 @@ def compose(outer: csr_array, inner: csr_array) -> csr_array:
 
 def total(left: csr_array, right: csr_array) -> csr_array:
     """`left + right`, keeping the entries that scipy would drop for being zero."""
-    check_entries(left.nnz + right.nnz)
+    check_entries(left.nnz + right.nnz, ENTRY_BYTES)
     a, b = left.tocoo(), right.tocoo()
     where = (np.concatenate([a.row, b.row]), np.concatenate([a.col, b.col]))
     return coo_array((np.concatenate([a.data, b.data]), where), shape=left.shape).tocsr()

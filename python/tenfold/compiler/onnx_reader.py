@@ -58,7 +58,7 @@ _VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
 _COUNT_OUTPUTS = ("BatchNormalization", "Split")
 
 
-def read_onnx(source: Source, samples: Any) -> Traced:
+def read_onnx(source: Source, samples: Any, memory: float | None = None) -> Traced:
     model = load_onnx(source)
     inputs, nodes = user_inputs(model), simplified(model.graph)
     names = [info.name for info in inputs]
@@ -81,7 +81,7 @@ def read_onnx(source: Source, samples: Any) -> Traced:
                 )
                 samples = table.encode(samples)[0]
             else:
-                forest = read_forest(name, attributes, inputs[0], samples, columns)
+                forest = read_forest(name, attributes, inputs[0], samples, columns, memory)
                 table, disclosures = forest.table, forest.disclosures
 
     batched, sized_by_samples = forest is not None, False

@@ -43,6 +43,7 @@ def read_forest(
     info: onnx.ValueInfoProto,
     samples: Floats,
     names: tuple[str, ...] | None,
+    memory: float | None,
 ) -> Forest:
     width = samples.shape[1]
     traced_shape(Input(info.name, (width,)), declared_shape(info, (width,)))
@@ -91,6 +92,7 @@ def read_forest(
         bias,
         bits=bits,
         missing=bool(missing.any() or np.isnan(samples).any()),
+        memory=memory,
     )
     table = plan.table(columns)
     chosen = spread(len(samples), max(_SAMPLE_VALUES // len(columns), 16))

@@ -37,7 +37,7 @@ _LEAST_ROWS = 16
 _OUTLIER_LABELS = (-1, 1)
 
 
-def read_sklearn(estimator: Any, samples: Any) -> Traced:
+def read_sklearn(estimator: Any, samples: Any, memory: float | None = None) -> Traced:
     estimator = unwrap(estimator)
     with warnings.catch_warnings():
         # Steps are probed with bare arrays and unknown categories, and would warn of both.
@@ -54,6 +54,7 @@ def read_sklearn(estimator: Any, samples: Any) -> Traced:
                 model.bias,
                 bits=model.bits,
                 missing=model.missing,
+                memory=memory,
             )
             input_range: Any = (0.0, 1.0)
         else:

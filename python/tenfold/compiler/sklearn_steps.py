@@ -194,7 +194,7 @@ def _function(step: Any, x: Features, plan: ClientPlan) -> Features:
         alike[None if is_own else precisions[number.precision]][place] = column
     result = [f.map(step.func) if isinstance(f, Choice) else f for f in x]
     for shared, sources in alike.items():
-        index = shared and plan.precision(shared)
+        index = plan.precision(shared or DOUBLE)
         function = before.Function(tuple(sources.values()), names[0], index, shared is None)
         added = plan.add(function, f"The client applies {names[0]} to some columns.")
         for place, column in zip(sources, added, strict=True):

@@ -158,7 +158,7 @@ class Linear:
 
     def __call__(self, table: Columns) -> None:
         x = table.numbers(self.columns, missing=len(self.columns) == 1)
-        dtype = np.float32 if table.is_single(self.precision) else np.float64
+        dtype: Any = np.float32 if table.is_single(self.precision) else np.float64
         with np.errstate(over="ignore", invalid="ignore"):
             y = x.astype(dtype) @ np.array(self.weights, dtype).T + np.array(self.bias, dtype)
         table.add(y, self.columns[:1])

@@ -36,7 +36,7 @@ def optional(default: Any) -> Any:
 
 def to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        defaults = _defaults(type(value))
+        defaults = _defaults(value)
         fields = {
             name: to_json(item)
             for name, item in vars(value).items()
@@ -84,8 +84,7 @@ def _options(annotation: Any) -> tuple[Any, ...]:
     return typing.get_args(annotation) if union else (annotation,)
 
 
-@functools.cache
-def _defaults(record: type) -> dict[str, Any]:
+def _defaults(record: Any) -> dict[str, Any]:
     return {x.name: x.default for x in dataclasses.fields(record) if x.metadata.get("optional")}
 
 

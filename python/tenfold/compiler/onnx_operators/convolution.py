@@ -10,7 +10,7 @@ from scipy.sparse import coo_array, csr_array
 
 from ...errors import FormatError
 from ..builder import Builder
-from ..matrices import Array, Shape, check_entries
+from ..matrices import ENTRY_BYTES, Array, Shape, check_entries
 from ..tensor import Value, batch_of, check_elements, mixed_samples
 from .operands import (
     Attributes,
@@ -57,7 +57,7 @@ def _conv_matrix(
     ends = [np.clip(-((origin - size) // step), 0, taps) for origin, step, size, taps in axes]
     counts = [end - first for first, end in zip(firsts, ends, strict=True)]
     entries = images * filters * depth * math.prod(int(count.sum()) for count in counts)
-    check_entries(entries)
+    check_entries(entries, ENTRY_BYTES)
     area = math.prod(len(origin) for origin in origins)
     extent = (images * filters * area, math.prod(shape))
     if not entries:

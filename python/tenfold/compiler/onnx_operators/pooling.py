@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FormatError
+from ...errors import FormatError, UnsupportedError
 from ..builder import Builder
-from ..matrices import ABSENT, Array, check_entries, picking_matrix, positions
+from ..matrices import ABSENT, ENTRY_BYTES, Array, check_entries, picking_matrix, positions
 from ..tensor import Batch, Tensor, Value, batch_of, check_elements
 from ..tournament import maximum_over
 from .convolution import axis_values, padding
@@ -24,6 +24,8 @@ from .operands import (
 )
 
 _LEAST_FLOAT = float(np.finfo(np.float32).min)
+# Each of them costs a polynomial, in one round of the tournament or another.
+_MAX_COMPARED = 1 << 21
 
 # Takes a tensor, positions with each window along the first axis, and the result's batch.
 Reduction = Callable[[Builder, Value, Array, Batch | None], Value]
@@ -47,7 +49,16 @@ def _mean(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Va
 def _maximum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
     if not isinstance(x, Tensor):
         return np.asarray(x.ravel()[windows].max(axis=0))
+    _check_compared(windows.size)
     return maximum_over(builder, x, windows, batch)
+
+
+def _check_compared(count: int) -> None:
+    if count > _MAX_COMPARED:
+        raise UnsupportedError(
+            f"its windows hold {count:,} values to compare, and the limit is 2**21. Use smaller "
+            "or fewer windows, or an average."
+        )
 
 
 def _minimum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
@@ -98,7 +109,7 @@ def _globally(reduction: Reduction) -> Operator:
     return operator
 
 
-def _windows(attributes: Attributes, x: Value) -> tuple[Array, Array]:
+def _windows(attributes: Attributes, x: Value, compared: bool = False) -> tuple[Array, Array]:
     """Positions by tap, ABSENT outside `x`; and each window's taps within the stated padding."""
     rank, sizes = len(x.shape) - 2, x.shape[2:]
     if rank < 1:
@@ -119,7 +130,9 @@ def _windows(attributes: Attributes, x: Value) -> tuple[Array, Array]:
     if 0 in shape:
         raise FormatError(f"a window that spans {tuple(spans)} does not fit shape {x.shape}")
     check_elements(shape)
-    check_entries(math.prod(shape) * math.prod(kernel))
+    if compared:
+        _check_compared(math.prod(shape) * math.prod(kernel))
+    check_entries(math.prod(shape) * math.prod(kernel), ENTRY_BYTES)
 
     places, counts = positions(x.shape)[None], np.ones((), np.int64)
     for axis, (starts, taps, step) in enumerate(zip(origins, kernel, dilations, strict=True)):
@@ -143,7 +156,7 @@ def _average_pool(builder: Builder, attributes: Attributes, x: Value) -> Value:
 
 
 def _max_pool(builder: Builder, attributes: Attributes, x: Value) -> Value:
-    windows, _ = _windows(attributes, x)
+    windows, _ = _windows(attributes, x, compared=isinstance(x, Tensor))
     if isinstance(x, Tensor):
         # Exporters also pad beforehand, with minus infinity or the least float.
         windows = np.where(x.expression.bias[windows] <= _LEAST_FLOAT, ABSENT, windows)

@@ -58,7 +58,7 @@ def _contract(builder: Builder, a: Value, b: Value) -> Value:
         return np.asarray(a[..., 0] @ b[..., 0, :, :])
     check_elements(shape)
     check_elements(full[-2:-1])
-    check_entries(math.prod(full))
+    check_entries(math.prod(full), 12)
     batch = batch and Batch(min(batch.axis, len(shape) - 1), batch.size)
     a, b = (a, b) if isinstance(a, Tensor) else (b, a)
     x, weights = (builder.multiply(a, b), np.ones((1, 1))) if isinstance(b, Tensor) else (a, b)

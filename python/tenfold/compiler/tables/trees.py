@@ -15,6 +15,7 @@ from ...conversion import Floats
 from ...errors import UnsupportedError
 from ...interface.before import BASE
 from ..builder import Builder
+from ..footprint import check_trees
 from ..graph import Graph, Input
 from ..matrices import check_entries, positions, row_matrix
 from ..tensor import Value
@@ -40,23 +41,26 @@ def trace_trees(
     *,
     bits: int,
     missing: bool,
+    memory: float | None,
 ) -> tuple[Graph, list[int]]:
     """The graph for `bias` plus the trees' values, and the client's columns that are its input.
 
     The trees compare floats of `bits` bits, and take NaN if `missing`. The input's range is 0 to 1.
-    A plain table's features are `Number(0)`, `Number(1)` and so on.
+    A plain table's features are `Number(0)`, `Number(1)` and so on. `memory` is the option.
     """
     split_tree = np.repeat(np.arange(len(trees)), [(tree.left >= 0).sum() for tree in trees])
     _check_size(len(split_tree) * bits // 4, len(split_tree))
+    check_trees(len(split_tree) * bits // 4, len(split_tree), memory)
     leaf_tree, values, turns = _paths(trees)
     splits = read_splits(plan, features, trees, bits, missing)
     digits, blocks = splits.digits, splits.flags.shape[1]
     lanes = choose_lanes(splits.source, split_tree, leaf_tree, blocks)
     _check_size(lanes.size * digits, len(split_tree))
+    check_trees(lanes.size * blocks, len(split_tree), memory)
     columns = splits.flags[lanes.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
     plan.disclose(
-        "The spec shows which columns the trees test and roughly how often, and the ensemble's "
-        "size and depth. It holds no threshold, leaf value or path."
+        "The spec shows which columns the trees test and roughly how often, which are scaled "
+        "together, and the ensemble's size and depth. It holds no threshold, leaf value or path."
     )
 
     greater, equal = np.zeros((2, blocks, lanes.size, BASE + 1))
