@@ -13,6 +13,8 @@ from onnx_graphs import Net, reference
 from random_graphs import random_network
 from tenfold import _native, series
 
+pytestmark = pytest.mark.filterwarnings("ignore:Inputs within input_range")
+
 
 def classifier(activation="Relu", count=300):
     net = Net(3)
@@ -23,7 +25,7 @@ def classifier(activation="Relu", count=300):
 
 @functools.cache
 def parties():
-    return Parties(*classifier(), agreement=0.97, input_range=(-9, 9))
+    return Parties(*classifier(), agreement=0.97, input_range=(-1e4, 1e4))
 
 
 def evaluated(part, element):
@@ -115,9 +117,13 @@ def test_a_hidden_value_beyond_its_range_is_refused_and_one_within_is_not():
 def test_the_report_needs_no_key_and_survives_saving(tmp_path):
     both = parties()
     report = tenfold.load(both.model.to_bytes()).report()
-    simulated, original = both.model.simulate(both.samples), reference(both.onnx, both.samples)
-    assert report.agreement == pytest.approx((simulated.argmax(1) == original.argmax(1)).mean())
-    assert report.error == pytest.approx(np.abs(simulated - original).max(), rel=1e-4)
+    fresh = Net(4).weights(4000, 6)
+    simulated, original = both.model.simulate(fresh), reference(both.onnx, fresh)
+    same = (simulated.argmax(1) == original.argmax(1)).mean()
+    assert report.least_agreement <= same == pytest.approx(report.agreement, abs=0.01)
+    errors = np.abs(simulated - original).max(axis=1)
+    assert np.mean(errors > report.error) < 1 / report.held_out
+    assert report.error < 1.5 * errors.max()
     assert [layer.label for layer in report.layers] == ["Gemm", "Relu", "Gemm"]
     request = both.client.encrypt(both.samples[:1])
     sizes = len(both.keys), len(request), len(both.server.run(request))
@@ -154,7 +160,7 @@ def test_the_tolerance_holds_on_a_value_that_few_of_many_samples_have():
 def test_a_guard_of_one_precise_value_has_room_not_to_wrap():
     samples = np.random.default_rng(0).uniform(-1, 1, (300, 1))
     model = tenfold.compile(
-        lambda x: np.exp(x / 20), samples, input_range=(-20, 20), tolerance=1e-5
+        lambda x: np.exp(x / 20), samples, input_range=(-2e3, 2e3), tolerance=1e-5
     )
     # With 2**11 of room, the guard came round to within its bound at these.
     for x in (4.529222787261747, 5.290469795679491):

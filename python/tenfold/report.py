@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +30,10 @@ class Layer:
 class Report:
     """Times and bytes are for one group of `spec.batch` samples, on one thread of this machine.
 
-    `agreement` (of classes; None if there are none) and `error` (the largest) compare `simulate`
-    with the original on `samples` of the samples. A model with encrypted weights has none of these.
+    `agreement` is the share of fresh inputs that is expected to keep the original's class, or None
+    if there are no classes. With 95% confidence it is at least `least_agreement`, by the `held_out`
+    samples that no polynomial was fitted to. `error` is the largest on all the `samples` and on
+    inputs between and around them. A model with encrypted weights has none of these.
     """
 
     def __init__(self, model: _native.Model, spec: Spec) -> None:
@@ -48,9 +52,14 @@ class Report:
         try:
             notes = json.loads(model.notes or "{}")
             self.samples = int(notes.get("samples", 0))
-            agreement, error = notes.get("agreement"), notes.get("error")
-            self.agreement = None if agreement is None else float(agreement)
-            self.error = None if error is None else float(error)
+            self.held_out = int(notes.get("held_out", 0))
+            self.agreement, self.least_agreement, self.error = (
+                None if notes.get(name) is None else float(notes[name])
+                for name in ("agreement", "least_agreement", "error")
+            )
+            self.task = None if notes.get("task") is None else str(notes["task"])
+            self.guessed, self._proved = bool(notes.get("guessed")), notes.get("proved")
+            self.cautions = tuple(map(str, notes.get("cautions", ())))
             self.disclosures = tuple(map(str, notes.get("disclosures", ())))
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
             raise FormatError("the model's notes are malformed. Compile it again.") from None
@@ -64,17 +73,19 @@ class Report:
             f"{spec.key_count} keys {_size(spec.key_bytes)}",
             f"Server      about {_time(self.seconds)} on one thread, in {_size(self.memory_bytes)}",
         ]
+        shares = f"; a key may share {spec.shares} decryptions" * bool(spec.shares)
+        lines.insert(1, f"Security    {spec.security} bits{shares}")
         if refresh := spec.bootstrapping:
             lines.append(
                 f"Bootstraps  {self.bootstraps}, each of {refresh.precision} bits and failing with "
                 f"probability {refresh.failure:g}; {_size(refresh.key_bytes)} of keys"
             )
+        if self.task:
+            lines.append(f"Task        {self.task}{' (guessed; task= states it)' * self.guessed}")
         if self.error is not None:
-            classes = "" if self.agreement is None else f"{self.agreement:.1%} of classes agree, "
-            lines.append(
-                f"Accuracy    on {self.samples} samples, {classes}largest error {self.error:.2g}, "
-                f"plus noise below {max(output.tolerance for output in spec.outputs):.2g}"
-            )
+            first, *rest = self._accuracy()
+            lines += [f"Accuracy    {first}", *(" " * 12 + line for line in rest)]
+        lines += [f"Caution     {caution}" for caution in self.cautions]
         lines += [f"Discloses   {disclosure}" for disclosure in self.disclosures]
         rows = [("layer", "primes", "depth", "time", "weights", "working")]
         for layer in self.layers:
@@ -85,6 +96,33 @@ class Report:
         width = max(len(row[0]) for row in rows)
         table = [row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in rows]
         return "\n".join([*lines, "", *table])
+
+    def _accuracy(self) -> Iterator[str]:
+        noise = max(output.tolerance for output in self.spec.outputs)
+        error = max(output.error for output in self.spec.outputs)
+        if self.task is None:
+            # The model was compiled by a release that judged it on the samples it was fitted to.
+            classes = "" if self.agreement is None else f"{self.agreement:.1%} of classes agree, "
+            yield (
+                f"on {self.samples} samples, {classes}largest error {self.error:.2g}, plus noise "
+                f"below {noise:.2g}"
+            )
+            return
+        if self._proved is None:
+            yield f"nothing is approximated, and noise keeps every result within {error:.2g}"
+            return
+        if self.agreement is not None and self.least_agreement is not None:
+            yield (
+                f"about {_share(self.agreement)} of fresh inputs keep their class; at least "
+                f"{_share(self.least_agreement)} with 95% confidence, by {self.held_out} held-out "
+                "samples"
+            )
+        yield (
+            f"largest error {self.error:.2g} on and around {self.samples} samples, which under 1 "
+            f"fresh input in {self.held_out + 1} should exceed; plus noise below {noise:.2g}"
+        )
+        basis = "proved" if self._proved else "by a search, with a margin"
+        yield f"every result that is not refused is within {error:.2g} ({basis})"
 
     def plot(self, path: Path | None = None) -> Any:
         """A Matplotlib figure of each layer's time, primes and memory, saved to `path` if given."""
@@ -120,6 +158,11 @@ def _layer(label: str, steps: list[tuple[str, int, int, int, int, int]], unit: f
     return Layer(
         label, max(limbs), max(limbs) - lowest, sum(costs) * unit, sum(weights), max(working)
     )
+
+
+def _share(share: float) -> str:
+    """Rounded down, so that an estimate never reads as 100%."""
+    return f"{math.floor(1000 * share) / 10:.1f}%"
 
 
 def _size(count: int) -> str:

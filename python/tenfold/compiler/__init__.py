@@ -28,16 +28,21 @@ def compile(
     or DataFrame, or a tuple or dict of them for several inputs. They set the ranges of its values.
 
     `input_range` is `(low, high)`, as numbers or arrays, or a dict of such by input name. It
-    replaces the range found from the samples.
+    replaces the range found from the samples. Every input within it is accepted, or a warning says
+    what that would cost.
 
-    `tolerance` is the largest error of an output, and `agreement` the least share of inputs whose
-    class stays the original's. Activations become the shallowest polynomials that meet them.
+    `tolerance` is the largest error of an output, on any input that is accepted, and `agreement`
+    the least share of inputs whose class stays the original's. Activations become the shallowest
+    polynomials that meet them. With neither, the goals depend on `task`, which is
+    "classification" or "regression". The report says if that was guessed.
 
     `batch` samples share ciphertexts, for throughput. `encrypted_weights` makes room for
     `Model.encrypt_weights`.
 
     A model too deep for one ring is bootstrapped. `memory` is the bytes that its server may take,
     by default this machine's; the fastest plan within that is chosen, or else none.
+
+    `security` is 128, 192 or 256 bits. `shareable` makes room for `decrypt(reply, share=True)`.
     """
     # A server or client never needs ONNX or SciPy, which are slow to import.
     from .front_ends import read_model

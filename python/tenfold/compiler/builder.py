@@ -113,17 +113,19 @@ class Builder:
         *,
         rising: bool = False,
         domain: Domain = EVERYWHERE,
+        error: float = math.inf,
     ) -> Value:
         """Applies `function`, which treats each element of an array of any shape alike.
 
         `rising` promises that it never decreases, which lets it change places with a maximum.
-        Outside `domain`, whose ends may be infinite, `x` is refused.
+        Outside `domain`, whose ends may be infinite, `x` is refused. `error` is the most that its
+        polynomial may be off, whatever the goals.
         """
-        if domain != EVERYWHERE and isinstance(x, Tensor):
+        if (domain != EVERYWHERE or error < math.inf) and isinstance(x, Tensor):
             # A guard watches an activation's operand, so nothing before this is fused with it.
             curve = Curve.of(function, [IDENTITY], self.operator, rising=False)
             curve = replace(curve, activated=True, domain=domain)
-            return Tensor(x.shape, self._activation(x.expression, curve), x.batch)
+            return Tensor(x.shape, self._activation(x.expression, curve, error), x.batch)
         result = self.fuse(function, x, rising=rising)
         assert result is not None
         return result
@@ -213,12 +215,13 @@ class Builder:
             self._curves[result] = traced
         return result
 
-    def _activation(self, root: Expression, curve: Curve) -> Expression:
+    def _activation(self, root: Expression, curve: Curve, error: float = math.inf) -> Expression:
         if not root.terms:
             return self._derive({}, curve(root.bias), root)
         # The copy gets a node of its own, which nothing else reads.
         operand = self._emit(replace(root))
-        node = Activation(operand, curve, root.bias.size, "+".join(curve.operators), curve.domain)
+        label = "+".join(curve.operators)
+        node = Activation(operand, curve, root.bias.size, label, curve.domain, error)
         return self._note(self._identity(self._append(node)), (root, curve))
 
     def _derive(

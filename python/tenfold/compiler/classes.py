@@ -5,18 +5,77 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from ..conversion import Floats
-from ..interface import Result, after
+from ..errors import UnsupportedError
+from ..interface import Interface, Result, after
 from .graph import Output
 from .matrices import Array
+from .options import CLASSIFICATION, REGRESSION, Options
+from .traced import Traced
 
-_ENDS = (after.Argmax, after.Softmax, after.LogSoftmax, after.Sigmoid, after.Normalise)
+# Only a classifier ends in one of the first. An embedding may be normalised too.
+_CLASS_ENDS = (after.Argmax, after.Softmax, after.LogSoftmax, after.Sigmoid)
+_ENDS = (*_CLASS_ENDS, after.Normalise)
+# If one score is the largest this often, they are more likely quantities of different kinds. Or the
+# other classes are rare, and then their values matter as a regression's do.
+_DOMINANT = 0.9
+
+Classify = Callable[[list[Floats]], Array]
 
 
-def classifier(
-    outputs: Sequence[Output], results: Sequence[Result] = ()
-) -> Callable[[list[Floats]], Array] | None:
+class Task(NamedTuple):
+    name: str
+    guessed: bool
+    # For a classifier: each sample's class, the outputs that are scores, and whether those are
+    # probabilities already.
+    classify: Classify | None = None
+    scores: frozenset[int] = frozenset()
+    probabilities: bool = False
+
+
+def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
+    """What was stated, else what the model's last steps show, else a guess from its outputs."""
+    interface, classify = Interface.loads(traced.interface), traced.classify
+    stated = options.task or traced.task
+    if options.agreement is not None:
+        if classify is None and stated != CLASSIFICATION:
+            raise UnsupportedError(
+                "agreement= is for classifiers, and this model gives no class. Use tolerance=, or "
+                'say task="classification".'
+            )
+        stated = CLASSIFICATION
+    if stated == REGRESSION or (stated is None and classify is None):
+        return Task(REGRESSION, stated is None)
+    ended = [x for x in interface.results if any(isinstance(s, _CLASS_ENDS) for s in x.steps)]
+    if classify and (ended or interface.labels):
+        return Task(
+            CLASSIFICATION, False, classify, frozenset(x.output for x in ended or [Result(0)])
+        )
+    scores = frozenset(range(len(exact)))
+    if stated is None:
+        assert classify
+        if np.unique(classify(exact), return_counts=True)[1].max() >= _DOMINANT * len(exact[0]):
+            return Task(REGRESSION, True)
+        return Task(CLASSIFICATION, True, classify, scores)
+    if any(math.prod(x.shape) not in (1, *x.shape) for x in traced.graph.outputs):
+        raise UnsupportedError(
+            'task="classification" needs outputs that are a score or a vector of scores. Use '
+            'task="regression", which judges every value.'
+        )
+    in_unit = all(0 <= values.min() <= values.max() <= 1 for values in exact)
+    each = functools.partial(_each_class, 0.5 if in_unit else 0.0)
+    return Task(CLASSIFICATION, False, classify or each, scores, in_unit)
+
+
+def _each_class(threshold: float, values: list[Floats]) -> Array:
+    return np.stack([x.argmax(1) if x.shape[1] > 1 else x[:, 0] > threshold for x in values], 1)
+
+
+def classifier(outputs: Sequence[Output], results: Sequence[Result] = ()) -> Classify | None:
     """A classifier has a vector of scores: its only output, or one that goes on to a final step."""
     ended = [x for x in results if any(isinstance(step, _ENDS) for step in x.steps)]
     if not ended and len(outputs) > 1:

@@ -11,6 +11,7 @@ from ..conversion import Floats
 from ..errors import RangeError
 from .graph import Activation, Polynomial
 from .intervals import Span
+from .options import SMALLEST
 from .schedule import guard_reach
 
 MAX_LEVELS = 10
@@ -21,6 +22,8 @@ _UNSEEN_SHARE = 0.05
 _NODES_PER_TERM, _FEWEST_NODES, _BETWEEN_NODES = 128, 1 << 14, 1.05
 # Near a pole a guard is made this much sharper, if that keeps the fit away from it.
 _SHARPNESS = (1, 2, 4, 8)
+# Rounds of Lawson's iteration, which moves the weight to where the error is largest.
+_ROUNDS = 3
 
 
 class Fit(NamedTuple):
@@ -28,21 +31,32 @@ class Fit(NamedTuple):
     # The root-mean-square error where the values lie, and the largest wherever one is accepted.
     typical: float
     worst: float
+    # The ends of what may be accepted.
+    low: float
+    high: float
 
 
 class Fitter:
-    """Chebyshev series in `(x - middle) / radius`, by least squares where the values lie."""
+    """Chebyshev series in `(x - middle) / radius`, by least squares where the values lie; or with
+    no values, for a small largest error."""
 
-    def __init__(self, node: Activation, span: Span, values: Floats, guard_weight: float) -> None:
+    def __init__(
+        self, node: Activation, span: Span, values: Floats | None, guard_weight: float
+    ) -> None:
         self.middle, self.radius = (span.high + span.low) / 2, (span.high - span.low) / 2
         self._node, self._span, self._guard_weight = node, span, guard_weight
-        self._points = np.sort((values.ravel() - self.middle) / self.radius)
+        self._points = None if values is None else np.sort((values - self.middle) / self.radius)
         self._fits: dict[int, Fit] = {}
 
     def fit(self, levels: int) -> Fit:
         if levels not in self._fits:
             self._fits[levels] = self._solve(1 << levels)
         return self._fits[levels]
+
+    def least_levels(self) -> int:
+        """The least depth that keeps to the activation's own limit."""
+        depths = range(1, MAX_LEVELS)
+        return next((n for n in depths if self.fit(n).worst <= self._node.error), MAX_LEVELS)
 
     def _reach(self, terms: int) -> float:
         span = self._span
@@ -62,9 +76,16 @@ class Fitter:
                 f"{self.middle:.3g} ± {self.radius:.3g}. Keep that input away from where it is "
                 "undefined, for instance by clipping."
             )
-        edges = reach * np.cos(np.linspace(0, np.pi, count + 1))
-        seen = -np.diff(np.searchsorted(self._points, edges)) / self._points.size
-        weights = (1 - _UNSEEN_SHARE) * seen + _UNSEEN_SHARE / count
+        weights = even = np.full(count, 1 / count)
+        if self._points is None:
+            for _ in range(_ROUNDS):
+                gaps = np.abs(_values(_least_squares(wanted, weights, terms), count) - wanted)
+                weights = weights * (gaps + gaps.max() / 64 + SMALLEST)
+                weights /= weights.sum()
+        else:
+            edges = reach * np.cos(np.linspace(0, np.pi, count + 1))
+            seen = -np.diff(np.searchsorted(self._points, edges))
+            weights = (1 - _UNSEEN_SHARE) * seen / max(seen.sum(), 1) + _UNSEEN_SHARE * even
         series = _least_squares(wanted, weights, terms)
         fitted = _values(series, count)
         typical = float(np.sqrt(weights @ (fitted - wanted) ** 2))
@@ -75,7 +96,8 @@ class Fitter:
         series = _moments(inner) * np.r_[1, np.full(terms - 1, 2)] / terms
         # What is zero but for rounding should cost no product.
         series[np.abs(series) < 1e-11 * np.abs(series).max()] = 0
-        return Fit(Polynomial(node.operand, series, node.size, node.label, reach), typical, worst)
+        polynomial = Polynomial(node.operand, series, node.size, node.label, reach)
+        return Fit(polynomial, typical, worst, float(nodes[-1]), float(nodes[0]))
 
 
 def _nodes(count: int) -> Floats:

@@ -83,7 +83,7 @@ class Activation:
     be scaled there for free. The compiler replaces it with a polynomial.
 
     An operand outside `domain` is refused. A guard has no sharp edge, so one just outside may pass,
-    and then gets the function's value.
+    and then gets the function's value. `error` is the most that its polynomial may be off.
     """
 
     operand: int
@@ -91,6 +91,7 @@ class Activation:
     size: int
     label: str
     domain: Domain = EVERYWHERE
+    error: float = math.inf
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -114,12 +115,9 @@ class Polynomial:
     def operands(self) -> tuple[int, ...]:
         return (self.operand,)
 
-    def function(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+    def function(self, x: NDArray[np.float64], limit: float = 1.0) -> NDArray[np.float64]:
         """NaN beyond the interval, where the encrypted model refuses."""
-        return np.where(np.abs(x) <= 1, self.series(x), np.nan)
-
-    def series(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
-        return _series(self.coefficients, x)
+        return np.where(np.abs(x) <= limit, _series(self.coefficients, x), np.nan)
 
     def slope(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
         return _series(np.polynomial.chebyshev.chebder(self.coefficients), x)
@@ -154,8 +152,13 @@ class Graph:
     def inputs(self) -> tuple[Input, ...]:
         return tuple(node for node in self.nodes if isinstance(node, Input))
 
-    def evaluate(self, inputs: Sequence[NDArray[np.floating]]) -> list[NDArray[np.float64]]:
-        """Returns every node's value. Inputs and values have the shape `(batch, size)`."""
+    def evaluate(
+        self, inputs: Sequence[NDArray[np.floating]], *, lenient: bool = False
+    ) -> list[NDArray[np.float64]]:
+        """Returns every node's value. Inputs and values have the shape `(batch, size)`.
+
+        If `lenient`, a polynomial takes all that its guard might let pass.
+        """
         values = [
             np.asarray(batch, dtype=np.float64).reshape(len(batch), node.size)
             for node, batch in zip(self.inputs, inputs, strict=True)
@@ -166,6 +169,8 @@ class Graph:
             elif isinstance(node, Affine):
                 terms = ((matrix @ values[operand].T).T for operand, matrix in node.terms)
                 values.append(sum(terms, node.bias))
+            elif isinstance(node, Polynomial) and lenient:
+                values.append(node.function(values[node.operand], node.reach))
             elif isinstance(node, Activation | Polynomial):
                 values.append(node.function(values[node.operand]))
         return values

@@ -15,6 +15,7 @@ from ..security import security_level
 
 # Beyond these, squared magnitudes and scales would leave the range of a double.
 LARGEST, SMALLEST = 2.0**128, 2.0**-128
+TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Options:
             raise RangeError(f"batch is {batch!r}. Give a whole number from 1 to 2**20.")
         if not (self.memory is None or _is_within(self.memory, 1024, LARGEST)):
             raise RangeError(f"memory is {self.memory!r}. Give a number of bytes, such as 16e9.")
+        if not (self.task is None or (isinstance(self.task, str) and self.task in TASKS)):
+            raise RangeError(f'task is {self.task!r}. Give "classification" or "regression".')
+        if self.task == REGRESSION and agreement is not None:
+            raise RangeError('agreement= is for classifiers, and task is "regression". Drop one.')
         security_level(self.security)
 
     @property

@@ -1,33 +1,33 @@
 """How large each value gets: proved by interval arithmetic where that is tight, else calibrated.
 
-Ranges reach the public spec, so each is rounded outward to a coarse grid.
+Bounds and tolerances reach the public spec, so they are powers of two.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..conversion import Floats, as_floats
-from ..errors import RangeError, ShapeError
-from .graph import Affine, Graph, Input, Polynomial, Product
+from ..conversion import Floats
+from ..errors import RangeError
+from .graph import Graph, Polynomial, Product
+from .inputs import Inputs, Interval
 from .options import LARGEST, SMALLEST
+from .proofs import magnitude, prove_ranges
+from .tails import Tails, pareto
 
-INPUT_MARGIN = 1.5
-# A column has far fewer values to go by than a whole tensor.
-COLUMN_MARGIN = 2.0
-HIDDEN_MARGIN = 2.0
+# A value may be this many times the samples' largest: usually, and if the inputs have long tails.
+_MARGIN, _LONG_MARGIN = 2.0, 16.0
 # A proved range refuses nothing, which is worth this much more room than a calibrated one.
-PROOF_ALLOWANCE = 8.0
+_PROOF_ALLOWANCE = 8.0
 # The rounding of a half-precision float, in which networks are commonly served.
 DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
+# Typical values may ask for a tolerance this many times smaller than the largest ones do.
+_FINER = 2.0**14
 _PROBES = 32
-
-Interval = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
@@ -44,86 +44,53 @@ class Ranges:
 
 
 def calibrate(
-    graph: Graph, samples: list[Floats], input_range: Any, tolerance: float | None
+    graph: Graph,
+    samples: list[Floats],
+    inputs: Inputs,
+    tolerances: Sequence[float | None],
+    finest: Sequence[float],
+    cover: bool,
 ) -> Ranges:
-    given = _by_name(input_range, graph)
-    with np.errstate(over="ignore", invalid="ignore"):
-        inputs = [
-            _given_range(given[node.name], node, batch)
-            if node.name in given
-            else _sampled_range(node, batch)
-            for node, batch in zip(graph.inputs, samples, strict=True)
-        ]
-        peaks = _peaks(graph, samples).max(axis=0)
-        proved = _prove(graph, inputs)
-        bounds = [_bound(peak, limit) for peak, limit in zip(peaks, proved, strict=True)]
-        bounds[: len(inputs)] = [max(limit, SMALLEST) for limit in proved[: len(inputs)]]
-        for node in graph.nodes:
-            if isinstance(node, Polynomial):
-                bounds[node.operand] = 1.0
-        for node, bound in zip(graph.nodes, bounds, strict=True):
-            if not bound <= LARGEST:
-                raise RangeError(
-                    f"{node.label!r} reaches magnitudes beyond {LARGEST:.0e}. Check that the "
-                    "samples are scaled as the model expects."
-                )
-        probes = _probes(graph, samples, inputs, bounds)
-    sizes = [peaks[output.node] or bounds[output.node] for output in graph.outputs]
-    tolerances = [float(tolerance or _default_tolerance(size)) for size in sizes]
-    return Ranges(inputs, bounds, proved, tolerances, probes)
+    """A tolerance that is None gets the default, and each is lowered towards `finest`. With
+    `cover`, the bounds are for all the accepted inputs, and not only those like the samples."""
+    by_sample = _peaks(graph, samples)
+    peaks, far = by_sample.max(axis=0), pareto(by_sample)
+    proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
+    usual = map(magnitude, prove_ranges(graph, inputs.usual)) if inputs.tails else proved
+    reached = np.fmax(peaks, _anywhere(graph, inputs.accepted)) if cover else peaks
+    is_linear = not any(isinstance(node, Product | Polynomial) for node in graph.nodes)
+    ends, bounds = {output.node for output in graph.outputs}, []
+    for number, (peak, near, limit) in enumerate(zip(reached, usual, proved, strict=True)):
+        bound = peak * (_LONG_MARGIN if inputs.tails is Tails.LONG else _MARGIN)
+        if inputs.tails or number in ends:
+            bound = max(bound, far[number])
+        for proof in (near, limit):
+            if proof <= peak * _MARGIN * _PROOF_ALLOWANCE or peak == 0 or (cover and is_linear):
+                bound = max(bound, proof)
+        # A value that is always zero may as well be sized like 1.
+        bound = min(bound or 1.0, limit or 1.0)
+        bounds.append(float(2.0 ** np.ceil(np.log2(max(bound, SMALLEST)))))
+    count = len(graph.inputs)
+    bounds[:count] = [max(limit, SMALLEST) for limit in proved[:count]]
+    for node in graph.nodes:
+        if isinstance(node, Polynomial):
+            bounds[node.operand] = 1.0
+    for node, bound in zip(graph.nodes, bounds, strict=True):
+        if not bound <= LARGEST:
+            raise RangeError(
+                f"{node.label!r} reaches magnitudes beyond {LARGEST:.0e}. Check that the "
+                "samples are scaled as the model expects."
+            )
+    chosen = []
+    for output, given, least in zip(graph.outputs, tolerances, finest, strict=True):
+        tolerance = float(given or _default_tolerance(peaks[output.node] or bounds[output.node]))
+        chosen.append(min(tolerance, max(least, tolerance / _FINER)))
+    probes = _probes(graph, samples, inputs.accepted, bounds)
+    return Ranges(inputs.accepted, bounds, proved, chosen, probes)
 
 
 def _default_tolerance(size: float) -> float:
     return 2.0 ** math.floor(math.log2(max(size, SMALLEST))) * DEFAULT_RELATIVE_TOLERANCE
-
-
-def _by_name(input_range: Any, graph: Graph) -> Mapping[str, Any]:
-    names = [node.name for node in graph.inputs]
-    if not isinstance(input_range, Mapping):
-        return {} if input_range is None else dict.fromkeys(names, input_range)
-    if unknown := [name for name in input_range if name not in names]:
-        raise ShapeError(f"input_range names {unknown}. Use the model's inputs: {names}.")
-    return input_range
-
-
-def _given_range(pair: Any, node: Input, batch: Floats) -> Interval:
-    try:
-        low, high = np.broadcast_arrays(*(as_floats(end, "input_range") for end in pair))
-        if low.size > 1:
-            low, high = np.broadcast_to(low, node.shape), np.broadcast_to(high, node.shape)
-    except (TypeError, ValueError) as error:
-        raise ShapeError(
-            f"input_range does not fit input {node.name!r}. Give (low, high), as numbers or as "
-            f"arrays that broadcast to {node.shape}."
-        ) from error
-    low, high = low.ravel(), high.ravel()
-    if not (np.isfinite(low) & np.isfinite(high) & (low <= high)).all():
-        raise RangeError("input_range is not finite, or not in order. Give (low, high).")
-    if ((batch < low) | (batch > high)).any():
-        raise RangeError(
-            f"samples of input {node.name!r} lie outside input_range. Widen it, or drop them."
-        )
-    return low, high
-
-
-def _sampled_range(node: Input, batch: Floats) -> Interval:
-    low, high = _widen(batch.min().reshape(1), batch.max().reshape(1), INPUT_MARGIN)
-    if len(node.shape) != 1:
-        return low, high
-    # A table. A column that mostly repeats one value, like a pixel at the edge, has not shown its
-    # spread, and takes the whole table's range.
-    distinct = 1 + (np.diff(np.sort(batch, axis=0), axis=0) != 0).sum(axis=0)
-    varied = distinct >= max(8, min(len(batch) // 2, 32))
-    own_low, own_high = _widen(batch.min(axis=0), batch.max(axis=0), COLUMN_MARGIN)
-    return np.where(varied, own_low, low), np.where(varied, own_high, high)
-
-
-def _widen(low: Floats, high: Floats, margin: float) -> Interval:
-    """Widens about the middle, then rounds outward to a grid of 4 to 8 steps a width."""
-    width = np.where(high > low, high - low, np.maximum(np.abs(high), 1.0)).clip(min=SMALLEST)
-    step = 2.0 ** np.floor(np.log2(width / 4))
-    extra = width * (margin - 1) / 2
-    return np.floor((low - extra) / step) * step, np.ceil((high + extra) / step) * step
 
 
 def _peaks(graph: Graph, batches: list[Floats]) -> Floats:
@@ -132,38 +99,14 @@ def _peaks(graph: Graph, batches: list[Floats]) -> Floats:
     return np.concatenate([np.stack([np.abs(v).max(axis=1) for v in part], 1) for part in parts])
 
 
-def _prove(graph: Graph, inputs: list[Interval]) -> list[float]:
-    intervals = [
-        (np.broadcast_to(low, node.size), np.broadcast_to(high, node.size))
-        for node, (low, high) in zip(graph.inputs, inputs, strict=True)
-    ]
-    for node in graph.nodes:
-        if isinstance(node, Product):
-            corners = [a * b for a in intervals[node.left] for b in intervals[node.right]]
-            low, high = np.min(corners, axis=0), np.max(corners, axis=0)
-            intervals.append((np.maximum(low, 0) if node.left == node.right else low, high))
-        elif isinstance(node, Affine):
-            middle, radius = node.bias, np.zeros(node.size)
-            for operand, matrix in node.terms:
-                low, high = intervals[operand]
-                middle = middle + matrix @ ((high + low) / 2)
-                radius = radius + abs(matrix) @ ((high - low) / 2)
-            intervals.append((middle - radius, middle + radius))
-        elif isinstance(node, Polynomial):
-            # Its guard keeps its input in range, or nearly.
-            values = node.function(np.linspace(-1, 1, 8 * len(node.coefficients)))
-            ends = values.min() - np.ptp(values) / 4, values.max() + np.ptp(values) / 4
-            intervals.append((np.full(node.size, ends[0]), np.full(node.size, ends[1])))
-    # The factor covers the rounding of these sums; NaN is what overflow leaves.
-    limits = [np.abs(interval).max() * (1 + 1e-9) for interval in intervals]
-    return [math.inf if math.isnan(limit) else float(limit) for limit in limits]
-
-
-def _bound(peak: float, proved: float) -> float:
-    calibrated = peak * HIDDEN_MARGIN
-    bound = proved if proved <= calibrated * PROOF_ALLOWANCE or peak == 0 else calibrated
-    # A value that is always zero may as well be sized like 1.
-    return float(2.0 ** np.ceil(np.log2(max(bound or 1.0, SMALLEST))))
+def _anywhere(graph: Graph, inputs: list[Interval]) -> Floats:
+    """By node, the largest magnitude at corners of the input range and at points within it."""
+    random, points = np.random.default_rng(0), []
+    for node, (low, high) in zip(graph.inputs, inputs, strict=True):
+        shares = random.random((4 * _PROBES, node.size))
+        shares[::2], shares[0], shares[1] = shares[::2].round(), 0, 1
+        points.append(low + shares * (high - low))
+    return np.asarray(np.fmax.reduce(_peaks(graph, points), axis=0))
 
 
 def _probes(

@@ -125,6 +125,8 @@ def schedule(
     guarded, since a bootstrap would bend a larger value with no sign of it."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
     unproved = unproved or {}
+    # Each sample has its own guard, unless a bootstrap mixes the lanes.
+    lanes = min(lanes, 2) if refreshed is None else lanes
     sizes = [
         n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
     ]

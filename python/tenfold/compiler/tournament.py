@@ -75,8 +75,9 @@ def _tournament(builder: Builder, x: Tensor, places: Array, batch: Batch | None)
     for closed in range(1 - max(rounds - len(axes), 0), rounds + 1)[:rounds]:
         pairs, winners = len(places) // 2, (len(places) + 1) // 2
         kept = {axis: strides[axis] for axis in axes[max(closed, 0) :]}
-        rows = _interleave(_spaced(shape, kept), winners)
-        if rows.max() >= MAX_ELEMENTS:
+        rows = _spaced(shape, kept)
+        # Interleaving takes time and memory in proportion to the span, so that is checked first.
+        if rows.max() >= MAX_ELEMENTS or (rows := _interleave(rows, winners)).max() >= MAX_ELEMENTS:
             rows = _interleave(_spaced(shape, {}), winners)
         # A player with a bye is its own mean.
         first, second = places[:winners], np.concatenate([places[winners:], places[pairs:winners]])
@@ -110,6 +111,9 @@ def _spaced(shape: tuple[int, ...], strides: dict[int, int]) -> Array:
 
 def _interleave(places: Array, count: int) -> Array:
     """`count` copies of the positions, each shifted to the first gaps that it fits in."""
+    if places.max() + 1 == places.size:
+        # A dense block has no gaps, and the search below is quadratic.
+        return np.asarray(np.add.outer(np.arange(count) * places.size, places))
     pattern = np.zeros(int(places.max()) + 1)
     pattern[places] = 1
     length = fft.next_fast_len(2 * len(pattern), real=True)

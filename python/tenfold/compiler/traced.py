@@ -28,3 +28,4 @@ class Traced:
     # Defaults for the options of these names, where the front end knows better than the samples.
     input_range: Any = None
     tolerance: float | None = None
+    task: str | None = None
