@@ -129,6 +129,10 @@ def test_a_store_in_memory_is_counted(small, tmp_path, room, monkeypatch):
 def test_memory_that_others_take_costs_jobs_and_not_the_server(small, tmp_path, room):
     with serving(small.model, tmp_path) as site:
         clients = [site.enrol(small.spec)[0] for _ in range(2)]
+        sizes = footprint.Footprint(small.model)
+        room.size = sizes.slack + sizes.shared() + sizes.job(1)
+        assert_health(site)
+        assert site.metric("loaded_keys") == 2
         room.size = 1 << 20
         assert_refused(submit(site, clients[0], small.samples[:1]), 503, "overloaded", "memory")
         assert site.metric("loaded_keys") == 1

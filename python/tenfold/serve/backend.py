@@ -94,7 +94,7 @@ class Backend:
     def check_health(self) -> None:
         self.check_running()
         self.store.check()
-        self._admission.check()
+        self._admission.check(len(self._loaded))
 
     async def receive_keys(self, user: str, request: Request) -> tuple[Name, Job | None]:
         """Keys are written once: if these are here already, there is no job and no change."""

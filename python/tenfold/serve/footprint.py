@@ -78,10 +78,15 @@ class Admission:
         reserve = self._promised + self._shared + self._footprint.slack
         return memory.available_memory() - reserve
 
+    def _fits(self, size: int) -> bool:
+        if self._spare() >= size:
+            return True
+        _native.Server.release_memory()
+        return self._spare() >= size
+
     def _make_room(self, size: int) -> bool:
-        while self._spare() < size:
-            _native.Server.release_memory()
-            if self._spare() < size and not self._unload():
+        while not self._fits(size):
+            if not self._unload():
                 return False
         return True
 
@@ -110,11 +115,12 @@ class Admission:
                 self._shared = min(self._shared, shared)
                 self._changed.notify_all()
 
-    def check(self) -> None:
-        """Raises unless a new client's job could run, now or after those that are running."""
-        size = self._footprint.keys + self._footprint.job(1)
+    def check(self, loaded: int) -> None:
+        """Raises unless a new client's job could run, after those that are running and in place of
+        the `loaded` sets of keys. It unloads none, since health is asked for often."""
+        size = (1 - loaded) * self._footprint.keys + self._footprint.job(1)
         with self._changed:
-            if not (self._promised or self._make_room(size)):
+            if not (self._promised or self._fits(size)):
                 raise self._shortage("unavailable", size)
 
     def _shortage(self, code: str, size: int) -> ServiceError:
