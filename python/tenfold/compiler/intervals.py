@@ -84,6 +84,8 @@ def _span(
         edge, is_pole = _edge(node, last, end + sign * width / 4)
         # Each distance is outward from the last sample.
         wish, allowed, room = (sign * (x - last) for x in (end, stated, edge))
+        # A root's end is costly too, and need not be reached if the samples keep well away from it.
+        is_pole |= allowed == np.inf and np.inf > room > (seen[1] - seen[0]) / 2
         if is_pole and allowed >= room:
             allowed = (1 - _SHORT_OF_POLE) * room
         far = min(wish, allowed, room)
