@@ -35,7 +35,7 @@ def test_good_rows_are_scored_and_bad_ones_listed(desk, tmp_path):
     reply = desk.answer(path, "--id", "patient", "--skip-bad-rows", "--json")
     assert [row["row"] for row in desk.encrypted.json["bad_rows"]] == [3, 5, 6]
     request = reply.with_suffix(".request").read_bytes()
-    assert len(request) == len(tenfold.load(desk.key).encrypt(desk.x[:3]))
+    assert len(request) == len(tenfold.load(desk.key).encrypt(np.zeros((6, 3))))
     assert b"ller" not in request[:4096]
     kept = desk.folder / desk.encrypted.json["rows"]
     assert (kept.parent.parent, kept.stat().st_mode & 0o777) == (desk.folder, 0o600)
@@ -95,8 +95,7 @@ def test_a_row_that_only_decryption_refuses_is_a_bad_row_too(tmp_path, batch):
     ok("decrypt", desk.key, reply, "--skip-bad-rows", "-o", tmp_path / "y.npy")
     y = np.load(tmp_path / "y.npy")
     good = ~np.isnan(y[:, 0])
-    assert good.tolist() in ([True, True, False, True, True], [batch == 1] * 4 + [True])
-    assert not good[2]
+    assert good.tolist() == [True, True, False, True, True]
     desk.assert_right(y[good], x[good])
 
 

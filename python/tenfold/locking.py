@@ -9,6 +9,7 @@ import unicodedata
 
 from .container import LOCKED_MAGIC, read_header
 from .errors import FormatError, KeyMismatchError, MissingKeyError, RangeError
+from .memory import require
 
 _VERSION = 1
 # The magic, version, kind inside, memory in KiB, passes, lanes, salt and nonce.
@@ -92,5 +93,6 @@ def _derive(passphrase: object, salt: bytes, memory: int, passes: int, lanes: in
         passphrase = unicodedata.normalize("NFC", passphrase).encode("utf-8", "surrogatepass")
     if not isinstance(passphrase, bytes) or not passphrase:
         raise RangeError("the passphrase is empty, or is not text. Give several words.")
+    require(memory << 10, "locking or unlocking a key", "Free some memory.")
     kdf = Argon2id(salt=salt, length=32, iterations=passes, lanes=lanes, memory_cost=memory)
     return kdf.derive(passphrase)

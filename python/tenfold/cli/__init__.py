@@ -1,20 +1,23 @@
 """The `tenfold` command."""
 
+import errno
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import tenfold
-from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, predict, serve
+from tenfold.cli import compiling, demo, exchange, inspecting, keys, params, remote, serve
 from tenfold.cli.options import Command
 from tenfold.cli.outputs import appending
-from tenfold.cli.terminal import in_flags, say
+from tenfold.cli.terminal import in_flags, note, say
 from tenfold.serve import ServiceError
 
 # Typer exits with 2 for wrong usage, and with 130 for Ctrl-C.
 _SERVICE_FAILED = 3
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # Rich tracebacks can print local variables, which may hold plaintexts.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -28,7 +31,8 @@ for _command in (
     exchange.decrypt,
     appending(serve.serve, "log"),
     appending(serve.token, "tokens"),
-    predict.predict,
+    remote.predict,
+    remote.rotate,
     keys.lock,
     compiling.encrypt_weights,
     params.params,
@@ -64,19 +68,32 @@ def _options(
     """
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    note(in_flags(str(message)))
+
+
+def _described(error: OSError) -> str:
+    if not error.strerror:
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    fix = " Free some space, or write to another disk." * (error.errno in _NO_ROOM)
+    return f"{place}{error.strerror}.{fix}"
+
+
 def main() -> None:
     """Run the command. Tenfold's errors name their cause and fix, so they need no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="tenfold")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(prog_name="tenfold")
     except tenfold.Error as error:
         say(*in_flags(f"{type(error).__name__}: {error}").split("\n"), err=True)
         sys.exit(_SERVICE_FAILED if isinstance(error, ServiceError) else 1)
     except OSError as error:
-        named = error.filename and error.strerror
-        say(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}", err=True)
+        say(f"Error: {_described(error)}", err=True)
         sys.exit(1)
     except MemoryError:
-        say("Error: there is not enough memory. Give fewer samples at a time.", err=True)
+        say("Error: the memory ran out. Free some, or give fewer samples at a time.", err=True)
         sys.exit(1)

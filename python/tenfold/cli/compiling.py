@@ -1,5 +1,6 @@
 """`tenfold compile` and `tenfold encrypt-weights`: what a model's owner runs."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,11 @@ from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import about, finish
 from tenfold.container import Kind
+
+
+class Task(str, Enum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
 
 
 @options.with_reading
@@ -26,6 +32,9 @@ def compile(
         tuple[float, float] | None,
         typer.Option(metavar="LOW HIGH", help="What inputs may hold.", show_default="the samples'"),
     ] = None,
+    task: Annotated[
+        Task | None, typer.Option(help="What the outputs are for.", show_default="a guess")
+    ] = None,
     tolerance: Annotated[float | None, typer.Option(help="The largest error of an output.")] = None,
     agreement: Annotated[
         float | None, typer.Option(help="The least share of inputs that keep their class.")
@@ -38,6 +47,12 @@ def compile(
         float | None,
         typer.Option(metavar="GIB", help="What a server may take.", show_default="this machine's"),
     ] = None,
+    security: Annotated[
+        int, typer.Option(metavar="BITS", help="The level of security: 128, 192 or 256.")
+    ] = 128,
+    shareable: Annotated[
+        bool, typer.Option("--shareable", help="Make room for `tenfold decrypt --share`.")
+    ] = False,
     as_json: options.Json = False,
     *,
     reading: Reading,
@@ -50,7 +65,7 @@ def compile(
     Examples:
       tenfold compile net.onnx --samples samples.npy -o model.tenfold
       tenfold compile net.onnx --samples train.csv --ignore target \\
-          --batch 256 -o model.tenfold --spec model.spec
+          --task regression --batch 256 -o model.tenfold --spec model.spec
       tenfold compile net.onnx --samples photos/ --pixels 0 1 -o model.tenfold
     """
     from tenfold.cli import facts
@@ -68,10 +83,15 @@ def compile(
         batch=batch,
         encrypted_weights=encrypted_weights,
         memory=None if memory is None else memory * 2**30,
+        task=task.value if task else None,
+        security=security,
+        shareable=shareable,
     )
-    outputs.save(output, compiled.save)
-    if spec:
-        outputs.save(spec, compiled.spec.save)
+    # If the disk fills, an old model and its spec both stay.
+    with outputs.saving(output) as draft:
+        compiled.save(draft)
+        if spec:
+            outputs.save(spec, compiled.spec.save)
     found, lines = facts.of_model(compiled)
     written = f"Wrote the model to {output}" + (f", and its spec to {spec}." if spec else ".")
     finish(as_json, {"output": output, "spec": spec, **found}, *lines, "", written)

@@ -1,5 +1,6 @@
 """`tenfold encrypt`, `run` and `decrypt`: a prediction by way of files."""
 
+import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -15,8 +16,8 @@ from tenfold.cli.terminal import about, finish, note, plural
 from tenfold.container import Kind
 from tenfold.progress import stages
 
-# A request is made in memory.
-_MAX_REQUEST_BYTES = 4 << 30
+# From here on, a request is worth compiling again for.
+_MANY_GROUPS, _MANY_BYTES = 64, 100e6
 RowsFile = Annotated[
     Path | None,
     typer.Option(
@@ -52,23 +53,32 @@ def encrypt(
     client = passphrases.opened(key, passphrase_file, Kind.CLIENT)
     with stages("Encrypting", 2) as begin:
         begin("reading")
-        batch = files.screened(paths, client.spec, reading, skip=skip_bad_rows)
-        rows, good = batch.rows, batch.rows.good()
-        _check_size(len(good), client.spec)
-        begin(plural(len(good), "sample"))
-        request = client.encrypt(batch.take(good))
+        batch, flat = files.screened(paths, client.spec, reading, skip=skip_bad_rows)
+        rows, count = batch.rows, len(batch.rows.numbers)
+        advise_batching(client.spec, count)
+        outputs.check_room(
+            output, _groups(client.spec, count) * client.spec.request_bytes, "the request"
+        )
+        begin(plural(count, "sample"))
+        with outputs.saving(output) as draft:
+            # A note of stand-ins would show the server that --skip-bad-rows was given.
+            client._encrypt_flat(flat, draft, mask=True, note=False)
+            request_id, length = kinds.Head.of(draft).envelope().request_id, draft.stat().st_size
+            # This goes first, so that there is never a request without it.
+            rows_file = _keep(rows, request_id, rows_file, key, skip=skip_bad_rows)
 
-    request_id = kinds.Head.of(request).envelope().request_id
-    lines = [f"Encrypted {plural(len(good), 'sample')} to {output} ({size(len(request))})."]
-    # This goes first, so that there is never a request without it.
-    if rows_file := _keep(rows, request_id, rows_file, key):
+    good, stand_ins = len(rows.good()), len(rows.faults)
+    held = plural(good, "sample") + f" and {plural(stand_ins, 'stand-in')}" * bool(stand_ins)
+    lines = [f"Encrypted {held} to {output} ({size(length)})."]
+    if rows_file:
         lines.append(f"Its rows are listed in {rows_file}, which stays with you.")
-    outputs.write(output, request)
-    found = {"output": output, "samples": len(good), "bytes": len(request), "rows": rows_file}
-    finish(as_json, {**found, "bad_rows": rows.bad()}, *lines)
+    if not good:
+        note(f"no {rows.unit} can be used. To hold the request back would tell the server that.")
+    found = {"output": output, "samples": good, "bytes": length, "rows": rows_file}
+    finish(as_json, {**found, "stand_ins": stand_ins, "bad_rows": rows.bad()}, *lines)
 
 
-def _keep(rows: Rows, request_id: str, given: Path | None, key: Path) -> Path | None:
+def _keep(rows: Rows, request_id: str, given: Path | None, key: Path, *, skip: bool) -> Path | None:
     """Every request gets a list, so that `decrypt` can tell when one is lost."""
     path = given or kept_at(key, request_id)
     try:
@@ -76,19 +86,25 @@ def _keep(rows: Rows, request_id: str, given: Path | None, key: Path) -> Path | 
             path.parent.mkdir(mode=0o700, exist_ok=True)
         outputs.write(path, rows.dumps(request_id), mode=0o600)
     except OSError as error:
-        # A key may be on a read-only disk, and plain samples in their order need no list.
-        if not (given or rows.ids or rows.faults):
+        # A key may be on a read-only disk, and plain samples in their order need no list. Whether
+        # a request is made must not depend on whether any row is bad, so `skip` stands for that.
+        if not (given or rows.ids or skip):
             return None
         raise OSError(f"cannot write {path} ({error.strerror}). Give another --rows.") from None
     return path
 
 
-def _check_size(samples: int, spec: tenfold.Spec) -> None:
-    most = max(_MAX_REQUEST_BYTES // spec.request_bytes, 1) * spec.batch
-    if samples > most:
-        raise tenfold.ShapeError(
-            f"{samples} samples would make a request of over 4 GiB. Give {most} at a time, use "
-            "`tenfold predict`, which sends them in parts, or compile with a larger --batch."
+def _groups(spec: tenfold.Spec, samples: int) -> int:
+    return math.ceil(samples / spec.batch)
+
+
+def advise_batching(spec: tenfold.Spec, samples: int) -> None:
+    groups = _groups(spec, samples)
+    total = groups * spec.request_bytes
+    if groups >= _MANY_GROUPS and total >= _MANY_BYTES and spec.batch < spec.ring_degree // 2:
+        note(
+            f"{samples} samples take {size(total)} encrypted, since the model was compiled with "
+            f"batch={spec.batch}. With a larger --batch, more of them share each ciphertext."
         )
 
 
@@ -109,19 +125,23 @@ def run(
     kinds.expect(evaluation_keys, Kind.EVALUATION_KEYS)
     head = kinds.expect(request, Kind.REQUEST)
     compiled = passphrases.opened(model, None, Kind.MODEL, Kind.HIDDEN_MODEL)
+    with about(request):
+        samples = head.envelope().count
+    outputs.check_room(
+        output, _groups(compiled.spec, samples) * compiled.spec.reply_bytes, "the reply"
+    )
     with about(evaluation_keys), stages("Starting", 1) as begin:
         begin("loading keys")
         server = tenfold.Server(compiled, evaluation_keys)
     start = time.perf_counter()
-    with about(request):
-        reply = server.run(request)
-    seconds, samples = time.perf_counter() - start, head.envelope().count
-    outputs.write(output, reply)
+    with outputs.saving(output) as draft, about(request):
+        server.run(request, draft)
+    seconds, length = time.perf_counter() - start, output.stat().st_size
     finish(
         as_json,
-        {"output": output, "samples": samples, "bytes": len(reply), "seconds": seconds},
+        {"output": output, "samples": samples, "bytes": length, "seconds": seconds},
         f"Answered {plural(samples, 'sample')} in {duration(seconds)}, "
-        f"to {output} ({size(len(reply))}).",
+        f"to {output} ({size(length)}).",
     )
 
 
@@ -131,19 +151,21 @@ def decrypt(
     output: options.Results = None,
     skip_bad_rows: options.SkipBadRows = False,
     spreadsheet: options.Spreadsheet = False,
+    share: options.Share = False,
     rows_file: RowsFile = None,
     passphrase_file: options.PassphraseFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Decrypt a reply. Never show the result, or an error from here, to the server.
+    """Decrypt a reply. Never show the server an error from here, or a result without --share.
 
     \b
     Examples:
       tenfold decrypt client.key reply.bin
       tenfold decrypt client.key reply.bin -o y.npy
       tenfold decrypt client.key reply.bin -o scores.csv --spreadsheet
+      tenfold decrypt client.key reply.bin -o scores.csv --share
     """
-    from tenfold.cli.results import Results, decrypted
+    from tenfold.cli.results import Results
     from tenfold.cli.writers import Writer
 
     writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
@@ -154,15 +176,17 @@ def decrypt(
     outputs.check([writer.file], [key, reply, kept, passphrase_file])
     client = passphrases.opened(key, passphrase_file, Kind.CLIENT)
     writer.check(client.spec)
-    with about(reply):
-        flat, refused = decrypted(client, [(0, str(reply))])
     samples = head.envelope().count
+    writer.check_room(client.spec, samples)
     if rows_file or kept.exists():
         rows = Rows.load(kept, request_id, samples)
     else:
         rows = Rows("sample", list(range(samples)))
         note(
-            "there is no list of this reply's rows beside the key, so results are in the "
-            "request's order, with no IDs or gaps. If `tenfold encrypt` wrote one, give --rows."
+            "there is no list of this reply's rows beside the key, so any results are in the "
+            "request's order, with no IDs. If `tenfold encrypt` wrote one, give --rows."
         )
+    stand_ins = [sample for sample, row in enumerate(rows.sent(samples)) if row in rows.faults]
+    with about(reply):
+        flat, refused = client._decrypt_flat(reply, stand_ins=stand_ins, share=share)
     writer.write(Results.of(client.spec, flat, refused, rows, skip=skip_bad_rows))

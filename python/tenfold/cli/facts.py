@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from datetime import datetime, timezone
 from typing import Any
 
 from tenfold.cli.display import size
 from tenfold.cli.terminal import listed, plural
-from tenfold.inference import Model
-from tenfold.spec import InputInfo, Spec
+from tenfold.inference import Client, Model
+from tenfold.spec import InputInfo, OutputInfo, Spec
 
 Described = tuple[dict[str, Any], list[str]]
-_SIZES = ("ring_degree", "modulus_bits", "batch", "key_count")
+_SIZES = ("ring_degree", "modulus_bits", "batch", "key_count", "security", "shares")
 _BYTES = ("key_bytes", "request_bytes", "reply_bytes")
 _REPORTED = (
     "bootstraps",
@@ -48,6 +50,18 @@ def of_spec(spec: Spec) -> Described:
     ]
 
 
+def of_client(client: Client) -> Described:
+    found, lines = of_spec(client.spec)
+    made = client.created and datetime.fromtimestamp(client.created, timezone.utc)
+    found |= {"key_id": client.key_id, "created": client.created, "shares_left": client.shares_left}
+    lines.append(
+        line("Key ID", client.key_id + (f", made {made:%Y-%m-%d %H:%M} UTC" if made else ""))
+    )
+    if client.spec.shares:
+        lines.append(line("Shares", f"{client.shares_left} ciphertexts are left to share"))
+    return found, lines
+
+
 def _interface(spec: Spec) -> Described:
     found = {name: getattr(spec, name) for name in (*_SIZES, *_BYTES, "columns")}
     found["classes"] = None if spec.classes is None else spec.classes.tolist()
@@ -55,19 +69,29 @@ def _interface(spec: Spec) -> Described:
         {"name": x.name, "shape": x.shape, "low": x.low.tolist(), "high": x.high.tolist()}
         for x in spec.inputs
     ]
-    found["outputs"] = [dataclasses.asdict(output) for output in spec.outputs]
+    found["outputs"] = [
+        # JSON has no infinity, which stands for an error that the spec does not state.
+        dataclasses.asdict(x) | {"error": x.error if math.isfinite(x.error) else None}
+        for x in spec.outputs
+    ]
     lines = [
         line("Input", f"{x.name} {x.shape}, from {x.low.min():g} to {x.high.max():g}")
         for x in spec.inputs
     ]
     lines += [line("Column", text) for text in _columns(spec)]
-    lines += [
-        line("Output", f"{x.name} {x.shape}, up to {x.bound:g} in size, within {x.tolerance:.2g}")
-        for x in spec.outputs
-    ]
+    lines += [line("Output", _output(x)) for x in spec.outputs]
     if spec.classes is not None:
         lines.append(line("Classes", listed(list(map(str, spec.classes)))))
-    return found, lines
+    sharing = f"; a key can share {spec.shares} ciphertexts" * bool(spec.shares)
+    return found, [*lines, line("Security", f"{spec.security} bits{sharing}")]
+
+
+def _output(info: OutputInfo) -> str:
+    error = f"error up to {info.error:.2g}" if math.isfinite(info.error) else "error not stated"
+    return (
+        f"{info.name} {info.shape}, up to {info.bound:g} in size, {error}, "
+        f"noise up to {info.tolerance:.2g}"
+    )
 
 
 def _columns(spec: Spec) -> list[str]:

@@ -20,7 +20,7 @@ _ENVELOPED: dict[int, str] = {
     Kind.REPLY: "samples",
 }
 # The others that `tenfold.load` does not open.
-_MESSAGES = (Kind.UPDATE, Kind.HELLO, Kind.DEAL, Kind.SHARE, Kind.LEDGER)
+_MESSAGES = (Kind.UPDATE, Kind.HELLO, Kind.DEAL, Kind.SHARE, Kind.LEDGER, Kind.SHARE_COUNT)
 
 
 def inspect(
@@ -80,6 +80,8 @@ def _of_message(file: Path, head: kinds.Head) -> facts.Described:
 def _of_stored(stored: object) -> facts.Described:
     if isinstance(stored, tenfold.Model):
         return facts.of_model(stored)
-    if isinstance(stored, tenfold.Client | tenfold.Spec):
-        return facts.of_spec(stored.spec if isinstance(stored, tenfold.Client) else stored)
+    if isinstance(stored, tenfold.Client):
+        return facts.of_client(stored)
+    if isinstance(stored, tenfold.Spec):
+        return facts.of_spec(stored)
     return {"summary": repr(stored)}, [repr(stored)]

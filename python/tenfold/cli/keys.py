@@ -11,6 +11,7 @@ from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import finish, note
 from tenfold.container import SECRET_KINDS, Kind
+from tenfold.security import security_level
 
 
 def keygen(
@@ -28,6 +29,7 @@ def keygen(
     public_key: Annotated[
         Path | None, typer.Option(help="Also write a key for `tenfold encrypt-weights` here.")
     ] = None,
+    min_security: options.MinSecurity = 128,
     lock: Annotated[
         bool, typer.Option("--lock", help="Lock the key with a passphrase, as giving one does.")
     ] = False,
@@ -55,7 +57,10 @@ def keygen(
     outputs.check([output, evaluation_keys, public_key], [spec, passphrase_file])
 
     stored = passphrases.opened(spec, passphrase_file, *wanted)
-    client = stored if is_key else tenfold.Client(getattr(stored, "spec", stored))
+    described = getattr(stored, "spec", stored)
+    described._native.check_security(security_level(min_security, "min_security"))
+    client = stored if is_key else tenfold.Client(described)
+    outputs.check_room(evaluation_keys, client.spec.key_bytes, "the evaluation keys")
     lines = []
     # The secret key goes first: if it cannot be written, no other file is replaced.
     if output:
@@ -92,7 +97,10 @@ def lock(
     if kinds.Head.of(key).locked:
         raise tenfold.FormatError(f"{key} is locked already. Use it as it is.")
     # Opened first, so that a damaged key is not locked away as if it were whole.
-    passphrases.opened(key, None, *SECRET_KINDS)
-    outputs.write_key(output, locking.lock(key.read_bytes(), passphrases.new(passphrase_file)))
+    stored = passphrases.opened(key, None, *SECRET_KINDS)
+    # A copy in another folder must start from what the key has shared so far.
+    is_counted = isinstance(stored, tenfold.Client) and stored.spec.shares
+    data = stored.to_bytes() if is_counted else key.read_bytes()
+    outputs.write_key(output, locking.lock(data, passphrases.new(passphrase_file)))
     note(f"{key} is still there, and not locked. Delete it once you have tried the copy.")
     finish(as_json, {"key": output, "locked": True}, f"Wrote the locked key to {output}.")

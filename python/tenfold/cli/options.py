@@ -27,6 +27,15 @@ PassphraseFile = Annotated[
 SkipBadRows = Annotated[
     bool, typer.Option("--skip-bad-rows", help="Go on with the good rows, and list the bad ones.")
 ]
+MinSecurity = Annotated[
+    int, typer.Option(metavar="BITS", help="Refuse a model below this level: 128, 192 or 256.")
+]
+Share = Annotated[
+    bool,
+    typer.Option(
+        "--share", help="Add noise that makes results safe to pass on. Needs `compile --shareable`."
+    ),
+]
 Results = Annotated[
     Path | None,
     typer.Option(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from tenfold.atomic import drafted
 from tenfold.cli import foreign_keys, kinds
+from tenfold.cli.display import size
 from tenfold.container import SECRET_KINDS, Kind
 
 
@@ -34,6 +36,17 @@ def check(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None
             raise OverwriteError(f"the folder of {path} does not exist. Make it first.")
         if not os.access(folder, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
+
+
+def check_room(path: Path, count: int, what: str, fix: str = "") -> None:
+    """A file that is replaced frees nothing, since it stays until the new one is whole."""
+    disk = shutil.disk_usage(_real(path).parent)
+    # Some network file systems report no size at all.
+    if disk.total and count > disk.free:
+        raise OSError(
+            f"{path}: {what} would take {size(count)}, and the disk has {size(disk.free)} free. "
+            f"Free some space, or write to another disk. {fix}".rstrip()
+        )
 
 
 def appending(command: Callable[..., None], option: str) -> Callable[..., None]:
@@ -76,12 +89,18 @@ def write(path: Path, data: bytes, *, mode: int = 0o666) -> None:
         draft.write_bytes(data)
 
 
-def save(path: Path, store: Callable[[Path], object]) -> None:
-    """For what the core streams to a path."""
+@contextmanager
+def saving(path: Path) -> Iterator[Path]:
+    """For what the core streams to a path. It replaces the draft, and so its permissions."""
     with writing(path) as draft:
         mode = draft.stat().st_mode
-        store(draft)
+        yield draft
         draft.chmod(stat.S_IMODE(mode))
+
+
+def save(path: Path, store: Callable[[Path], object]) -> None:
+    with saving(path) as draft:
+        store(draft)
 
 
 def write_key(path: Path, data: bytes) -> None:
@@ -106,8 +125,8 @@ def _check_replaceable(path: Path) -> None:
     if not path.exists():
         return
     head = kinds.Head.of(path)
-    # A ledger keeps a threshold key from answering twice. What is not known may be a key.
-    if head.locked or head.kind in (*SECRET_KINDS, Kind.LEDGER, 0):
+    # A ledger or a count keeps a key from giving away too much. What is not known may be a key.
+    if head.locked or head.kind in (*SECRET_KINDS, Kind.LEDGER, Kind.SHARE_COUNT, 0):
         held: str | None = head.name
     else:
         held = foreign_keys.held_in(path, head.start)

@@ -13,14 +13,8 @@ from numpy.typing import NDArray
 from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import note, plural
 from tenfold.conversion import Floats
-from tenfold.inference import Client
+from tenfold.refusals import Refusals
 from tenfold.spec import Spec
-
-_UNLIKE = "is unlike the samples: a value left the compiled range. Compile with samples like it."
-_SPOILT = (
-    "shares ciphertexts with a sample that left the compiled range, or is that sample. Compile "
-    "with samples like them, or with --batch 1 to tell which."
-)
 
 
 @dataclass(frozen=True)
@@ -37,21 +31,25 @@ class Results:
         cls,
         spec: Spec,
         flat: list[Floats],
-        refused: Iterable[tuple[int, int]],
+        refused: Refusals,
         rows: Rows,
         *,
         skip: bool,
     ) -> Results:
-        """`refused` has the start and end of each run of samples that failed a check."""
-        sent, skipped = rows.good(), len(rows.faults)
-        for start, end in sorted(set(refused), key=lambda run: run[1] - run[0]):
-            for index in sent[start:end]:
-                cause = _UNLIKE if end - start == 1 else _SPOILT
-                rows.faults.setdefault(index, f"{rows.call(index)} {cause}")
-        if len(rows.faults) > skipped:
-            rows.settle(skip=skip)
-        elif skipped:
-            note(f"the results have {plural(skipped, 'gap')}, for what was skipped.")
+        """`flat` and `refused` are of the request's samples."""
+        sent = rows.sent(flat[0].size // math.prod(spec.outputs[0].shape))
+        # Only a request that was made in Python has stand-ins that `rows` does not list.
+        for sample, refusal in refused.items():
+            if refusal.cause == "input":
+                text = f"{rows.call(sent[sample])} was refused at encryption."
+                rows.faults.setdefault(sent[sample], text)
+        skipped = len(rows.faults)
+        rows.settle(rows.record(refused, sent), skip=skip)
+        if skipped == len(rows.numbers):
+            rows.list_faults(rows.faults)
+        rows.require_any()
+        if skipped:
+            note(f"the results have {plural(len(rows.faults), 'gap')}, for what was skipped.")
         kept = np.array([index not in rows.faults for index in sent], bool)
         sizes = [math.prod(info.shape) for info in spec.outputs]
         values = [x.reshape(-1, size)[kept].ravel() for x, size in zip(flat, sizes, strict=True)]
@@ -96,27 +94,16 @@ class Results:
                 done += 1
 
 
-def decrypted(
-    client: Client, replies: Iterable[tuple[int, bytes | str]]
-) -> tuple[list[Floats], list[tuple[int, int]]]:
-    """The outputs and the refused runs, from each reply after its first sample's number."""
-    parts, refused = [], []
-    for first, reply in replies:
-        outputs, runs = client._native.decrypt_each(reply)
-        parts.append(outputs)
-        refused += [(first + start, first + end) for start, end in runs]
-    return [np.concatenate(output) for output in zip(*parts, strict=True)], refused
-
-
 def unused(name: str, taken: Sequence[str]) -> str:
     while name in taken:
         name += "_"
     return name
 
 
-def returned(spec: Spec) -> int:
-    """How many arrays `Client.decrypt` gives."""
-    return len(spec._interface.results or spec.outputs)
+def returned(spec: Spec) -> list[int]:
+    """For each array that `Client.decrypt` gives, how many values a sample has."""
+    arrays = spec._interface.finish([np.zeros((0, *info.shape)) for info in spec.outputs])
+    return [math.prod(array.shape[1:]) for array in arrays]
 
 
 def _named(

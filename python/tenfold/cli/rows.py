@@ -1,4 +1,5 @@
-"""Which row each sample came from, its IDs, and the bad rows. None of this is in a request.
+"""Which row each sample came from, its IDs, and the bad rows. None of this is in a request,
+which has a stand-in for each bad row.
 
 `encrypt` keeps it beside the secret key, under the random name that request and reply share.
 """
@@ -6,15 +7,19 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tenfold._native import MAX_BATCH
-from tenfold.cli.terminal import plural, say
+from tenfold.cli.terminal import in_flags, plural, say
 from tenfold.errors import FormatError, RangeError, ShapeError
+from tenfold.refusals import Refusals
 
 _VERSION = 1
 _MOST_SHOWN = 20
+_SAMPLES = re.compile(r"\bsamples? (\d{1,9})\b(?: to (\d{1,9})\b)?")
 
 
 def check_count(count: int) -> int:
@@ -48,25 +53,60 @@ class Rows:
     def good(self) -> list[int]:
         return [index for index in range(len(self.numbers)) if index not in self.faults]
 
-    def list_faults(self) -> None:
-        more = len(self.faults) - _MOST_SHOWN
-        shown = [self.faults[index] for index in sorted(self.faults)[:_MOST_SHOWN]]
-        say(*shown, *[f"... and {more} more."] * (more > 0), err=True)
+    def record(self, refused: Refusals, sent: Sequence[int]) -> list[int]:
+        """Adds the library's refusals, whose sample n is row `sent[n]`. Returns new bad rows."""
 
-    def settle(self, *, skip: bool) -> None:
-        """Lists the bad rows, and stops unless they may be skipped and some others are left."""
-        if not self.faults:
+        def renamed(place: re.Match[str]) -> str:
+            samples = [int(number) for number in place.groups() if number]
+            # The name of an output could read like a sample's.
+            if max(samples) >= len(sent):
+                return place[0]
+            return self._span(sent[samples[0]], sent[samples[-1]])
+
+        new = {sent[n]: x for n, x in refused.items() if sent[n] not in self.faults}
+        texts = {x: _SAMPLES.sub(renamed, in_flags(x.message)) for x in set(new.values())}
+        self.faults |= {index: texts[refusal] for index, refusal in new.items()}
+        return list(new)
+
+    def _span(self, first: int, last: int) -> str:
+        if first == last:
+            return self.call(first)
+        if self.unit == "file":
+            return f"the files from {self.call(first)} to {self.call(last)}"
+        return f"{self.unit}s {self.numbers[first]} to {self.numbers[last]}"
+
+    def list_faults(self, indices: Iterable[int]) -> None:
+        """The rows of a group that was spoiled have one message between them."""
+        texts = list(dict.fromkeys(self.faults[index] for index in sorted(indices)))
+        more = len(texts) - _MOST_SHOWN
+        say(*texts[:_MOST_SHOWN], *[f"... and {more} more."] * (more > 0), err=True)
+
+    def settle(self, indices: Collection[int], *, skip: bool) -> None:
+        """Lists these bad rows, and stops unless they may be skipped.
+
+        With `skip` it goes on even if all are bad. The server chose the ranges, and would learn
+        something of the data if no request came.
+        """
+        if not indices:
             return
-        self.list_faults()
-        share = f"{len(self.faults)} of {plural(len(self.numbers), self.unit)}"
+        self.list_faults(indices)
+        share = f"{len(indices)} of {plural(len(self.numbers), self.unit)}"
+        if skip:
+            say(f"Skipped {share}.", err=True)
+            return
+        self.require_any()
+        raise RangeError(
+            f"{share} cannot be scored, so nothing was written. Correct what is listed above, "
+            "or add --skip-bad-rows to go on with the others."
+        )
+
+    def require_any(self) -> None:
         if len(self.faults) == len(self.numbers):
             raise RangeError(f"no {self.unit} can be used. Correct what is listed above.")
-        if not skip:
-            raise RangeError(
-                f"{share} cannot be used, so nothing was written. Correct what is listed above, "
-                "or add --skip-bad-rows to go on with the others."
-            )
-        say(f"Skipped {share}.", err=True)
+
+    def sent(self, samples: int) -> list[int]:
+        """The row of each sample of a request. The first release left bad rows out of it."""
+        return list(range(samples)) if samples == len(self.numbers) else self.good()
 
     def bad(self) -> list[dict[str, object]]:
         """For `--json`."""
@@ -92,7 +132,7 @@ class Rows:
                 f"{path} lists the rows of another request than this reply answers. Give the "
                 "file that `tenfold encrypt` wrote for that request."
             )
-        if not whole or len(rows.good()) != samples:
+        if not whole or len(rows.sent(samples)) != samples:
             raise FormatError(f"{path} is damaged, or not a list of rows. Encrypt the input again.")
         return rows
 

@@ -15,7 +15,18 @@ from tenfold.errors import Error
 
 # Escape sequences and direction marks, with which a file or a server could rewrite the screen.
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_OPTIONS = re.compile(r"\b(input_range|tolerance|agreement|batch|memory|keys|token|ca)=(?=\W|$)")
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
+_VALUED = "input_range|tolerance|agreement|batch|task|security|min_security"
+# Keywords, with or without a value. Those of `memory` and `max_key_age` have other units here.
+_KEYWORDS = re.compile(
+    rf"\b({_VALUED})=(?:({_NUMBER})|\(({_NUMBER}), ({_NUMBER})\)|[\"'](\w+)[\"'])"
+    rf"|\b({_VALUED}|memory|max_key_age|keys|token|ca)=(?=\W|$)"
+    r"|\b(share|shareable|encrypted_weights)=True"
+)
+_PHRASES = {
+    "spec.inputs gives": "`tenfold inspect` shows",
+    'errors="mask"': "--skip-bad-rows",
+}
 _MOST_LISTED = 12
 
 
@@ -61,8 +72,14 @@ def plural(count: int, noun: str) -> str:
 
 def in_flags(message: str) -> str:
     """The library's advice, in the terms of the command line."""
-    message = _OPTIONS.sub(lambda option: "--" + option[1].replace("_", "-"), message)
-    return message.replace("spec.inputs gives", "`tenfold inspect` shows")
+
+    def flag(keyword: re.Match[str]) -> str:
+        name, *values = filter(None, keyword.groups())
+        return " ".join(["--" + name.replace("_", "-"), *values])
+
+    for phrase, ours in _PHRASES.items():
+        message = message.replace(phrase, ours)
+    return _KEYWORDS.sub(flag, message)
 
 
 @contextmanager

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import itertools
 import json
+import math
 import re
 import sys
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ import numpy as np
 import typer
 from numpy.lib import format as npy
 
+from tenfold import memory
 from tenfold.cli import outputs
 from tenfold.cli.results import Results, returned, unused
 from tenfold.cli.terminal import aligned, finish, note, plain, plural, say
@@ -24,6 +28,9 @@ from tenfold.spec import Spec
 
 _SUFFIXES = (".npy", ".npz", ".csv", ".json")
 _TABLE_ROWS, _TABLE_COLUMNS = 100, 24
+_CSV_ROWS_AT_ONCE = 256
+# The memory that a value takes in arrays and their copies, and where it also becomes text.
+_ARRAY_BYTES, _TEXT_BYTES = 32, 128
 # A spreadsheet that splits at another delimiter starts a cell there too.
 _FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -51,11 +58,23 @@ class Writer:
             raise typer.BadParameter("It needs -o NAME.csv.", param_hint="--spreadsheet")
 
     def check(self, spec: Spec) -> None:
-        if self._suffix == ".npy" and returned(spec) > 1:
+        if self._suffix == ".npy" and (count := len(returned(spec))) > 1:
             raise ShapeError(
-                f"the model has {returned(spec)} outputs, and a .npy file holds one. Write an "
+                f"the model has {count} outputs, and a .npy file holds one. Write an "
                 ".npz, .csv or .json file."
             )
+
+    def check_room(self, spec: Spec, samples: int) -> None:
+        """So that nothing is computed, or counted as shared, which could then not be kept."""
+        what = f"the results of {plural(samples, 'sample')}"
+        values = samples * sum(math.prod(info.shape) for info in spec.outputs)
+        is_corner = not (self._suffix or self._as_json) and sys.stdout.isatty()
+        is_text = self._suffix in (".json", "") and not is_corner
+        fix = "Write a .npy or CSV file." if is_text else "Give fewer samples at a time."
+        memory.require(values * (_TEXT_BYTES if is_text else _ARRAY_BYTES), f"holding {what}", fix)
+        if self.file:
+            # As text a number takes more, but how much is not known yet.
+            outputs.check_room(self.file, 8 * samples * sum(returned(spec)), what)
 
     def write(self, results: Results) -> None:
         if self.file:
@@ -69,13 +88,16 @@ class Writer:
         elif not self._prints_csv:
             say(*_table(results))
         elif sys.stdout.isatty():
-            say(*_csv(results, self._spreadsheet).decode("utf-8-sig").splitlines())
+            for part in _csv(results, self._spreadsheet):
+                say(*part.decode("utf-8-sig").splitlines())
         else:
-            typer.echo(_csv(results, self._spreadsheet), nl=False)
+            for part in _csv(results, self._spreadsheet):
+                typer.echo(part, nl=False)
 
     def _store(self, results: Results, path: Path) -> None:
         if self._suffix == ".csv":
-            path.write_bytes(_csv(results, self._spreadsheet))
+            with path.open("wb") as file:
+                file.writelines(_csv(results, self._spreadsheet))
         elif self._suffix == ".json":
             path.write_text(_json(results) + "\n")
         elif self._suffix == ".npz":
@@ -119,7 +141,7 @@ def _json(results: Results) -> str:
     return json.dumps(found)
 
 
-def _csv(results: Results, spreadsheet: bool) -> bytes:
+def _csv(results: Results, spreadsheet: bool) -> Iterator[bytes]:
     semicolons = spreadsheet and (results.rows.semicolons or results.rows.decimal_comma)
     mark = "," if spreadsheet and results.rows.decimal_comma else "."
 
@@ -133,10 +155,13 @@ def _csv(results: Results, spreadsheet: bool) -> bytes:
         value = value.replace("\0", "")
         return value if _SIGNED_NUMBER.fullmatch(value) else _FORMULA.sub(r"\1'", value)
 
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=";" if semicolons else ",")
-    writer.writerows(map(cell, row) for row in itertools.chain([results.header()], results.cells()))
-    return text.getvalue().encode("utf-8-sig" if spreadsheet else "utf-8", "backslashreplace")
+    rows = itertools.chain([results.header()], results.cells())
+    encoding = "utf-8-sig" if spreadsheet else "utf-8"
+    encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
+    while part := [map(cell, row) for row in itertools.islice(rows, _CSV_ROWS_AT_ONCE)]:
+        text = io.StringIO()
+        csv.writer(text, delimiter=";" if semicolons else ",").writerows(part)
+        yield encoder.encode(text.getvalue())
 
 
 def _table(results: Results) -> list[str]:

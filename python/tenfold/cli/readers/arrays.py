@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from tenfold import memory
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.readers.target import Target
@@ -100,6 +101,7 @@ def _array(stream: IO[bytes], size: int) -> NDArray[Any]:
         raise ShapeError("an array has over 2**30 values or 8 GiB, which is the limit. Split it.")
     if count * dtype.itemsize > size:
         raise EOFError
+    memory.require(count * dtype.itemsize, "reading the array", "Split it.")
     stream.seek(0)
     return np.asarray(npy.read_array(stream, allow_pickle=False))
 

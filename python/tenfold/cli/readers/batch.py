@@ -20,7 +20,7 @@ class Batch:
     columns: list[str] = field(default_factory=list)
     header: tuple[str, ...] | None = None
 
-    def take(self, indices: list[int]) -> Any:
-        """These samples, as `Client.encrypt` takes them."""
+    def take(self, indices: list[int] | slice = slice(None)) -> Any:
+        """These samples, or all, as `Client.encrypt` takes them."""
         taken = {name: array[indices] for name, array in self.arrays.items()}
         return taken if len(taken) > 1 else next(iter(taken.values()))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tenfold import memory
 from tenfold.cli.readers.csv_text import Record, records, stated_delimiter
 from tenfold.cli.readers.numerals import MISSING, is_number
 from tenfold.cli.readers.settings import Reading
@@ -19,7 +21,9 @@ from tenfold.errors import FormatError, RangeError
 _DELIMITERS = "\t;|,"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _ROWS_SEARCHED = 100
-_CHARACTERS_SEARCHED = 1 << 20
+_CHARACTERS_SEARCHED, _CHARACTERS_WEIGHED = 1 << 20, 1 << 18
+# The memory that reading takes for each row, cell and character, beside the cells' own text.
+_ROW_BYTES, _CELL_BYTES, _CHARACTER_BYTES = 250, 24, 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ def sheet(text: str, names: Sequence[str], reading: Reading) -> Sheet:
     """`names` are those that the header should have, as far as any are known."""
     wanted = {folded(name) for name in names} - {""}
     delimiter = _given(reading.delimiter) or stated_delimiter(text) or _delimiter(text, wanted)
+    memory.require(_memory(text, delimiter), "reading the table", "Split it, or give a .npy file.")
     rows = list(records(text, delimiter))
     if _usual_width(rows[:_ROWS_SEARCHED]) > 1:
         rows = [row for row in rows if row.cells]
@@ -57,6 +62,16 @@ def sheet(text: str, names: Sequence[str], reading: Reading) -> Sheet:
     header = rows[found]
     # Files that were joined, and printed pages, repeat the header.
     return Sheet(delimiter, header, [x for x in rows[found + 1 :] if x.cells != header.cells])
+
+
+def _memory(text: str, delimiter: str) -> float:
+    """The bytes that all the rows will take, judged by those at the start."""
+    start, held = text[:_CHARACTERS_WEIGHED], 0
+    for _, cells in records(start, delimiter, strict=False):
+        # Python shares the texts of one character.
+        texts = sum(sys.getsizeof(cell) for cell in cells if len(cell) > 1)
+        held += _ROW_BYTES + _CELL_BYTES * len(cells) + texts
+    return len(text) * (_CHARACTER_BYTES + held / max(len(start), 1))
 
 
 def _given(delimiter: str | None) -> str | None:

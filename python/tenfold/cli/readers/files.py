@@ -17,6 +17,7 @@ from tenfold.cli.readers.screening import screen
 from tenfold.cli.readers.settings import IMAGE_SETTINGS, Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.terminal import about, note, plural
+from tenfold.conversion import Floats
 from tenfold.errors import FormatError
 from tenfold.spec import Spec
 
@@ -49,12 +50,14 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     return found
 
 
-def screened(paths: Sequence[Path], spec: Spec, reading: Reading, *, skip: bool) -> Batch:
-    """For a compiled model. With `skip`, the batch may have bad rows beside good ones."""
+def screened(
+    paths: Sequence[Path], spec: Spec, reading: Reading, *, skip: bool
+) -> tuple[Batch, list[Floats]]:
+    """For a compiled model, with what `screen` returns. With `skip`, any rows may be bad."""
     batch = read(paths, Target.of(spec), reading)
-    screen(batch, spec)
-    batch.rows.settle(skip=skip)
-    return batch
+    flat = screen(batch, spec)
+    batch.rows.settle(batch.rows.faults, skip=skip)
+    return batch, flat
 
 
 def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:

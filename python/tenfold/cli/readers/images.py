@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tenfold import memory
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.image_plan import Plan, plan
 from tenfold.cli.readers.settings import Channels, Reading, Resize
@@ -47,6 +48,7 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
     rows = Rows("file", list(range(check_count(len(paths)))), {"file": list(map(str, paths))})
     if len(paths) * math.prod(how.shape) > MAX_ELEMENTS:
         raise ShapeError("the images make over 2**30 values, which is the limit. Give fewer.")
+    memory.require(8 * len(paths) * math.prod(how.shape), "reading the images", "Give fewer.")
     samples = np.zeros((len(paths), *how.shape))
     for index, path in enumerate(paths):
         try:

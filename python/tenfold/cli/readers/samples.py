@@ -64,7 +64,7 @@ class OnnxFile:
         if not self._takes_gaps:
             screen_gaps(batch)
         if batch.rows.faults:
-            batch.rows.list_faults()
+            batch.rows.list_faults(batch.rows.faults)
             raise RangeError("some samples cannot be used. Correct or remove those listed above.")
         arrays = list(batch.arrays.values())
         if batch.header is None or len(arrays) > 1 or arrays[0].ndim != 2:

@@ -1,17 +1,36 @@
-"""Finds every sample that `Client.encrypt` would refuse, where that stops at the first."""
+"""Finds every sample that `Client.encrypt` would refuse, and says where in the file it is wrong."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold import memory
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.terminal import in_flags
+from tenfold.conversion import Floats
 from tenfold.interface.columns import Faults
 from tenfold.spec import Spec
 
 
-def screen(batch: Batch, spec: Spec) -> None:
+def screen(batch: Batch, spec: Spec) -> list[Floats]:
+    """Returns each input, flat. A bad row has NaN there, for which the core sends a stand-in."""
+    count = len(batch.rows.numbers)
+    # A table's steps make its new columns, gather them, and put them in order.
+    copies = 3 if spec._interface.table else 1
+    values = count * sum(math.prod(info.shape) for info in spec.inputs)
+    memory.require(8 * copies * values, "checking the samples", "Give fewer at a time.")
+    flat, refused = spec._screen(batch.take())
+    if refused:
+        _name_places(batch, spec)
+        batch.rows.record(refused, range(count))
+    flat[0].reshape(count, -1)[list(batch.rows.faults)] = np.nan
+    return flat
+
+
+def _name_places(batch: Batch, spec: Spec) -> None:
     table = spec._interface.table
     if table is None:
         screen_gaps(batch)
