@@ -99,7 +99,7 @@ def test_a_stand_in_is_never_returned_if_the_note_is_dropped_or_changed(errors):
         return rewritten(reply, [envelope[:56], *ciphertexts])
 
     assert both.client.decrypt(without_note(clean), errors=errors).shape == (3, 2)
-    with pytest.raises(tenfold.FormatError, match="lacks the note"):
+    with pytest.raises(tenfold.FormatError, match="nothing here says which"):
         both.client.decrypt(without_note(reply), errors=errors)
     assert list(both.client._decrypt_flat(without_note(reply), first=9, stand_ins=[1])[1]) == [10]
     envelope, *rest = messages(reply)

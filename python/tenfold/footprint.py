@@ -59,7 +59,7 @@ def check_keys(spec: Spec, path: str | None) -> None:
     # Unpacked and with their masks, all the keys together take under three times their bytes.
     working = min(2 * one * _native.num_threads(), 3 * spec.key_bytes + one)
     fix = "Stream them to a file, with evaluation_keys(path)."
-    _check_output(spec.key_bytes, working, path, "the evaluation keys", fix)
+    _check_output(spec.key_bytes, working, path, "the evaluation keys", "", fix)
 
 
 def check_request(spec: Spec, samples: int, path: str | None) -> None:
@@ -67,7 +67,7 @@ def check_request(spec: Spec, samples: int, path: str | None) -> None:
     working = (_fresh_group(spec) + 2 * _polynomial(spec)) * min(_native.num_threads(), groups)
     fix = "Stream it to a file, with encrypt(x, path), or encrypt fewer samples at a time."
     what = f"a request for {samples} samples"
-    _check_output(groups * spec.request_bytes, working, path, what, _batching(spec, groups) + fix)
+    _check_output(groups * spec.request_bytes, working, path, what, _batching(spec, groups), fix)
 
 
 def check_server(model: _native.Model, spec: Spec) -> None:
@@ -96,9 +96,11 @@ def running(
         at_once = int(max(min(room / max(working, 1), at_once), 1))
     _PROMISED.append(promise := held + at_once * working)
     try:
-        fix = _batching(spec, groups) + "Stream it to a file, with run(request, path)."
+        fix = "Stream it to a file, with run(request, path)."
         others = max(sum(_PROMISED) - promise, 0)
-        _check_output(reply, others + shared + working, path, "the reply", fix)
+        _check_output(
+            reply, others + shared + working, path, "the reply", _batching(spec, groups), fix
+        )
         yield at_once
     finally:
         _PROMISED.remove(promise)
@@ -128,19 +130,22 @@ def _batching(spec: Spec, groups: int) -> str:
     )
 
 
-def _check_output(size: int, working: int, path: str | None, what: str, fix: str) -> None:
+def _check_output(
+    size: int, working: int, path: str | None, what: str, smaller: str, streamed: str
+) -> None:
+    """The last two say how to make it smaller, and how to stream it."""
     if path is not None:
-        _check_disk(size, path, what)
+        check_disk(size, path, what, smaller)
     held = _COPIES * size if path is None else 0
     if _worth_asking(held + working):
         _require(
             held + working,
             f"making {what}",
-            fix if held > working else "Free some memory, or do less at a time.",
+            smaller + streamed if held > working else "Free some memory, or do less at a time.",
         )
 
 
-def _check_disk(size: int, path: str, what: str) -> None:
+def check_disk(size: int, path: str, what: str, fix: str = "") -> None:
     # If the folder is absent, writing will say so.
     with contextlib.suppress(OSError):
         usage = shutil.disk_usage(Path(path).parent)
@@ -148,8 +153,7 @@ def _check_disk(size: int, path: str, what: str) -> None:
         if usage.total and size > usage.free:
             raise UnsupportedError(
                 f"{what} would take {memory.readable(size)}, and the disk of {path} has "
-                f"{memory.readable(usage.free)} free. Free some, or write to another. With many "
-                "samples, compiling with a larger batch= makes requests and replies far smaller."
+                f"{memory.readable(usage.free)} free. {fix}Free some, or write to another."
             )
 
 

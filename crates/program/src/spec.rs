@@ -67,7 +67,7 @@ impl Spec {
                 .clone()
                 .map(|recipe| Bootstrapper::new(&params, recipe))
                 .transpose()?,
-            id: container::fingerprint(&message),
+            id: identity(&message),
             params,
             message,
         };
@@ -247,6 +247,14 @@ impl Spec {
         );
         Ok((found, envelope))
     }
+}
+
+/// It leaves out the fields that change no message, so that a client which does not know them
+/// names the spec alike. `model_id` covers them.
+fn identity(message: &proto::Spec) -> [u8; 16] {
+    let mut named = proto::Spec { shares: 0, ..message.clone() };
+    named.outputs.iter_mut().for_each(|output| output.error = 0.0);
+    container::fingerprint(&named)
 }
 
 /// Splits `0..count` into runs that keep every thread busy, so that a stream holds few at a time.

@@ -102,9 +102,10 @@ impl Seal {
                 known.is_some_and(|known| !known.is_empty())
                     || id.get(..NONCE_BYTES).is_none_or(|nonce| self.marked(nonce) != id),
                 Format,
-                "this reply's request had stand-ins for bad samples, and the reply lacks the note \
-                 that says which. A server of Tenfold's first release drops it. Use a later \
-                 server, or a remote client, which keeps the list itself."
+                "this reply's request had stand-ins for bad samples, and nothing here says which. \
+                 If `tenfold encrypt` made it, use `tenfold decrypt` with its list of rows. \
+                 Otherwise the server dropped the note of them, as Tenfold's first release does: \
+                 use a later one, or a remote client."
             );
         }
         for &number in known.unwrap_or_default() {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError};
 use pyo3::prelude::*;
 use tenfold_base::{Error, Result, threads};
 
@@ -62,7 +62,15 @@ pub fn exception(py: Python, error: Error) -> PyErr {
         Error::Unsupported(_) => "UnsupportedError",
         Error::Memory(_) => "OutOfMemoryError",
         Error::File { source, .. } | Error::Io(source) => {
-            return std::io::Error::new(source.kind(), error.to_string()).into();
+            let path = if let Error::File { path, .. } = &error { Some(path) } else { None };
+            // Python picks the subclass from the number, which on Windows is no `errno`.
+            return match source.raw_os_error().filter(|_| cfg!(unix)) {
+                Some(code) => {
+                    let text = source.to_string().replace(&format!(" (os error {code})"), "");
+                    PyOSError::new_err((code, text, path.map(|path| path.as_os_str().to_owned())))
+                }
+                None => std::io::Error::new(source.kind(), error.to_string()).into(),
+            };
         }
         Error::Interrupted => {
             return RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(()));
