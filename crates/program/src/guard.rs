@@ -6,7 +6,7 @@
 
 use tenfold_base::container::Reader;
 use tenfold_base::{Result, ensure, proto};
-use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum};
+use tenfold_ckks::{Ciphertext, Complex, coefficient_count, integer_sum};
 use tenfold_rlwe::{Params, SecretKey, Trimmed};
 
 use crate::Lanes;
@@ -68,6 +68,17 @@ impl Guard {
             guarded.map(|term| (&term.inner, self.message.scale / term.scale)).collect();
         let sum = integer_sum(&terms, params.basis(self.limbs()))?;
         Ok(Trimmed::new(&sum, self.limbs(), coefficient_count(self.period), params))
+    }
+
+    /// Those that speak for one sample.
+    pub fn means<'a>(
+        &self,
+        reading: &'a Reading,
+        lane: usize,
+        lanes: usize,
+    ) -> impl Iterator<Item = &'a Complex> + use<'a> {
+        let (start, step) = if self.message.per_sample { (lane, lanes) } else { (0, 1) };
+        reading.lane(start, step)
     }
 
     /// A sum that wrapped around the modulus is unlikely to leave any mean within the bound.

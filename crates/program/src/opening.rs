@@ -67,16 +67,14 @@ impl Verdicts {
         }
     }
 
-    fn judge_guard(&mut self, guard: Guard, reading: &Reading) {
+    fn judge_guard(&mut self, guard: Guard, reading: &Reading, precision: f64) {
         let proto::Guard { bound, per_sample, .. } = guard.message;
         let within = |mean: &Complex| mean.norm() <= bound;
         if per_sample || self.live.len() == 1 {
             let (first, lanes) = (self.first, self.lanes);
-            self.judge(reading, bound / 64.0, |lane| {
-                let mut own =
-                    if per_sample { reading.lane(lane, lanes) } else { reading.lane(0, 1) };
+            self.judge(reading, precision, |lane| {
                 ensure!(
-                    own.all(within),
+                    guard.means(reading, lane, lanes).all(within),
                     Range,
                     "sample {} took a hidden value beyond the range that its activation was fitted \
                      on, so it is unlike the samples. Compile with samples like it.",
@@ -174,16 +172,18 @@ impl Client {
         mut flood: Option<&mut Flood>,
     ) -> Result<Vec<Reading>> {
         let (spec, lanes, first) = (&self.spec, verdicts.lanes, verdicts.first);
+        let (mut readings, mut noisy) = (Vec::new(), Vec::new());
         if let Some(guard) = spec.guard {
             let mut reading = guard.read(reply, &self.secret)?;
+            let mut precision = guard.message.bound / 64.0;
             if let Some(flood) = &mut flood {
-                flood.cover_guard(&mut reading, guard);
+                precision = flood.guard_noise_bound(guard) / 2.0;
+                noisy.extend(flood.cover_guard(&mut reading, guard));
             }
-            verdicts.judge_guard(guard, &reading);
+            verdicts.judge_guard(guard, &reading, precision);
         }
         // A bootstrap of a value that is out of range may have spread it over the other lanes.
         let mixed = verdicts.spoiled.is_some() && spec.bootstrapper().is_some();
-        let (mut readings, mut noisy) = (Vec::new(), Vec::new());
         for output in &spec.outputs {
             let OutputSpec { layout, limbs, message, .. } = output;
             let period = layout.period * lanes;

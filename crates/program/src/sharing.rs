@@ -62,11 +62,23 @@ impl Flood<'_> {
         }
     }
 
-    pub fn cover_guard(&mut self, reading: &mut Reading, guard: Guard) {
-        self.add(reading, guard.message.bound / GUARD_DEVIATIONS);
+    /// A guard gives only its verdict. Noise of this size tells under a bit through all of a key's
+    /// verdicts together, even if each sample is on the edge.
+    pub fn guard_noise_bound(&self, guard: Guard) -> f64 {
+        let verdicts = self.spec.shares() as f64 * guard.period as f64;
+        guard.message.bound / GUARD_DEVIATIONS / verdicts.sqrt()
     }
 
     /// Returns the lanes whose noise, as their imaginary parts show it, was beyond its bound.
+    pub fn cover_guard(&mut self, reading: &mut Reading, guard: Guard) -> Vec<usize> {
+        let (bound, lanes) = (self.guard_noise_bound(guard), self.spec.lanes());
+        let quiet = |lane| guard.means(reading, lane, lanes).all(|mean| mean.im.abs() <= bound);
+        let noisy = (0..lanes).filter(|&lane| !quiet(lane)).collect();
+        self.add(reading, guard.message.bound / GUARD_DEVIATIONS);
+        noisy
+    }
+
+    /// The same, for an output.
     pub fn cover(&mut self, reading: &mut Reading, output: &OutputSpec) -> Vec<usize> {
         let (bound, lanes) = (self.noise_bound(output), self.spec.lanes());
         let quiet = |lane| reading.lane(lane, lanes).all(|slot| slot.im.abs() <= bound);

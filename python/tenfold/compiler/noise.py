@@ -47,6 +47,9 @@ _BEND_SHARE = 0.25
 # In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
 # noise stays this far below what the flood hides, since one sample beyond that ends the sharing.
 _SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
+# A client that shares measures the guard's noise too, so even a value that barely reaches an output
+# is kept this much steadier.
+_SHARED_GUARDS = 2.0**20
 # The least bound on the noise that a client can measure in doubles, beside the output's bound.
 _MEASURABLE = 2.0**-49
 
@@ -160,7 +163,7 @@ class NoiseModel:
         elif isinstance(node, Polynomial):
             terms = len(node.coefficients) ** 0.25 * 2
             reach, steadiness = reach * terms, steadiness * terms
-        weight = max(reach * self._quiet, steadiness)
+        weight = max(reach * self._quiet, steadiness * (_SHARED_GUARDS if self._shareable else 1))
         # Rounded plain weights tell nothing of the key, so no flood has to hide them.
         rounded = _SHARED_WEIGHTS if self._shareable else 1.0
         weight_scales, largest = [1.0], bound
