@@ -50,7 +50,7 @@ def measure(path: Path, count: int) -> tuple[list[str], list[Target]] | None:
     )
     others = tuple(np.concatenate([x, rest[count:]]) for x, rest in zip(test, known, strict=True))
     result = model.simulate(others, errors="mask")
-    refused = np.ma.getmaskarray(result).reshape(len(result), -1).any(axis=1)
+    refused = np.ma.getmaskarray(result).reshape(len(result), -1)[:, 0]
     kept = np.flatnonzero(~refused[: len(test[0])])
     got, expected = np.asarray(result[kept]), original(path, test)[kept]
     error, share = np.abs(got - expected).max(), f"{refused.sum()} of {len(refused):,}"

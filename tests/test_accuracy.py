@@ -225,3 +225,10 @@ def test_probabilities_hold_on_the_other_half_of_a_table():
         estimator.fit(x, y)
     got = tenfold.compile(estimator, x).simulate(fresh)
     assert np.abs(got - estimator.predict_proba(fresh)).max() <= 0.03
+
+
+def test_outliers_in_a_batch_cost_only_themselves():
+    model = tenfold.compile(network, SAMPLES, batch=64, agreement=0.9)
+    x, (info,) = FRESH[:64].copy(), model.spec.inputs
+    x[[5, 40]] = np.where(FIRST[:, :2].T > 0, info.high, info.low)
+    assert np.abs(encrypted(model, x) - network(x)).max() <= model.spec.outputs[0].error

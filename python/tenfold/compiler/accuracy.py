@@ -24,8 +24,8 @@ DEFAULT_AGREEMENT = 0.99
 # Fresh inputs go further than any that are judged, so this is below the 0.03 that is promised.
 _PROBABILITY_ERROR = 0.02
 # The largest error, as a share of the width of an output's values: for a regression, for scores
-# that are only guessed to be a classifier's, and for those that are known to be.
-_VALUE_SHARE, _GUESSED_SHARE, _SCORE_SHARE = 2.0**-7, 2.0**-5, 2.0**-4
+# that may be a regression's, and for a classifier's.
+_VALUE_SHARE, _DOUBTFUL_SHARE, _SCORE_SHARE = 2.0**-7, 2.0**-5, 2.0**-4
 # The median error is held to twice the same share of the typical spread, but to no less than this
 # part of the largest error.
 _FINEST_MEDIAN = 2.0**-5
@@ -100,7 +100,7 @@ class Goals:
                 Limit(f"tolerance={options.tolerance:g}", _output(i), limit)
                 for i, limit in enumerate(self.worst_allowed())
             ]
-        elif options.agreement is None:
+        elif not options.has_goal:
             self.agreement = DEFAULT_AGREEMENT if task.classify else None
             self.limits = [limit for i in range(len(exact)) for limit in self._defaults(i)]
 
@@ -141,7 +141,7 @@ class Goals:
 
     def _finest(self, output: int) -> float:
         values, is_score = self._exact[output], output in self.task.scores
-        if len(values) < FEWEST or self._ease == math.inf or (is_score and not self.task.guessed):
+        if len(values) < FEWEST or self._ease == math.inf or (is_score and not self.task.doubtful):
             return math.inf
         spread = float(self._spreads(output, values)[1].min())
         finest = spread * (_SCORE_NOISE if is_score else _VALUE_NOISE)
@@ -165,11 +165,11 @@ class Goals:
                 limit = _PROBABILITY_ERROR * min(self._ease, 1.5)
                 yield Limit(f"the default for the probabilities of {name!r}", view, limit)
         share = _VALUE_SHARE
-        if is_score and self.task.guessed:
-            share = _GUESSED_SHARE
+        if is_score and self.task.doubtful:
+            share = _DOUBTFUL_SHARE
         elif is_score and not self.task.probabilities:
             share = _SCORE_SHARE
-            yield from self._rankings(output, name)
+            yield from () if self.task.guessed else self._rankings(output, name)
         goal = f"the default for the values of {name!r}"
         size = max(float(np.abs(values).max()), SMALLEST)
         if self._ease == math.inf:
@@ -180,7 +180,10 @@ class Goals:
             width, typical = self._spreads(output, values)
             largest = share * np.minimum(self._ease * width, size)
             median = np.maximum(2 * share * typical, _FINEST_MEDIAN * share * width) * self._ease
-            yield Limit(goal, _output(output), largest, median)
+            # A classifier's scores cluster by class, so that their typical spread says nothing.
+            yield Limit(
+                goal, _output(output), largest, math.inf if share == _SCORE_SHARE else median
+            )
 
     def _rankings(self, output: int, name: str) -> Iterator[Limit]:
         """A rare class is never the likeliest, and its probabilities are all near zero. What

@@ -14,7 +14,7 @@ from ..errors import UnsupportedError
 from ..interface import Interface, Result, after
 from .graph import Output
 from .matrices import Array
-from .options import CLASSIFICATION, REGRESSION, Options
+from .options import CLASSIFICATION, REGRESSION, SMALLEST, Options
 from .traced import Traced
 
 # Only a classifier ends in one of the first. An embedding may be normalised too.
@@ -23,6 +23,10 @@ _ENDS = (*_CLASS_ENDS, after.Normalise)
 # If one score is the largest this often, they are more likely quantities of different kinds. Or the
 # other classes are rare, and then their values matter as a regression's do.
 _DOMINANT = 0.9
+# Classes compete, so their scores seldom rise and fall together with this mean correlation.
+_TOGETHER = 0.5
+# Fewer scores than this may well be the targets of a regression.
+_MANY = 8
 
 Classify = Callable[[list[Floats]], Array]
 
@@ -35,6 +39,8 @@ class Task(NamedTuple):
     classify: Classify | None = None
     scores: frozenset[int] = frozenset()
     probabilities: bool = False
+    # Whether the guess is so weak that the scores are also judged as quantities.
+    doubtful: bool = False
 
 
 def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
@@ -58,9 +64,15 @@ def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
     scores = frozenset(range(len(exact)))
     if stated is None:
         assert classify
-        if np.unique(classify(exact), return_counts=True)[1].max() >= _DOMINANT * len(exact[0]):
+        if _are_quantities(exact[0], classify(exact)):
             return Task(REGRESSION, True)
-        return Task(CLASSIFICATION, True, classify, scores)
+        return Task(
+            CLASSIFICATION,
+            True,
+            classify,
+            scores,
+            doubtful=exact[0].shape[1] < _MANY or bool(interface.results),
+        )
     if any(math.prod(x.shape) not in (1, *x.shape) for x in traced.graph.outputs):
         raise UnsupportedError(
             'task="classification" needs outputs that are a score or a vector of scores. Use '
@@ -69,6 +81,14 @@ def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
     in_unit = all(0 <= values.min() <= values.max() <= 1 for values in exact)
     each = functools.partial(_each_class, 0.5 if in_unit else 0.0)
     return Task(CLASSIFICATION, False, classify or each, scores, in_unit)
+
+
+def _are_quantities(values: Floats, classes: Array) -> bool:
+    if np.unique(classes, return_counts=True)[1].max() >= _DOMINANT * len(values):
+        return True
+    standard = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=SMALLEST)
+    count = values.shape[1]
+    return bool(standard.sum(axis=1).var() - count > _TOGETHER * count * (count - 1))
 
 
 def _each_class(threshold: float, values: list[Floats]) -> Array:

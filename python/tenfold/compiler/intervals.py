@@ -37,7 +37,7 @@ def choose_spans(
     graph: Graph,
     extremes: Mapping[int, tuple[Floats, Floats]],
     proved: Sequence[tuple[Floats, Floats]],
-    tails: Tails,
+    tails: Tails | None,
     cover: float = 1.0,
 ) -> dict[int, Span]:
     """By activation, from each sample's least and greatest operand. An interval goes no further

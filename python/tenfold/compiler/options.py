@@ -54,6 +54,11 @@ class Options:
         return machine_memory() if self.memory is None else float(self.memory)
 
     @property
+    def has_goal(self) -> bool:
+        """Whether an accuracy was asked for, in place of the defaults."""
+        return self.tolerance is not None or self.agreement is not None
+
+    @property
     def lanes(self) -> int:
         """The samples that share ciphertexts, if the ring has the slots."""
         return 1 << (int(self.batch) - 1).bit_length()

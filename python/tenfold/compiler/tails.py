@@ -29,9 +29,9 @@ class Tails(IntEnum):
     LONG = 2
 
 
-def gumbel(highs: Floats) -> float:
+def gumbel(highs: Floats, caution: float = 1.0) -> float:
     """What one in 10,000 exceeds, from each sample's greatest value."""
-    return float(max(highs.max(), highs.mean() + _EXTREME_DEVIATIONS * highs.std()))
+    return float(max(highs.max(), highs.mean() + caution * _EXTREME_DEVIATIONS * highs.std()))
 
 
 def pareto(magnitudes: Floats) -> Floats:
@@ -45,13 +45,15 @@ def pareto(magnitudes: Floats) -> Floats:
     return np.asarray(far.clip(falling[0], _FURTHEST * falling[0]))
 
 
-def extent(lows: Floats, highs: Floats, margin: float, tails: Tails) -> tuple[float, float]:
+def extent(lows: Floats, highs: Floats, margin: float, tails: Tails | None) -> tuple[float, float]:
     """Where a tensor's values stay, from each sample's least and greatest. It is at least `margin`
-    times as wide as they are."""
+    times as wide as they are, and with no `tails` leaves the least room that will do."""
     low, high = float(lows.min()), float(highs.max())
     extra = (margin - 1) / 2 * max(max(high - low, abs(high) * 2.0**-10) or 1.0, SMALLEST)
-    low, high = min(low - extra, -gumbel(-lows)), max(high + extra, gumbel(highs))
-    if tails < Tails.LONG:
+    # Few samples may understate the deviation. Long tails get more room below.
+    caution = 1 + (tails in (Tails.NONE, Tails.NORMAL)) * min(30 / len(lows), 0.3)
+    low, high = min(low - extra, -gumbel(-lows, caution)), max(high + extra, gumbel(highs, caution))
+    if tails is not Tails.LONG:
         return low, high
     # A hundred rows of a medical table often hold none of the outliers that one row in 200 has.
     # Twice the range covers those, and more samples need less.
