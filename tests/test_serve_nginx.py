@@ -22,11 +22,11 @@ NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 pytestmark = pytest.mark.skipif(
     not (NGINX or os.getenv("TENFOLD_NEED_NGINX") == "1"), reason="nginx is not installed"
 )
-# nginx's defaults, with the version of HTTP that they have long had.
+# The defaults of nginx 1.22. Two are spelt out, since 1.31 has others.
 BARE = """server {
     listen 443;
     proxy_http_version 1.0;
-    location /risk/ { proxy_pass http://127.0.0.1:8000/; %s }
+    location /risk/ { proxy_pass http://127.0.0.1:8000/; proxy_set_header Connection close; %s }
 }"""
 
 

@@ -35,7 +35,8 @@ def _forwarded(request: Request) -> Iterator[str]:
 def _hides_host(request: Request) -> bool:
     """By default nginx puts our own address in place of Host, and adds no header to say so.
 
-    It shows only by asking to close a connection of HTTP/1.0, which would close anyway.
+    Version 1.22 shows by asking to close a connection of HTTP/1.0, which would close anyway.
+    Version 1.31 leaves no trace.
     """
     headers, (_, port) = request.headers, request.scope["server"]
     return (
