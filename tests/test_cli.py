@@ -12,6 +12,7 @@ from encrypted import perceptron
 from onnx_graphs import Net, reference
 from tenfold import federated, integers
 from tenfold.cli import app
+from tenfold.cli.terminal import in_flags
 from tenfold.container import KINDS, Kind
 
 COMMANDS = [x.callback.__name__.replace("_", "-") for x in app.registered_commands]
@@ -176,3 +177,31 @@ def test_input_may_be_piped_and_a_client_imports_nothing_heavy(desk, tmp_path):
     done = subprocess.run(command, input=b"0,0,0\n0.5,0,0\n", capture_output=True, check=True)
     assert done.stdout.startswith(b"Encrypted 2 samples")
     assert done.stdout.splitlines()[-1] == b"set()"
+
+
+def test_a_guessed_task_is_one_note_in_the_terms_of_flags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    net = Net()
+    onnx.save(net.model(net.op("Tanh", net.input("n", 2))), "net.onnx")
+    np.save("x.npy", net.weights(64, 2))
+    command = "compile", "net.onnx", "--samples", "x.npy", "-o", "model"
+    guessed = ok(*command)
+    (note,) = guessed.err.splitlines()
+    assert note.startswith("Note: The task was guessed")
+    assert "--task regression" in note
+    assert "task=" not in guessed.out
+    stated = ok(*command, "--task", "regression", "--json")
+    assert (stated.json["task"], stated.json["guessed"], stated.err) == ("regression", False, "")
+
+
+@pytest.mark.parametrize(
+    ("advice", "expected"),
+    [
+        ("Give tolerance=0.01, or a larger batch=.", "Give --tolerance 0.01, or a larger --batch."),
+        ("Try input_range=(-40, 4e+01).", "Try --input-range -40 4e+01."),
+        ("shareable=True, or min_security=192", "--shareable, or --min-security 192"),
+        ("memory=4096 is in bytes", "memory=4096 is in bytes"),
+    ],
+)
+def test_the_librarys_advice_is_put_in_flags(advice, expected):
+    assert in_flags(advice) == expected

@@ -93,6 +93,8 @@ def compile(
         if spec:
             outputs.save(spec, compiled.spec.save)
     found, lines = facts.of_model(compiled)
+    # Compiling has just given each caution as a note.
+    lines = [line for line in lines if not line.startswith("Caution ")]
     written = f"Wrote the model to {output}" + (f", and its spec to {spec}." if spec else ".")
     finish(as_json, {"output": output, "spec": spec, **found}, *lines, "", written)
 

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from tenfold.cli.display import size
-from tenfold.cli.terminal import listed, plural
+from tenfold.cli.terminal import in_flags, listed, plural
 from tenfold.inference import Client, Model
 from tenfold.spec import InputInfo, OutputInfo, Spec
 
@@ -20,9 +20,14 @@ _REPORTED = (
     "depth",
     "seconds",
     "memory_bytes",
+    "task",
+    "guessed",
     "samples",
+    "held_out",
     "agreement",
+    "least_agreement",
     "error",
+    "cautions",
     "disclosures",
 )
 
@@ -36,16 +41,20 @@ def of_model(model: Model) -> Described:
     found, lines = _interface(model.spec)
     found |= {name: getattr(report, name) for name in _REPORTED}
     found["layers"] = [dataclasses.asdict(layer) for layer in report.layers]
-    return found, [*lines, *repr(report).split("\n")]
+    # The layers' names, which are the user's, come after the blank line.
+    summary, _, layers = repr(report).partition("\n\n")
+    return found, [*lines, *in_flags(summary).split("\n"), "", *layers.split("\n")]
 
 
 def of_spec(spec: Spec) -> Described:
     found, lines = _interface(spec)
     parameters = f"N = {spec.ring_degree}, {spec.modulus_bits} bits"
     messages = f"request {size(spec.request_bytes)}, reply {size(spec.reply_bytes)}"
+    sharing = f"; a key may share {spec.shares} decryptions" * bool(spec.shares)
     return found, [
         *lines,
         line("Parameters", f"{parameters}, {plural(spec.batch, 'sample')} at a time"),
+        line("Security", f"{spec.security} bits{sharing}"),
         line("Bytes", f"{messages}, {plural(spec.key_count, 'key')} {size(spec.key_bytes)}"),
     ]
 
@@ -58,7 +67,7 @@ def of_client(client: Client) -> Described:
         line("Key ID", client.key_id + (f", made {made:%Y-%m-%d %H:%M} UTC" if made else ""))
     )
     if client.spec.shares:
-        lines.append(line("Shares", f"{client.shares_left} ciphertexts are left to share"))
+        lines.append(line("Shares", f"{client.shares_left} are left"))
     return found, lines
 
 
@@ -82,8 +91,7 @@ def _interface(spec: Spec) -> Described:
     lines += [line("Output", _output(x)) for x in spec.outputs]
     if spec.classes is not None:
         lines.append(line("Classes", listed(list(map(str, spec.classes)))))
-    sharing = f"; a key can share {spec.shares} ciphertexts" * bool(spec.shares)
-    return found, [*lines, line("Security", f"{spec.security} bits{sharing}")]
+    return found, lines
 
 
 def _output(info: OutputInfo) -> str:
