@@ -75,7 +75,8 @@ def test_a_disk_that_fills_during_the_work_loses_nothing(desk):
             message = refused(*command, "old.npy")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert "old.npy: File too large. Free some space" in message, command[0]
+        assert "File too large. Free some space" in message
+        assert ".tenfold-" not in message
     assert contents() == before
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import functools
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,8 +12,8 @@ from pathlib import Path
 
 from tenfold.atomic import drafted
 from tenfold.cli import foreign_keys, kinds
-from tenfold.cli.display import size
 from tenfold.container import SECRET_KINDS, Kind
+from tenfold.footprint import check_disk
 
 
 class OverwriteError(OSError):
@@ -38,15 +37,9 @@ def check(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
 
 
-def check_room(path: Path, count: int, what: str, fix: str = "") -> None:
+def check_room(path: Path, count: int, what: str) -> None:
     """A file that is replaced frees nothing, since it stays until the new one is whole."""
-    disk = shutil.disk_usage(_real(path).parent)
-    # Some network file systems report no size at all.
-    if disk.total and count > disk.free:
-        raise OSError(
-            f"{path}: {what} would take {size(count)}, and the disk has {size(disk.free)} free. "
-            f"Free some space, or write to another disk. {fix}".rstrip()
-        )
+    check_disk(count, str(_real(path)), what)
 
 
 def appending(command: Callable[..., None], option: str) -> Callable[..., None]:
