@@ -117,9 +117,13 @@ class Goals:
         # Where the steps jump, and so have no slope, the tolerance is for the scores.
         return once / small if twice > 1.5 * once else 1.0
 
-    def stated_error(self, output: int, worst: float, noise: float, bound: float) -> float:
+    def stated_error(
+        self, output: int, worst: float, rounding: float, noise: float, bound: float
+    ) -> float:
         """For the spec, and so a power of two or the stated tolerance."""
-        error = max(self._shown_error(output, worst + noise, bound), noise)
+        # The tolerance of the noise is 12 deviations, of which a little rounding may take 3.
+        total = worst + max(noise, 0.75 * noise + rounding)
+        error = max(self._shown_error(output, total, bound), noise)
         rounded = 2.0 ** math.ceil(math.log2(error))
         # The shares of a tolerance may add up to a last bit more.
         if self.tolerance is not None and error <= self.tolerance * (1 + 1e-9):

@@ -153,17 +153,18 @@ class Graph:
         return tuple(node for node in self.nodes if isinstance(node, Input))
 
     def evaluate(
-        self, inputs: Sequence[NDArray[np.floating]], *, lenient: bool = False
+        self, inputs: Sequence[NDArray[np.floating]], *, lenient: bool = False, single: bool = False
     ) -> list[NDArray[np.float64]]:
         """Returns every node's value. Inputs and values have the shape `(batch, size)`.
 
-        If `lenient`, a polynomial takes all that its guard might let pass.
+        If `lenient`, a polynomial takes all that its guard might let pass. If `single`, each
+        value is rounded to float32.
         """
         values = [
             np.asarray(batch, dtype=np.float64).reshape(len(batch), node.size)
             for node, batch in zip(self.inputs, inputs, strict=True)
         ]
-        for node in self.nodes:
+        for number, node in enumerate(self.nodes):
             if isinstance(node, Product):
                 values.append(values[node.left] * values[node.right])
             elif isinstance(node, Affine):
@@ -173,6 +174,8 @@ class Graph:
                 values.append(node.function(values[node.operand], node.reach))
             elif isinstance(node, Activation | Polynomial):
                 values.append(node.function(values[node.operand]))
+            if single:
+                values[number] = values[number].astype(np.float32).astype(np.float64)
         return values
 
     def evaluate_in_parts(

@@ -29,6 +29,7 @@ from .schedule import schedule
 from .survey import Survey
 from .tails import Tails
 from .traced import Traced
+from .worst_case import rounding_errors
 
 # An attempt that asks for less may succeed after any of these.
 _FAILURES = (DepthError, RangeError, UnsupportedError)
@@ -94,8 +95,14 @@ class _Compilation:
             raise RangeError(cautions[0])
 
         worst, proved = search.worst_errors(levels)
+        rounding = [0.0] * len(worst)
+        # A stated tolerance may be finer than float32, and is then from the exact value.
+        if traced.single_precision and options.tolerance is None:
+            rounding = rounding_errors(traced.graph, ranges.probes)
         errors = [
-            goals.stated_error(i, worst[i], ranges.tolerances[i], ranges.bounds[output.node])
+            goals.stated_error(
+                i, worst[i], rounding[i], ranges.tolerances[i], ranges.bounds[output.node]
+            )
             for i, output in enumerate(graph.outputs)
         ]
         cautions += advice.on_effort(effort, errors)

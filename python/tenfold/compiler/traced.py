@@ -29,3 +29,5 @@ class Traced:
     input_range: Any = None
     tolerance: float | None = None
     task: str | None = None
+    # Whether the original computes in float32, so that its own rounding counts in `error`.
+    single_precision: bool = False

@@ -25,6 +25,8 @@ _ROUND = 9
 _RATES = -7, 0
 # What is stated, as a multiple of what a whole search finds, and a search that is cut short.
 _MARGINS = 1.5, 2.5
+# A runtime also rounds each partial sum, and the layers that are folded into one here.
+_ROUNDING_MARGIN = 16.0
 
 
 def search_errors(
@@ -54,6 +56,13 @@ def search_errors(
         own_steps = steps if graph is fitted[-1] else steps // 3
         guided = [search.climb(points, i, own_steps) for i, points in enumerate(guided)]
     return [float(_MARGINS[not is_whole] * error) for error in search.worst]
+
+
+def rounding_errors(graph: Graph, probes: list[Floats]) -> list[float]:
+    """By output: how far float32 arithmetic takes the original from its exact value."""
+    exact, rounded = graph.evaluate(probes), graph.evaluate(probes, single=True)
+    gaps = (np.abs(rounded[output.node] - exact[output.node]) for output in graph.outputs)
+    return [_ROUNDING_MARGIN * float(gap[np.isfinite(gap)].max(initial=0)) for gap in gaps]
 
 
 class _Search:
