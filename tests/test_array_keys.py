@@ -5,6 +5,8 @@ import gc
 import multiprocessing
 import os
 import pickle
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import mul
@@ -151,6 +153,20 @@ def test_a_shared_decryption_is_flooded_precise_and_counted():
     assert (first - second).std() / np.sqrt(2) > required
     with pytest.raises(tenfold.SecurityError, match="shares="):
         context.decrypt(x, share=True)
+
+
+def test_the_count_of_shares_outlives_the_process(tmp_path):
+    context = tenfold.Context(depth=0, precision=8, bound=1, shareable=True, shares=2)
+    context.decrypt(context.encrypt(0.5), share=True)
+    context.save(tmp_path / "key")
+    code = (
+        "import sys, tenfold; c = tenfold.load(sys.argv[1]); x = c.encrypt(0.5)\n"
+        "for _ in range(2): print(c.decrypt(x, share=True).round(1))"
+    )
+    run = subprocess.run([sys.executable, "-c", code, tmp_path / "key"], capture_output=True)
+    assert (run.stdout.split(), b"SecurityError" in run.stderr) == ([b"0.5"], True)
+    with pytest.raises(tenfold.SecurityError, match="shares="):
+        pickle.loads(pickle.dumps(context)).decrypt(context.encrypt(0.5), share=True)
 
 
 def test_sharing_needs_its_bits(context):

@@ -63,6 +63,19 @@ def test_elementwise_operations(keys, shape):
         keys.check(get("array_multiply_plain", x, plain(operand)), a * operand)
 
 
+def test_what_python_left_to_check_is_checked(keys):
+    for flags, is_good in (([0, 1], True), ([0, 2], False)):
+        chosen = np.where(keys.python.encrypt(flags), 3, 4)
+        x = get("array_negate", get("array_load", keys.c, source(chosen)))
+        if is_good:
+            keys.check(x, np.array([-4, -3]))
+            continue
+        with refused("RANGE.*other than 0 and 1"):
+            decrypt(keys.c, x)
+        with pytest.raises(tenfold.RangeError, match="other than 0 and 1"):
+            keys.python.decrypt(tenfold.load(get("array_store", x, NULL)))
+
+
 @pytest.mark.parametrize(("shape", "columns"), [((5,), 1), ((2, 3, 5), 4), ((3, 1), 2)])
 def test_operations_that_move_values(keys, shape, columns):
     a, matrix = keys.values(*shape), keys.values(shape[-1], columns)

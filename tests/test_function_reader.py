@@ -71,7 +71,50 @@ def test_a_stated_interval_keeps_the_fit_within_a_domain(function, plain):
     model = tenfold.compile(function, x, tolerance=0.02)
     assert np.abs(model.simulate(x) - plain(x)).max() <= 0.02
     with pytest.raises(tenfold.RangeError, match="stated interval"):
-        read_model(function, x - 0.2)
+        tenfold.compile(function, x - 0.2)
+
+
+def answers(model):
+    """The simulator, and the model really encrypted."""
+    client = tenfold.Client(model.spec)
+    server = tenfold.Server(model, client.evaluation_keys())
+    return model.simulate, lambda x: client.decrypt(server.run(client.encrypt(x)))
+
+
+@pytest.mark.parametrize(
+    ("function", "plain"),
+    [
+        (lambda x: functions.log(x, (0.5, 10)), np.log),
+        (lambda x: np.sqrt(x.within(0.5, 10)), np.sqrt),
+        (lambda x: 1 / x.within(0.5, 10), np.reciprocal),
+    ],
+)
+def test_an_input_outside_a_stated_interval_is_refused(function, plain):
+    model = tenfold.compile(function, np.linspace(0.5, 10, 32)[:, None], input_range=(0, 10))
+    with pytest.raises(tenfold.RangeError):
+        model.simulate([[0.2]])
+    assert abs(model.simulate([[0.5]]) - plain(0.5)) <= model.spec.outputs[0].error
+    if plain is np.log:
+        with pytest.raises(tenfold.RangeError):
+            answers(model)[1]([[0.2]])
+
+
+def test_a_comparison_refuses_a_tie_unless_its_gap_is_stated():
+    x = np.array([[0.0], [30], [55], [75], [120]] * 2)
+    sharp = tenfold.compile(lambda x: np.where(x.within(0, 120) >= 65, 3, 1), x)
+    assert np.abs(sharp.simulate(x) - np.where(x >= 65, 3, 1)).max() <= sharp.spec.outputs[0].error
+    with pytest.raises(tenfold.RangeError):
+        sharp.simulate([[65.0]])
+    smooth = tenfold.compile(lambda x: np.where(1 - functions.greater(x, 65, gap=10), 1, 3), x)
+    assert smooth.simulate([[65.0]]) == pytest.approx(2, abs=0.1)
+
+
+def test_a_condition_that_is_not_0_or_1_is_refused():
+    x = np.array([[0.0], [1]] * 4)
+    model = tenfold.compile(lambda x: np.where(x, 10, 20), x, input_range=(0, 2))
+    assert np.abs(model.simulate(x) - np.where(x, 10, 20)).max() <= model.spec.outputs[0].error
+    with pytest.raises(tenfold.RangeError):
+        model.simulate([[2.0]])
 
 
 def test_convolution_and_pooling():

@@ -46,7 +46,7 @@ def load(
         array = _array(native[0], *native[1])
         return array if context is None else array._in(context)
     if isinstance(native, _native.RealContext):
-        return Context._wrap(native)
+        return Context._loaded(native, stored)
     if isinstance(native, _native.ExactContext):
         return ExactContext._wrap(native)
     if isinstance(native, _native.SharedKey):

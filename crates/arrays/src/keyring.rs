@@ -14,9 +14,13 @@ use tenfold_rlwe::{
     SwitchKey, Zero,
 };
 
+use crate::memory::reserve_keys;
+
 /// Past this much memory in keys' bodies, rotations go through the general set instead of each
 /// getting a key of its own.
 const DIRECT_KEY_BYTES: usize = 256 << 20;
+/// Keys hold their masks too, as large as their bodies, up to this much of a set.
+const EXPANDED_KEY_BYTES: usize = 1 << 30;
 
 /// Which rotation keys a public copy gets.
 pub enum Rotations {
@@ -128,6 +132,7 @@ impl Keyring {
                     .into(),
             )
         })?;
+        reserve_keys(bootstrapper.key_memory() + bootstrapper.working_bytes())?;
         let keys = Arc::new(bootstrapper.generate_keys(secret)?);
         self.bootstrap_keys.store(Some(Arc::clone(&keys)));
         Ok(keys)
@@ -171,13 +176,16 @@ impl Keyring {
         else {
             return Ok(keys);
         };
-        let generate = |purpose| {
+        let shape = |purpose| {
             let mut shape = KeyShape::new(purpose, limbs, params);
             if purpose == Purpose::Relinearise {
                 shape.digit_width = shape.digit_width.max(self.product_width);
             }
-            SwitchKey::generate(secret, shape)
+            shape
         };
+        let bodies: usize = missing.iter().map(|&purpose| shape(purpose).half_bytes(params)).sum();
+        reserve_keys(bodies + bodies.min(EXPANDED_KEY_BYTES))?;
+        let generate = |purpose| SwitchKey::generate(secret, shape(purpose));
         let mut grown = EvaluationKeys::clone(&keys);
         for key in threads::try_map_owned(missing.into_iter().collect(), generate)? {
             grown.insert(key, params);
@@ -263,6 +271,13 @@ impl Keyring {
         }
     }
 
+    /// About the memory of the keys that [`Self::write`] writes.
+    pub fn written_bytes(&self) -> usize {
+        let keyed = self.bootstrapper.as_ref().filter(|_| self.bootstrap_keys.load().is_some());
+        let keys = self.keys().half_bytes() + keyed.map_or(0, |own| own.key_memory());
+        if self.has_secret() { 0 } else { keys }
+    }
+
     /// With the secret key it writes nothing else, since the rest can be made again.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         // TenSEAL's parameters may be past the limit that `read` keeps to.
@@ -301,9 +316,12 @@ impl Keyring {
             message.has_public_key.then(|| PublicKey::read(reader, id, &params)).transpose()?;
         let mut keys = EvaluationKeys::new(id);
         for _ in 0..message.switch_keys {
+            let largest = KeyShape::new(Purpose::Relinearise, params.limbs(), &params);
+            reserve_keys(2 * largest.half_bytes(&params))?;
             keys.insert(SwitchKey::read(reader, &params)?, &params);
         }
         let keyed = bootstrapper.as_ref().filter(|_| message.has_bootstrap_keys);
+        keyed.iter().try_for_each(|own| reserve_keys(own.key_memory()))?;
         let bootstrap_keys =
             keyed.map(|own| own.read_keys(reader, id)).transpose()?.map(Arc::new).into();
         let slots = rows * params.degree() / 2;

@@ -1,8 +1,11 @@
 //! Flat encrypted vectors of any length, and the contexts that own their keys. Shapes and
 //! broadcasting are the caller's: they come down to elementwise operations and linear maps.
 
+mod checks;
 pub mod exact;
 mod keyring;
+pub mod memory;
+mod plans;
 pub mod real;
 mod slots;
 mod strided;

@@ -5,6 +5,7 @@ use tenfold_circuits::{Layout, MAX_ELEMENTS};
 use tenfold_rlwe::{Ciphertext, Wide};
 
 use crate::Keyring;
+use crate::memory::reserve_vector;
 use crate::strided::window;
 
 /// The memory that one vector may take.
@@ -39,6 +40,7 @@ pub fn fold(
         "cannot fold {} positions into {length}. Use a shorter power of two.",
         layout.positions()
     );
+    reserve_vector(target.ciphertexts * limbs * params.degree() * 16)?;
     let count = (layout.period / target.period).max(1);
     threads::try_map(target.ciphertexts, |first| {
         let mut others = inputs[first..].iter().step_by(target.ciphertexts).skip(1);

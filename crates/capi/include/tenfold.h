@@ -208,6 +208,10 @@ enum TenfoldStatus tenfold_client_new(const struct TenfoldSpec *spec,
                                       bool raw,
                                       struct TenfoldClient **out);
 
+// Fails unless the spec's parameters give at least `bits` of security: 128, 192 or 256. Call it
+// before `tenfold_client_new`, which demands 128.
+enum TenfoldStatus tenfold_spec_check_security(const struct TenfoldSpec *spec, uint32_t bits);
+
 // `raw` is as for `tenfold_client_new`.
 enum TenfoldStatus tenfold_client_load(struct TenfoldSource source,
                                        bool raw,

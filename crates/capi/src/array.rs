@@ -125,7 +125,7 @@ pub extern "C" fn tenfold_array_info(
     answer(out, || {
         let array = given(array, "array")?;
         let (depth, error, decimals, is_exact) = match &array.vector {
-            Real(x) => (x.level(), x.estimate().noise + x.estimate().drift, 0, false),
+            Real(x) => (x.level(), x.error(), 0, false),
             Exact(x) => (x.depth(), 0.0, x.decimals(), true),
         };
         let (shape, rank, count) = (array.shape.as_ptr(), array.shape.len(), array.count());

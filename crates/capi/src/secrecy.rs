@@ -77,7 +77,7 @@ pub unsafe extern "C" fn tenfold_context_decrypt_reals(
         check_room(array, count)?;
         check_span(out, count, "out")?;
         let values =
-            threaded(|| if share { context.share(vector) } else { context.decrypt(vector) })?;
+            threaded(|| if share { context.share(vector, None) } else { context.decrypt(vector) })?;
         unsafe { out.copy_from_nonoverlapping(values[..count].as_ptr(), count) };
         Ok(())
     })

@@ -11,7 +11,7 @@ use tenfold_base::pool::Process;
 use tenfold_base::{Error, Result, ensure, files, memo::lock_registry, proto};
 use tenfold_rlwe::KeyId;
 
-pub(crate) struct Ledger {
+pub struct Ledger {
     key: KeyId,
     owner: Process,
     shared: AtomicU64,

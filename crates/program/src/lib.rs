@@ -26,6 +26,7 @@ mod tensors;
 
 pub use client::Client;
 use lanes::Lanes;
+pub use ledger::Ledger;
 pub use model::Model;
 pub use opening::Part;
 pub use program::Program;

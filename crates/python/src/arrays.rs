@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
-use tenfold_arrays::{Keyring, Rotations};
+use tenfold_arrays::{Keyring, Rotations, memory};
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Result, proto};
+use tenfold_base::{Error, Result, proto};
 
 use crate::calls::{call, call_here};
 use crate::storage::{Stored, store};
@@ -27,6 +28,33 @@ pub fn call_quick<T: Send>(
     work: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
     if bytes <= QUICK_BYTES { call_here(py, work) } else { call(py, work) }
+}
+
+/// Has arrays put their needs to `tenfold.memory`.
+pub fn watch_memory() {
+    memory::ask_with(|bytes, what, fix| {
+        let ask = |py: Python| {
+            let available = py.import("tenfold.memory").and_then(|module| {
+                module.call_method1("require", (bytes, what, fix))?;
+                module.call_method0("available_memory")?.extract::<f64>()
+            });
+            // Anything else was raised by a signal's handler.
+            available.map(|bytes| bytes as usize).map_err(|error| {
+                match error.is_instance_of::<PyMemoryError>(py) {
+                    true => Error::Memory(error.value(py).to_string()),
+                    false => Error::Interrupted,
+                }
+            })
+        };
+        Python::try_attach(ask).unwrap_or(Ok(0))
+    });
+}
+
+/// With no path, `bytes` of memory are gathered in a buffer that doubles, and copied for Python.
+pub fn reserve_bytes(py: Python, path: &Option<PathBuf>, bytes: usize) -> PyResult<()> {
+    let bytes = if path.is_none() { 2 * bytes } else { 0 };
+    let fix = "Use save(path), which streams.";
+    call_here(py, || memory::reserve(bytes, "turning this into bytes", fix))
 }
 
 pub fn parameters(keyring: &Keyring) -> Parameters {

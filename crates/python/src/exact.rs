@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use tenfold_arrays::exact::{self, Choices, Integers, Plain, Settings};
 use tenfold_base::{container::Kind, security::Security};
 
-use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
+use crate::arrays::{Facts, Shape, call_quick, facts, reserve_bytes, rotations, store_array};
 use crate::calls::{call, call_here, exception};
 use crate::pool::Pool;
 use crate::storage::{Stored, store};
@@ -98,6 +98,7 @@ impl ExactContext {
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
+        reserve_bytes(py, &path, self.0.keyring().written_bytes())?;
         store(py, path, self.0.kind(), |writer| self.0.write(writer))
     }
 }
@@ -134,7 +135,20 @@ impl ExactVector {
 
     #[getter]
     fn nbytes(&self) -> usize {
-        self.0.memory()
+        self.0.memory() + self.0.checks_memory()
+    }
+
+    #[getter]
+    fn checks(&self) -> usize {
+        self.0.checks()
+    }
+
+    fn provided(&self, py: Python, flags: &Self) -> PyResult<Self> {
+        call_here(py, || self.0.provided(&flags.0)).map(Self)
+    }
+
+    fn unchecked(&self) -> Self {
+        Self(self.0.unchecked())
     }
 
     fn in_context(&self, py: Python, context: &ExactContext) -> PyResult<Self> {
@@ -185,6 +199,7 @@ impl ExactVector {
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>, shape: Shape) -> Stored<'py> {
+        reserve_bytes(py, &path, self.nbytes())?;
         store_array(py, path, Kind::ExactArray, shape, |writer| self.0.write(writer))
     }
 }

@@ -5,15 +5,20 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use tenfold_arrays::real::{self, Estimate, Requirements};
-use tenfold_base::{container::Kind, security::Security};
+use tenfold_arrays::real::{self, Bounds, Cause, Estimate, Interval, Requirements, Rule};
+use tenfold_base::{Error, container::Kind, security::Security};
 use tenfold_circuits::linear::Entry;
 
-use crate::arrays::{Facts, Shape, call_quick, facts, rotations, store_array};
+use crate::arrays::{
+    Facts, Shape, call_quick, facts, reserve_bytes, rotations, store_array, watch_memory,
+};
 use crate::bootstrapping::{Figures, figures};
 use crate::calls::{call, call_here, exception};
 use crate::pool::Pool;
 use crate::storage::{Stored, store};
+
+/// An interval's low and high ends.
+type Ends = (f64, f64);
 
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct RealContext(pub Arc<real::RealContext>);
@@ -54,6 +59,12 @@ impl RealContext {
             Requirements { depth: levels, precision, bound, shares, security }.bootstrapped()
         })
         .map(Self)
+    }
+
+    /// For exact contexts too.
+    #[staticmethod]
+    fn watch_memory() {
+        watch_memory();
     }
 
     #[getter]
@@ -102,12 +113,24 @@ impl RealContext {
         py: Python<'py>,
         vector: &RealVector,
         share: bool,
+        ledger: Option<PathBuf>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let decrypt = || if share { self.0.share(&vector.0) } else { self.0.decrypt(&vector.0) };
+        let decrypt = || {
+            if share {
+                self.0.share(&vector.0, ledger.as_deref())
+            } else {
+                self.0.decrypt(&vector.0)
+            }
+        };
         Ok(PyArray1::from_vec(py, call(py, decrypt)?))
     }
 
+    fn record_shares(&self, py: Python, ledger: PathBuf) -> PyResult<()> {
+        call(py, || self.0.record_shares(&ledger))
+    }
+
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
+        reserve_bytes(py, &path, self.0.keyring().written_bytes())?;
         store(py, path, self.0.kind(), |writer| self.0.write(writer))
     }
 }
@@ -139,7 +162,12 @@ impl RealVector {
 
     #[getter]
     fn nbytes(&self) -> usize {
-        self.0.memory()
+        self.0.memory() + self.0.checks_memory()
+    }
+
+    #[getter]
+    fn error(&self) -> f64 {
+        self.0.error()
     }
 
     /// The magnitude, noise and drift.
@@ -149,8 +177,75 @@ impl RealVector {
         (magnitude, noise, drift)
     }
 
-    fn with_estimate(&self, py: Python, magnitude: f64, noise: f64, drift: f64) -> PyResult<Self> {
-        call_here(py, || self.0.with_estimate(Estimate { magnitude, noise, drift })).map(Self)
+    /// The range's ends, the error, and the estimate's noise and drift.
+    #[getter]
+    fn bounds(&self) -> (f64, f64, f64, f64, f64) {
+        let Bounds { estimate, range, error } = self.0.bounds();
+        (range.low, range.high, error, estimate.noise, estimate.drift)
+    }
+
+    fn with_bounds(&self, py: Python, bounds: (f64, f64, f64, f64, f64)) -> PyResult<Self> {
+        let (low, high, error, noise, drift) = bounds;
+        let estimate = Estimate { noise, drift, ..self.0.estimate() };
+        let assume = || {
+            let range = Interval::checked(low, high)?;
+            self.0.with_bounds(Bounds { estimate, range, error }.narrowed(range))
+        };
+        call_here(py, assume).map(Self)
+    }
+
+    #[getter]
+    fn stated(&self) -> Option<Ends> {
+        self.0.stated().map(|interval| (interval.low, interval.high))
+    }
+
+    fn stating(&self, py: Python, interval: Ends) -> PyResult<Self> {
+        call_here(py, || Ok(Self(self.0.stating(Interval::checked(interval.0, interval.1)?))))
+    }
+
+    #[getter]
+    fn is_smooth(&self) -> bool {
+        self.0.is_smooth()
+    }
+
+    fn as_smooth(&self) -> Self {
+        Self(self.0.as_smooth())
+    }
+
+    #[getter]
+    fn checks(&self) -> usize {
+        self.0.checks()
+    }
+
+    fn slack(&self, most: f64) -> f64 {
+        self.0.slack(most)
+    }
+
+    fn checked(
+        &self,
+        py: Python,
+        cause: &str,
+        allowed: Ends,
+        gap: Option<Ends>,
+        lanes: Option<(usize, usize)>,
+        most: f64,
+    ) -> PyResult<Self> {
+        let check = || {
+            let interval = |(low, high): Ends| Interval::checked(low, high);
+            let cause = Cause::from_str_name(cause).ok_or_else(|| Error::malformed(cause))?;
+            let rule = Rule {
+                allowed: interval(allowed)?,
+                gap: gap.map(interval).transpose()?,
+                lanes,
+                cause,
+            };
+            Ok(Self(self.0.checked(rule, most)?.into_owned()))
+        };
+        call_quick(py, self.0.memory(), check)
+    }
+
+    fn unchecked(&self) -> Self {
+        Self(self.0.unchecked())
     }
 
     fn in_context(&self, py: Python, context: &RealContext) -> PyResult<Self> {
@@ -225,6 +320,7 @@ impl RealVector {
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>, shape: Shape) -> Stored<'py> {
+        reserve_bytes(py, &path, self.nbytes())?;
         store_array(py, path, Kind::RealArray, shape, |writer| self.0.write(writer))
     }
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -12,8 +14,10 @@ from numpy.polynomial import chebyshev
 from ..conversion import Floats, as_floats
 from ..errors import RangeError, UnsupportedError
 from ..series import divide_chebyshev
+from . import ranges
 from .operands import is_encrypted, is_traced
 from .polynomials import Powers, with_depth
+from .ranges import Bounds, Cause, checked_interval
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -24,13 +28,13 @@ MAX_LEVELS = 10
 _SAMPLES = 1 << 16
 # Between two samples, an error can exceed those at the samples by a little.
 _SAMPLING_MARGIN = 1.02
-
-
-def checked_interval(interval: Any) -> tuple[float, float]:
-    ends = as_floats(interval, "the interval")
-    if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
-        raise RangeError(f"the interval is {interval!r}. Give (low, high), with low below high.")
-    return float(ends[0]), float(ends[1])
+# An input's error may take it outside the interval, where a series' own error grows as its first
+# missing term does. It is let through until that error is this part of the function's spread,
+# though that growth is kept between these two factors.
+_STRAY = 0.05
+_GROWTH = (2.0, 1000.0)
+# Of a narrow strip beside the interval.
+_STRIP = np.linspace(0, 1, 17)
 
 
 def _transform(values: Floats) -> Floats:
@@ -45,7 +49,8 @@ def _at_extrema(coefficients: Floats) -> Floats:
     return _transform(halved)
 
 
-def _sample(function: Callable[[Any], Any], points: Floats) -> Floats:
+def values_at(function: Callable[[Any], Any], points: Floats) -> Floats:
+    """NaN where it is not defined."""
     with np.errstate(all="ignore"):
         try:
             values = function(points.copy())
@@ -57,7 +62,11 @@ def _sample(function: Callable[[Any], Any], points: Floats) -> Floats:
                 values = [function(point) for point in points.tolist()]
             except (ValueError, ArithmeticError):
                 values = np.full(points.shape, np.nan)
-    sampled = as_floats(values, "the function's result")
+    return as_floats(values, "the function's result")
+
+
+def _sample(function: Callable[[Any], Any], points: Floats) -> Floats:
+    sampled = values_at(function, points)
     if sampled.shape != points.shape or not np.isfinite(sampled).all():
         raise RangeError("the function is not one finite number all over the interval. Narrow it.")
     return sampled
@@ -101,7 +110,8 @@ class Approximation:
         for levels in range(most if tolerance is None else 1, most + 1):
             self.coefficients = series[: 1 << levels].copy()
             fitted = _at_extrema(self.coefficients)
-            self.error = float(np.abs(fitted - values).max() * _SAMPLING_MARGIN)
+            missed = np.abs(fitted - values)
+            self.error = float(missed.max() * _SAMPLING_MARGIN)
             self.depth = levels + mapping
             if tolerance is None or self.error <= tolerance:
                 break
@@ -110,33 +120,78 @@ class Approximation:
                 f"at depth {self.depth} the error on {self.interval} is still {self.error:.2g}, "
                 f"above the tolerance of {tolerance:.2g}. Narrow the interval, or allow more."
             )
-        self._largest = float(np.abs(fitted).max() * _SAMPLING_MARGIN)
-        slopes = _at_extrema(chebyshev.chebder(self.coefficients).astype(np.float64))
-        self._slope = float(np.abs(slopes).max() * _SAMPLING_MARGIN)
+        # The error peaks sharply at a kink, which may lie between two samples.
+        self.error = max(self.error, float(missed.max() + np.abs(np.diff(missed)).max() / 2))
+        between = np.abs(np.diff(fitted, 2)).max()
+        self._range = float(fitted.min() - between), float(fitted.max() + between)
+        self._derivative = chebyshev.chebder(self.coefficients).astype(np.float64)
+        self._slope = float(np.abs(_at_extrema(self._derivative)).max() * _SAMPLING_MARGIN)
+        growth = np.clip(_STRAY * np.ptp(values) / (self.error or math.inf), *_GROWTH)
+        # How far outside its interval an input is let through, if its own error is that large.
+        self._reach = (math.cosh(math.acosh(growth) / len(self.coefficients)) - 1) / self._factor
 
     def __call__(self, x: Any) -> Any:
-        """On plain numbers it gives what encryption will, less the noise."""
+        """On plain numbers it gives what encryption will, less the noise, and checks nothing."""
         if not is_encrypted(x):
             points = as_floats(x, "the input") * self._factor + self._offset
             return chebyshev.chebval(points, self.coefficients)
         if is_traced(x):
             return activation(self._function, x, self.interval)
+        return self._evaluate(x, "FUNCTION")
+
+    def _evaluate(self, x: EncryptedArray, cause: Cause, gap: float = 0) -> EncryptedArray:
+        """Decryption refuses an input outside the interval, or nearer than `gap` to zero."""
         refuse_exact(x)
         x = with_depth(x, self.depth, f"this function, within {self.error:.2g},")
+        most = min(self._reach, gap / 16) if gap else self._reach
+        x, slack = ranges.checked(x, cause, self.interval, (-gap, gap) if gap else None, most)
         unit = x * self._factor + self._offset if self._offset else x * self._factor
+        given = ranges.bounds(unit)
+        extent = max(-given.low, given.high, 1.0) if x.size else 1.0
         # The input's own error passes through the polynomial's slope, not through every term's.
-        _, noise, drift = _estimate(unit)
-        result = _Chebyshev(_assume(unit, 1.0, 0.0, 0.0)).evaluate(self.coefficients.tolist())
-        _, own_noise, own_drift = _estimate(result)
-        drift = own_drift + self._slope * drift + self.error
-        return _assume(result, self._largest, own_noise + self._slope * noise, drift)
+        basis = _Chebyshev(ranges.assume(unit, Bounds(-extent, extent, 0, 0, 0)), extent)
+        result = basis.evaluate(self.coefficients.tolist())
+        own, (slope, low, high) = ranges.bounds(result), self._out_to(extent)
+        # The input as it is held may be this far past each end, and the true one its error further.
+        held = ranges.bounds(x)
+        past = self.interval[0] - held.low, held.high - self.interval[1]
+        stray = self._factor * max(*past, slack if gap else 0) if x.size else 0
+        error = self.error + own.error + (slope and slope * max(given.error, stray))
+        error += self._change_beyond(*(max(side + held.error, 0) for side in past))
+        # An error as large as the gap may have turned the comparison round.
+        error += 0 < gap <= slack + held.error
+        noise, drift = own.noise + slope * given.noise, own.drift + slope * given.drift + self.error
+        return ranges.assume(result, Bounds(low - own.error, high + own.error, error, noise, drift))
+
+    def _out_to(self, extent: float) -> tuple[float, float, float]:
+        """The polynomial's steepest slope and its range, on `[-extent, extent]` once mapped."""
+        with np.errstate(all="ignore"):
+            strips = np.outer([-1, 1], 1 + (extent - 1) * _STRIP)
+            slope = np.abs(chebyshev.chebval(strips, self._derivative)).max() * _SAMPLING_MARGIN
+            values = chebyshev.chebval(strips, self.coefficients)
+        if not np.isfinite(slope + values.sum()):
+            return math.inf, -math.inf, math.inf
+        low, high = self._range
+        return max(self._slope, slope), min(low, values.min()), max(high, values.max())
+
+    def _change_beyond(self, below: float, above: float) -> float:
+        """How far the function moves from its values at the ends, up to so far outside them."""
+        if not math.isfinite(below + above):
+            return math.inf
+        changes = [0.0]
+        for end, side in zip(self.interval, (-below, above), strict=True):
+            # It need not be defined there, and may say so in any way.
+            with contextlib.suppress(Exception):
+                values = values_at(self._function, end + side * _STRIP)
+                changes.append(np.abs(values[np.isfinite(values)] - values[0]).max())
+        return float(max(changes))
 
     def __repr__(self) -> str:
         return f"<Approximation on {self.interval}: depth {self.depth}, error {self.error:.2g}>"
 
 
 def refuse_exact(x: Any) -> None:
-    if is_encrypted(x) and not (is_traced(x) or hasattr(x._vector, "assume")):
+    if is_encrypted(x) and not (is_traced(x) or ranges.is_real(x)):
         raise UnsupportedError(
             "comparisons, functions and encrypted divisors are approximated, which an exact array "
             "cannot be. Use a Context, or a polynomial, or decrypt first."
@@ -152,23 +207,19 @@ def activation(
     return result
 
 
-def _estimate(x: EncryptedArray) -> tuple[float, float, float]:
-    vector: Any = x._vector
-    estimate: tuple[float, float, float] = vector.native.estimate
-    return estimate
-
-
-def _assume(x: EncryptedArray, magnitude: float, noise: float, drift: float) -> EncryptedArray:
-    vector: Any = x._vector
-    return x._with(vector.assume(magnitude, noise, drift))
-
-
 class _Chebyshev(Powers):
     """`T(a + b) = 2 T(a) T(b) - T(a - b)`. All stay within [-1, 1], so nothing cancels."""
 
     divide = staticmethod(divide_chebyshev)
 
+    def __init__(self, x: EncryptedArray, extent: float) -> None:
+        """`x` is within `extent`, which its error may have taken a little above 1."""
+        super().__init__(x)
+        self._angle = math.acosh(extent)
+
     def product(self, high: int, low: int) -> EncryptedArray:
         product = self[high] * self[low]
         result = product + product - (self[high - low] if high > low else 1)
-        return _assume(result, 1.0, *_estimate(result)[1:])
+        with np.errstate(over="ignore"):
+            largest = float(np.cosh((high + low) * self._angle)) + ranges.bounds(result).error
+        return ranges.narrowed(result, -largest, largest)

@@ -10,8 +10,7 @@ import numpy as np
 
 from ..errors import UnsupportedError
 from ..storage import Storable
-from . import dispatch, elementwise, functions, polynomials, products, shaping
-from .approximation import checked_interval
+from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
 from .maps import View
 from .packing import Packing, Shape
 from .vector import Vector
@@ -31,7 +30,7 @@ class EncryptedArray(Storable):
         self.context = context
         self._vector = vector
         self._packing = packing
-        self._interval: tuple[float, float] | None = None
+        self._interval: ranges.Interval | None = vector.stated
 
     def _with(self, vector: Vector, packing: Packing | None = None) -> EncryptedArray:
         return EncryptedArray(self.context, vector, packing or self._packing)
@@ -68,6 +67,19 @@ class EncryptedArray(Storable):
     def error(self) -> float:
         """How far a decrypted value may be from NumPy's, at worst, judged from public data."""
         return self._vector.error
+
+    @property
+    def checks(self) -> int:
+        """How many earlier arrays it takes along, for `decrypt` to verify.
+
+        They are those whose values had to lie in an interval, or out of a comparison's gap, with
+        nothing public to prove it. The key's holder can read them.
+        """
+        return self._vector.checks
+
+    def unchecked(self) -> EncryptedArray:
+        """The same values with no `checks`. `error` then holds only if those would have passed."""
+        return self._with(self._vector.unchecked())
 
     @property
     def ciphertexts(self) -> int:
@@ -148,18 +160,19 @@ class EncryptedArray(Storable):
         return polynomials.polyval(self, coefficients)
 
     def within(self, low: float, high: float) -> EncryptedArray:
-        """States the interval that its values lie in, for the functions that need one."""
-        stated = self._with(self._vector)
-        stated._interval = checked_interval((low, high))
-        return stated
+        """States the interval that its values lie in. Functions use it, and `error` shrinks.
+
+        If that is false, `decrypt` refuses whatever is computed from the array that this returns.
+        """
+        interval = ranges.checked_interval((low, high))
+        sure = ranges.checked(self, "STATED", interval)[0] if ranges.is_real(self) else self
+        return ranges.stating(sure, interval)
 
     def bootstrap(self) -> EncryptedArray:
         """The same values with all their levels again. Operations do this when they must."""
         if self.context.depth is not None:
             raise UnsupportedError("this context cannot bootstrap. Use Context(depth=None).")
-        fresh = self._with(self._vector.with_depth(self.context.levels))
-        fresh._interval = self._interval
-        return fresh
+        return self._with(self._vector.with_depth(self.context.levels))
 
     def dot(self, other: Any) -> EncryptedArray:
         """As `np.dot`, with a plain or an encrypted operand."""
@@ -248,9 +261,7 @@ class EncryptedArray(Storable):
     def _in(self, context: BaseContext) -> EncryptedArray:
         if context is self.context:
             return self
-        moved = EncryptedArray(context, context._bind(context._check(self)._vector), self._packing)
-        moved._interval = self._interval
-        return moved
+        return EncryptedArray(context, context._bind(context._check(self)._vector), self._packing)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _unpickle, (self.to_bytes(), self.context._for_pickles(), self._interval)
@@ -273,5 +284,4 @@ def _unpickle(data: bytes, context: BaseContext, interval: Any) -> EncryptedArra
     from ..loading import load
 
     array: EncryptedArray = load(data, context._ablest_relative())
-    array._interval = interval
-    return array
+    return array if interval is None or interval == array._interval else array.within(*interval)

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from .. import _native
 from ..conversion import whole_number
-from ..errors import FormatError, KeyMismatchError, SecurityError
+from ..errors import FormatError, KeyMismatchError, RangeError, SecurityError
 from ..pool import MAX_AMOUNT, Precomputing
 from ..storage import Storable
+from . import ranges
 from .array import EncryptedArray
 from .operands import axis_index
 from .packing import Packing
@@ -25,6 +26,8 @@ from .vector import Plain, Vector
 Self = TypeVar("Self", bound="BaseContext")
 
 _LIVE: weakref.WeakSet[BaseContext] = weakref.WeakSet()
+
+_native.RealContext.watch_memory()
 
 
 def prime_list(values: Any, name: str) -> list[int]:
@@ -81,16 +84,31 @@ class BaseContext(Storable, Precomputing):
     @abstractmethod
     def decrypt(self, array: EncryptedArray) -> NDArray[Any]: ...
 
-    def encrypt(self, values: Any, *, batch_axis: int | None = None) -> EncryptedArray:
+    def encrypt(
+        self, values: Any, *, batch_axis: int | None = None, within: Any = None
+    ) -> EncryptedArray:
         """Encrypts a number, list, NumPy array, pandas object, or PyTorch or TensorFlow tensor.
 
         `batch_axis` names an axis of samples that are all treated alike. It is packed across the
         slots, which makes work on the other axes much faster.
+
+        `within=(low, high)` states an interval that holds every value. It is public. It does what
+        `x.within` does, but is checked here, so decryption has nothing left to check.
         """
         plain = self._plain(values, "the array")
         axis = None if batch_axis is None else axis_index(batch_axis, plain.ndim)
         packing = Packing.of(plain.shape, axis, self.slots)
-        return EncryptedArray(self, self._encrypt(packing.scatter(plain)), packing)
+        interval = None if within is None else ranges.checked_interval(within)
+        if interval and plain.size and not interval[0] <= plain.min() <= plain.max() <= interval[1]:
+            raise RangeError(
+                f"a value is NaN, or outside within={interval}. Replace it, or widen the interval."
+            )
+        array = EncryptedArray(self, self._encrypt(packing.scatter(plain)), packing)
+        if interval is None or not ranges.is_real(array):
+            return array
+        error = ranges.bounds(array).error
+        array = ranges.narrowed(array, interval[0] - error, interval[1] + error)
+        return ranges.stating(array, interval)
 
     @property
     def _pool(self) -> _native.Pool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from ..conversion import as_array
 from ..errors import UnsupportedError
-from . import functions, products, shaping
-from .operands import is_bootstrapped, is_encrypted
+from . import functions, products, ranges, shaping
+from .operands import broadcast_shape, is_bootstrapped, is_encrypted, numpy_rules
+from .packing import reserve
 
 
 def _either(forward: str, reflected: str) -> Callable[[Any, Any], Any]:
@@ -50,12 +52,26 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
-    if is_encrypted(condition):
-        if (is_encrypted(a) or is_encrypted(b)) and not is_bootstrapped(condition):
-            return condition * (a - b) + b
+    if not is_encrypted(condition):
+        reserve(math.prod(broadcast_shape(*map(np.shape, (condition, a, b)))))
+        return shaping.join(lambda pair: np.where(condition, *pair), [a, b])
+    if condition.size:
+        condition = condition._with(condition._vector.as_condition(condition._packing.lanes))
+    if (is_encrypted(a) or is_encrypted(b)) and not is_bootstrapped(condition):
+        chosen = condition * (a - b) + b
+    else:
         # NumPy's own difference could wrap or round, and a bootstrap bend one beyond the bound.
-        return condition * a + (1 - condition) * b
-    return shaping.join(lambda pair: np.where(condition, *pair), [a, b])
+        chosen = condition * a + (1 - condition) * b
+    return ranges.between(chosen, [a, b], min, max)
+
+
+def _repeats(operation: Callable[..., Any], size: int, given: Any) -> float:
+    """How many elements an operation that repeats them makes. `given` follows the array."""
+    with numpy_rules(operation.__name__):
+        counts = np.asarray(given, dtype=np.float64)
+    return size * float(
+        counts.prod() if operation is np.tile else counts.sum() / (counts.size or 1)
+    )
 
 
 def _column(values: Any) -> Any:
@@ -127,6 +143,9 @@ def function(operation: Callable[..., Any], args: Any, options: dict[str, Any]) 
     if args and not {"out", "dtype"} & set(options):
         first, *rest = args
         if operation in _REARRANGING and is_encrypted(first):
+            if operation in (np.tile, np.repeat):
+                given = rest[0] if rest else options.get("reps", options.get("repeats"))
+                reserve(_repeats(operation, first.size, given))
             return shaping.rearrange(first, name, lambda at: operation(at, *rest, **options))
         if operation in _JOINING and len(rest) < 2:
             return shaping.join(lambda arrays: operation(arrays, *rest, **options), list(first))

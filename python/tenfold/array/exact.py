@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from .. import _native
 from ..conversion import whole_number
-from ..errors import RangeError, UnsupportedError
+from ..errors import DepthError, MissingKeyError, RangeError, UnsupportedError
 from ..security import security_level
 from . import fixed_point
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
+from .packing import reserve_copy
 from .vector import NativeVector, Plain, Positions
 
 
@@ -39,6 +40,17 @@ class ExactVector(NativeVector[_native.ExactVector]):
         if (scaled := fixed_point.least_decimals(values, most)) is None:
             raise _too_fine("a plain operand", most)
         return fixed_point.to_words(scaled[0]), scaled[1]
+
+    def unchecked(self) -> ExactVector:
+        return ExactVector(self.native.unchecked())
+
+    def as_condition(self, lanes: tuple[int, int] | None) -> ExactVector:
+        try:
+            # This is zero for 0 and for 1 alike, so the key's holder does not learn which.
+            flags = self.multiply(self).subtract(self)
+        except (DepthError, MissingKeyError):
+            flags = self
+        return ExactVector(self.native.provided(flags.native))
 
     def negate(self) -> ExactVector:
         return ExactVector(self.native.negate())
@@ -123,6 +135,7 @@ class ExactContext(BaseContext):
         self.plain_moduli = tuple(moduli)
 
     def _plain(self, values: Any, what: str) -> Plain:
+        reserve_copy(values, np.int64)
         return fixed_point.as_numbers(values, what)
 
     def _reciprocal(self, values: Any) -> Any:

@@ -1,7 +1,7 @@
 """Functions of encrypted arrays, as polynomials on a stated interval.
 
 The interval is the `interval` argument, else the one given to the array's `within`, else the
-context's bound each way. Outside it a polynomial soon has nothing to do with its function.
+array's own range, up to the context's bound each way. Decryption refuses an input outside it.
 `tolerance=` and `depth=` are as for `Approximation`, whose error counts in the result's.
 
 In a function that is being compiled they are optional, and the samples set the interval.
@@ -9,6 +9,7 @@ In a function that is being compiled they are optional, and the samples set the 
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from numbers import Real
 from statistics import NormalDist
@@ -16,11 +17,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..conversion import as_floats
 from ..errors import FormatError, RangeError
-from . import elementwise
-from .approximation import Approximation, activation, checked_interval, refuse_exact
+from . import elementwise, ranges
+from .approximation import Approximation, activation, refuse_exact, values_at
 from .operands import is_bootstrapped, is_encrypted, is_traced
 from .polynomials import with_depth
+from .ranges import Interval, checked_interval
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -37,15 +40,56 @@ def _relu(t: Any) -> Any:
     return np.maximum(t, 0)
 
 
-def _interval(x: Any, given: Any) -> tuple[float, float]:
+def _interval(x: Any, given: Any, widest: bool) -> Interval:
+    """Unless it is to be the `widest`, the array's own range counts where none is stated."""
     refuse_exact(x)
     if given is not None:
         return checked_interval(given)
     if not is_encrypted(x):
-        values = np.asarray(x, dtype=np.float64)
-        return float(values.min()), float(values.max())
+        values = as_floats(x, "the operand")
+        return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
     bound = float(getattr(x.context, "bound", 1))
-    return x._interval or (-bound, bound)
+    low, high = ranges.followed(x) or (-bound, bound)
+    low, high = max(low, -bound), min(high, bound)
+    return x._interval or ((-bound, bound) if widest or low >= high else (low, high))
+
+
+def _shallowest(
+    fit: Callable[[Interval], Approximation], interval: Callable[[bool], Interval]
+) -> Approximation:
+    """The fit on the narrower interval, unless that on the widest takes less depth."""
+    fits, refusals = [], []
+    for ends in dict.fromkeys([interval(False), interval(True)]):
+        try:
+            fits.append(fit(ends))
+        except RangeError as refusal:
+            refusals.append(refusal)
+    if not fits:
+        raise refusals[0]
+    return min(fits, key=lambda approximation: approximation.depth)
+
+
+def _with_room(fit: Approximation, x: EncryptedArray) -> Approximation:
+    """`fit`, or one of its depth on a wider interval if an earlier function's error needs that.
+
+    A root of `relu(x)` has inputs on the end of its interval that are held below zero.
+    """
+    held, (low, high) = ranges.bounds(x), fit.interval
+    room = min(held.error, (high - low) / 32)
+    below, above = min(max(low - held.low, 0), room), min(max(held.high - high, 0), room)
+    if min(held.drift, max(below, above)) <= fit._reach or fit.depth < 2:
+        return fit
+
+    def continued(points: Any) -> Any:
+        values = values_at(fit._function, points.clip(low, high))
+        with contextlib.suppress(Exception):
+            beyond = values_at(fit._function, points)
+            values = np.where(np.isfinite(beyond), beyond, values)
+        return values
+
+    wider = Approximation(continued, (low - below, high + above), depth=fit.depth)
+    # Just past the interval there may be a pole.
+    return wider if wider.error <= 4 * (fit.error + fit._slope * fit._factor * room) else fit
 
 
 def apply(
@@ -58,7 +102,11 @@ def apply(
         return activation(
             function, x, x._interval if interval is None else checked_interval(interval)
         )
-    result: EncryptedArray = Approximation(function, _interval(x, interval), **options)(x)
+    fit = _shallowest(
+        lambda ends: Approximation(function, ends, **options),
+        lambda widest: _interval(x, interval, widest),
+    )
+    result: EncryptedArray = _with_room(fit, x)(x)
     return result
 
 
@@ -95,7 +143,7 @@ def quotient(dividend: Any, divisor: EncryptedArray) -> EncryptedArray:
     if not is_bootstrapped(divisor):
         return elementwise.multiply(reciprocal(divisor), dividend)
     # The reciprocal may be far beyond the bound, so it must not be left to be bootstrapped.
-    inverse = Approximation(np.reciprocal, _divisor_interval(divisor, None))
+    inverse = _with_room(Approximation(np.reciprocal, _divisor_interval(divisor, None)), divisor)
     divisor, dividend = elementwise.aligned(divisor, dividend)
     divisor = with_depth(divisor, inverse.depth + 1, "this division")
     return elementwise.multiply(inverse(divisor), dividend)
@@ -113,11 +161,13 @@ def _subtracted(a: Any, b: Any, levels: int) -> Any:
 
 def _excess(a: Any, b: Any, interval: Any, options: dict[str, Any]) -> Any:
     """`max(a - b, 0)`."""
-    interval = _difference(a, b, interval)
     if is_traced(a) or is_traced(b):
-        return relu(a - b, interval, **options)
-    ramp = Approximation(_relu, interval, **{"relative": _KINKED, **options})
-    return ramp(_subtracted(a, b, ramp.depth))
+        return relu(a - b, _difference(a, b, interval, True), **options)
+    ramp = _shallowest(
+        lambda ends: Approximation(_relu, ends, **{"relative": _KINKED, **options}),
+        lambda widest: _difference(a, b, interval, widest),
+    )
+    return ramp._evaluate(_subtracted(a, b, ramp.depth), "COMPARISON")
 
 
 def sqrt(x: EncryptedArray, interval: Any = None, **options: Any) -> EncryptedArray:
@@ -143,14 +193,12 @@ def absolute(x: EncryptedArray, interval: Any = None, **options: Any) -> Encrypt
 
 def maximum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedArray:
     """`interval` holds both operands. Either may be plain."""
-    result: EncryptedArray = _excess(a, b, interval, options) + b
-    return result
+    return ranges.between(_excess(a, b, interval, options) + b, [a, b], max, max)
 
 
 def minimum(a: Any, b: Any, interval: Any = None, **options: Any) -> EncryptedArray:
     """The smaller of each pair. The arguments are those of `maximum`."""
-    result: EncryptedArray = -_excess(a, b, interval, options) + a
-    return result
+    return ranges.between(-_excess(a, b, interval, options) + a, [a, b], min, min)
 
 
 def greater(
@@ -158,50 +206,69 @@ def greater(
 ) -> EncryptedArray:
     """Within `tolerance` of 1 where `a > b` and of 0 where `a < b`, if they differ by `gap`.
 
-    Closer than that it passes smoothly through 1/2, and `error` does not apply. The default gap is
-    1/32 of the largest difference.
+    The default gap is 1/32 of the largest difference, and decryption refuses operands that were
+    closer, ties included. Giving `gap=` accepts them: the result passes smoothly through 1/2 there.
     """
-    low, high = _difference(a, b, interval)
+    widest = _difference(a, b, interval, True)
     if gap is None and interval is None and any(is_traced(x) and not x._interval for x in (a, b)):
         raise RangeError(
             "a compiled comparison needs to know how close its operands come. Give gap=, or state "
             "their interval with x.within(low, high)."
         )
-    gap = max(-low, high) / 32 if gap is None else gap
-    if (
-        not all(isinstance(value, Real) and value > 0 for value in (gap, tolerance))
-        or tolerance > 0.5
-    ):
+    given = [tolerance] if gap is None else [tolerance, gap]
+    if not all(isinstance(value, Real) and value > 0 for value in given) or tolerance > 0.5:
         raise RangeError(
             "gap and tolerance must be positive, and tolerance at most 0.5. Change them."
         )
-    # Half the tolerance goes to rounding the step off, and half to the polynomial.
-    width = gap / -NormalDist().inv_cdf(tolerance / 2)
+
+    def gap_on(ends: Interval) -> float:
+        return max(-ends[0], ends[1]) / 32 if gap is None else gap
+
+    def smooth_step(ends: Interval) -> Callable[[float], float]:
+        # Half the tolerance goes to rounding the step off, and half to the polynomial.
+        return NormalDist(0, gap_on(ends) / -NormalDist().inv_cdf(tolerance / 2)).cdf
+
     if is_traced(a) or is_traced(b):
-        return activation(NormalDist(0, width).cdf, a - b)
-    step = Approximation(NormalDist(0, width).cdf, (low, high), tolerance=tolerance / 2)
+        difference = a - b
+        result: EncryptedArray = difference.context.compare(
+            smooth_step(widest), difference, gap is None
+        )
+        return result
+    step = _shallowest(
+        lambda ends: Approximation(smooth_step(ends), ends, tolerance=tolerance / 2),
+        lambda widest: _difference(a, b, interval, widest),
+    )
     step.error += tolerance / 2
-    result: EncryptedArray = step(_subtracted(a, b, step.depth))
-    return result
+    difference = _subtracted(a, b, step.depth)
+    if gap is None:
+        return step._evaluate(difference, "COMPARISON", gap_on(step.interval))
+    smooth = step._evaluate(difference, "COMPARISON")
+    vector: Any = smooth._vector
+    return smooth._with(vector.as_smooth())
 
 
-def _difference(a: Any, b: Any, interval: Any) -> tuple[float, float]:
+def _difference(a: Any, b: Any, interval: Any, widest: bool) -> Interval:
     if not (is_encrypted(a) or is_encrypted(b)):
         raise FormatError("neither operand is encrypted. Encrypt one, or use NumPy.")
     (a_low, a_high), (b_low, b_high) = (
-        _interval(x, interval if is_encrypted(x) else None) for x in (a, b)
+        _interval(x, interval if is_encrypted(x) else None, widest) for x in (a, b)
     )
     return a_low - b_high, a_high - b_low
 
 
 def _stated(
     x: Any, interval: Any, name: str, is_defined: Callable[[float, float], bool]
-) -> tuple[float, float] | None:
+) -> Interval | None:
     """For functions that the context's bound is no interval for."""
     refuse_exact(x)
     stated = interval if interval is not None else getattr(x, "_interval", None)
     if stated is None and is_traced(x):
         return None
+    if stated is None and is_encrypted(x) and (own := ranges.followed(x)):
+        # A true zero is held on either side of zero.
+        low = 0.0 if abs(own[0]) <= 2 * ranges.bounds(x).error else own[0]
+        if max(-low, own[1]) < getattr(x.context, "bound", 0):
+            stated = low, own[1]
     if stated is None or not is_defined(*(ends := checked_interval(stated))):
         raise RangeError(
             f"{name} needs an interval on which it is defined, and has {stated}. State the one "

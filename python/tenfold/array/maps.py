@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .packing import ABSENT, Packing, Places, room
+from .packing import ABSENT, Packing, Places, reserve, room
 from .vector import Plain, Vector
 
 # Larger maps and products are done in pieces, which bounds their memory.
@@ -41,6 +41,7 @@ def apply(source: View, rows: Places, weights: Plain | None, size: int) -> Vecto
     arrays = np.broadcast_arrays(rows, source.places, *([] if weights is None else [weights]))
 
     def piece(start: int) -> Vector:
+        reserve(min(arrays[0].size, _ENTRIES_AT_ONCE))
         whole = arrays[0].size <= _ENTRIES_AT_ONCE
         flat = [a.ravel() if whole else a.flat[start : start + _ENTRIES_AT_ONCE] for a in arrays]
         if not (present := flat[1] != ABSENT).all():
@@ -75,6 +76,7 @@ def contract(left: View, right: View, places: Places, target: Packing) -> Vector
 
     def piece(start: int) -> Vector:
         count = min(step, terms - start)
+        reserve(count * length)
         rows = np.add.outer(np.arange(count) * length, places)
         size = max(count - 1, 0) * length + target.size
         a, b = (move(v.at(v.places[start : start + count]), rows, size) for v in (left, right))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import memory
 from ..conversion import MAX_ELEMENTS
 from ..errors import ShapeError
 
@@ -15,6 +16,27 @@ Shape: TypeAlias = tuple[int, ...]
 # Positions in a vector. ABSENT stands for a zero that is in no slot, such as a border.
 Places: TypeAlias = NDArray[np.int64]
 ABSENT = -1
+
+# An operation makes about this many arrays of positions, of eight bytes each, at once.
+_COPIES = 4
+# Asking takes longer than working on fewer positions does.
+_FEW_POSITIONS = 1 << 19
+
+
+def reserve(positions: float) -> None:
+    """Raises unless there is memory to plan an operation on so many positions."""
+    if positions > _FEW_POSITIONS:
+        what = f"an operation on {positions:,.0f} values"
+        memory.require(8 * _COPIES * positions, what, "Work on fewer values at a time.")
+
+
+def reserve_copy(values: Any, dtype: type) -> None:
+    """For a user's array that is about to be made contiguous, and of this type."""
+    is_ready = not isinstance(values, np.ndarray) or (
+        values.dtype == dtype and values.flags.c_contiguous
+    )
+    if not is_ready and values.size <= MAX_ELEMENTS:
+        reserve(values.size / _COPIES)
 
 
 def room(size: int, slots: int) -> int:
@@ -57,6 +79,14 @@ class Packing(NamedTuple):
     def has_gaps(self) -> bool:
         return self.size != math.prod(self.shape)
 
+    @property
+    def lanes(self) -> tuple[int, int] | None:
+        """If it has gaps: how many positions hold values, at the start of every how many."""
+        if self.batch_axis is None or not self.has_gaps:
+            return None
+        batch = self.shape[self.batch_axis]
+        return batch, room(batch, self.slots)
+
     def like(self, shape: Shape) -> Packing:
         """The packing of a result, which keeps the batch axis if it is still in its place."""
         axis = self.batch_axis
@@ -64,6 +94,7 @@ class Packing(NamedTuple):
         return self.of(shape, axis if kept else None, self.slots)
 
     def places(self) -> Places:
+        reserve(math.prod(self.shape))
         if self.batch_axis is None:
             return np.arange(math.prod(self.shape)).reshape(self.shape)
         others = list(self.shape)
@@ -73,6 +104,8 @@ class Packing(NamedTuple):
 
     def scatter(self, values: NDArray[Any]) -> NDArray[Any]:
         """The flat vector of `values`, broadcast to the shape."""
+        if values.shape != self.shape or not values.flags.c_contiguous or self.lanes:
+            reserve(self.size / _COPIES)
         if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)
         if self.batch_axis is None and values.size:

@@ -14,7 +14,7 @@ from ..conversion import MAX_ELEMENTS
 from ..errors import FormatError, ShapeError
 from . import elementwise, maps
 from .operands import broadcast_shape, is_encrypted, numpy_rules, together
-from .packing import ABSENT, Shape
+from .packing import ABSENT, Shape, reserve
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -120,6 +120,7 @@ def _windows(
         )
     if images[..., 0, 0].size * height * width > MAX_ELEMENTS:
         raise ShapeError("the padded images are beyond 2**30 values. Use less padding.")
+    reserve(images[..., 0, 0].size * height * width)
     padded = np.full((*images.shape[:-2], height, width), zero, images.dtype)
     padded[..., top : height - top, side : width - side] = images
     windows = sliding_window_view(padded, kernel, axis=(-2, -1))[..., ::down, ::across, :, :]
@@ -146,6 +147,7 @@ def conv2d(
     def patches(values: NDArray[Any], zero: int) -> NDArray[Any]:
         images = values[None] if values.ndim == 2 else values
         windows = np.moveaxis(_windows(images, zero, weight.shape[-2:], stride, padding), -3, 0)
+        reserve(windows.size)
         taps = windows.reshape(-1, *windows.shape[3:])
         return taps if single else np.expand_dims(taps, -3)
 

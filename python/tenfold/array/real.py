@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+import pathlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,17 @@ from ..bootstrapping import describe
 from ..conversion import Floats, as_floats, whole_number
 from ..errors import RangeError, UnsupportedError
 from ..security import security_level
+from ..storage import Path, as_path
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate
+from .packing import reserve_copy
+from .ranges import Bounds, Cause, Interval
 from .vector import NativeVector, Plain, Positions
 
 _DEFAULT_LEVELS = 9
+# However large a condition's error, a value this far from both 0 and 1 is refused.
+_CONDITION_SLACK = 0.25
 
 
 class RealVector(NativeVector[_native.RealVector]):
@@ -25,12 +32,39 @@ class RealVector(NativeVector[_native.RealVector]):
 
     @property
     def error(self) -> float:
-        _, noise, drift = self.native.estimate
-        return noise + drift
+        return self.native.error
 
-    def assume(self, magnitude: float, noise: float, drift: float) -> RealVector:
-        """Replaces the worst-case estimate, for a caller who knows better."""
-        return RealVector(self.native.with_estimate(magnitude, noise, drift))
+    @property
+    def stated(self) -> Interval | None:
+        return self.native.stated
+
+    def assume(self, known: Bounds) -> RealVector:
+        """Replaces the worst-case bounds, for a caller who knows better."""
+        return RealVector(self.native.with_bounds(known))
+
+    def stating(self, interval: Interval) -> RealVector:
+        return RealVector(self.native.stating(interval))
+
+    def as_smooth(self) -> RealVector:
+        """Marks it, and all that is made from it, as a step that may lie between 0 and 1."""
+        return RealVector(self.native.as_smooth())
+
+    def checked(
+        self,
+        cause: Cause,
+        allowed: Interval,
+        gap: Interval | None,
+        lanes: tuple[int, int] | None,
+        most: float,
+    ) -> RealVector:
+        return RealVector(self.native.checked(cause, allowed, gap, lanes, most))
+
+    def unchecked(self) -> RealVector:
+        return RealVector(self.native.unchecked())
+
+    def as_condition(self, lanes: tuple[int, int] | None) -> RealVector:
+        gap = None if self.native.is_smooth else (0.0, 1.0)
+        return self.checked("CONDITION", (0.0, 1.0), gap, lanes, _CONDITION_SLACK)
 
     def with_depth(self, levels: int) -> RealVector:
         return RealVector(self.native.with_depth(levels))
@@ -95,7 +129,7 @@ class Context(BaseContext):
     `security` is 128, 192 or 256 bits. Bootstrapping has parameters for 128 only.
 
     `shareable=True` reserves the bits that `decrypt(x, share=True)` needs, for the decryptions of
-    `shares` ciphertexts.
+    `shares` ciphertexts. Once saved or loaded, the context counts those in the file `ledger`.
 
     Experts may give `ring_degree`, `primes`, `special_primes` and `scale`, all four. They are still
     checked for security, and against the precision and the bound.
@@ -151,8 +185,34 @@ class Context(BaseContext):
         self.bootstrapping = describe(native.bootstrapping)
         self.depth = None if self.bootstrapping else self.levels
         self.shareable = shares > 0
+        self.ledger: Path | None = None
+
+    @classmethod
+    def _loaded(cls, native: _native.RealContext, source: bytes | str) -> Context:
+        context = cls._wrap(native)
+        if isinstance(source, str) and pathlib.Path(source).is_file():
+            context._keep_ledger_beside(source)
+        return context
+
+    def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
+        """Replaces the file atomically. With a `passphrase` it is locked.
+
+        A shareable context, if it has no `ledger` yet, keeps one in the same folder.
+        """
+        super().save(path, passphrase=passphrase)
+        self._keep_ledger_beside(as_path(path))
+
+    def _keep_ledger_beside(self, path: str) -> None:
+        if self.shareable and self.has_secret_key and self.ledger is None:
+            folder = pathlib.Path(os.path.realpath(path)).parent
+            self.ledger = folder / f"tenfold-{self._key_id.hex()}.shares"
+            self._native.record_shares(as_path(self.ledger))
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:  # type: ignore[override]
+        return *super().__reduce__(), {"ledger": self.ledger}
 
     def _plain(self, values: Any, what: str) -> Plain:
+        reserve_copy(values, np.float64)
         return as_floats(values, what)
 
     def _reciprocal(self, values: Any) -> Any:
@@ -172,7 +232,8 @@ class Context(BaseContext):
         """The values. Unless `share` is set, show them to nobody who holds the encrypted array:
         the two together give away the key."""
         vector: Any = self._check(array)._vector
-        return array._packing.collect(self._native.decrypt(vector.native, bool(share)))
+        ledger = None if self.ledger is None else as_path(self.ledger)
+        return array._packing.collect(self._native.decrypt(vector.native, bool(share), ledger))
 
     def __repr__(self) -> str:
         return self._describe(f"depth={self.depth} precision={self.precision} bound={self.bound:g}")

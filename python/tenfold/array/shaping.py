@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import ShapeError
-from . import elementwise, maps
+from . import elementwise, maps, ranges
 from .operands import axis_indices, is_encrypted, numpy_rules, together
-from .packing import ABSENT, Places
+from .packing import ABSENT, Places, reserve
 
 if TYPE_CHECKING:
     from .array import EncryptedArray
@@ -24,7 +24,8 @@ def rearrange(x: EncryptedArray, name: str, change: Callable[[Places], Any]) -> 
     with numpy_rules(name):
         places = np.asarray(change(view.places))
     packing = x._packing.like(places.shape)
-    return x._with(maps.move(view.at(places), packing.places(), packing.size), packing)
+    moved = x._with(maps.move(view.at(places), packing.places(), packing.size), packing)
+    return ranges.gathered(moved, [x]) if packing.has_gaps else moved
 
 
 def roll(x: EncryptedArray, shift: Any, axis: Any = None) -> EncryptedArray:
@@ -57,6 +58,7 @@ def join(join_arrays: Callable[[list[Any]], Any], operands: Sequence[Any]) -> En
     first, bound = arrays[0], iter(arrays)
     as_plain = first.context._plain
     operands = [next(bound) if is_encrypted(x) else as_plain(x, "an operand") for x in operands]
+    reserve(2 * sum(x.size for x in operands))
     with numpy_rules("join the arrays"):
         owners = join_arrays([np.full(x.shape, number) for number, x in enumerate(operands)])
     packing = first._packing.like(owners.shape)
@@ -71,7 +73,7 @@ def join(join_arrays: Callable[[list[Any]], Any], operands: Sequence[Any]) -> En
     )
     result = first._with(functools.reduce(lambda a, b: a.add(b), pieces), packing)
     if all(map(is_encrypted, operands)):
-        return result
+        return ranges.gathered(result, arrays)
     plain = [np.zeros(x.shape, np.uint8) if is_encrypted(x) else x for x in operands]
     return elementwise.add(result, join_arrays(plain))
 
@@ -94,4 +96,5 @@ def total(x: EncryptedArray, axis: Any, keepdims: bool, mean: bool) -> Encrypted
         if not maps.lines_up(view, rows, packing):
             return x._with(maps.apply(view, rows, share, packing.size), packing)
         summed = vector.fold(packing.room, packing.size)
-    return x._with(summed if share is None else summed.multiply_plain(share), packing)
+    result = ranges.gathered(x._with(summed, packing), [x._with(vector)], count)
+    return result if share is None else result._with(result._vector.multiply_plain(share))

@@ -48,6 +48,26 @@ class Vector(ABC):
     def nbytes(self) -> int:
         """Its memory."""
 
+    @property
+    def stated(self) -> tuple[float, float] | None:
+        """The interval that the user gave for these very values, if it keeps that."""
+        return None
+
+    @property
+    def checks(self) -> int:
+        """How many earlier vectors it takes along, for decryption to verify."""
+        return 0
+
+    def unchecked(self) -> Vector:
+        return self
+
+    @abstractmethod
+    def as_condition(self, lanes: tuple[int, int] | None) -> Vector:
+        """Itself, refused with all that is made from it unless each value is 0 or 1.
+
+        `lanes` is as in a packing.
+        """
+
     def with_depth(self, levels: int) -> Vector:
         """Itself, bootstrapped if it has fewer levels left and its context can."""
         return self
@@ -129,3 +149,7 @@ class NativeVector(Vector, Generic[Native]):
     @property
     def nbytes(self) -> int:
         return self.native.nbytes
+
+    @property
+    def checks(self) -> int:
+        return self.native.checks

@@ -45,10 +45,10 @@ def read_function(function: Callable[..., Any], samples: Any) -> Traced:
     names = parameter_names(function, samples)
     batches = read_samples(samples, names)
     nodes = [Input(name, batch.shape[1:]) for name, batch in zip(names, batches, strict=True)]
-    graph, flat = _trace(function, nodes, False), [x.reshape(len(x), -1) for x in batches]
+    graph, flat = _trace(function, nodes), [x.reshape(len(x), -1) for x in batches]
     if any(isinstance(node, Activation) for node in graph.nodes):
         with np.errstate(all="ignore"):
-            outputs = _trace(function, nodes, True).results(flat)
+            outputs = graph.results(flat)
         if not all(np.isfinite(output).all() for output in outputs):
             raise RangeError(
                 "the function gives NaN or infinity on the samples. Keep the operand of each "
@@ -59,11 +59,11 @@ def read_function(function: Callable[..., Any], samples: Any) -> Traced:
     return traced
 
 
-def _trace(function: Callable[..., Any], nodes: Sequence[Input], strict: bool) -> Graph:
+def _trace(function: Callable[..., Any], nodes: Sequence[Input]) -> Graph:
     builder = Builder()
     inputs = [(builder.input(node, (node.size,), None), (1, *node.shape)) for node in nodes]
     try:
-        returned = _call(function, builder, inputs, strict)
+        returned = _call(function, builder, inputs)
     except ShapeError as error:
         raise type(error)(
             f"{error} The function was called on a batch of one sample, of shape "
@@ -78,9 +78,8 @@ def _call(
     function: Callable[..., Any],
     builder: Builder,
     inputs: Sequence[tuple[Value, Shape]],
-    strict: bool = False,
 ) -> dict[str, tuple[Value, Shape]]:
-    context = TracingContext(builder, strict)
+    context = TracingContext(builder)
     with np.errstate(all="ignore"):
         result = function(*(context.array(flat, shape) for flat, shape in inputs))
     if isinstance(result, tuple | list):

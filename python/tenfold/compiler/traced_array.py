@@ -14,11 +14,13 @@ from scipy.sparse import coo_array
 
 from ..array.array import EncryptedArray
 from ..array.packing import Packing, Shape
+from ..array.ranges import Interval
 from ..array.real import Context
 from ..array.vector import Plain, Positions, Vector
 from ..conversion import MAX_ELEMENTS
 from ..errors import UnsupportedError
 from .builder import Builder
+from .decisions import decide
 from .matrices import Array, check_entries
 from .tensor import Tensor, Value, check_elements
 
@@ -34,10 +36,13 @@ def _absent(*args: Any, **options: Any) -> NoReturn:
 
 
 class TracedVector(Vector):
-    __slots__ = ("builder", "value")
+    __slots__ = ("builder", "is_decided", "is_smooth", "value")
 
     def __init__(self, builder: Builder, value: Value) -> None:
         self.builder, self.value = builder, value
+        # Whether it is a comparison's 0 or 1; and whether it was computed from one whose smooth
+        # step the user accepted.
+        self.is_decided = self.is_smooth = False
 
     @property
     def size(self) -> int:
@@ -61,19 +66,24 @@ class TracedVector(Vector):
 
     def _record(self, name: str, operation: Callable[..., Value], *operands: Any) -> TracedVector:
         self.builder.operator = name
-        return TracedVector(self.builder, operation(self.value, *operands))
+        values = (x.value if isinstance(x, TracedVector) else x for x in operands)
+        result = TracedVector(self.builder, operation(self.value, *values))
+        result.is_smooth = any(
+            isinstance(x, TracedVector) and x.is_smooth for x in (self, *operands)
+        )
+        return result
 
     def negate(self) -> TracedVector:
         return self.multiply_plain(np.asarray(-1.0))
 
     def add(self, other: TracedVector) -> TracedVector:
-        return self._record("add", self.builder.add, other.value)
+        return self._record("add", self.builder.add, other)
 
     def subtract(self, other: TracedVector) -> TracedVector:
-        return self._record("subtract", self.builder.subtract, other.value)
+        return self._record("subtract", self.builder.subtract, other)
 
     def multiply(self, other: TracedVector) -> TracedVector:
-        return self._record("multiply", self.builder.multiply, other.value)
+        return self._record("multiply", self.builder.multiply, other)
 
     def add_plain(self, values: Plain) -> TracedVector:
         return self._record("add", self.builder.add, values)
@@ -96,8 +106,23 @@ class TracedVector(Vector):
         columns = np.flatnonzero(np.arange(self.size) % length < size).astype(np.uint32)
         return self.transform(columns % np.uint32(length), columns, None, size)
 
-    def activate(self, function: Callable[[Array], Array], name: str) -> TracedVector:
-        return self._record(name, self.builder.activate, function)
+    def activate(
+        self, function: Callable[[Array], Array], name: str, domain: Interval
+    ) -> TracedVector:
+        return self._record(name, lambda x: self.builder.activate(x, function, domain=domain))
+
+    def compare(self, step: Callable[[Array], Array], is_sharp: bool) -> TracedVector:
+        if is_sharp:
+            result = self._record("greater", lambda x: decide(self.builder, x, step))
+        else:
+            result = self._record("greater", self.builder.activate, step)
+        result.is_decided, result.is_smooth = is_sharp, not is_sharp or result.is_smooth
+        return result
+
+    def as_condition(self, lanes: tuple[int, int] | None) -> TracedVector:
+        if self.is_decided or self.is_smooth:
+            return self
+        return self._record("where", lambda x: decide(self.builder, x))
 
     store = _absent
 
@@ -123,35 +148,29 @@ def _elementwise(function: Callable[[Any], Any]) -> Callable[[Array], Array]:
     return each
 
 
-def _continued(
-    function: Callable[[Array], Array], end: float, reach: float, strict: bool
-) -> Callable[[Array], Array] | None:
-    """`function`, but its tangent past `end`; or None if it is finite from there to `end + reach`.
+def _domain(function: Callable[[Array], Array], interval: Interval) -> Interval:
+    """The ends of a stated interval that face a pole, or the end of where `function` is defined.
 
-    The compiler fits a wider range than the samples', which would cross a pole or leave a domain.
+    Past any other end the compiler fits the function itself, so a value there is right or refused.
     """
-    strip = np.linspace(end, end + reach, 257)
-    if np.isfinite(function(np.append(strip, np.clip(0.0, strip.min(), strip.max())))).all():
-        return None
-    step = -reach * 2.0**-12
-    at_end, inside = function(np.array([end, end + step]))
-    # A root has no tangent at zero.
-    slope = math.nan if strict else (inside - at_end) / step if end else 0.0
 
-    def continued(x: Array) -> Array:
-        past = (x - end) * reach > 0
-        return np.where(past, at_end + slope * (x - end), function(np.where(past, end, x)))
+    def is_needed(end: float, reach: float) -> bool:
+        strip = np.linspace(end, end + reach, 257)
+        nearest_zero = np.clip(0.0, strip.min(), strip.max())
+        return not np.isfinite(function(np.append(strip, nearest_zero))).all()
 
-    return continued
+    low, high = interval
+    reach = 4 * (high - low)
+    return low if is_needed(low, -reach) else -math.inf, high if is_needed(
+        high, reach
+    ) else math.inf
 
 
 class TracingContext(Context):
-    """With `strict`, a function gives NaN where it would be continued."""
-
     is_tracing = True
 
-    def __init__(self, builder: Builder, strict: bool = False) -> None:
-        self._builder, self._strict = builder, strict
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
         self._key_id = b""
         self.depth, self.levels, self.slots = _DEPTH, _DEPTH, MAX_ELEMENTS
 
@@ -163,12 +182,16 @@ class TracingContext(Context):
         self, function: Callable[[Any], Any], x: EncryptedArray, interval: Any
     ) -> EncryptedArray:
         name, total = getattr(function, "__name__", "").strip("_"), _elementwise(function)
-        if interval:
-            width = interval[1] - interval[0]
-            for end, reach in zip(interval, (-4 * width, 4 * width), strict=True):
-                total = _continued(total, end, reach, self._strict) or total
+        domain = _domain(total, interval) if interval else (-math.inf, math.inf)
         vector: Any = x._vector
-        return x._with(vector.activate(total, name if name.isidentifier() else "function"))
+        return x._with(vector.activate(total, name if name.isidentifier() else "function", domain))
+
+    def compare(
+        self, step: Callable[[Any], Any], difference: EncryptedArray, is_sharp: bool
+    ) -> EncryptedArray:
+        """If it `is_sharp`, an input for which the smooth `step` is undecided is refused."""
+        vector: Any = difference._vector
+        return difference._with(vector.compare(_elementwise(step), is_sharp))
 
     def __repr__(self) -> str:
         return "<the context of a function that is being compiled>"

@@ -11,6 +11,7 @@ use super::integers::{reconstruct, width_for};
 use super::settings::MAX_MODULI;
 use super::sums::add_shares;
 use super::{Choices, ExactVector, Integers, Settings};
+use crate::memory::reserve_vector;
 use crate::{Keyring, Rotations, check_size};
 
 /// The bits of noise room that an operation may give up to work on fewer limbs.
@@ -143,7 +144,9 @@ impl ExactContext {
             Range,
             "a value to encrypt is beyond the context's bound. Use a larger bound."
         );
-        let seeded = threads::try_map(self.encoders.len() * layout.ciphertexts, |index| {
+        let count = self.encoders.len() * layout.ciphertexts;
+        reserve_vector(count * self.params().limbs() * self.params().degree() * 16)?;
+        let seeded = threads::try_map(count, |index| {
             let encoder = &self.encoders[index / layout.ciphertexts];
             let chunk = values.chunk(layout.period, index % layout.ciphertexts);
             let plain = encoder.encode(&chunk.residues(encoder.modulus(), 1), layout.period);
@@ -162,6 +165,7 @@ impl ExactContext {
             noise: self.model.fresh(),
             shares: 1,
             gathered: OnceLock::new(),
+            checks: <_>::default(),
             seeds: seeded.iter().map(|seeded| seed(&seeded.mask)).collect(),
             ciphertexts: seeded.into_iter().map(|seeded| seeded.expand(self.params())).collect(),
         })
@@ -172,9 +176,11 @@ impl ExactContext {
         let secret = self.keyring.secret()?;
         self.check_same(&vector.context)?;
         self.check_measured_noise(vector)?;
+        vector.checks.iter().try_for_each(|flags| self.verify(flags))?;
         let (layout, limit) = (vector.layout(), self.settings.limit(vector.decimals));
         let moduli: Vec<_> = self.encoders.iter().map(|e| e.modulus().clone()).collect();
         let (width, held) = (width_for(&limit), vector.held().period);
+        reserve_vector(2 * layout.positions() * width * 8)?;
         let chunks = threads::try_map(layout.ciphertexts, |index| {
             let residues = threads::try_map(moduli.len(), |k| {
                 let (encoder, phase) =

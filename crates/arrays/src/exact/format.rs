@@ -9,6 +9,8 @@ use tenfold_rlwe::{Mask, Seeded};
 
 use super::{ExactContext, ExactVector, Settings};
 use crate::Keyring;
+use crate::checks::name;
+use crate::memory::reserve_vector;
 
 impl ExactContext {
     pub fn kind(&self) -> Kind {
@@ -53,16 +55,21 @@ impl ExactContext {
 }
 
 impl ExactVector {
-    /// Its context without keys, then itself.
+    /// Its context without keys, then itself, then its checks.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
-        let (context, params) = (&self.context, self.context.params());
-        context.write_with(&context.keyring.to_keyless(), writer)?;
+        self.context.write_with(&self.context.keyring.to_keyless(), writer)?;
+        [self].into_iter().chain(self.checks.iter()).try_for_each(|vector| vector.write_one(writer))
+    }
+
+    fn write_one(&self, writer: &mut Writer) -> Result<()> {
+        let params = self.context.params();
         writer.put(&proto::ExactVector {
             size: self.size as u64,
             decimals: self.decimals,
             depth: self.depth as u32,
             noise: self.noise.0,
             shares: self.shares as u32,
+            checks: self.checks() as u32,
         })?;
         self.ciphertexts.iter().enumerate().try_for_each(|(index, ciphertext)| {
             let [body, mask] = &ciphertext.parts;
@@ -77,6 +84,17 @@ impl ExactVector {
     /// The vector gets the keyless context of its file.
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let context = ExactContext::read(reader)?;
+        let (mut vector, checks) = Self::read_one(reader, Arc::clone(&context))?;
+        for _ in 0..checks {
+            let (flags, nested) = Self::read_one(reader, Arc::clone(&context))?;
+            ensure!(nested == 0, malformed, "a check has checks of its own");
+            vector.checks.insert(name(&flags.ciphertexts, &[]), flags);
+        }
+        Ok(vector)
+    }
+
+    /// Also returns how many checks follow it.
+    fn read_one(reader: &mut Reader, context: Arc<ExactContext>) -> Result<(Self, u32)> {
         let message: proto::ExactVector = reader.take()?;
         let (settings, params, noise) = (&context.settings, context.params(), Noise(message.noise));
         let (size, depth) = (message.size as usize, message.depth as usize);
@@ -97,12 +115,25 @@ impl ExactVector {
         // These grow as ciphertexts arrive, so a false size allocates nothing.
         let (mut ciphertexts, mut seeds) = (Vec::new(), Vec::new());
         for _ in 0..context.encoders.len() * context.layout(size)?.ciphertexts {
+            reserve_vector(params.limbs() * params.degree() * 16)?;
             let seeded = Seeded::read(reader, context.keyring.id(), params.limbs(), params)?;
             seeds.push(if let Mask::Seeded(seed) = seeded.mask { Some(seed) } else { None });
             ciphertexts.push(seeded.expand(params));
         }
         let (decimals, seeds) = (message.decimals, seeds.into_iter().collect());
-        let (ciphertexts, gathered) = (ciphertexts.into(), OnceLock::new());
-        Ok(Self { context, size, decimals, depth, noise, shares, gathered, ciphertexts, seeds })
+        let (ciphertexts, gathered, checks) = (ciphertexts.into(), OnceLock::new(), <_>::default());
+        let vector = Self {
+            context,
+            size,
+            decimals,
+            depth,
+            noise,
+            shares,
+            gathered,
+            ciphertexts,
+            seeds,
+            checks,
+        };
+        Ok((vector, message.checks))
     }
 }

@@ -1,11 +1,13 @@
 //! Plain matrices and rearrangements.
 
 use tenfold_base::{Result, ensure, threads};
-use tenfold_circuits::linear::{Entry, LinearPlan};
+use tenfold_circuits::linear::Entry;
 use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Wide};
 
 use super::{ExactVector, Integers, Plain};
+use crate::memory::reserve_vector;
+use crate::plans::Plan;
 
 impl ExactVector {
     /// `result[rows[i]] += weights[i] * self[columns[i]]`. No weights means ones.
@@ -39,7 +41,7 @@ impl ExactVector {
                 column: columns[i] as usize,
                 weight: weight(i),
             };
-            LinearPlan::new((0..rows.len()).map(entry), input, output, params.degree())
+            Plan::new((0..rows.len()).map(entry), input, output, params.degree())
         };
         let plans = match weights {
             None => vec![plan(&|_| 1)?],
@@ -49,13 +51,13 @@ impl ExactVector {
             })?,
         };
 
-        if let Some(moves) = plans[0].as_rotations(1).filter(|_| weights.is_none()) {
+        if let Some(moves) = plans[0].steps.as_rotations(1).filter(|_| weights.is_none()) {
             return self.rotate(&moves, size);
         }
 
         // The plans differ in their weights alone.
-        let (model, period) = (&context.model, plans[0].period());
-        let sums = model.diagonals(self.noise, plans[0].diagonals_per_output(), period);
+        let (model, period) = (&context.model, plans[0].steps.period());
+        let sums = model.diagonals(self.noise, plans[0].steps.diagonals_per_output(), period);
         let noise = model.fold(sums, period / output.period);
         let mut result = match weights {
             None => self.successor("selection", noise, self.decimals),
@@ -63,7 +65,9 @@ impl ExactVector {
                 self.successor("plain product", noise, self.decimals + weights.decimals)
             }
         }?;
-        let keys = context.keyring.for_rotations(plans[0].rotations(), limbs)?;
+        reserve_vector(self.memory() / input.ciphertexts * output.ciphertexts)?;
+        let keys =
+            plans[0].keys(context.encoders.len().min(threads::width()), limbs, &context.keyring)?;
         let parts = threads::try_map(context.encoders.len(), |k| {
             let (encoder, inputs) = (&context.encoders[k], Vec::from_iter(self.under(k)));
             let encode = |slots: &[i128], basis: &[Prime]| {
@@ -73,7 +77,8 @@ impl ExactVector {
                 Ok(encoder.lift(&encoder.encode(&residues, period), basis))
             };
             let evaluator = Evaluator { params, keys: &keys };
-            let sums = plans[k % plans.len()].apply(&inputs, limbs, evaluator, encode, None)?;
+            let sums =
+                plans[k % plans.len()].steps.apply(&inputs, limbs, evaluator, encode, None)?;
             threads::try_map_owned(sums, |sum| Ok(sum.lower(0, params)))
         })?;
         (result.size, result.ciphertexts) = (size, parts.into_iter().flatten().collect());

@@ -3,6 +3,7 @@
 //! A value is held as its residues modulo one or several plaintext primes, each in ciphertexts of
 //! its own. They all go through the same operations, and meet again only at decryption.
 
+mod conditions;
 mod context;
 mod format;
 mod integers;

@@ -77,6 +77,7 @@ impl ExactVector {
             shares: 1,
             gathered: OnceLock::new(),
             seeds: None,
+            checks: <_>::default(),
         })
     }
 }

@@ -103,12 +103,18 @@ impl ExactVector {
 
 #[cfg(test)]
 mod tests {
+    use tenfold_base::security::Security;
+
     use super::super::{Choices, ExactContext, Integers, Settings};
     use super::*;
 
     #[test]
     fn shares_show_the_sum_and_not_its_terms() -> Result<()> {
-        let context = ExactContext::generate(Settings::new(0, &[255], 0)?, &Choices::default())?;
+        let context = ExactContext::generate(
+            Settings::new(0, &[255], 0)?,
+            &Choices::default(),
+            Security::Bits128,
+        )?;
         let terms = context.encrypt(Integers::new(&[3; 64], 1)?)?;
         let (encoder, secret) = (&context.encoders[0], context.keyring.secret()?);
         let slots = |sum: ExactVector| -> Result<_> {

@@ -11,6 +11,8 @@ use tenfold_ring::{Modulus, Poly, Prime};
 use tenfold_rlwe::Ciphertext;
 
 use super::ExactContext;
+use crate::checks::Checks;
+use crate::memory::reserve_vector;
 
 #[derive(Clone)]
 pub struct ExactVector {
@@ -27,6 +29,8 @@ pub struct ExactVector {
     pub(super) ciphertexts: Arc<[Ciphertext]>,
     /// What their masks came from, while they are fresh. It halves their size in a file.
     pub(super) seeds: Option<Vec<Seed>>,
+    /// See the `conditions` module.
+    pub(super) checks: Checks<Self>,
 }
 
 impl ExactVector {
@@ -101,7 +105,16 @@ impl ExactVector {
              plain factors together first."
         );
         let (context, (ciphertexts, seeds, gathered)) = (Arc::clone(&self.context), <_>::default());
-        Ok(Self { context, noise, decimals, ciphertexts, seeds, gathered, ..*self })
+        Ok(Self {
+            context,
+            noise,
+            decimals,
+            ciphertexts,
+            seeds,
+            gathered,
+            checks: self.checks.clone(),
+            ..*self
+        })
     }
 
     /// Makes each ciphertext from the index of its modulus and its own index under that.
@@ -111,6 +124,7 @@ impl ExactVector {
     ) -> Result<Self> {
         let count = self.layout().ciphertexts;
         let total = self.context.encoders.len() * count;
+        reserve_vector(total * self.basis().len() * self.context.params().degree() * 16)?;
         self.ciphertexts = threads::try_map(total, |i| make(i / count, i % count))?.into();
         Ok(self)
     }
@@ -168,6 +182,7 @@ impl ExactVector {
         }
         let (left, right) = (self.aligned(other.decimals)?, other.aligned(self.decimals)?);
         let mut sum = left.successor("sum", left.noise + right.noise, left.decimals)?;
+        sum.checks.join(&other.checks);
         sum.depth = self.depth.min(other.depth);
         sum.fill(|k, i| {
             let others = &right.under(k)[i].parts;
@@ -200,7 +215,8 @@ impl ExactVector {
         }
         let (limbs, noise) = context
             .level_for(|model, added| model.product(self.noise + added, other.noise + added));
-        let product = self.successor("product", noise, self.decimals + other.decimals)?;
+        let mut product = self.successor("product", noise, self.decimals + other.decimals)?;
+        product.checks.join(&other.checks);
         let keys = context.keyring.for_products()?;
         Self { depth, ..product }.fill(|k, i| {
             let (t, others) = (context.encoders[k].modulus().value(), other.under(k));

@@ -1,6 +1,7 @@
 //! Elementwise operations. Levels and scales are matched as needed.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure, threads};
 use tenfold_ckks::encode;
@@ -8,7 +9,8 @@ use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
 
 use super::noise::{FLOAT_ERROR, encoding_error};
-use super::{Estimate, RealVector};
+use super::{Bounds, Interval, RealVector};
+use crate::memory::reserve_vector;
 
 /// The largest magnitude among plain values, which must be finite.
 pub(super) fn magnitude_of(values: &[f64]) -> Result<f64> {
@@ -23,17 +25,27 @@ pub(super) fn magnitude_of(values: &[f64]) -> Result<f64> {
     Ok(largest)
 }
 
+/// The least interval that holds plain values, which must be finite.
+fn range_of(values: &[f64]) -> Result<Interval> {
+    magnitude_of(values).map(|_| Interval::of(values.iter().copied()))
+}
+
 /// Ciphertext `index` of the sum of `integer * vector`, on `basis`.
-fn integer_sum(terms: &[(&RealVector, f64)], index: usize, basis: &[Prime]) -> Result<Ciphertext> {
+pub(super) fn integer_sum(
+    terms: &[(&RealVector, f64)],
+    index: usize,
+    basis: &[Prime],
+) -> Result<Ciphertext> {
     let terms = terms.iter().map(|&(vector, weight)| (&vector.ciphertexts[index], weight));
     tenfold_ckks::integer_sum(&Vec::from_iter(terms), basis)
 }
 
 impl RealVector {
-    fn each(
+    pub(super) fn each(
         &self,
         operation: impl Fn(usize, &Ciphertext) -> Result<Ciphertext> + Sync,
     ) -> Result<Vec<Ciphertext>> {
+        reserve_vector(self.memory())?;
         threads::try_map(self.ciphertexts.len(), |index| operation(index, &self.ciphertexts[index]))
     }
 
@@ -54,11 +66,9 @@ impl RealVector {
 
     pub fn negate(&self) -> Result<Self> {
         let basis = self.context.params().basis(self.limbs());
-        self.derive(
-            self.scale,
-            self.estimate,
-            self.each(|_, ciphertext| Ok(ciphertext.map(|_, part| part.negate(basis))))?,
-        )
+        let negated =
+            self.each(|_, ciphertext| Ok(ciphertext.map(|_, part| part.negate(basis))))?;
+        Self::derive(&[self], self.size, self.scale, self.bounds.scaled(-1.0), negated)
     }
 
     pub fn add(&self, other: &Self) -> Result<Self> {
@@ -83,12 +93,13 @@ impl RealVector {
         let sums = self.each(|index, left| {
             Ok(left.map(|k, part| operation(part, &other.ciphertexts[index].parts[k], basis)))
         })?;
-        self.derive(self.scale, self.estimate.plus(other.estimate), sums)
+        let bounds = self.bounds.plus(other.bounds.scaled(sign));
+        Self::derive(&[self, other], self.size, self.scale, bounds, sums)
     }
 
     /// The sum of `weight * vector`. A whole weight costs no depth, nor does any weight of a vector
     /// that has more depth left than the others; all that need it share one rescale.
-    pub fn combine(terms: &[(&Self, f64)]) -> Result<Self> {
+    pub fn combine<'a>(terms: &[(&'a Self, f64)]) -> Result<Self> {
         let lowest = terms.iter().map(|term| term.0).min_by_key(|vector| vector.level);
         let lowest = lowest.ok_or_else(|| {
             Error::Shape("there is nothing to sum. Give one term or more.".into())
@@ -97,7 +108,20 @@ impl RealVector {
             vector.level > lowest.level || weight.fract() == 0.0 && vector.scale == lowest.scale
         };
         magnitude_of(&terms.iter().map(|term| term.1).collect::<Vec<_>>())?;
-        if terms.iter().all(free) {
+        // A moved scale is kept only if the sum can have it.
+        let keeps = terms.iter().all(free) && (terms.len() == 1 || !lowest.is_far());
+        let is_whole = |term: &(&Self, f64)| term.0.level > lowest.level || term.1.fract() == 0.0;
+        let in_the_way = |vector: &Self| vector.level == lowest.level && vector.should_settle();
+        if !keeps && terms.iter().all(is_whole) && terms.iter().any(|term| in_the_way(term.0)) {
+            let settle = |&(vector, _): &(&'a Self, f64)| match in_the_way(vector) {
+                true => vector.settled(),
+                false => Ok(Cow::Borrowed(vector)),
+            };
+            let settled = terms.iter().map(settle).collect::<Result<Vec<_>>>()?;
+            let terms = settled.iter().zip(terms).map(|(vector, term)| (&**vector, term.1));
+            return Self::combine(&Vec::from_iter(terms));
+        }
+        if keeps {
             return Self::combine_at(terms, lowest.level, lowest.scale);
         }
         if lowest.level == 0 && lowest.context.keyring().bootstrapper.is_some() {
@@ -107,6 +131,11 @@ impl RealVector {
             return Self::combine(&Vec::from_iter(terms));
         }
         let level = lowest.context.below(lowest.level, "product with a fraction")?;
+        if let [(vector, weight)] = terms
+            && let Some(product) = vector.times_exactly(*weight)?
+        {
+            return Ok(product);
+        }
         Self::combine_at(terms, level, lowest.context.scale(level))
     }
 
@@ -114,18 +143,21 @@ impl RealVector {
     fn combine_at(terms: &[(&Self, f64)], level: usize, scale: f64) -> Result<Self> {
         let first = terms[0].0;
         let (context, params) = (&first.context, first.context.params());
-        let (mut here, mut above, mut estimate) = (Vec::new(), Vec::new(), Estimate::ZERO);
+        let (mut here, mut above, mut operands) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bounds = Bounds::exact(Interval::ZERO);
         for &(vector, weight) in terms {
             first.check_operand(vector)?;
-            estimate = estimate.plus(vector.estimate.scaled(weight.abs()));
+            let mut rounding = 0.0;
             if vector.level == level {
                 here.push((vector, weight));
             } else {
                 let weight_scale = scale * context.divisor(level + 1)? / vector.scale;
-                let rounding = 0.5 / weight_scale + weight.abs() * FLOAT_ERROR;
-                estimate = estimate.with_errors(0.0, vector.estimate.magnitude * rounding);
+                rounding = (0.5 / weight_scale).min(weight.abs()) + weight.abs() * FLOAT_ERROR;
                 above.push((vector, weight * weight_scale));
             }
+            let fit = vector.fit_for(weight.abs(), rounding)?;
+            bounds = bounds.plus(fit.bounds.scaled(weight)).with_rounding(fit.bounds, rounding);
+            operands.push(fit);
         }
         let basis = |level| params.basis(context.limbs(level));
         let sums = first.each(|index, _| {
@@ -141,7 +173,8 @@ impl RealVector {
             }
         })?;
         let noise = if above.is_empty() { 0.0 } else { context.noise.rescale / scale };
-        first.derive(scale, estimate.with_errors(noise, 0.0), sums)
+        let operands = Vec::from_iter(operands.iter().map(|operand| &**operand));
+        Self::derive(&operands, first.size, scale, bounds.with_errors(noise, 0.0), sums)
     }
 
     /// Itself at a level no higher than its own.
@@ -159,8 +192,9 @@ impl RealVector {
         self.check_size_of(if other.size == 1 { self.size } else { other.size })?;
         let (left, right) = (self.with_depth(1)?, other.with_depth(1)?);
         let level = context.below(left.level.min(right.level), "product")? + 1;
+        let (left, right) = (left.at_level(level)?, right.at_level(level)?);
         let (left, right, keys) =
-            (left.at_level(level)?, right.at_level(level)?, context.keyring().for_products()?);
+            (left.as_factor()?, right.as_factor()?, context.keyring().for_products()?);
         let (scale, multiplier) = context.product_scale(left.scale * right.scale, level)?;
         let left = match multiplier == 1.0 {
             true => left,
@@ -168,7 +202,8 @@ impl RealVector {
                 let scaled = left.each(|index, _| {
                     integer_sum(&[(&left, multiplier)], index, params.basis(left.limbs()))
                 })?;
-                Cow::Owned(left.derive(left.scale * multiplier, left.estimate, scaled)?)
+                let scale = left.scale * multiplier;
+                Cow::Owned(Self::derive(&[&left], self.size, scale, left.bounds, scaled)?)
             }
         };
         let evaluator = Evaluator { params, keys: &keys };
@@ -182,17 +217,22 @@ impl RealVector {
         })?;
         let noise =
             context.noise.rescale / scale + context.noise.product / (left.scale * right.scale);
-        self.derive(scale, left.estimate.times(right.estimate).with_errors(noise, 0.0), products)
+        let is_square = Arc::ptr_eq(&self.ciphertexts, &other.ciphertexts);
+        let bounds = left.bounds.times(right.bounds, is_square, context.settings().bound);
+        let bounds = bounds.with_errors(noise, 0.0);
+        let mut product = Self::derive(&[&left, &right], self.size, scale, bounds, products)?;
+        product.marks.moved *= 2;
+        Ok(product)
     }
 
     /// Adds one value to every position.
     pub fn add_scalar(&self, value: f64) -> Result<Self> {
         let layout = self.layout();
         let last = self.size - (layout.ciphertexts - 1) * layout.period;
-        self.add_encoded(magnitude_of(&[value])?, |index, basis| {
+        self.near_its_level()?.add_encoded(range_of(&[value])?, |index, scale, basis| {
             match index + 1 < layout.ciphertexts || last == layout.period {
-                true => encode(&[value], 1, self.scale, basis),
-                false => encode(&vec![value; last], layout.period, self.scale, basis),
+                true => encode(&[value], 1, scale, basis),
+                false => encode(&vec![value; last], layout.period, scale, basis),
             }
         })
     }
@@ -200,34 +240,36 @@ impl RealVector {
     pub fn add_plain(&self, values: &[f64]) -> Result<Self> {
         self.check_size_of(values.len())?;
         let layout = self.layout();
-        self.add_encoded(magnitude_of(values)?, |index, basis| {
-            encode(layout.chunk(values, index), layout.period, self.scale, basis)
+        self.near_its_level()?.add_encoded(range_of(values)?, |index, scale, basis| {
+            encode(layout.chunk(values, index), layout.period, scale, basis)
         })
     }
 
     fn add_encoded(
         &self,
-        magnitude: f64,
-        plain: impl Fn(usize, &[Prime]) -> Result<Poly<Coefficients>> + Sync,
+        range: Interval,
+        plain: impl Fn(usize, f64, &[Prime]) -> Result<Poly<Coefficients>> + Sync,
     ) -> Result<Self> {
         let (params, limbs) = (self.context.params(), self.limbs());
         let sums = self.each(|index, Ciphertext { key, parts: [body, mask] }| {
             let basis = params.basis(limbs);
-            let mut sum = plain(index, basis)?.evaluate_short(basis);
+            let mut sum = plain(index, self.scale, basis)?.evaluate_short(basis);
             if sum.width() < params.degree() {
                 sum = sum.stretch(params.degree());
             }
             sum.add_assign(body, basis);
             Ok(Ciphertext { key: *key, parts: [sum, mask.clone()] })
         })?;
-        let drift = encoding_error(self.layout().period) / self.scale + magnitude * FLOAT_ERROR;
-        self.derive(self.scale, self.estimate.plus(Estimate { magnitude, noise: 0.0, drift }), sums)
+        let drift =
+            encoding_error(self.layout().period) / self.scale + range.magnitude() * FLOAT_ERROR;
+        let bounds = self.bounds.plus(Bounds::exact(range)).with_errors(0.0, drift);
+        Self::derive(&[self], self.size, self.scale, bounds, sums)
     }
 
     pub fn multiply_plain(&self, values: &[f64]) -> Result<Self> {
         self.check_size_of(values.len())?;
-        let (context, params, layout, magnitude) =
-            (&self.context, self.context.params(), self.layout(), magnitude_of(values)?);
+        let (context, params, layout, range) =
+            (&self.context, self.context.params(), self.layout(), range_of(values)?);
         if let Cow::Owned(refreshed) = self.with_depth(1)? {
             return refreshed.multiply_plain(values);
         }
@@ -240,8 +282,11 @@ impl RealVector {
             Ok(Wide::sum_products(&[(&plain, &Wide::of(ciphertext, basis.len()))], params)
                 .lower(context.step(), params))
         })?;
-        let drift = encoding_error(layout.period) / weight_scale + magnitude * FLOAT_ERROR;
-        let estimate = self.estimate.times(Estimate { magnitude, noise: 0.0, drift });
-        self.derive(scale, estimate.with_errors(context.noise.rescale / scale, 0.0), products)
+        let rounding =
+            encoding_error(layout.period) / weight_scale + range.magnitude() * FLOAT_ERROR;
+        let fit = self.fit_for(range.magnitude(), rounding)?;
+        let bounds = fit.bounds.weighted(range).with_rounding(fit.bounds, rounding);
+        let bounds = bounds.with_errors(context.noise.rescale / scale, 0.0);
+        Self::derive(&[&fit], self.size, scale, bounds, products)
     }
 }

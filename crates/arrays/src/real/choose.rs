@@ -13,7 +13,7 @@ use crate::Keyring;
 
 /// Room above the bound at the lowest level. A result that overflows even this wraps, and if its
 /// values are all equal it comes back within the bound once in this many times.
-const HEADROOM_BITS: f64 = 12.0;
+pub(super) const HEADROOM_BITS: f64 = 12.0;
 /// The fast kernels end here, and wider primes take about this much longer.
 pub(super) const FAST_BITS: f64 = 50.0;
 const WIDE_COST: f64 = 1.6;

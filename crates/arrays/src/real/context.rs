@@ -1,10 +1,10 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{Result, ensure, proto};
 use tenfold_rlwe::Params;
 
+use super::choose::HEADROOM_BITS;
 use super::noise::Noise;
 use crate::Keyring;
 
@@ -18,8 +18,6 @@ pub struct RealContext {
     settings: Settings,
     scales: Vec<f64>,
     pub(super) noise: Noise,
-    /// Ciphertexts whose decryptions were shared.
-    pub(super) shared: AtomicU64,
 }
 
 /// What dropping these primes divides a scale by.
@@ -58,7 +56,6 @@ impl RealContext {
                 width,
             ),
             scales: vec![settings.scale; above / step + 1],
-            shared: AtomicU64::new(0),
             keyring,
             settings,
         };
@@ -105,6 +102,22 @@ impl RealContext {
 
     pub fn limbs(&self, level: usize) -> usize {
         self.settings.base_limbs as usize + level * self.step()
+    }
+
+    /// The error that one operation may add. A context with no bound promises no precision either.
+    pub(super) fn tolerance(&self) -> f64 {
+        let Settings { precision, bound, .. } = self.settings;
+        if bound < f64::MAX { (-f64::from(precision)).exp2() } else { f64::INFINITY }
+    }
+
+    /// The largest value, times its scale, that does not wrap around at this level.
+    pub(super) fn room(&self, level: usize) -> f64 {
+        divisor(self.params().basis(self.limbs(level)).iter().map(|q| q.value())) / 2.0
+    }
+
+    /// Whether this scale leaves the usual room above the bound.
+    pub(super) fn has_headroom(&self, level: usize, scale: f64) -> bool {
+        self.settings.bound * scale * HEADROOM_BITS.exp2() < self.room(level)
     }
 
     pub(super) fn step(&self) -> usize {

@@ -2,19 +2,21 @@
 
 use tenfold_base::{Result, ensure, threads};
 use tenfold_circuits::Layout;
-use tenfold_circuits::linear::{Entry, LinearPlan};
+use tenfold_circuits::linear::Entry;
 use tenfold_ckks::encode;
 use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Wide};
 
 use super::arithmetic::magnitude_of;
 use super::noise::{FLOAT_ERROR, encoding_error};
-use super::{Estimate, RealVector};
+use super::{Bounds, Interval, RealVector};
+use crate::memory::reserve_vector;
+use crate::plans::Plan;
 use crate::{check_size, fold};
 
 impl RealVector {
-    fn rotated_estimate(&self) -> Estimate {
-        self.estimate.with_errors(self.context.noise.rotation / self.scale, 0.0)
+    fn rotated_bounds(&self) -> Bounds {
+        self.bounds.with_errors(self.context.noise.rotation / self.scale, 0.0)
     }
 
     /// For each of the result's ciphertexts, one of its own and the step that turns it.
@@ -22,12 +24,13 @@ impl RealVector {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let steps = moves.iter().map(|step| step.1).filter(|&step| step != 0);
         let keys = context.keyring().for_rotations(steps, limbs)?;
+        reserve_vector(self.memory() / self.ciphertexts.len() * moves.len())?;
         let evaluator = Evaluator { params, keys: &keys };
         let rotate = |(input, step): (usize, usize)| {
             Ok(evaluator.rotate(Wide::of(&self.ciphertexts[input], limbs), step)?.lower(0, params))
         };
         let ciphertexts = threads::try_map_owned(moves, rotate)?;
-        Self::new(context, size, self.scale, self.rotated_estimate(), ciphertexts)
+        Self::derive(&[self], size, self.scale, self.rotated_bounds(), ciphertexts)
     }
 
     /// Moves each value `step` places to the left, round the end, if they fill one period. That
@@ -46,44 +49,57 @@ impl RealVector {
     ) -> Result<Self> {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let output = check_size(size, limbs, context.keyring())?;
-        let mut row_sums = vec![0.0; output.positions()];
-        let entries = entries.inspect(|entry| {
-            row_sums.get_mut(entry.row).into_iter().for_each(|sum| *sum += entry.weight.abs())
+        reserve_vector(size * size_of::<[f64; 2]>())?;
+        let (mut row_sums, mut largest) = (vec![[0.0; 2]; size], 0f64);
+        let entries = entries.inspect(|&Entry { row, weight, .. }| {
+            row_sums
+                .get_mut(row)
+                .into_iter()
+                .for_each(|sums| sums[usize::from(weight < 0.0)] += weight);
+            largest = largest.max(weight.abs());
         });
-        let plan = LinearPlan::new(entries, self.layout(), output, params.degree())?;
-        let norm = magnitude_of(&row_sums)?;
+        let plan = Plan::new(entries, self.layout(), output, params.degree())?;
+        magnitude_of(row_sums.as_flattened())?;
 
-        if let Some(moves) = plan.as_rotations(1.0) {
+        if let Some(moves) = plan.steps.as_rotations(1.0) {
             return self.rotated(moves, size);
         }
 
         // A result that grows would cost more to bootstrap than its source does.
         let grows = output.ciphertexts > self.ciphertexts.len();
-        self.with_depth(1 + usize::from(grows))?.apply(&plan, norm, size)
+        self.with_depth(1 + usize::from(grows))?.apply(&plan, &row_sums, largest)
     }
 
-    /// `norm` is the largest sum of a row's magnitudes.
-    fn apply(&self, plan: &LinearPlan, norm: f64, size: usize) -> Result<Self> {
+    /// `row_sums` has the sum of each row's positive weights, and that of its negative ones.
+    fn apply(&self, plan: &Plan<f64>, row_sums: &[[f64; 2]], largest: f64) -> Result<Self> {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let scale = context.scale(context.below(self.level, "matrix product or rearrangement")?);
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
-        let keys = context.keyring().for_rotations(plan.rotations(), limbs)?;
+        let (keys, plan) = (plan.keys(1, limbs, context.keyring())?, &plan.steps);
         let encoder =
             |slots: &[f64], basis: &[Prime]| encode(slots, slots.len(), weight_scale, basis);
         let inputs: Vec<_> = self.ciphertexts.iter().collect();
         let sums = plan.apply(&inputs, limbs, Evaluator { params, keys: &keys }, encoder, None)?;
         let results = threads::try_map_owned(sums, |sum| Ok(sum.lower(context.step(), params)))?;
 
-        // Every value under a diagonal meets that diagonal's rounding, each independently.
-        let touched = (plan.diagonals_per_output() * plan.period() / plan.output().period) as f64;
-        let rotated = self.rotated_estimate();
-        let rounding =
-            encoding_error(plan.period()) / weight_scale * touched.sqrt() + norm * FLOAT_ERROR;
+        // Every value under a diagonal meets that diagonal's rounding. The slots of one are rounded
+        // independently, but equal diagonals are rounded alike.
+        let (diagonals, folded) =
+            (plan.diagonals_per_output() as f64, (plan.period() / plan.output().period) as f64);
+        let each = encoding_error(plan.period()) / weight_scale;
+        let norm = row_sums.iter().fold(0f64, |norm, [up, down]| norm.max(up - down));
+        let rounding = each * diagonals * folded.sqrt() + norm * FLOAT_ERROR;
+        let fit = self.fit_for(largest, each)?;
+        let (rotated, mut range) = (fit.rotated_bounds(), None);
+        for same in row_sums.chunk_by(|a, b| a == b) {
+            let row = rotated.range.scaled(same[0][0]).plus(rotated.range.scaled(same[0][1]));
+            range = Some(row.hull(range.unwrap_or(row)));
+        }
         let noise = context.noise.rescale / scale
-            + context.noise.rotation * touched / (self.scale * weight_scale)
-            + rotated.noise * rounding;
-        let drift = (self.estimate.magnitude + self.estimate.drift) * rounding;
-        Self::new(context, size, scale, rotated.scaled(norm).with_errors(noise, drift), results)
+            + context.noise.rotation * diagonals * folded / (self.scale * weight_scale);
+        let bounds = rotated.mapped(norm, range.unwrap_or(Interval::ZERO));
+        let bounds = bounds.with_rounding(rotated, rounding).with_errors(noise, 0.0);
+        Self::derive(&[&fit], row_sums.len(), scale, bounds, results)
     }
 
     /// See [`fold`]. The result has `size` values, and the caller knows the rest to be zero.
@@ -100,12 +116,9 @@ impl RealVector {
         let (terms, turns) =
             (layout.positions().div_ceil(length) as f64, (layout.period / length).max(1) as f64);
         let noise = context.noise.rotation / self.scale * (turns - 1.0).sqrt();
-        Self::new(
-            context,
-            size,
-            self.scale,
-            self.estimate.scaled(terms).with_errors(noise, 0.0),
-            sums,
-        )
+        let padding = Interval::around_zero(self.bounds.error);
+        let range = self.bounds.range.hull(padding).scaled(terms);
+        let bounds = self.bounds.mapped(terms, range).with_errors(noise, 0.0);
+        Self::derive(&[self], size, self.scale, bounds, sums)
     }
 }

@@ -1,15 +1,20 @@
 //! Real vectors, on CKKS.
 
 mod arithmetic;
+mod bounds;
+mod check;
 mod choose;
 mod context;
+mod factors;
+mod format;
 mod linear;
 mod noise;
 mod refresh;
 mod secrecy;
 mod vector;
 
+pub use bounds::{Bounds, Estimate, Interval};
+pub use check::{Cause, Rule};
 pub use choose::Requirements;
 pub use context::{RealContext, Settings};
-pub use noise::Estimate;
 pub use vector::RealVector;

@@ -14,54 +14,6 @@ pub(super) const FLOAT_ERROR: f64 = 1.0 / (1u64 << 49) as f64;
 /// Flooding hides the noise with 30 bits of statistical security.
 const STATISTICAL_BITS: f64 = 30.0;
 
-/// What public data says of a vector. Errors propagate at their worst.
-#[derive(Clone, Copy, Debug)]
-pub struct Estimate {
-    /// No value is larger, if the user kept to the context's bound.
-    pub magnitude: f64,
-    /// The error that depends on keys and randomness, which a shared decryption must hide.
-    pub noise: f64,
-    /// The error that does not: rounded constants and approximated functions.
-    pub drift: f64,
-}
-
-impl Estimate {
-    pub const ZERO: Self = Self { magnitude: 0.0, noise: 0.0, drift: 0.0 };
-
-    pub fn error(&self) -> f64 {
-        self.noise + self.drift
-    }
-
-    pub(super) fn plus(self, other: Self) -> Self {
-        Self {
-            magnitude: self.magnitude + other.magnitude,
-            noise: self.noise + other.noise,
-            drift: self.drift + other.drift,
-        }
-    }
-
-    pub(super) fn scaled(self, factor: f64) -> Self {
-        Self {
-            magnitude: self.magnitude * factor,
-            noise: self.noise * factor,
-            drift: self.drift * factor,
-        }
-    }
-
-    pub(super) fn times(self, other: Self) -> Self {
-        let (a, b) = (self.magnitude + self.drift, other.magnitude + other.drift);
-        Self {
-            magnitude: self.magnitude * other.magnitude,
-            noise: a * other.noise + b * self.noise + self.noise * other.noise,
-            drift: a * other.drift + other.magnitude * self.drift,
-        }
-    }
-
-    pub(super) fn with_errors(self, noise: f64, drift: f64) -> Self {
-        self.plus(Self { magnitude: 0.0, noise, drift })
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
     /// Of a rescale.

@@ -11,8 +11,9 @@ use tenfold_rlwe::Params;
 
 use super::choose::{Chain, FAST_BITS, bits, level_primes, product_width};
 use super::noise::{DEVIATIONS, Noise, flooded_error};
-use super::{RealContext, RealVector, Requirements, Settings};
+use super::{Cause, Interval, RealContext, RealVector, Requirements, Rule, Settings};
 use crate::Keyring;
+use crate::memory::reserve;
 
 /// A bound that is small beside the tolerance is taken as this many tolerances.
 const LEAST_RANGE: f64 = 1024.0;
@@ -20,6 +21,9 @@ const LEAST_RANGE: f64 = 1024.0;
 const EXTRA_BITS: i32 = 8;
 /// The scale drifts by less than this over the levels.
 const SCALE_DRIFT: f64 = 1.5;
+/// Values may pass the range by this part of it, and the sine's error then grows by this factor.
+const OVERSHOOT: f64 = 1.0 / 128.0;
+const OVERSHOOT_ERROR: f64 = 1.125;
 
 impl Requirements {
     /// A context whose `depth` is the levels that each bootstrap gives back.
@@ -98,11 +102,22 @@ impl RealVector {
             return Ok(Cow::Borrowed(self));
         };
         let range = bootstrapper.recipe().output_scale / context.settings().scale;
+        let allowed = Interval::around_zero(range);
+        let rule = Rule { allowed, gap: None, lanes: None, cause: Cause::Bootstrap };
+        let settled = self.settled()?;
+        let source = settled.checked(rule, range * OVERSHOOT)?;
         if self.refreshed.get().is_none() {
             let (keys, layout) = (keyring.bootstrap_keys()?, self.layout());
+            let result = self.memory() / self.limbs() * context.params().limbs();
+            let bytes = result + bootstrapper.working_bytes();
+            reserve(
+                bytes,
+                "this bootstrap",
+                "Work on fewer values at a time, or use fewer levels.",
+            )?;
             // In turn: one keeps every thread busy, and takes much memory.
-            let fresh = self.ciphertexts.iter().enumerate().map(|(index, inner)| {
-                let input = Ciphertext { inner: inner.clone(), scale: self.scale };
+            let fresh = source.ciphertexts.iter().enumerate().map(|(index, inner)| {
+                let input = Ciphertext { inner: inner.clone(), scale: source.scale };
                 let slots = (layout.held(self.size, index), layout.period);
                 Ok(bootstrapper.bootstrap(&input, slots, range, &keys)?.inner)
             });
@@ -110,15 +125,16 @@ impl RealVector {
             self.refreshed.get_or_init(|| fresh);
         }
         // Even the sine's fixed error depends on the key, so a shared decryption must hide it all.
-        let error = range * bootstrapper.accuracy().error(DEVIATIONS);
+        let error = range * OVERSHOOT_ERROR * bootstrapper.accuracy().error(DEVIATIONS);
         Ok(Cow::Owned(Self {
             level: context.depth(),
             scale: context.settings().scale,
-            estimate: self.estimate.with_errors(error, 0.0),
+            bounds: source.bounds.with_errors(error, 0.0),
+            stated: self.stated,
             ciphertexts: self.refreshed.get().cloned().unwrap_or_default(),
             seeds: Arc::default(),
             refreshed: Arc::default(),
-            ..self.clone()
+            ..source.into_owned()
         }))
     }
 }

@@ -1,15 +1,31 @@
 //! Into encryption and out of it.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tenfold_base::{Result, ensure, random::Stream, threads};
 use tenfold_ckks::{Complex, coefficient_count, decode, encode};
+use tenfold_program::Ledger;
 use zeroize::Zeroizing;
 
-use super::noise::{FLOAT_ERROR, flooding};
+use super::noise::{FLOAT_ERROR, flooded_error, flooding};
 use super::{Estimate, RealContext, RealVector};
 use crate::check_size;
+use crate::memory::reserve_vector;
+
+impl RealVector {
+    /// What a flood must hide. A stored estimate is another party's word, and is never taken below
+    /// one rescale.
+    fn noise_to_hide(&self) -> f64 {
+        self.bounds.estimate.noise.max(self.context.noise.rescale / self.scale)
+    }
+
+    /// How far a decrypted value may be from the true one, also if the decryption is shared.
+    pub fn error(&self) -> f64 {
+        let flood = flooded_error(self.context.settings().shares, self.layout().period) - 1.0;
+        self.bounds.error + flood * self.noise_to_hide()
+    }
+}
 
 impl RealContext {
     pub fn encrypt(self: &Arc<Self>, values: &[f64]) -> Result<RealVector> {
@@ -21,6 +37,7 @@ impl RealContext {
             Range,
             "a value is NaN, or beyond the context's bound of {bound}. Replace it, or use a larger bound."
         );
+        reserve_vector(layout.ciphertexts * params.limbs() * params.degree() * 16)?;
         let seeded = threads::try_map(layout.ciphertexts, |index| {
             let plain = encode(
                 layout.chunk(values, index),
@@ -51,8 +68,11 @@ impl RealContext {
 
     /// Whoever holds the ciphertext can work out the key from the result: see [`Self::share`].
     pub fn decrypt(&self, vector: &RealVector) -> Result<Vec<f64>> {
-        let (bound, error, period) =
-            (self.settings().bound, vector.estimate.error(), vector.layout().period);
+        self.check_same(&vector.context)?;
+        vector.marks.checks.iter().try_for_each(|check| check.verify(self))?;
+        let (bound, period) = (self.settings().bound, vector.layout().period);
+        let error = vector.bounds.estimate.error();
+        reserve_vector(vector.size * 8)?;
         let limit = bound + error.min(bound.max(1.0));
         let mut values = vec![0.0; vector.size];
         threads::try_map_owned(values.chunks_mut(period).enumerate().collect(), |(index, out)| {
@@ -61,16 +81,15 @@ impl RealContext {
                 slots.iter().fold(true, |fits, slot| fits & (slot.re.abs() <= limit)),
                 Range,
                 "the result is beyond the context's bound of {bound}. Use a bound that covers every \
-                 value, sums and intermediate ones included, and keep each function's input within \
-                 its interval."
+                 value, sums and intermediate ones included."
             );
             // Imaginary parts should be zero and went through the same operations, so they measure
             // the error that this very computation had.
             ensure!(
                 slots.iter().fold(true, |fits, slot| fits & (slot.im.abs() <= error)),
                 Range,
-                "the result is less precise than its estimate of {error:.2e}, so an intermediate value \
-                 was beyond the bound of {bound} or outside a function's interval. Widen that."
+                "the result is less precise than values within the bound of {bound} would leave it, \
+                 so an intermediate value was far beyond that. Use a larger bound."
             );
             out.iter_mut().zip(slots).for_each(|(value, slot)| *value = slot.re);
             Ok(())
@@ -78,8 +97,15 @@ impl RealContext {
         Ok(values)
     }
 
+    /// Adds what this process has shared so far, if anything, to the file `ledger`.
+    pub fn record_shares(&self, ledger: &Path) -> Result<()> {
+        let count = Ledger::of(self.keyring().id(), 0)?;
+        if count.shared() > 0 { count.change(Some(ledger), Ok) } else { Ok(()) }
+    }
+
     /// A decryption that is safe to show to those who hold the ciphertext: its noise is flooded.
-    pub fn share(&self, vector: &RealVector) -> Result<Vec<f64>> {
+    /// The key's count of these is kept for this process, and in the file `ledger`.
+    pub fn share(&self, vector: &RealVector, ledger: Option<&Path>) -> Result<Vec<f64>> {
         let (shares, count) = (self.settings().shares, vector.ciphertexts.len() as u64);
         ensure!(
             shares > 0,
@@ -87,16 +113,16 @@ impl RealContext {
             "this context has no bits to spare for a shared decryption. Make it with shareable=True."
         );
         let mut values = self.decrypt(vector)?;
-        let within = |used: u64| Some(used + count).filter(|&total| total <= shares);
-        ensure!(
-            self.shared.fetch_update(Relaxed, Relaxed, within).is_ok(),
-            Security,
-            "this would exceed the {shares} ciphertexts whose decryptions one key may share. Use a \
-             new context, with a larger shares= if need be."
-        );
-        // A stored estimate is another party's word, and is never taken below one rescale.
-        let noise = vector.estimate.noise.max(self.noise.rescale / vector.scale);
-        let deviation = noise * flooding(shares, vector.layout().period);
+        Ledger::of(self.keyring().id(), 0)?.change(ledger, |shared| {
+            ensure!(
+                shared.saturating_add(count) <= shares,
+                Security,
+                "this would exceed the {shares} ciphertexts whose decryptions one key may share. Use \
+                 a new context, with a larger shares= if need be."
+            );
+            Ok(shared + count)
+        })?;
+        let deviation = vector.noise_to_hide() * flooding(shares, vector.layout().period);
         // Snapping to a grid removes the low bits in which a floating-point sum betrays its terms.
         let grid = (deviation / 16.0).log2().floor().exp2();
         for (value, flood) in values.iter_mut().zip(Stream::fresh()?.normal(vector.size).iter()) {

@@ -1,12 +1,23 @@
 use std::sync::{Arc, OnceLock};
 
-use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Result, ensure, proto, random::Seed};
+use tenfold_base::{Result, ensure, random::Seed};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::{Ciphertext, Mask, Seeded};
 
-use super::{Estimate, RealContext};
+use super::check::Check;
+use super::{Bounds, Estimate, Interval, RealContext};
 use crate::check_size;
+use crate::checks::Checks;
+use crate::memory::reserve_vector;
+
+/// What results inherit from their operands.
+#[derive(Clone, Default)]
+pub(super) struct Marks {
+    pub checks: Checks<Check>,
+    pub smooth: bool,
+    /// If the scale was moved to make a factor exact: 1, or 2 after a product. See `factors`.
+    pub moved: u32,
+}
 
 /// Real values in a dense [`Layout`]. It is immutable, and cheap to clone.
 #[derive(Clone)]
@@ -15,7 +26,9 @@ pub struct RealVector {
     pub(super) size: usize,
     pub(super) level: usize,
     pub(super) scale: f64,
-    pub(super) estimate: Estimate,
+    pub(super) bounds: Bounds,
+    pub(super) stated: Option<Interval>,
+    pub(super) marks: Marks,
     pub(super) ciphertexts: Arc<[Ciphertext]>,
     /// Of the masks of a vector just encrypted under the secret key; otherwise empty.
     pub(super) seeds: Arc<[Seed]>,
@@ -48,17 +61,18 @@ impl RealVector {
             .iter()
             .try_for_each(|ciphertext| context.keyring().id().check(ciphertext.key))?;
         let (context, ciphertexts) = (Arc::clone(context), ciphertexts.into());
-        Self {
+        Ok(Self {
             context,
             size,
             level,
             scale,
-            estimate,
+            bounds: Bounds::from(estimate).checked()?,
+            stated: None,
+            marks: Marks::default(),
             ciphertexts,
             seeds: Arc::default(),
             refreshed: Arc::default(),
-        }
-        .with_estimate(estimate)
+        })
     }
 
     pub(super) fn from_seeded(
@@ -72,20 +86,32 @@ impl RealVector {
             Mask::Seeded(seed) | Mask::Expanded(seed, _) => Some(seed),
             Mask::Explicit(_) => None,
         };
+        let unexpanded = seeded.iter().filter(|one| matches!(one.mask, Mask::Seeded(_)));
+        let limbs: usize = unexpanded.map(|one| one.body.limbs().len()).sum();
+        reserve_vector(limbs * context.params().degree() * 8)?;
         let seeds = seeded.iter().map(seed).collect::<Option<_>>().unwrap_or_default();
         let ciphertexts =
             seeded.into_iter().map(|ciphertext| ciphertext.expand(context.params())).collect();
         Ok(Self { seeds, ..Self::new(context, size, scale, estimate, ciphertexts)? })
     }
 
-    /// A result of this size in the same context.
+    /// A result in the context of the first of `operands`, which inherits the marks of all.
     pub(super) fn derive(
-        &self,
+        operands: &[&Self],
+        size: usize,
         scale: f64,
-        estimate: Estimate,
+        bounds: Bounds,
         ciphertexts: Vec<Ciphertext>,
     ) -> Result<Self> {
-        Self::new(&self.context, self.size, scale, estimate, ciphertexts)
+        let mut result = Self::new(&operands[0].context, size, scale, Estimate::ZERO, ciphertexts)?;
+        let is_off = scale != result.context.scale(result.level);
+        result.bounds = bounds.checked()?;
+        for Self { marks, .. } in operands {
+            result.marks.checks.join(&marks.checks);
+            result.marks.smooth |= marks.smooth;
+            result.marks.moved = result.marks.moved.max(marks.moved * u32::from(is_off));
+        }
+        Ok(result)
     }
 
     pub fn context(&self) -> &Arc<RealContext> {
@@ -106,7 +132,11 @@ impl RealVector {
     }
 
     pub fn estimate(&self) -> Estimate {
-        self.estimate
+        self.bounds.estimate
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        self.bounds
     }
 
     pub fn ciphertexts(&self) -> &[Ciphertext] {
@@ -126,65 +156,35 @@ impl RealVector {
     }
 
     /// For a caller who knows more than the worst case, as of a function on an interval.
+    pub fn with_bounds(&self, bounds: Bounds) -> Result<Self> {
+        Ok(Self { bounds: bounds.checked()?, ..self.clone() })
+    }
+
     pub fn with_estimate(&self, estimate: Estimate) -> Result<Self> {
-        let Estimate { magnitude, noise, drift } = estimate;
-        ensure!(
-            ![magnitude, noise, drift].iter().any(|&value| value < 0.0),
-            malformed,
-            "an error estimate is negative"
-        );
-        // An estimate that has overflowed, to infinity or NaN, becomes the largest number.
-        let magnitude = magnitude.min(self.context.settings().bound);
-        Ok(Self {
-            estimate: Estimate {
-                magnitude,
-                noise: noise.min(f64::MAX),
-                drift: drift.min(f64::MAX),
-            },
-            ..self.clone()
-        })
+        self.with_bounds(estimate.into())
+    }
+
+    /// The interval that the user gave for these very values. Results do not inherit it.
+    pub fn stated(&self) -> Option<Interval> {
+        self.stated
+    }
+
+    pub fn stating(&self, interval: Interval) -> Self {
+        Self { stated: Some(interval), ..self.clone() }
+    }
+
+    /// Whether it was computed from a comparison whose smooth step the user accepted.
+    pub fn is_smooth(&self) -> bool {
+        self.marks.smooth
+    }
+
+    pub fn as_smooth(&self) -> Self {
+        Self { marks: Marks { smooth: true, ..self.marks.clone() }, ..self.clone() }
     }
 
     /// The same ciphertexts, to compute with the keys of another context of the same secret.
     pub fn in_context(&self, context: &Arc<RealContext>) -> Result<Self> {
         self.context.check_same(context)?;
         Ok(Self { context: Arc::clone(context), ..self.clone() })
-    }
-
-    /// Writes its context without keys, then itself. The estimate is rounded up to powers of two,
-    /// since it depends on the plain operands.
-    pub fn write(&self, writer: &mut Writer) -> Result<()> {
-        self.context.with_keyring(self.context.keyring().to_keyless())?.write(writer)?;
-        let coarse = |value: f64| value.log2().ceil().exp2();
-        writer.put(&proto::RealVector {
-            size: self.size as u64,
-            level: self.level as u32,
-            scale: self.scale,
-            magnitude: coarse(self.estimate.magnitude),
-            noise: coarse(self.estimate.noise),
-            drift: coarse(self.estimate.drift),
-        })?;
-        self.ciphertexts.iter().enumerate().try_for_each(
-            |(index, Ciphertext { key, parts: [body, mask] })| {
-                let mask = self
-                    .seeds
-                    .get(index)
-                    .map_or_else(|| Mask::Explicit(mask.clone()), |seed| Mask::Seeded(*seed));
-                Seeded { key: *key, body: body.clone(), mask }.write(writer, self.context.params())
-            },
-        )
-    }
-
-    pub fn read(reader: &mut Reader) -> Result<Self> {
-        let context = RealContext::read(reader)?;
-        let proto::RealVector { size, level, scale, magnitude, noise, drift } = reader.take()?;
-        ensure!(level as usize <= context.depth(), malformed, "a vector is above the top level");
-        let (size, limbs) =
-            (usize::try_from(size).unwrap_or(usize::MAX), context.limbs(level as usize));
-        let count = check_size(size, limbs, context.keyring())?.ciphertexts;
-        let seeded = (0..count)
-            .map(|_| Seeded::read(reader, context.keyring().id(), limbs, context.params()));
-        let seeded = seeded.collect::<Result<_>>()?;
-        Self::from_seeded(&context, size, scale, Estimate { magnitude, noise, drift }, seeded)
     }
 }

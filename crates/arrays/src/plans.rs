@@ -1,0 +1,88 @@
+//! Plans of sparse matrices, made and applied only if they fit in memory.
+
+use std::sync::Arc;
+
+use tenfold_base::{Result, threads};
+use tenfold_circuits::Layout;
+use tenfold_circuits::linear::{Entry, LinearPlan, Weight};
+use tenfold_rlwe::EvaluationKeys;
+
+use crate::Keyring;
+use crate::memory::reserve;
+
+const WHAT: &str = "this matrix product or rearrangement";
+const FIX: &str = "It takes a rotation for each distance that values move. Rearrange the values \
+                   before encrypting them, give encrypt a batch_axis, or work on smaller pieces.";
+
+/// An entry that starts a diagonal of its own takes this many bytes, and each earlier one up to
+/// this many again when a table grows. Memory is asked for once in so many entries.
+const ENTRY_BYTES: usize = 320;
+const GROWTH_BYTES: usize = 64;
+const ENTRIES_AT_ONCE: usize = 1 << 17;
+/// The diagonals that one thread holds encoded.
+const PLAINTEXTS_AT_ONCE: usize = 256;
+
+pub(crate) struct Plan<W> {
+    pub steps: LinearPlan<W>,
+    /// The most output ciphertexts that have met their first input and not yet their last.
+    open: usize,
+}
+
+impl<W: Weight> Plan<W> {
+    pub fn new(
+        entries: impl Iterator<Item = Entry<W>>,
+        input: Layout,
+        output: Layout,
+        degree: usize,
+    ) -> Result<Self> {
+        let (mut spans, mut room) = (vec![(usize::MAX, 0); output.ciphertexts], Ok(()));
+        let (from, to) = (input.period.ilog2(), output.period.ilog2());
+        let entries = entries.enumerate().map_while(|(count, entry)| {
+            if (count + 1) % ENTRIES_AT_ONCE == 0 {
+                room = reserve(ENTRIES_AT_ONCE * ENTRY_BYTES + count * GROWTH_BYTES, WHAT, FIX);
+            }
+            if let Some((first, last)) = spans.get_mut(entry.row >> to) {
+                let source = (entry.column >> from).min(input.ciphertexts - 1);
+                (*first, *last) = (source.min(*first), source.max(*last));
+            }
+            room.is_ok().then_some(entry)
+        });
+        let steps = LinearPlan::new(entries, input, output, degree)?;
+        room?;
+        let mut changes = vec![0; input.ciphertexts + 1];
+        for (first, last) in spans.into_iter().filter(|(first, last)| first <= last) {
+            changes[first] += 1;
+            changes[last + 1] -= 1;
+        }
+        let tally = |(open, most): (isize, isize), change| (open + change, most.max(open + change));
+        Ok(Self { steps, open: changes.into_iter().fold((0, 1), tally).1.unsigned_abs() })
+    }
+
+    /// The memory of applying it: each open output holds a sum for each of its giant steps.
+    fn working_bytes(&self, limbs: usize, keyring: &Keyring) -> usize {
+        let (plan, params) = (&self.steps, keyring.params());
+        let (inputs, outputs) = (plan.input().ciphertexts, plan.output().ciphertexts);
+        let ([hoisted, babies, giants], diagonals) =
+            (plan.rotation_counts(), plan.diagonal_count());
+        let open = if plan.has_baby_steps() { self.open } else { outputs };
+        let pending = open * (giants.div_ceil(outputs) + 1);
+        let arriving = if hoisted > 1 { pending.min(diagonals / inputs) } else { 0 };
+        let ciphertexts = pending + arriving + 2 * babies / hoisted.max(1) + outputs + limbs;
+        let plaintexts = diagonals.min(PLAINTEXTS_AT_ONCE * threads::width());
+        let words = 2 * (ciphertexts * params.degree() + plaintexts * plan.period());
+        8 * words * plan.plaintext_limbs(limbs, params)
+    }
+
+    /// The keys for `copies` applications side by side, if those fit in memory with them.
+    pub fn keys(
+        &self,
+        copies: usize,
+        limbs: usize,
+        keyring: &Keyring,
+    ) -> Result<Arc<EvaluationKeys>> {
+        let bytes = copies * self.working_bytes(limbs, keyring);
+        reserve(bytes, WHAT, FIX)?;
+        let keys = keyring.for_rotations(self.steps.rotations(), limbs)?;
+        reserve(bytes, WHAT, FIX).map(|()| keys)
+    }
+}

@@ -1,0 +1,222 @@
+//! Conditions on encrypted values that public data cannot prove, and that decryption verifies.
+//!
+//! A check is a copy of the values on the fewest primes that hold them, which every result made
+//! from them takes along. That costs no depth and no arithmetic, and is exact to within their own
+//! error. A polynomial that sums them up, as in a model's guard, would be neither: one value among
+//! thousands can outweigh the rest only at several times the degree of the function that it guards.
+//! The price is that the key's holder can read the copy.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use tenfold_base::container::{Reader, Writer, fingerprint};
+pub use tenfold_base::proto::real_check::Cause;
+use tenfold_base::{Error, Result, ensure, proto, threads};
+
+use super::bounds::coarse;
+use super::noise::FLOAT_ERROR;
+use super::{Estimate, Interval, RealContext, RealVector};
+use crate::checks::name;
+use crate::memory::reserve;
+
+/// A copy keeps the primes of this many levels at most. A value that wraps around even those lands
+/// within the bound once in 2^40 times or fewer.
+const KEPT_LEVELS: usize = 1;
+
+#[derive(Clone, Copy)]
+pub struct Rule {
+    pub allowed: Interval,
+    /// No value may lie between its ends.
+    pub gap: Option<Interval>,
+    /// If only the first so many of every so many positions hold values.
+    pub lanes: Option<(usize, usize)>,
+    pub cause: Cause,
+}
+
+pub(super) struct Check {
+    values: RealVector,
+    rule: Rule,
+}
+
+impl Rule {
+    /// Lets through what is up to `slack` on the wrong side, since a true value at an end is held
+    /// with an error.
+    fn loosened(self, slack: f64) -> Self {
+        let gap = self.gap.map(|gap| gap.widened(-slack)).filter(|gap| gap.low < gap.high);
+        Self { allowed: self.allowed.widened(slack), gap, ..self }
+    }
+
+    fn follows_from(&self, range: Interval) -> bool {
+        self.allowed.widened(self.allowed.magnitude() * FLOAT_ERROR).holds(range)
+            && self.gap.is_none_or(|gap| range.high <= gap.low || gap.high <= range.low)
+    }
+
+    /// Whether the values at these positions are all allowed, and whether all are out of the gap.
+    fn judge(&self, values: impl Iterator<Item = (usize, f64)>) -> [bool; 2] {
+        let (allowed, gap) = (self.allowed, self.gap.unwrap_or(Interval::ZERO));
+        let is_held = |at: usize| self.lanes.is_none_or(|(held, stride)| at % stride < held);
+        values.filter(|&(at, _)| is_held(at)).fold([true; 2], |[inside, apart], (_, value)| {
+            [
+                inside & (allowed.low <= value) & (value <= allowed.high),
+                apart & ((value <= gap.low) | (gap.high <= value)),
+            ]
+        })
+    }
+
+    fn refusal(&self, is_inside: bool, bound: f64) -> Error {
+        let shown = |end: f64| {
+            let unit =
+                10f64.powi(2 - (self.allowed.high - self.allowed.low).log10().floor() as i32);
+            ((end * unit).round() / unit) as f32 + 0.0
+        };
+        let interval = format!("about ({}, {})", shown(self.allowed.low), shown(self.allowed.high));
+        Error::Range(match self.cause {
+            Cause::Stated => format!(
+                "a value lay outside the interval that was stated for it with within(), {interval}. \
+                 State one that holds every value."
+            ),
+            Cause::Function => format!(
+                "a function's input lay outside its interval, {interval}, or its own error took it \
+                 there. Give an interval that holds every input, with room for that error."
+            ),
+            Cause::Comparison if is_inside => format!(
+                "two values were too close to compare: they tied, or differed by less than the gap \
+                 of about {:.3e}. Compare with a number between the values that occur, as in x > 64.5, \
+                 and narrow the gap with within(); or give functions.greater a gap=, which accepts a \
+                 smooth step inside it.",
+                self.gap.unwrap_or(Interval::ZERO).high
+            ),
+            Cause::Comparison => format!(
+                "the difference of two compared values lay outside its interval, {interval}. Give \
+                 an interval that holds both operands."
+            ),
+            Cause::Condition => {
+                "the condition of np.where held a value other than 0 and 1. Give it \
+                                 a comparison or booleans; to blend, write c * a + (1 - c) * b."
+                    .into()
+            }
+            Cause::Bootstrap => format!(
+                "an array was beyond the context's bound of {bound} when it was bootstrapped, which \
+                 bends its values. Use a bound that covers every value, intermediate ones included."
+            ),
+            Cause::Factor => format!(
+                "an intermediate value beyond the context's bound of {bound} met a plain factor too \
+                 small for the precision. Use a larger bound or precision, or multiply plain factors \
+                 together first."
+            ),
+        })
+    }
+}
+
+impl Check {
+    fn to_proto(&self) -> proto::RealCheck {
+        let (values, rule) = (&self.values, &self.rule);
+        let (held, stride) = rule.lanes.unwrap_or_default();
+        proto::RealCheck {
+            size: values.size as u64,
+            level: values.level as u32,
+            scale: values.scale,
+            allowed: Some(rule.allowed.to_proto()),
+            gap: rule.gap.map(Interval::to_proto),
+            held: held as u64,
+            stride: stride as u64,
+            cause: rule.cause.into(),
+        }
+    }
+
+    pub fn name(&self) -> Vec<u64> {
+        name(&self.values.ciphertexts, &fingerprint(&self.to_proto()))
+    }
+
+    pub fn memory(&self) -> usize {
+        self.values.memory()
+    }
+
+    pub fn write(&self, writer: &mut Writer) -> Result<()> {
+        writer.put(&self.to_proto())?;
+        self.values.write_ciphertexts(writer)
+    }
+
+    pub fn read(reader: &mut Reader, context: &Arc<RealContext>) -> Result<Self> {
+        let message: proto::RealCheck = reader.take()?;
+        let (held, stride) = (message.held as usize, message.stride as usize);
+        ensure!(
+            held <= stride && (held > 0) == (stride > 0),
+            malformed,
+            "a check covers no values"
+        );
+        let rule = Rule {
+            allowed: Interval::from_proto(message.allowed)?
+                .ok_or_else(|| Error::malformed("a check has no interval"))?,
+            gap: Interval::from_proto(message.gap)?,
+            lanes: (stride > 0).then_some((held, stride)),
+            cause: Cause::try_from(message.cause).map_err(Error::malformed)?,
+        };
+        let place = (message.size, message.level, message.scale);
+        Ok(Self { values: RealVector::read_ciphertexts(reader, context, place)?, rule })
+    }
+
+    pub fn verify(&self, context: &RealContext) -> Result<()> {
+        let (values, period) = (&self.values, self.values.layout().period);
+        let verdicts = threads::try_map(values.ciphertexts.len(), |index| {
+            let slots = context.decrypt_slots(values, index)?;
+            let positions = index * period..values.size.min((index + 1) * period);
+            Ok(self.rule.judge(positions.zip(slots.iter().map(|slot| slot.re))))
+        })?;
+        let [inside, apart] = [0, 1].map(|k| verdicts.iter().all(|verdict| verdict[k]));
+        if inside && apart {
+            Ok(())
+        } else {
+            Err(self.rule.refusal(inside, context.settings().bound))
+        }
+    }
+}
+
+impl RealVector {
+    /// How far outside a rule its values are let through, if they may be up to `most`.
+    pub fn slack(&self, most: f64) -> f64 {
+        coarse(self.bounds.error).min(most)
+    }
+
+    /// The same values, known to keep to `rule` to within [`Self::slack`] of `most`: decryption
+    /// refuses whatever is made from them if they do not.
+    pub fn checked(&self, rule: Rule, most: f64) -> Result<Cow<'_, Self>> {
+        let rule = rule.loosened(self.slack(most));
+        if rule.follows_from(self.bounds.range) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let (context, reach) = (&self.context, self.bounds.range.magnitude() * self.scale);
+        let levels = self.level.min(KEPT_LEVELS);
+        let limbs =
+            context.limbs((0..levels).find(|&at| reach < context.room(at)).unwrap_or(levels));
+        reserve(
+            self.memory() / self.limbs() * limbs,
+            "the copy that decryption will check",
+            "Work on fewer values at a time, or drop earlier copies with unchecked().",
+        )?;
+        let copies = self.ciphertexts.iter().map(|ciphertext| ciphertext.prefix(limbs)).collect();
+        let check = Check {
+            values: Self::new(context, self.size, self.scale, Estimate::ZERO, copies)?,
+            rule,
+        };
+        let mut checked = Self { bounds: self.bounds.narrowed(rule.allowed), ..self.clone() };
+        checked.marks.checks.insert(check.name(), check);
+        Ok(Cow::Owned(checked))
+    }
+
+    /// How many checks decryption will make.
+    pub fn checks(&self) -> usize {
+        self.marks.checks.len()
+    }
+
+    pub fn checks_memory(&self) -> usize {
+        self.marks.checks.iter().map(Check::memory).sum()
+    }
+
+    /// For a caller who vouches that the checks would pass.
+    pub fn unchecked(&self) -> Self {
+        let mut bare = self.clone();
+        bare.marks.checks = <_>::default();
+        bare
+    }
+}

@@ -1,0 +1,97 @@
+//! Plain factors so small that rounding them would spoil a large operand, as in a long mean.
+//!
+//! A factor is applied as the whole number nearest to it times a prime. One number can be made
+//! exact at no cost, by moving the result's scale off its level's by as much as it was rounded.
+
+use std::borrow::Cow;
+
+use tenfold_base::Result;
+use tenfold_rlwe::Wide;
+
+use super::arithmetic::integer_sum;
+use super::bounds::coarse;
+use super::noise::FLOAT_ERROR;
+use super::{Cause, Interval, RealVector, Rule};
+
+/// A factor that is rounded by more than this part of itself must not meet a large operand.
+const COARSEST: f64 = 1.0 / 128.0;
+/// A scale that has moved by more than this factor is good for decryption and plain factors only.
+const FARTHEST: f64 = 2.0;
+
+impl RealVector {
+    /// Itself, fit to meet factors of up to `weight` that are rounded by `rounding`. If that is
+    /// too rough for the values that it might hold, decryption will check that it did not hold them.
+    pub(super) fn fit_for(&self, weight: f64, rounding: f64) -> Result<Cow<'_, Self>> {
+        if rounding <= weight * COARSEST || weight == 0.0 {
+            return Ok(Cow::Borrowed(self));
+        }
+        let least = if self.marks.moved > 0 { 0.0 } else { self.context.settings().bound };
+        let allowed = Interval::around_zero(coarse(self.context.tolerance() / rounding).max(least));
+        let rule = Rule { allowed, gap: None, lanes: None, cause: Cause::Factor };
+        self.checked(rule, allowed.high)
+    }
+
+    /// Its product with a fraction, on a moved scale, if rounding would cost the precision.
+    pub(super) fn times_exactly(&self, weight: f64) -> Result<Option<Self>> {
+        let (context, params) = (&self.context, self.context.params());
+        let level = context.below(self.level, "product with a fraction")?;
+        let ideal = weight * context.scale(level) * context.divisor(self.level)? / self.scale;
+        let whole = ideal.abs().round().max(1.0).copysign(weight);
+        let (bounds, shift) = (self.bounds.scaled(weight), whole / ideal);
+        let (scale, size) = (context.scale(level) * shift, bounds.estimate.magnitude);
+        let loss = (0.5 / ideal.abs()).min(1.0) * size.min(context.settings().bound);
+        let has_room = shift <= FARTHEST || context.has_headroom(level, scale);
+        if loss <= context.tolerance() / 2.0 || !has_room {
+            return Ok(None);
+        }
+        let products = self.each(|index, _| {
+            let product = integer_sum(&[(self, whole)], index, params.basis(self.limbs()))?;
+            Ok(Wide::of(&product, self.limbs()).lower(context.step(), params))
+        })?;
+        let bounds = bounds.with_rounding(bounds, FLOAT_ERROR);
+        let bounds = bounds.with_errors(context.noise.rescale / scale, 0.0);
+        let mut product = Self::derive(&[self], self.size, scale, bounds, products)?;
+        product.marks.moved = 1;
+        Ok(Some(product))
+    }
+
+    /// The whole number that takes its scale nearest to its level's, and the part that it misses by.
+    fn settling(&self) -> (f64, f64) {
+        let ratio = self.context.scale(self.level) / self.scale;
+        (ratio.round(), (ratio.round() / ratio - 1.0).abs() + FLOAT_ERROR)
+    }
+
+    /// Whether a sum with another scale should take it [`Self::settled`]. If that would spoil it,
+    /// a level is the better price.
+    pub(super) fn should_settle(&self) -> bool {
+        self.marks.moved > 0 && (self.level == 0 || self.settling().1 <= COARSEST)
+    }
+
+    pub(super) fn is_far(&self) -> bool {
+        self.marks.moved > 0 && self.scale > FARTHEST * self.context.scale(self.level)
+    }
+
+    /// Itself on its level's scale, at no depth. That brings back the rounding that a move spared.
+    pub(super) fn settled(&self) -> Result<Cow<'_, Self>> {
+        if self.marks.moved == 0 {
+            return Ok(Cow::Borrowed(self));
+        }
+        let (scale, basis) =
+            (self.context.scale(self.level), self.context.params().basis(self.limbs()));
+        let (whole, rounding) = self.settling();
+        let fit = self.fit_for(1.0, rounding)?;
+        let multiples = self.each(|index, _| integer_sum(&[(self, whole)], index, basis))?;
+        let bounds = fit.bounds.with_rounding(fit.bounds, rounding);
+        Self::derive(&[&fit], self.size, scale, bounds, multiples).map(Cow::Owned)
+    }
+
+    /// Itself, on a scale that is near enough to its level's for other values to join it.
+    pub(super) fn near_its_level(&self) -> Result<Cow<'_, Self>> {
+        if self.is_far() { self.settled() } else { Ok(Cow::Borrowed(self)) }
+    }
+
+    /// Each product doubles a scale's distance from its level's, so a moved one lasts for one.
+    pub(super) fn as_factor(&self) -> Result<Cow<'_, Self>> {
+        if self.marks.moved > 1 { self.settled() } else { self.near_its_level() }
+    }
+}
