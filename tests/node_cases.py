@@ -42,6 +42,9 @@ def with_constants(case, encrypted):
     """The case's model, with every input stored in it but those of these indices."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
+    # A case states the opset in which its operator last changed, which may be too old to read.
+    for entry in model.opset_import:
+        entry.version = max(entry.version, 0 if entry.domain else 7)
     for index, (info, value) in enumerate(
         zip(model.graph.input, case.data_sets[0][0], strict=True)
     ):

@@ -31,7 +31,7 @@ def forest(rows):
 
 def test_a_forest_beyond_the_memory_option():
     message = r"splits needs at least .* memory= allows 2.0 GiB. Fit fewer"
-    assert_refused_early(message, *forest(25_000), memory=2 << 30)
+    assert_refused_early(message, *forest(14_000), memory=2 << 30)
     # A small one is left to the exact figure of its server.
     assert read_model(*forest(20), Options(memory=1 << 20)).graph.inputs
 

@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 import tenfold
 from onnx_graphs import build
 from tenfold.compiler.onnx_reader import read_onnx
-from tracing import activations, check, samples
+from tracing import activations, assert_gives, check, samples
 
 
 def typed(net, values, dtype):
@@ -94,11 +94,15 @@ def test_an_old_softmax_merges_its_axes(name):
 
 @pytest.mark.parametrize("pads", [(-4, 2), (2, -4), (-3, 1), (-5, 4), (-1, -1), (4, -1)])
 def test_a_cut_past_the_values(pads):
+    """Older releases of onnxruntime fail on these, so NumPy pads and then cuts."""
+
     def body(n, x):
-        constant = n.op("Pad", n.weights(3), pads, 2.0)
+        constant = n.op("Pad", [1.0, 2.0, 3.0], pads, 4.0)
         return n.op("Add", n.op("Pad", x, [0, pads[0], 0, pads[1]], 0.5), constant)
 
-    assert check(build(("n", 3), body), samples(3)).outputs[0].shape == (3 + sum(pads),)
+    x = samples(3)
+    padded = np.pad(x + np.array([1, 2, 3]), ((0, 0), (9, 9)), constant_values=4.5)
+    assert_gives(read_onnx(build(("n", 3), body), x), padded[:, 9 - pads[0] : 12 + pads[1]])
 
 
 def test_a_repeated_number_is_still_one_number():
@@ -124,6 +128,6 @@ def test_integers_for_each_sample_are_not_divided_as_reals():
 
 
 def test_a_huge_constant_is_refused_before_it_is_made():
-    model = build(("n", 3), lambda n, x: n.op("Add", x, n.op("OneHot", [0, 1], 2**40, [0.0, 1.0])))
+    model = build(("n", 3), lambda n, x: n.op("Add", x, n.op("Resize", [1.0], "", "", [2**40])))
     with pytest.raises(tenfold.UnsupportedError, match="limit"):
         read_onnx(model, samples(3))

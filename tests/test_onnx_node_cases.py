@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 import numpy as np
+import onnx
 import pytest
 
 import tenfold
@@ -19,11 +20,14 @@ SLOW = re.compile("lppool|image_decoder|attention|affinegrid")
 # This one counts a window's overhang as padding. onnxruntime and PyTorch do not, and
 # test_onnx_layers.py holds the same options against onnxruntime.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# Before release 1.19, the cases hold these types as raw bits or as other types.
+NARROW = re.compile("BFLOAT|FLOAT[48]|INT4|STRING|int4|e[245]m[123]")
+HAS_NARROW_TYPES = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 19)
 # The cases of each operator are one test.
 CASES = defaultdict(list)
 for found in collect(SLOW):
     first, *others = found.model.graph.node
-    if found.name != DISPUTED:
+    if found.name != DISPUTED and (HAS_NARROW_TYPES or not NARROW.search(found.name)):
         CASES["several nodes" if others else operator_name(first)].append(found)
 
 # By a pattern of the case's name, one of the message.
@@ -66,10 +70,6 @@ def operators(case):
     return {operator_name(node) for node in all_nodes(case.model.graph.node)}
 
 
-def is_old(case):
-    return any(x.version < 7 for x in case.model.opset_import if not x.domain)
-
-
 def check(case, cause, run, typed):
     try:
         if cause:
@@ -90,7 +90,6 @@ def test_as_constants(operator):
         # The loop is in a branch that an empty input does not take.
         never = never and "logcumsumexp_empty" not in case.name
         cause = "unsupported operators|not supported" if never else listed(case, WHEN_FOLDED)
-        cause = cause or (is_old(case) and "uses opset")
         failures += check(case, cause, lambda case=case: folded(case), typed=True)
     assert not failures, "\n".join(failures)
 

@@ -76,7 +76,13 @@ def test_rows_on_thresholds_in_both_types(name, fitted):
 
 def test_the_two_types_do_give_other_results_and_encryption_follows():
     x, y = table(np.float32)
-    model = fit(make_pipeline(pre.StandardScaler(), boosted().set_params(max_iter=1)), x, y)
+    model = fit(
+        make_pipeline(
+            pre.StandardScaler(), boosted().set_params(max_iter=16, max_depth=1, learning_rate=1)
+        ),
+        x,
+        y,
+    )
     differ = model.predict(x) != model.predict(x.astype(np.float64))
     row, compiled = x[differ][:1], tenfold.compile(model, x[:50])
     assert len(row)

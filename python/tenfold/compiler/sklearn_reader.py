@@ -16,6 +16,7 @@ from ..conversion import Floats
 from ..errors import Error, FormatError, UnsupportedError
 from ..interface import Interface, Result, after
 from .graph import Activation, Graph
+from .options import CLASSIFICATION, REGRESSION
 from .ranges import DEFAULT_RELATIVE_TOLERANCE
 from .sklearn_models import ACTIVATIONS, Ensemble, Network
 from .sklearn_samples import Samples
@@ -90,6 +91,7 @@ def read_sklearn(estimator: Any, samples: Any, memory: float | None = None) -> T
         classify if interface.labels else None,
         input_range,
         _tolerance(graph, model, scores),
+        REGRESSION if labels is None else CLASSIFICATION,
     )
 
 
