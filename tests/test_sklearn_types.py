@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn import preprocessing as pre
 from sklearn.base import clone, is_classifier
@@ -97,6 +98,19 @@ def test_a_forests_midpoints(given):
     forest = ensemble.RandomForestRegressor(2, random_state=0)
     model = fit(make_pipeline(pre.StandardScaler(), forest), x[::2], np.sin(np.arange(60)))
     assert_gives(read_sklearn(model, x[:4]), model, x)
+
+
+@pytest.mark.parametrize("scaler", [pre.MaxAbsScaler(), pre.StandardScaler(with_mean=False)])
+def test_a_sparse_matrix_is_scaled_by_a_reciprocal(scaler):
+    counts = np.arange(118, dtype=np.float32)[:, None]
+    x, steps = csr_matrix(counts), (scaler, tree.DecisionTreeRegressor())
+    model = fit(make_pipeline(*steps), x[1::2], np.sin(np.arange(59)))
+    traced = read_sklearn(model, x[:4])
+    assert_gives(traced, model, x)
+    assert_gives(traced, model, x.astype(np.float64))
+    assert_gives(read_sklearn(model, counts[:4]), model, counts)
+    with pytest.raises(tenfold.FormatError, match="Give a sparse matrix"):
+        evaluate(traced, counts)
 
 
 @pytest.mark.parametrize("output", ["default", "pandas"])

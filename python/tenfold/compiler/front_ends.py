@@ -49,10 +49,10 @@ def _read(source: Any, samples: Any, memory: float | None) -> Traced:
     if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
         source = load_onnx(source)
         samples = unwrapped(samples, sample_rank(user_inputs(source)))
-        traced = read_onnx(source, samples, memory)
+        traced = replace(read_onnx(source, samples, memory), single_precision=True)
     elif _is_instance(source, "torch.nn", "Module"):
         samples = unwrapped(samples, None)
-        traced = read_torch(source, samples)
+        traced = replace(read_torch(source, samples), single_precision=True)
     elif callable(source) and not isinstance(source, type) and not hasattr(source, "fit"):
         samples = unwrapped(samples, None)
         traced = read_function(source, samples)

@@ -136,7 +136,7 @@ def _ask(estimator: Any, samples: Samples) -> tuple[Floats, NDArray[Any] | None]
         with contextlib.suppress(ValueError, TypeError):
             return _answers(estimator, samples)
         try:
-            return _answers(estimator, samples.with_nan())
+            return _answers(estimator, samples.plainest())
         except (ValueError, TypeError) as error:
             raise FormatError(
                 "the model's own predict fails on the samples. Give rows like those it was "

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..errors import ShapeError
@@ -25,6 +26,7 @@ class Samples:
     names: tuple[str, ...] | None
     # Whether the estimator was fitted on a frame, and so may pick its columns by name.
     by_name: bool
+    sparse: bool
 
     @classmethod
     def read(cls, estimator: Any, samples: Any) -> Samples:
@@ -42,7 +44,8 @@ class Samples:
             raise ShapeError(
                 "there are no samples. Give some typical rows, such as the training set."
             )
-        return cls([table.cells(index) for index in range(shape[1])], names, fitted is not None)
+        columns = [table.cells(index) for index in range(shape[1])]
+        return cls(columns, names, fitted is not None, table.sparse)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -54,21 +57,22 @@ class Samples:
         wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in self.columns]
         return replace(self, columns=wide)
 
-    def with_nan(self) -> Samples:
-        """With NaN for the other spellings of a gap, which only the client takes."""
+    def plainest(self) -> Samples:
+        """Dense, and with NaN for every gap. The client takes forms that an estimator may not."""
         columns = [
             np.where([x is None or is_nan(x) for x in column], np.nan, column)
             if column.dtype == object
             else column
             for column in self.columns
         ]
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, sparse=False)
 
     def for_client(self) -> Any:
         if self.by_name and self.names:
             return dict(zip(self.names, self.columns, strict=True))
         mixed = any(column.dtype.kind not in "biuf" for column in self.columns)
-        return np.array(self.columns, object if mixed else None).T
+        table = np.array(self.columns, object if mixed else None).T
+        return csr_matrix(table) if self.sparse else table
 
     def for_estimator(self) -> Any:
         """A copy, since a step with copy=False writes to it."""

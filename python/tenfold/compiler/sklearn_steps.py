@@ -82,11 +82,19 @@ def each(
 def _scaler(operations: Callable[[Any], Operations]) -> Reader:
     def reader(step: Any, x: Features, plan: ClientPlan) -> Features:
         listed = operations(step)
+        # Only a scaler that does not centre takes a sparse matrix, which it multiplies instead.
+        projected = any(isinstance(feature, Number) and feature.projected for feature in x)
+        takes_sparse = [function for function, _ in listed] == [np.divide] and not projected
+        if takes_sparse:
+            plan.form_matters |= {32, 64} if listed[0][1].dtype == np.float32 else {32}
+        if is_sparse := takes_sparse and plan.sparse:
+            listed = [(np.multiply, 1 / listed[0][1])]
         if getattr(step, "clip", False):
             low, high = getattr(step, "feature_range", (-1, 1))
             listed += [(np.maximum, low), (np.minimum, high)]
         precision = Precision.join(feature.precision for feature in x).converted()
-        x, rounded = [replace(f, precision=precision) for f in x], _rounds(step, listed)
+        x = [replace(feature, precision=precision) for feature in x]
+        rounded = not is_sparse and _rounds(step, listed)
         for function, operands in listed:
             x = each(plan, x, function, operands, rounded)
         return x

@@ -227,6 +227,10 @@ class Digits:
     missing: bool
     precisions: tuple[int, ...] = optional(())
     single: tuple[int, ...] = optional(())
+    # For floats of these widths, a scaler rounds a sparse matrix otherwise than an array. They must
+    # then be `sparse` or not, as the samples were.
+    form_matters: tuple[int, ...] = optional(())
+    sparse: bool = optional(False)
 
     def count(self) -> int:
         require(len(self.columns) == 1 and self.bits in (32, 64), "digits have an unknown form")
@@ -253,14 +257,20 @@ class Digits:
 
     def _is_single(self, table: Columns) -> bool:
         single = {index for index in self.precisions if table.is_single(index)}
-        halved = any(np.float16 in table.types(index) for index in self.precisions)
-        if halved or single not in (set(), set(self.single)):
-            cause = "float16" if halved else "a mix of types unlike the samples'"
-            raise FormatError(
-                f"{table.name(self.columns[0])} would be scaled in {cause}, whose rounding can "
-                "change a tree's path. Convert the table's numbers to float64."
-            )
-        return bool(single)
+        fix = "Convert the table's numbers to float64"
+        if any(np.float16 in table.types(index) for index in self.precisions):
+            form = "in float16"
+        elif single and single != set(self.single):
+            form = "in a mix of types unlike the samples'"
+        elif (32 if single else 64) in self.form_matters and table.sparse != self.sparse:
+            given, wanted = ("an array", "a sparse matrix")[:: 1 if self.sparse else -1]
+            form, fix = f"as {given}", f"Give {wanted}, as the samples were"
+        else:
+            return bool(single)
+        raise FormatError(
+            f"{table.name(self.columns[0])} would be scaled {form}, whose rounding can change a "
+            f"tree's path. {fix}."
+        )
 
 
 Step: TypeAlias = Fill | OneHot | Blank | Linear | Arithmetic | Function | Digits

@@ -40,7 +40,7 @@ class Columns:
         self._origins: list[int] = []
         self._lacking: dict[int, NDArray[np.bool_]] = {}
         x = collected(unwrapped(x, 1))
-        self._named = named(x)
+        self._named, self.sparse = named(x), hasattr(x, "toarray")
         if self._named and self._named.keyed and not names:
             raise ShapeError("the model's columns have no names. Give an array of rows.")
         if self._named and (names or not self._named.repeats):
@@ -67,7 +67,7 @@ class Columns:
                 self._lacking[index] = table.lacking(name)
 
     def _by_position(self, x: Any) -> None:
-        table = _cells(x.toarray() if hasattr(x, "toarray") else x, "the table")
+        table = _cells(x.toarray() if self.sparse else x, "the table")
         if table.shape[1:] != (self._width,):
             fix = "Add a batch axis: x[None]" if table.shape == (self._width,) else "Reshape it"
             raise ShapeError(
@@ -161,9 +161,7 @@ def _cells(values: Any, what: str) -> NDArray[Any]:
     array, dtype = as_array(values, what), getattr(values, "dtype", None)
     if array.dtype == object and getattr(dtype, "kind", "O") in "biuf":
         # pandas' nullable numbers, whose NA scikit-learn reads as NaN.
-        array = as_floats(array, what)
-    if not isinstance(dtype, np.dtype) and str(dtype) in ("torch.float32", "Float32"):
-        return array.astype(np.float32)
+        return as_floats(array, what).astype("f4" if str(dtype) == "Float32" else "f8")
     # NumPy makes text of every number in a list that holds any text.
     mixed = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
     return np.array(values, dtype=object) if mixed else array

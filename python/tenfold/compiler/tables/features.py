@@ -127,7 +127,10 @@ class ClientPlan:
         self._added: dict[before.Step, range] = {}
         self._count = width
         self._precisions: dict[Precision, int] = {}
-        self._dtypes = Columns(samples, width, names).dtypes
+        table = Columns(samples, width, names)
+        self._dtypes, self.sparse = table.dtypes, table.sparse
+        # The widths of floats at which a step rounds a sparse matrix otherwise than an array.
+        self.form_matters: set[int] = set()
         self._narrowed = {
             i: np.dtype("f4") if x.kind == "f" else x for i, x in self._dtypes.items()
         }

@@ -95,9 +95,10 @@ def read_splits(
     width = 64 if extra or any(x.scaling for x in numbers.values()) else bits
     gaps, states = _taken(list(used.values()), missing)
     flags: dict[Any, range] = {}
+    form = tuple(sorted(plan.form_matters)), plan.sparse and bool(plan.form_matters)
     for column, gap_taken in gaps.items():
-        named = (_named(plan, x[column]) for x in (precisions, singles))
-        flags[column] = plan.add(before.Digits((column,), width, gap_taken, *named))
+        named = _named(plan, precisions[column]), _named(plan, singles[column])
+        flags[column] = plan.add(before.Digits((column,), width, gap_taken, *named, *form))
     flags |= {source: plan.flags(source, allowed) for source, allowed in states.items()}
     size = width // DIGIT_BITS
     longest = max(-(-len(flags[x]) // BASE) if x in states else size for x in flags)
