@@ -17,7 +17,8 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from ..conversion import Floats
 from ..errors import UnsupportedError
 from ..interface import after
-from .sklearn_steps import Features, dense, probe_affine, read_encoder
+from .sklearn_categories import read_encoder
+from .sklearn_steps import Features, dense, probe_affine
 from .tables.features import ClientPlan
 from .tables.splits import Tree
 

@@ -15,7 +15,7 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from ..errors import FormatError, UnsupportedError
-from . import sklearn_models, sklearn_steps
+from . import sklearn_categories, sklearn_models, sklearn_steps
 from .sklearn_models import Ensemble, Network
 from .sklearn_steps import Features, each, joined
 from .tables.features import ClientPlan, Feature, Number
@@ -103,7 +103,8 @@ class Walk:
             return x
         if isinstance(step, ColumnTransformer | FeatureUnion) and not _overrides(step):
             return self._side_by_side(step, x, path)
-        return self._read({**sklearn_steps.READERS, SelectorMixin: self._select}, step, x, path)
+        readers = {**sklearn_steps.READERS, **sklearn_categories.READERS}
+        return self._read({**readers, SelectorMixin: self._select}, step, x, path)
 
     def _side_by_side(self, step: Any, x: Features | None, path: str) -> Features | None:
         if isinstance(step, FeatureUnion):
