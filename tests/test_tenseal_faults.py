@@ -56,13 +56,36 @@ def test_overflow_is_reported(context):
         with pytest.raises(tenfold.RangeError, match="overflowed"):
             (ts.ckks_vector(context, values) ** 3).decrypt()
     loaded = ts.ckks_vector_from(context, ts.ckks_vector(context, [100]).serialize())
-    tight = ts.ckks_vector(ckks(ts, [31, 26, 31], 2**26), [5])
-    for doubtful in loaded**3, tight**2:
-        with pytest.warns(ts.PrecisionWarning, match="overflowed"):
-            doubtful.decrypt()
+    with pytest.warns(ts.PrecisionWarning, match="overflowed"):
+        (loaded**3).decrypt()
     for value in 1e40, np.nan, np.inf:
         with pytest.raises(tenfold.RangeError):
             ts.ckks_vector(context, [value])
+
+
+def test_overflow_of_a_small_room_is_an_error_wherever_it_lands():
+    context = ckks(ts, [31, 26, 31], 2**26)
+    for value in np.arange(4.1, 12, 0.2):
+        x = ts.ckks_vector(context, [value, value])
+        for result in x * x, x * (-value - 1e-3), x.dot([value / 2] * 2):
+            with pytest.raises(tenfold.RangeError, match="overflowed"):
+                result.decrypt()
+    check(ts.ckks_vector(context, [3.8]) ** 2, [14.44], 1e-2)
+
+
+def test_large_values_that_cannot_have_wrapped_are_returned(context):
+    deviations = ts.ckks_vector(context, [10_300, 10_100]) - 10_000
+    check(deviations.square() * 1.5, [135_000, 15_000], 1e-2)
+    x = ts.ckks_vector(context, [600, -200])
+    check((x * 0.5) @ [[1200], [1200]], [240_000], 1e-2)
+
+
+def test_an_arrays_checks_are_not_lost(context):
+    public = ts.context_from(context.serialize())
+    for owner, error in (context, tenfold.RangeError), (public, tenfold.UnsupportedError):
+        with pytest.raises(error):
+            ts.from_array(owner, ts.to_array(ts.ckks_vector(owner, [2.0])).within(0, 1))
+    check(ts.from_array(context, ts.to_array(ts.ckks_vector(context, [2.0])).within(0, 3)), [2])
 
 
 def test_amplified_noise_is_warned_of(context):

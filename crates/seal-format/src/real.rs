@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenfold_arrays::real::{Estimate, RealContext, RealVector, Settings};
+use tenfold_arrays::real::{Bounds, Estimate, Interval, RealContext, RealVector, Settings};
 use tenfold_arrays::sum_strided;
 use tenfold_base::{Result, ensure, threads};
 use tenfold_ckks::{coefficient_count, decode};
@@ -55,6 +55,19 @@ fn of_magnitude(magnitude: f64) -> Estimate {
     Estimate { magnitude, ..Estimate::ZERO }
 }
 
+/// `vector`, with values from `low` to `high`. Errors are left out: this range only serves to tell
+/// an overflow, which moves values much further.
+fn within(vector: &RealVector, low: f64, high: f64) -> Result<RealVector> {
+    let estimate = of_magnitude(high.max(-low));
+    vector.with_bounds(Bounds { estimate, range: Interval::checked(low, high)?, error: 0.0 })
+}
+
+/// `result`, whose values lie in a positive multiple of the range of those of `source`.
+fn like(result: &RealVector, source: &RealVector, factor: f64) -> Result<RealVector> {
+    let Interval { low, high } = source.bounds().range;
+    within(result, low * factor, high * factor)
+}
+
 impl Reals {
     pub fn new(context: &Context, nominal: f64) -> Result<Self> {
         let params = &context.parameters().params;
@@ -91,9 +104,9 @@ impl Reals {
 
     /// The same ciphertexts, read at another scale. That divides the values by the scales' ratio.
     pub fn with_scale(vector: &RealVector, scale: f64) -> Result<RealVector> {
-        let estimate = of_magnitude(vector.estimate().magnitude * (vector.scale() / scale));
-        let ciphertexts = vector.ciphertexts().to_vec();
-        RealVector::new(vector.context(), vector.size(), scale, estimate, ciphertexts)
+        let (context, ciphertexts) = (vector.context(), vector.ciphertexts().to_vec());
+        let result = RealVector::new(context, vector.size(), scale, Estimate::ZERO, ciphertexts)?;
+        like(&result, vector, vector.scale() / scale)
     }
 
     /// The largest coefficient, in the units of the values, that `limbs` limbs hold at this scale.
@@ -127,14 +140,16 @@ impl Reals {
         RealContext::sharing(Arc::clone(self.context.keyring()), settings)
     }
 
-    /// The result remembers how large the values are. That stays in this process, and is never
+    /// The result remembers the range of the values. That stays in this process, and is never
     /// written.
     pub fn encrypt(&self, values: &[f64], depth: usize) -> Result<RealVector> {
         // The bits of magnitudes order as their values do, with NaN last.
         let bits = values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest));
         let magnitude = f64::from_bits(bits);
         self.check_fits(magnitude, depth.min(self.engine.depth()))?;
-        let fresh = self.engine.encrypt(values)?.with_estimate(of_magnitude(magnitude))?;
+        let low = values.iter().copied().fold(magnitude, f64::min);
+        let high = values.iter().copied().fold(-magnitude, f64::max);
+        let fresh = within(&self.engine.encrypt(values)?, low, high)?;
         Ok(fresh.at_level(depth)?.into_owned())
     }
 
@@ -142,8 +157,11 @@ impl Reals {
     pub fn decrypt(&self, vector: &RealVector) -> Result<Decrypted> {
         let (secret, period) = (self.context.keyring().secret()?, vector.layout().period);
         let (scale, basis) = (vector.scale(), self.engine.params().basis(vector.limbs()));
-        let (capacity, magnitude) =
-            (self.capacity(basis.len(), scale), vector.estimate().magnitude);
+        let (capacity, Interval { low, high }) =
+            (self.capacity(basis.len(), scale), vector.bounds().range);
+        let magnitude = vector.estimate().magnitude.min(high.max(-low));
+        // A coefficient that wraps moves by twice the capacity, and some value at least as far.
+        let possible = low - capacity / 4.0..=high + capacity / 4.0;
         let suspect = (capacity / DOUBT).max(DOUBT);
         let mut limit = NEARLY_FULL * capacity;
         if (capacity..KNOWN).contains(&magnitude) {
@@ -155,14 +173,20 @@ impl Reals {
             let coefficients =
                 if magnitude < limit { <_>::default() } else { to_floats(&plain, basis) };
             let largest = coefficients.iter().fold(0.0, |largest, c| c.abs().max(largest)) / scale;
+            let slots = decode(&plain, scale, basis);
+            // No coefficient was larger than the values before it wrapped.
+            let in_doubt =
+                !coefficients.is_empty() && largest + magnitude >= 2.0 * NEARLY_FULL * capacity;
+            let plausible =
+                || largest <= limit && slots[..period].iter().all(|x| possible.contains(&x.re));
             ensure!(
-                capacity >= 0.5 && largest <= limit,
+                capacity >= 0.5 && (!in_doubt || plausible()),
                 Range,
                 "the result may have overflowed: after these products there is room for values up \
                  to {capacity:.3e}. Make the first of coeff_mod_bit_sizes larger, add a prime, or \
                  lower the scale. If the data was loaded, check that it is under this key."
             );
-            Ok((decode(&plain, scale, basis), largest > suspect.min(capacity / 4.0)))
+            Ok((slots, in_doubt && largest > suspect.min(capacity / 4.0)))
         })?;
         let slots = chunks.iter().flat_map(|(slots, _)| &slots[..period]);
         Ok(Decrypted {
@@ -177,7 +201,7 @@ impl Reals {
         if size == vector.size() && self.engine.check_same(vector.context()).is_ok() {
             return vector.in_context(&self.engine);
         }
-        move_to(vector, size, vector.estimate(), &self.engine)
+        like(&move_to(vector, size, Estimate::ZERO, &self.engine)?, vector, 1.0)
     }
 
     pub fn sum_strided(
@@ -187,9 +211,9 @@ impl Reals {
         count: usize,
     ) -> Result<RealVector> {
         let sum = sum_strided(vector.ciphertexts(), stride, count, self.context.keyring())?;
-        let estimate = of_magnitude(vector.estimate().magnitude * count as f64);
         let size = period_of_sum(vector.size(), stride, count, self.context.keyring());
-        RealVector::new(&self.engine, size, vector.scale(), estimate, vec![sum])
+        let sum = RealVector::new(&self.engine, size, vector.scale(), Estimate::ZERO, vec![sum])?;
+        like(&sum, vector, count as f64)
     }
 
     /// Also returns the scale that the values were encrypted at, as far as that can be told.

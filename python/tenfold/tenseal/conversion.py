@@ -15,7 +15,7 @@ from ..array.packing import Packing, Places, room
 from ..array.real import Context as RealContext
 from ..array.real import RealVector
 from ..conversion import whole_number
-from ..errors import KeyMismatchError
+from ..errors import KeyMismatchError, UnsupportedError
 from .cells import Layout, Packed, Split, can_pack, gather
 from .enc_context import Context
 from .engines import Engine
@@ -81,7 +81,8 @@ def to_array(
 def from_array(context: Context, array: EncryptedArray) -> AbstractTensor:
     """An array under this context's keys: as a vector if it has one axis, and else as a tensor.
 
-    A tensor costs one product, unless the context has the secret key.
+    A tensor costs one product, unless the context has the secret key. An array with `checks` needs
+    that key, which verifies them here.
     """
     if not isinstance(context, Context) or not isinstance(array, EncryptedArray):
         raise TypeError("give a tenseal.Context, then an EncryptedArray.")
@@ -91,7 +92,14 @@ def from_array(context: Context, array: EncryptedArray) -> AbstractTensor:
             "the array is under another key. Convert arrays that came from to_array, or that were "
             "encrypted with the .context of one that did."
         )
-    vector: Any = array._vector
+    if array.checks and source.has_secret_key:
+        source.decrypt(array)
+    elif array.checks:
+        raise UnsupportedError(
+            "the array has intervals that only its decryption can check, and a TenSEAL vector "
+            "cannot carry them. Convert array.unchecked(), if you vouch that they hold."
+        )
+    vector: Any = array.unchecked()._vector
     with translating:
         if isinstance(source, RealContext):
             engine = keys.engine_under(source, context._scale)
