@@ -1,5 +1,6 @@
 """Shared keys and the aggregator, against NumPy."""
 
+import itertools
 import pickle
 import stat
 import sys
@@ -257,7 +258,7 @@ def test_labelled_values_are_matched_by_label(kind):
 
 
 def test_labels_of_any_type_are_matched_and_other_labels_are_refused():
-    key = SharedKey(2, bound=10)
+    key = SharedKey(3, bound=10)
     for index in (
         [10, 9, 2],
         [("b", 1), ("a", 2), ("a", 1)],
@@ -266,11 +267,21 @@ def test_labels_of_any_type_are_matched_and_other_labels_are_refused():
     ):
         series = pd.Series([1.0, 2.0, 3.0], pd.Index(index))
         mean = key.decrypt(aggregate([key.encrypt(series), key.encrypt(series.iloc[[2, 0, 1]])]))
-        np.testing.assert_allclose(mean, [1, 2, 3], atol=key.step())
+        np.testing.assert_allclose(mean[series.index], [1, 2, 3], atol=key.step())
     unsorted, plain = pd.Series({"b": 1.0, "a": 2.0}), np.array([4.0, 1.0])
     for other in (pd.Series({"b": 1.0, "c": 2.0}), plain):
         with pytest.raises(tenfold.ShapeError, match="other labels"):
             aggregate([key.encrypt(unsorted), key.encrypt(other)])
+    assert key.decrypt(key.encrypt(unsorted), labels=True).round(2).to_dict() == {"b": 1, "a": 2}
+    assert messages(key.encrypt(unsorted))[0][4] == [b"array by label"]
+    twice = pd.Series([1.0, 2.0, 3.0], ["a", "b", "a"])
+    for group in ([twice, twice.iloc[[2, 0, 1]]], [plain, unsorted, unsorted.sort_index()]):
+        for order in itertools.permutations(group):
+            with pytest.raises(tenfold.ShapeError, match="other labels"):
+                aggregate(map(key.encrypt, order))
+    numbered = pd.Series([1.0, 9.0], [3, 5])
+    mean = key.decrypt(key.encrypt({"w": [numbered, numbered.iloc[::-1]]}))["w"]
+    np.testing.assert_allclose(mean[[3, 5]], [[1, 9]] * 2, atol=key.step())
     mean = key.decrypt(aggregate([key.encrypt(plain), key.encrypt(unsorted.sort_index())]))
     np.testing.assert_allclose(mean, [3, 1], atol=key.step())
     rows = [next(pd.DataFrame([row]).itertuples(False)) for row in (unsorted, unsorted[["a", "b"]])]

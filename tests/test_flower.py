@@ -4,6 +4,7 @@ import copy
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -238,6 +239,16 @@ def test_one_failed_decryption_ends_a_key_for_good(kept_in, tmp_path, flower_hom
     new = key.rotate()
     path.write_bytes(new.to_bytes())
     assert not refuses(start(), sums_under(new)[0])
+
+
+def test_a_sum_that_claims_a_larger_bound_is_refused(caplog):
+    key = SharedKey(4, **SETTINGS)
+
+    def change(parts):
+        parts[0][6] = [parts[0][6][0].replace(struct.pack("<d", 4), struct.pack("<d", 16))]
+
+    assert refuses(EncryptionMod(key), rewritten(sums_under(key)[0], change))
+    assert "bounds are not the key's" in caplog.text
 
 
 def test_a_node_that_could_not_record_a_failure_does_not_decrypt(flower_home, tmp_path, caplog):

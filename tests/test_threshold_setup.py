@@ -113,6 +113,13 @@ def test_no_change_to_any_message_goes_unnoticed():
         for altered in alterations(deal):
             given = [altered if i == dealer else d for i, d in enumerate(deals)]
             assert outcome(lambda given=given: parties[0].finish(given)) != keys[1].fingerprint
+    for step, own, others in [
+        (parties[0].deal, hellos[0], hellos[1:]),
+        (parties[0].finish, deals[0], deals[1:]),
+    ]:
+        for altered in alterations(own):
+            with pytest.raises(tenfold.Error):
+                step([altered, *others])
     for altered in alterations(hellos[1]):
         given = [hellos[0], altered, hellos[2]]
         finish = lambda given=given: parties[0].finish([parties[0].deal(given), *deals[1:]])  # noqa: E731

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::{Error, Result, ensure};
 
-use crate::header::{MAX_SEEDED, describe};
+use crate::header::{MAX_SEEDED, describe, merge_labels};
 use crate::{Header, Sum};
 
 /// What it is not told of the key and the round, it takes from the first update.
@@ -95,13 +95,7 @@ impl Aggregator {
                 message.receipts.append(&mut other.header.message.receipts);
                 message.seeded += added.seeded;
                 message.torch &= added.torch;
-                for (ours, theirs) in message.tensors.iter_mut().zip(added.tensors) {
-                    ours.mixed_order |=
-                        theirs.mixed_order || ours.label_order != theirs.label_order;
-                    if ours.labels.is_empty() {
-                        ours.labels = theirs.labels;
-                    }
-                }
+                merge_labels(message, added.tensors);
             }
         }
         (self.key_id, self.round) = (Some(added.key_id), Some(added.round));

@@ -23,6 +23,7 @@ const MAX_TENSORS: usize = 1 << 16;
 const MAX_AXES: usize = 32;
 const MAX_CLIENT_BYTES: usize = 256;
 const CONTAINERS: [&str; 4] = ["dict", "list", "tuple", "array"];
+const BY_LABEL: &str = " by label";
 const FLOATS: [&str; 4] = ["float16", "bfloat16", "float32", "float64"];
 const INTEGERS: [&str; 9] =
     ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"];
@@ -48,9 +49,27 @@ pub(crate) fn outline(tensor: &UpdateTensor) -> UpdateTensor {
 
 /// Values with labels are sorted by them, so they line up with unlabelled ones only if none moved.
 fn line_up(left: &UpdateTensor, right: &UpdateTensor) -> bool {
-    match left.labels.is_empty() || right.labels.is_empty() {
-        true => [left, right].iter().all(|t| t.label_order.is_empty() && !t.mixed_order),
-        false => left.labels == right.labels,
+    let either = |test: fn(&UpdateTensor) -> bool| test(left) || test(right);
+    (either(|t| t.labels.is_empty()) || left.labels == right.labels)
+        && !(either(|t| t.labels.is_empty() || t.partly_labelled) && either(is_reordered))
+}
+
+fn is_reordered(tensor: &UpdateTensor) -> bool {
+    !tensor.label_order.is_empty() || tensor.mixed_order
+}
+
+/// Brings a sum's labels up to date with those of an update that was added to it.
+pub(crate) fn merge_labels(sum: &mut UpdateHeader, added: Vec<UpdateTensor>) {
+    for (ours, theirs) in sum.tensors.iter_mut().zip(added) {
+        ours.mixed_order |= theirs.mixed_order || ours.label_order != theirs.label_order;
+        ours.partly_labelled |=
+            theirs.partly_labelled || ours.labels.is_empty() != theirs.labels.is_empty();
+        if ours.labels.is_empty() {
+            ours.labels = theirs.labels;
+        }
+    }
+    if sum.tensors.iter().any(is_reordered) && !sum.container.ends_with(BY_LABEL) {
+        sum.container.push_str(BY_LABEL);
     }
 }
 
@@ -101,12 +120,13 @@ impl Header {
             Range,
             "the client's name is over {MAX_CLIENT_BYTES} bytes long. Give a shorter one."
         );
+        let container = message.container.strip_suffix(BY_LABEL).unwrap_or(&message.container);
         let positions: BTreeSet<_> = tensors.iter().map(|tensor| tensor.position).collect();
         ensure!(
             tensors.is_sorted_by(|a, b| a.name < b.name)
                 && positions.into_iter().eq(0..tensors.len() as u32)
-                && CONTAINERS.contains(&&message.container[..])
-                && (message.container != "array" || tensors.len() == 1),
+                && CONTAINERS.contains(&container)
+                && (container != "array" || tensors.len() == 1),
             malformed,
             "the tensors are out of order"
         );

@@ -138,6 +138,7 @@ impl Encryptor {
                     labels,
                     label_order,
                     mixed_order,
+                    partly_labelled: false,
                 },
                 values,
             ))

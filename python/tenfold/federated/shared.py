@@ -52,12 +52,12 @@ class SharedKey(Key):
     def _keep_records_in(self, folder: pathlib.Path) -> None:
         self._folder = self._folder or folder
 
-    def decrypt(self, total: Source) -> Any:
-        """The weighted mean of the updates in `total`, with their names, shapes and dtypes."""
-        return self._decrypt(total, None)
+    def decrypt(self, total: Source, *, labels: bool = False) -> Any:
+        """The weighted mean of the updates in `total`, with their names, shapes and dtypes.
 
-    def _decrypt(self, total: Source, on_failure: Callable[[], None] | None) -> Any:
-        return unflatten(*self._native.decrypt(as_source(total), on_failure))
+        With `labels`, the mean of Series or data frames always has their labels.
+        """
+        return unflatten(*self._native.decrypt(as_source(total), None), labels)
 
     def rotate(self) -> SharedKey:
         """A new key with the same settings. This one still opens what was encrypted under it."""

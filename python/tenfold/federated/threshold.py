@@ -155,9 +155,12 @@ class ThresholdKey(Key):
         share: bytes = self._native.share(as_source(total), named, ledger)
         return share
 
-    def decrypt(self, total: Source, shares: Iterable[Source] = ()) -> Any:
-        """The weighted mean. It takes no secret: whoever has `total` and the shares learns it."""
-        return unflatten(*self._native.decrypt(as_source(total), list(each_source(shares))))
+    def decrypt(self, total: Source, shares: Iterable[Source] = (), *, labels: bool = False) -> Any:
+        """The weighted mean. It takes no secret: whoever has `total` and the shares learns it.
+
+        With `labels`, the mean of Series or data frames always has their labels.
+        """
+        return unflatten(*self._native.decrypt(as_source(total), list(each_source(shares))), labels)
 
     def refresh(self, total: Source) -> bytes:
         """The same sum under fresh randomness, for another try after a party dropped out."""

@@ -21,6 +21,8 @@ from .labels import Labels, restore_order, sort_by_label
 
 # The name, shape, dtype, bound, position and `Labels`.
 Tensor: TypeAlias = tuple[str, list[int], str, float, int, tuple[str, str, bool]]
+# As proto/federated.proto explains it.
+_BY_LABEL = " by label"
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,13 @@ def _as_stored(bound: float, dtype: str) -> float:
     return max(bound, math.ldexp(round(math.ldexp(fraction, digits)), exponent - digits))
 
 
+def has_own_bounds(tensors: list[Tensor], bounds: Mapping[str, float]) -> bool:
+    """Whether the tensors of a dict state the bounds that a key with `bounds` gives them."""
+    return all(
+        bound == _as_stored(bound_for(name, bounds), dtype) for name, _, dtype, bound, *_ in tensors
+    )
+
+
 def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
     container, named = _named(update)
     tensors: list[tuple[Tensor, NDArray[Any]]] = []
@@ -75,6 +84,8 @@ def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
             ((name, list(array.shape), dtype, bound, position, labels), flat.reshape(-1))
         )
     tensors.sort(key=lambda tensor: tensor[0][0])
+    if any(order or mixed for (*_, (_, order, mixed)), _ in tensors):
+        container += _BY_LABEL
     return FlatUpdate(tensors, container, all(map(_is_torch, named.values())))
 
 
@@ -95,14 +106,16 @@ def _restore(mean: Floats, dtype: str, torch: bool) -> Any:
         return mean.astype(np.float32)
 
 
-def unflatten(values: Floats, tensors: list[Tensor], container: str, torch: bool) -> Any:
+def unflatten(
+    values: Floats, tensors: list[Tensor], container: str, torch: bool, labelled: bool
+) -> Any:
     """Where PyTorch is not installed, its tensors come back as NumPy arrays."""
     torch = torch and importlib.util.find_spec("torch") is not None
-    placed, start = {}, 0
+    placed, start, container = {}, 0, container.removesuffix(_BY_LABEL)
     for name, shape, dtype, _, position, labels in tensors:
         end = start + math.prod(shape)
         mean = _restore(values[start:end].reshape(shape), dtype, torch)
-        placed[position] = name, restore_order(mean, Labels(*labels))
+        placed[position] = name, restore_order(mean, Labels(*labels), labelled)
         start = end
     named = dict(placed[position] for position in sorted(placed))
     if container == "dict":

@@ -2,7 +2,6 @@
 //! answer to each ciphertext keeps its one-time masks from being used twice.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -10,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::pool::Process;
-use tenfold_base::{Error, Result, ensure, files, memo::lock_briefly, proto, threads};
+use tenfold_base::{Error, Result, ensure, files, memo::lock_registry, proto};
 use tenfold_rlwe::KeyId;
 
 use crate::scheme::MAX_QUERIES;
@@ -66,35 +65,13 @@ impl Entries {
     }
 }
 
-/// Waits for the lock beside a ledger's file, which is itself replaced at each write.
-fn lock_beside(path: &Path) -> Result<File> {
-    let path = path.with_extension("lock");
-    let naming = |source| Error::File { path: path.clone(), source };
-    let file = File::options().append(true).create(true).open(&path).map_err(naming)?;
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(std::fs::TryLockError::Error(source)) => return Err(naming(source)),
-            Err(_) => std::thread::sleep(std::time::Duration::from_millis(5)),
-        }
-        threads::checkpoint()?;
-    }
-}
-
 impl Ledger {
     /// All copies of a party's key in one process have the same ledger, which outlives them.
     pub fn of(key: KeyId, party: u32) -> Result<Arc<Self>> {
         type Registry = BTreeMap<(Process, [u8; 16], u32), Arc<Ledger>>;
         static ALL: Mutex<Registry> = Mutex::new(BTreeMap::new());
         let owner = Process::current();
-        let pause = |_: &()| std::thread::sleep(std::time::Duration::from_millis(1));
-        let locked = (0..1000).find_map(|_| lock_briefly(&ALL).ok_or(()).inspect_err(pause).ok());
-        let mut all = locked.ok_or_else(|| {
-            Error::Unsupported(
-                "this process was forked while a key was being loaded. Load keys before forking."
-                    .into(),
-            )
-        })?;
+        let mut all = lock_registry(&ALL)?;
         let fresh = || Arc::new(Self { key, party, owner, entries: ArcSwap::default() });
         Ok(Arc::clone(all.entry((owner, key.0, party)).or_insert_with(fresh)))
     }
@@ -122,7 +99,7 @@ impl Ledger {
             );
             return admit();
         };
-        let _lock = lock_beside(path)?;
+        let _lock = files::lock_beside(path)?;
         match files::read(path, |reader| {
             reader.expect(Kind::Ledger).and_then(|()| self.absorb(reader))
         }) {

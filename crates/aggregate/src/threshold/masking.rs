@@ -5,7 +5,7 @@
 //! (Boschini et al., 2024), with one key for each pair where it has one for each direction.
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::random::Seed;
+use tenfold_base::random::Stream;
 use tenfold_base::{Result, ensure, proto};
 use tenfold_ring::{Coefficients, Poly, Prime};
 use zeroize::Zeroizing;
@@ -44,7 +44,10 @@ impl PairKeys {
             let key = blake3::keyed_hash(&self.0[other as usize], &session);
             (Zeroizing::new(key.into()), party < other)
         };
-        Masks { streams: parties.iter().filter(|&&other| other != party).map(stream).collect() }
+        // A list that grew would leave copies of the keys behind.
+        let mut streams = Vec::with_capacity(parties.len());
+        streams.extend(parties.iter().filter(|&&other| other != party).map(stream));
+        Masks { streams }
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
@@ -67,7 +70,7 @@ impl Masks {
     /// errors of unmasked shares depend on each key share, and would show in their sum.
     pub fn apply(&self, share: &mut Poly<Coefficients>, number: u64, basis: &[Prime]) {
         for (key, added) in &self.streams {
-            let mut mask = sampling::uniform(&mut Seed(**key).stream(number), basis);
+            let mut mask = sampling::uniform(&mut Stream::keyed(key, number), basis);
             if !added {
                 mask = Zeroizing::new(mask.negate(basis));
             }

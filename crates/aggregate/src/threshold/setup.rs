@@ -23,7 +23,8 @@ use crate::{Scheme, Terms};
 pub struct Party {
     pub terms: Terms,
     pub index: u32,
-    seed: Zeroizing<sealing::Seed>,
+    /// Boxed, so that moving the party leaves no copy of it.
+    seed: Box<Zeroizing<sealing::Seed>>,
 }
 
 pub struct Hello {
@@ -102,6 +103,13 @@ pub(super) fn share_from_bytes(bytes: &[u8], basis: &[Prime]) -> Result<Zeroizin
     Ok(share)
 }
 
+/// Of the bytes that `write` gives. A message that has gained a field has another.
+fn checksum(kind: Kind, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<[u8; 16]> {
+    let mut sink = std::io::sink();
+    let mut writer = Writer::new(&mut sink, kind)?;
+    write(&mut writer).map(|()| writer.digest())
+}
+
 fn label(roster: &[u8], dealer: u32, recipient: u32) -> Vec<u8> {
     [roster, &dealer.to_le_bytes(), &recipient.to_le_bytes()].concat()
 }
@@ -110,7 +118,7 @@ impl Party {
     pub fn new(terms: Terms, index: u32) -> Result<Self> {
         assert!(terms.scheme.is_threshold());
         check_party(index, &terms.scheme)?;
-        Ok(Self { terms, index, seed: Zeroizing::new(random::from_os()?) })
+        Ok(Self { terms, index, seed: Box::new(Zeroizing::new(random::from_os()?)) })
     }
 
     pub fn write_hello(&self, writer: &mut Writer) -> Result<()> {
@@ -144,7 +152,9 @@ impl Party {
         let checksums: Vec<_> = hellos.iter().map(|hello| hello.checksum).collect();
         let keys: Vec<_> = hellos.into_iter().map(|hello| hello.identity.key).collect();
         ensure!(
-            keys[self.index as usize] == sealing::public_key(&self.seed),
+            keys[self.index as usize] == sealing::public_key(&self.seed)
+                && checksums[self.index as usize]
+                    == checksum(Kind::Hello, |w| self.write_hello(w))?,
             KeyMismatch,
             "the hello of party {} is not this party's own. Start again, and keep each Party \
              from its hello to its finish.",
@@ -235,7 +245,8 @@ impl Party {
             ensure!(
                 !self.is_masked()
                     || dealer != self.index
-                    || self.tag(&digest) == deal.header.tag[..],
+                    || (self.tag(&digest) == deal.header.tag[..]
+                        && deal.checksum == checksum(Kind::Deal, |w| deal.write(w, basis))?),
                 KeyMismatch,
                 "the deal of party {dealer} is not this party's own: it was altered, or made from \
                  other hellos. Do not trust whoever relayed it, and start again."
@@ -271,8 +282,9 @@ impl Party {
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let proto::PartyKey { party, key } = reader.take()?;
-        let seed = Zeroizing::new(key)[..].try_into().map(Zeroizing::new);
-        let seed = seed.map_err(|_| Error::malformed("a seed has the wrong size"))?;
+        let (key, mut seed) = (Zeroizing::new(key), Box::new(Zeroizing::new([0; 64])));
+        ensure!(key.len() == seed.len(), malformed, "a seed has the wrong size");
+        seed.copy_from_slice(&key);
         let terms = Terms::read(reader, true)?;
         check_party(party, &terms.scheme)?;
         Ok(Self { terms, index: party, seed })

@@ -9,6 +9,8 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
+import secrets
+from collections.abc import Callable, Iterator
 
 from ...errors import SecurityError
 from ...storage import Path, as_path
@@ -43,20 +45,34 @@ class FailureRecord:
                 "probing it with forged sums. Rotate the key, and give the new one to every node."
             )
 
-    def check_writable(self) -> None:
-        for path in self._paths:
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if os.access(path.parent, os.W_OK | os.X_OK):
-                    return
-        raise SecurityError(
-            "the node has no folder in which to record a failed decryption, so it will not "
-            "decrypt. Give EncryptionMod a writable folder that outlives the node, as state=."
-        )
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[Callable[[], None]]:
+        """Gives the function that records a failure.
 
-    def write(self) -> None:
-        _FAILED.add(self._fingerprint)
-        for path in self._paths:
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch()
+        The files are made beforehand and only renamed then, so that a full disk cannot stop it.
+        """
+        drafts: dict[pathlib.Path, pathlib.Path] = {}
+
+        def record() -> None:
+            _FAILED.add(self._fingerprint)
+            for draft, path in drafts.items():
+                with contextlib.suppress(OSError):
+                    draft.replace(path)
+
+        try:
+            for path in self._paths:
+                draft = path.with_name(f".{path.name}-{secrets.token_hex(8)}")
+                with contextlib.suppress(OSError):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    draft.touch(exist_ok=False)
+                    drafts[draft] = path
+            if not drafts:
+                raise SecurityError(
+                    "the node has no folder in which to record a failed decryption, so it will "
+                    "not decrypt. Give EncryptionMod a writable folder that outlives the node, as "
+                    "state=."
+                )
+            yield record
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)

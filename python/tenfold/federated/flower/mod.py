@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import pathlib
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -17,6 +18,7 @@ from ...loading import load
 from ...storage import Path
 from ..shared import SharedKey
 from ..threshold import ThresholdKey
+from ..updates import has_own_bounds, unflatten
 from .failures import FailureRecord
 from .records import NAME, as_record, unwrap, wrap
 
@@ -34,7 +36,8 @@ class EncryptionMod:
     `clip`, values beyond the key's bound are cut to it. An update never leaves unencrypted.
 
     Once a decryption has failed, the mod refuses that key for good. It records that beside the
-    key's file, in Flower's home folder, and in the folder `state` if there is one.
+    key's file, in Flower's home folder, and in the folder `state` if there is one. A threshold
+    key that has no ledger file keeps one in `state`.
     """
 
     def __init__(
@@ -67,6 +70,8 @@ class EncryptionMod:
     def _handle(self, message: Message, key: AnyKey, run_app: Callable[[], Message]) -> Message:
         if isinstance(key, SharedKey):
             FailureRecord(key, self._state).check()
+        elif self._state is not None:
+            key._keep_records_in(pathlib.Path(self._state))
         orders: dict[str, Any] = dict(message.content.config_records.get(NAME, {}))
         step = orders.get("step")
         if step in ("introduce", "share"):
@@ -100,13 +105,16 @@ class EncryptionMod:
         if not isinstance(key, SharedKey):
             raise MissingKeyError("the model is under a SharedKey. Give this node that key.")
         failures = FailureRecord(key, self._state)
-        failures.check_writable()
-        mean = key._decrypt(total, failures.write)
+        with failures.prepared() as record_failure:
+            values, tensors, container, torch = key._native.decrypt(total, record_failure)
         # Otherwise messages sent side by side would each get an answer of their own.
         failures.check()
-        if not isinstance(mean, dict):
+        if not container.startswith("dict"):
             raise FormatError("the model's tensors have no names. Encrypt a dict of arrays.")
-        return as_record(mean)
+        # A larger bound would scale the model up, until the trained one is refused or is not.
+        if not has_own_bounds(tensors, key.bounds):
+            raise FormatError("the model's bounds are not the key's. Someone has altered it.")
+        return as_record(unflatten(values, tensors, container, torch, False))
 
     def _encrypt(
         self, content: RecordDict, orders: dict[str, Any], key: AnyKey, node: int
