@@ -80,6 +80,17 @@ def test_a_locked_key_and_a_list_of_rows_open_a_reply(enter, monkeypatch):
     assert_allclose(results, values.network(values.INPUTS), rtol=0, atol=0.01)
 
 
+def test_a_key_knows_its_stand_ins_and_what_it_has_shared(enter):
+    enter("shareable")
+    client = tenfold.load("client")
+    assert client.spec.to_bytes() == tenfold.load("model").spec.to_bytes()
+    assert client.shares_left == 1023
+    results = client.decrypt("reply", errors="mask", share=True)
+    assert results.mask.any(axis=1).tolist() == [False, True, False, False]
+    assert_allclose(results[[0, 2, 3]], values.INPUTS @ values.WEIGHTS, rtol=0, atol=0.01)
+    assert client.shares_left == 1022
+
+
 def test_a_service_and_its_client_find_their_keys_again(enter, monkeypatch):
     enter("service")
     monkeypatch.delattr(tenfold.Client, "evaluation_keys")

@@ -8,12 +8,14 @@ from .array.products import avg_pool2d, conv2d
 from .array.real import Context
 from .compiler import compile
 from .errors import (
+    CancelledError,
     DepthError,
     Error,
     FormatError,
     IndexingError,
     KeyMismatchError,
     MissingKeyError,
+    OutOfMemoryError,
     RangeError,
     SecurityError,
     ShapeError,
@@ -21,12 +23,12 @@ from .errors import (
 )
 from .inference import Client, Model, Server
 from .loading import load
-from .memory import OutOfMemoryError
 from .security import SecurityWarning
 from .settings import backend, get_num_threads, set_num_threads
 from .spec import Spec
 
 __all__ = [
+    "CancelledError",
     "Client",
     "Context",
     "DepthError",

@@ -48,6 +48,19 @@ def inference(folder: Path) -> None:
     (folder / "reply").write_bytes(server.run(folder / "request"))
 
 
+def shareable(folder: Path) -> None:
+    """A reply with a stand-in and its note, and a key that has shared it once."""
+    model = tenfold.compile(
+        lambda x: x @ values.WEIGHTS, values.INPUTS, tolerance=0.01, batch=4, shareable=True
+    )
+    client = tenfold.Client(model.spec)
+    model.save(folder / "model")
+    client.save(folder / "client")
+    request = client.encrypt(np.insert(values.INPUTS, 1, np.nan, axis=0), errors="mask")
+    tenfold.Server(model, client.evaluation_keys()).run(request, folder / "reply")
+    client.decrypt(folder / "reply", errors="mask", share=True)
+
+
 def service(folder: Path) -> None:
     """What a server and its remote client each keep between runs."""
     model = tenfold.compile(lambda x: x @ values.WEIGHTS, values.INPUTS, tolerance=0.01)
@@ -213,6 +226,7 @@ def tenseal(folder: Path) -> None:
 
 SETS = {
     "inference": inference,
+    "shareable": shareable,
     "service": service,
     "table": table,
     "arrays": arrays,
