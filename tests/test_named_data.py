@@ -104,6 +104,9 @@ def test_names_that_itertuples_drops():
     traced = read_model(MODELS["function"], one)
     np.testing.assert_allclose(run(traced, one.sort_index(axis=1).itertuples()), EXPECTED)
     two = one.rename(columns={"b": "b (cm)"})
+    with pytest.warns(UserWarning, match="read by position"):
+        got = run(read_model(MODELS["function"], two), two.itertuples(index=False))
+    np.testing.assert_allclose(got, EXPECTED)
     with pytest.raises(tenfold.ShapeError, match="itertuples"):
         run(read_model(MODELS["function"], two), two.sort_index(axis=1).itertuples(index=False))
 

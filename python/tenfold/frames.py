@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,8 +42,22 @@ class Named:
         found = {place: name for place, name in enumerate(wanted) if counts[name]}
         absent = [place for place in range(len(wanted)) if place not in found]
         renamed = [name for name in self.names if _RENAMED.fullmatch(name) and name not in wanted]
-        if len(absent) == len(renamed) == 1 and not wanted[absent[0]].isidentifier():
-            found[absent[0]] = renamed[0]
+        if len(absent) != len(renamed) or any(wanted[place].isidentifier() for place in absent):
+            return found
+        found |= dict(zip(absent, renamed, strict=True))
+        if len(renamed) < 2:
+            return found
+        # Several names are lost, so the rows are as good as plain ones: fit only if in order.
+        if [name for name in self.names if name in found.values()] != [
+            found[k] for k in sorted(found)
+        ]:
+            return {place: name for place, name in found.items() if place not in absent}
+        warnings.warn(
+            f"the rows have lost the names {[wanted[place] for place in absent]}, so those columns "
+            "are read by position. itertuples() drops names that are not identifiers: give the "
+            "frame itself, to have them matched by name.",
+            stacklevel=2,
+        )
         return found
 
     @property
