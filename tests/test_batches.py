@@ -37,7 +37,7 @@ def test_a_batch_costs_the_bytes_of_one_sample_and_may_overflow_into_another():
 def test_one_stray_sample_in_a_batch_trips_the_guard():
     net = Net(2)
     model = net.model(net.op("Tanh", net.input("batch", 2)))
-    both = Parties(model, net.weights(64, 2), batch=1024, input_range=(-5, 5), tolerance=0.02)
+    both = Parties(model, net.weights(64, 2), batch=1024, input_range=(-5e3, 5e3), tolerance=0.02)
     x = net.weights(1024, 2)
     assert np.abs(both.run(x) - reference(model, x)).max() <= 0.02
     x[700, 1] = 5

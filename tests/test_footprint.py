@@ -1,5 +1,6 @@
 """Running out of memory or disk is an exception, and a run can be cancelled."""
 
+import errno
 import shutil
 import subprocess
 import sys
@@ -112,6 +113,22 @@ def test_a_full_disk_is_found_before_the_work(small, tmp_path, monkeypatch):
         with pytest.raises(tenfold.UnsupportedError, match=r"the disk of .*out has"):
             write(tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_a_write_that_fails_names_its_own_file(small, tmp_path):
+    import resource
+
+    small.client.encrypt(small.samples, tmp_path / "request")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large") as failure:
+            small.server.run(tmp_path / "request", tmp_path / "reply")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (failure.value.errno, failure.value.filename) == (errno.EFBIG, str(tmp_path / "reply"))
+    assert [path.name for path in tmp_path.iterdir()] == ["request"]
 
 
 class SetOnceBegun(threading.Event):

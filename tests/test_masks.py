@@ -143,12 +143,19 @@ def test_masked_input_is_masked_output_and_is_left_as_it_was():
 
 def test_an_output_beyond_its_bound_costs_its_group_nothing():
     random = np.random.default_rng(0)
-    x = random.uniform(-1, 1, (1000, 3))
-    both = Parties(lambda x: (x * x) ** 2 @ np.ones((3, 3)), x, batch=256, input_range=(-30, 30))
-    x[[7, 300, 301, 999]] = [[30, -30, 30], [3, 0, 0], [0, 25, 1], [-9, 9, 9]]
+    # The samples keep their columns close to the last one, and other accepted inputs do not.
+    x = np.pad(random.uniform(-1, 1, (1000, 3)), ((0, 0), (0, 1))) + random.uniform(
+        -30, 30, (1000, 1)
+    )
+
+    def function(x):
+        return ((x[:, :3] - x[:, 3:]) ** 2) ** 2 @ np.ones((3, 3))
+
+    both = Parties(function, x, batch=256)
+    x[[7, 300, 301, 999]] = [[30, -30, 30, 0], [3, 0, 0, 0], [0, 25, 1, 0], [-9, 9, 9, 0]]
     result = both.client.decrypt(reply := exchange(both, x), errors="mask")
     assert masked_rows(result) == [7, 300, 301, 999]
-    assert np.abs(result - x**4 @ np.ones((3, 3))).max() <= both.spec.outputs[0].tolerance
+    assert np.abs(result - function(x)).max() <= both.spec.outputs[0].tolerance
     assert "of sample 300 is beyond" in both.client.refusals(reply)[300]
 
 

@@ -1,10 +1,12 @@
 //! Models, specs, clients and servers.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use tenfold_base::Error;
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::security::Security;
 use tenfold_program::{self as program, BadSamples, Cause};
@@ -330,17 +332,6 @@ impl Client {
         Ok(arrays(py, call(py, || reply.read(|reader| self.0.decrypt(reader)))?))
     }
 
-    /// Also returns the runs of samples that failed a check, as their starts and ends.
-    fn decrypt_each<'py>(
-        &self,
-        py: Python<'py>,
-        reply: Source,
-    ) -> PyResult<(Arrays<'py>, Vec<(usize, usize)>)> {
-        let (outputs, refusals) = self.open(py, reply, 0, None, false, None)?;
-        let samples = refusals.into_iter().flat_map(|refusal| refusal.0);
-        Ok((outputs, samples.map(|sample| (sample, sample + 1)).collect()))
-    }
-
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
         store(py, path, Kind::Client, |writer| self.0.write(writer))
     }
@@ -368,9 +359,19 @@ impl Server {
         path: Option<PathBuf>,
         at_once: usize,
     ) -> Stored<'py> {
+        // Only a write can fail in these ways, and the request's reader would take the blame.
+        let unwritten = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded, ErrorKind::FileTooLarge];
+        let named = |error| match (error, &path) {
+            (Error::Io(source), Some(path)) if unwritten.contains(&source.kind()) => {
+                Error::File { path: path.clone(), source }
+            }
+            (other, _) => other,
+        };
         cancellable(py, cancel, || {
-            store(py, path, Kind::Reply, |writer| {
-                request.read(|reader| self.0.run_at_most(at_once, reader, writer)).map(drop)
+            store(py, path.clone(), Kind::Reply, |writer| {
+                request
+                    .read(|reader| self.0.run_at_most(at_once, reader, writer).map_err(named))
+                    .map(drop)
             })
         })
     }
