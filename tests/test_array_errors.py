@@ -77,6 +77,11 @@ def test_a_false_interval_spoils_all_that_follows(later):
     assert_decrypts_to(ctx, x, a)
 
 
+def test_a_true_interval_is_accepted_though_it_is_narrower_than_the_noise():
+    ctx = context(3)
+    assert_decrypts_to(ctx, (ctx.encrypt([1.0, 2]) * 1e-15).within(0, 2e-15), [1e-15, 2e-15])
+
+
 def test_a_shared_decryption_is_checked_and_within_the_error():
     ctx, values = tenfold.Context(1, 12, 4, shareable=True, shares=1), np.linspace(0, 1, 99)
     with pytest.raises(tenfold.RangeError, match="within"):
@@ -164,6 +169,18 @@ def test_a_large_factor_is_undone_by_its_reciprocal(factor):
     assert (result.depth, result.error < 1e-6) == (2, True)
     assert_decrypts_to(ctx, result, values)
     assert_decrypts_to(ctx, tenfold.load(result.to_bytes(), ctx) * 0.5, values / 2)
+    assert_decrypts_to(ctx, result * result + 1, values**2 + 1)
+
+
+def test_values_lost_below_the_precision_are_not_scaled_back_up():
+    with pytest.raises(tenfold.RangeError, match="below the precision"):
+        context(3).encrypt([1, 2, 3]) / 1e14 * 1e14
+
+
+def test_a_long_mean_along_an_axis_keeps_the_precision():
+    ctx, values = context(1, 8, 1), np.random.default_rng(0).uniform(0.5, 0.9, (1_500_000, 2))
+    mean = ctx.encrypt(values, batch_axis=0).mean(axis=0)
+    assert_decrypts_to(ctx, mean, values.mean(axis=0), within=2.0**-8)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ _SAMPLING_MARGIN = 1.02
 # though that growth is kept between these two factors.
 _STRAY = 0.05
 _GROWTH = (2.0, 1000.0)
+# Nor is it let through further than this part of half the interval.
+_FARTHEST = 1 / 8
 # Of a narrow strip beside the interval.
 _STRIP = np.linspace(0, 1, 17)
 
@@ -128,7 +130,8 @@ class Approximation:
         self._slope = float(np.abs(_at_extrema(self._derivative)).max() * _SAMPLING_MARGIN)
         growth = np.clip(_STRAY * np.ptp(values) / (self.error or math.inf), *_GROWTH)
         # How far outside its interval an input is let through, if its own error is that large.
-        self._reach = (math.cosh(math.acosh(growth) / len(self.coefficients)) - 1) / self._factor
+        reach = math.cosh(math.acosh(growth) / len(self.coefficients)) - 1
+        self._reach = min(reach, _FARTHEST) / self._factor
 
     def __call__(self, x: Any) -> Any:
         """On plain numbers it gives what encryption will, less the noise, and checks nothing."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import maps
+from . import maps, ranges
 from .operands import broadcast_shape, is_encrypted, together
 from .packing import Packing
 from .vector import Plain, Vector
@@ -72,7 +72,9 @@ def multiply(x: EncryptedArray, other: Any) -> EncryptedArray:
     plain = x.context._plain(other, "the operand")
     packing = _packing_with(x, plain)
     if plain.size == 1:
-        return x._with(_conformed(x, packing).multiply_plain(plain.reshape(())), packing)
-    if packing == x._packing:
-        return x._with(x._vector.multiply_plain(packing.scatter(plain)))
-    return x._with(maps.apply(x._view(), packing.places(), plain, packing.size), packing)
+        product = _conformed(x, packing).multiply_plain(plain.reshape(()))
+    elif packing == x._packing:
+        product = x._vector.multiply_plain(packing.scatter(plain))
+    else:
+        product = maps.apply(x._view(), packing.places(), plain, packing.size)
+    return ranges.magnified(x, x._with(product, packing))

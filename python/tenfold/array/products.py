@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..conversion import MAX_ELEMENTS
 from ..errors import FormatError, ShapeError
-from . import elementwise, maps
+from . import elementwise, maps, ranges
 from .operands import broadcast_shape, is_encrypted, numpy_rules, together
 from .packing import ABSENT, Shape, reserve
 
@@ -48,7 +48,7 @@ def _contract(
     rows = packing.places().reshape(full)
     if is_encrypted(b):
         return a._with(maps.contract(left, b._view().at(right), rows, packing), packing)
-    return a._with(maps.apply(left, rows, right, packing.size), packing)
+    return ranges.magnified(a, a._with(maps.apply(left, rows, right, packing.size), packing))
 
 
 def _check_inner(a: Any, b: Any, name: str) -> None:

@@ -21,8 +21,8 @@ Interval: TypeAlias = tuple[float, float]
 Pick: TypeAlias = Callable[[Sequence[float]], float]
 Cause: TypeAlias = Literal["STATED", "FUNCTION", "COMPARISON", "CONDITION"]
 
-# However large an array's error, a value this part of its interval outside is refused.
-_MOST_SLACK = 1 / 16
+# Of the bound. An error that is beyond this has grown over many steps, and is far from tight.
+_SMALL_ERROR = 2.0**-10
 # Covers the rounding in a difference of two errors.
 _ROUNDING = 1e-12
 
@@ -120,9 +120,23 @@ def checked(
     if not x.size:
         return x, 0.0
     vector: Any = x._vector
-    most = min(most, (allowed[1] - allowed[0]) * _MOST_SLACK)
     sure = vector.checked(cause, allowed, gap, x._packing.lanes, most)
     return x._with(sure), vector.native.slack(most)
+
+
+def magnified(x: EncryptedArray, product: EncryptedArray) -> EncryptedArray:
+    """`product`, which is `x` times plain factors, unless those leave it nothing but error."""
+    if is_real(x):
+        vectors: Any = x._vector, product._vector
+        (_, *before), (size, *after) = (vector.native.estimate for vector in vectors)
+        bound = getattr(x.context, "bound", math.inf)
+        if sum(before) < bound * _SMALL_ERROR and sum(after) > max(bound, size):
+            raise RangeError(
+                "this factor makes the array's error larger than its values can be: an earlier "
+                "small factor took them below the precision. Multiply plain factors together "
+                "first, or use more precision."
+            )
+    return product
 
 
 def stating(x: EncryptedArray, interval: Interval) -> EncryptedArray:

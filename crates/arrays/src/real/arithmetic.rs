@@ -109,7 +109,7 @@ impl RealVector {
         };
         magnitude_of(&terms.iter().map(|term| term.1).collect::<Vec<_>>())?;
         // A moved scale is kept only if the sum can have it.
-        let keeps = terms.iter().all(free) && (terms.len() == 1 || !lowest.is_far());
+        let keeps = terms.iter().all(free);
         let is_whole = |term: &(&Self, f64)| term.0.level > lowest.level || term.1.fract() == 0.0;
         let in_the_way = |vector: &Self| vector.level == lowest.level && vector.should_settle();
         if !keeps && terms.iter().all(is_whole) && terms.iter().any(|term| in_the_way(term.0)) {
@@ -229,10 +229,10 @@ impl RealVector {
     pub fn add_scalar(&self, value: f64) -> Result<Self> {
         let layout = self.layout();
         let last = self.size - (layout.ciphertexts - 1) * layout.period;
-        self.near_its_level()?.add_encoded(range_of(&[value])?, |index, scale, basis| {
+        self.add_encoded(range_of(&[value])?, |index, basis| {
             match index + 1 < layout.ciphertexts || last == layout.period {
-                true => encode(&[value], 1, scale, basis),
-                false => encode(&vec![value; last], layout.period, scale, basis),
+                true => encode(&[value], 1, self.scale, basis),
+                false => encode(&vec![value; last], layout.period, self.scale, basis),
             }
         })
     }
@@ -240,20 +240,20 @@ impl RealVector {
     pub fn add_plain(&self, values: &[f64]) -> Result<Self> {
         self.check_size_of(values.len())?;
         let layout = self.layout();
-        self.near_its_level()?.add_encoded(range_of(values)?, |index, scale, basis| {
-            encode(layout.chunk(values, index), layout.period, scale, basis)
+        self.add_encoded(range_of(values)?, |index, basis| {
+            encode(layout.chunk(values, index), layout.period, self.scale, basis)
         })
     }
 
     fn add_encoded(
         &self,
         range: Interval,
-        plain: impl Fn(usize, f64, &[Prime]) -> Result<Poly<Coefficients>> + Sync,
+        plain: impl Fn(usize, &[Prime]) -> Result<Poly<Coefficients>> + Sync,
     ) -> Result<Self> {
         let (params, limbs) = (self.context.params(), self.limbs());
         let sums = self.each(|index, Ciphertext { key, parts: [body, mask] }| {
             let basis = params.basis(limbs);
-            let mut sum = plain(index, self.scale, basis)?.evaluate_short(basis);
+            let mut sum = plain(index, basis)?.evaluate_short(basis);
             if sum.width() < params.degree() {
                 sum = sum.stretch(params.degree());
             }

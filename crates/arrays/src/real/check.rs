@@ -38,6 +38,12 @@ pub(super) struct Check {
     rule: Rule,
 }
 
+/// For a message: `value`, to the third digit of `size`.
+fn rounded(value: f64, size: f64) -> f32 {
+    let unit = 10f64.powf(2.0 - size.log10().floor());
+    ((value * unit).round() / unit) as f32 + 0.0
+}
+
 impl Rule {
     /// Lets through what is up to `slack` on the wrong side, since a true value at an end is held
     /// with an error.
@@ -64,12 +70,9 @@ impl Rule {
     }
 
     fn refusal(&self, is_inside: bool, bound: f64) -> Error {
-        let shown = |end: f64| {
-            let unit =
-                10f64.powi(2 - (self.allowed.high - self.allowed.low).log10().floor() as i32);
-            ((end * unit).round() / unit) as f32 + 0.0
-        };
-        let interval = format!("about ({}, {})", shown(self.allowed.low), shown(self.allowed.high));
+        let (Interval { low, high }, gap) = (self.allowed, self.gap.unwrap_or(Interval::ZERO).high);
+        let interval =
+            format!("about ({}, {})", rounded(low, high - low), rounded(high, high - low));
         Error::Range(match self.cause {
             Cause::Stated => format!(
                 "a value lay outside the interval that was stated for it with within(), {interval}. \
@@ -81,10 +84,10 @@ impl Rule {
             ),
             Cause::Comparison if is_inside => format!(
                 "two values were too close to compare: they tied, or differed by less than the gap \
-                 of about {:.3e}. Compare with a number between the values that occur, as in x > 64.5, \
+                 of about {}. Compare with a number between the values that occur, as in x > 64.5, \
                  and narrow the gap with within(); or give functions.greater a gap=, which accepts a \
                  smooth step inside it.",
-                self.gap.unwrap_or(Interval::ZERO).high
+                rounded(gap, gap)
             ),
             Cause::Comparison => format!(
                 "the difference of two compared values lay outside its interval, {interval}. Give \

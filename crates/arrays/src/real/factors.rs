@@ -15,7 +15,7 @@ use super::{Cause, Interval, RealVector, Rule};
 
 /// A factor that is rounded by more than this part of itself must not meet a large operand.
 const COARSEST: f64 = 1.0 / 128.0;
-/// A scale that has moved by more than this factor is good for decryption and plain factors only.
+/// A scale may move by this factor even at the cost of the room above the bound.
 const FARTHEST: f64 = 2.0;
 
 impl RealVector {
@@ -67,10 +67,6 @@ impl RealVector {
         self.marks.moved > 0 && (self.level == 0 || self.settling().1 <= COARSEST)
     }
 
-    pub(super) fn is_far(&self) -> bool {
-        self.marks.moved > 0 && self.scale > FARTHEST * self.context.scale(self.level)
-    }
-
     /// Itself on its level's scale, at no depth. That brings back the rounding that a move spared.
     pub(super) fn settled(&self) -> Result<Cow<'_, Self>> {
         if self.marks.moved == 0 {
@@ -85,13 +81,13 @@ impl RealVector {
         Self::derive(&[&fit], self.size, scale, bounds, multiples).map(Cow::Owned)
     }
 
-    /// Itself, on a scale that is near enough to its level's for other values to join it.
-    pub(super) fn near_its_level(&self) -> Result<Cow<'_, Self>> {
-        if self.is_far() { self.settled() } else { Ok(Cow::Borrowed(self)) }
-    }
-
-    /// Each product doubles a scale's distance from its level's, so a moved one lasts for one.
+    /// Each product doubles a scale's distance from its level's, so a moved one lasts for one, and
+    /// only if there is room for that.
     pub(super) fn as_factor(&self) -> Result<Cow<'_, Self>> {
-        if self.marks.moved > 1 { self.settled() } else { self.near_its_level() }
+        let (context, below) = (&self.context, self.level.saturating_sub(1));
+        let shift = self.scale / context.scale(self.level);
+        let fits =
+            shift <= FARTHEST || context.has_headroom(below, context.scale(below) * shift * shift);
+        if self.marks.moved > 1 || !fits { self.settled() } else { Ok(Cow::Borrowed(self)) }
     }
 }

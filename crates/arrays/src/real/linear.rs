@@ -1,6 +1,6 @@
 //! Operations that move values between slots.
 
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Result, ensure, random::Stream, threads};
 use tenfold_circuits::Layout;
 use tenfold_circuits::linear::Entry;
 use tenfold_ckks::encode;
@@ -13,6 +13,20 @@ use super::{Bounds, Interval, RealVector};
 use crate::memory::reserve_vector;
 use crate::plans::Plan;
 use crate::{check_size, fold};
+
+/// A sum over this many ciphertexts, as in a long mean, may meet the same diagonal in each.
+const DITHER_FROM: usize = 16;
+/// The part of a rounding that dither leaves on average is about `exp(-pi^2 / 2)`.
+const DITHER_BIAS: f64 = 0.01;
+
+/// The slots, plus noise that has a deviation of a half in each coefficient at this scale. That
+/// doubles the error of rounding them, and makes it independent from one plaintext to the next.
+fn dithered(slots: &[f64], scale: f64) -> Result<Vec<f64>> {
+    let mut words = vec![0; slots.len()];
+    Stream::fresh()?.fill(&mut words);
+    let unit = (1.5 * slots.len() as f64).sqrt() / scale / i64::MAX as f64;
+    Ok(slots.iter().zip(words).map(|(slot, word)| slot + word as i64 as f64 * unit).collect())
+}
 
 impl RealVector {
     fn rotated_bounds(&self) -> Bounds {
@@ -76,19 +90,27 @@ impl RealVector {
         let scale = context.scale(context.below(self.level, "matrix product or rearrangement")?);
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
         let (keys, plan) = (plan.keys(1, limbs, context.keyring())?, &plan.steps);
-        let encoder =
-            |slots: &[f64], basis: &[Prime]| encode(slots, slots.len(), weight_scale, basis);
+
+        // Every value under a diagonal meets that diagonal's rounding. The slots of one are rounded
+        // independently, but equal diagonals are rounded alike, unless they are dithered.
+        let (diagonals, folded) =
+            (plan.diagonals_per_output() as f64, (plan.period() / plan.output().period) as f64);
+        let each = encoding_error(plan.period()) / weight_scale;
+        let largest_value = self.bounds.range.magnitude().min(context.settings().bound);
+        let dithers = self.ciphertexts.len().min(plan.diagonals_per_output()) >= DITHER_FROM
+            && each * diagonals * folded.sqrt() * largest_value > context.tolerance();
+        let piled =
+            if dithers { 2.0 * diagonals.sqrt() + DITHER_BIAS * diagonals } else { diagonals };
+        let encoder = |slots: &[f64], basis: &[Prime]| match dithers {
+            true => encode(&dithered(slots, weight_scale)?, slots.len(), weight_scale, basis),
+            false => encode(slots, slots.len(), weight_scale, basis),
+        };
         let inputs: Vec<_> = self.ciphertexts.iter().collect();
         let sums = plan.apply(&inputs, limbs, Evaluator { params, keys: &keys }, encoder, None)?;
         let results = threads::try_map_owned(sums, |sum| Ok(sum.lower(context.step(), params)))?;
 
-        // Every value under a diagonal meets that diagonal's rounding. The slots of one are rounded
-        // independently, but equal diagonals are rounded alike.
-        let (diagonals, folded) =
-            (plan.diagonals_per_output() as f64, (plan.period() / plan.output().period) as f64);
-        let each = encoding_error(plan.period()) / weight_scale;
         let norm = row_sums.iter().fold(0f64, |norm, [up, down]| norm.max(up - down));
-        let rounding = each * diagonals * folded.sqrt() + norm * FLOAT_ERROR;
+        let rounding = each * piled * folded.sqrt() + norm * FLOAT_ERROR;
         let fit = self.fit_for(largest, each)?;
         let (rotated, mut range) = (fit.rotated_bounds(), None);
         for same in row_sums.chunk_by(|a, b| a == b) {
