@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, ndtr, softmax
 from sklearn.linear_model import LinearRegression, PoissonRegressor
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -232,3 +232,13 @@ def test_outliers_in_a_batch_cost_only_themselves():
     x, (info,) = FRESH[:64].copy(), model.spec.inputs
     x[[5, 40]] = np.where(FIRST[:, :2].T > 0, info.high, info.low)
     assert np.abs(encrypted(model, x) - network(x)).max() <= model.spec.outputs[0].error
+
+
+def test_a_batched_estimator_refuses_at_encrypt_whatever_would_spoil_a_group():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        estimator = MLPRegressor(8, max_iter=20, random_state=0).fit(SAMPLES, SAMPLES[:, 0])
+    model = tenfold.compile(estimator, SAMPLES, batch=64)
+    x = FRESH[:1000] * np.geomspace(1, 50, 1000)[:, None]
+    assert 0 < len(model.spec.refusals(x)) < 900
+    assert list(model.refusals(x)) == list(model.spec.refusals(x))

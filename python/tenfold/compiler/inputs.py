@@ -15,7 +15,7 @@ import numpy as np
 
 from ..conversion import Floats, as_floats
 from ..errors import RangeError, ShapeError
-from .graph import Graph, Input
+from .graph import Activation, Graph, Input
 from .options import SMALLEST
 from .tails import Tails, extent, gumbel, pareto
 
@@ -46,8 +46,12 @@ class Inputs:
     roomy: bool
 
 
-def input_ranges(graph: Graph, samples: list[Floats], stated: Any, default: Any) -> Inputs:
+def input_ranges(
+    graph: Graph, samples: list[Floats], stated: Any, default: Any, batched: bool = False
+) -> Inputs:
     """`stated` is the user's `input_range`, and `default` a front end's."""
+    # An outlier that `encrypt` refuses costs only itself, and one that overflows costs its group.
+    fenced = batched and stated is None and any(isinstance(x, Activation) for x in graph.nodes)
     given = _by_name(default if stated is None else stated, graph)
     accepted, usual, tails, roomy = [], [], Tails.NONE, False
     with np.errstate(all="ignore"):
@@ -59,6 +63,10 @@ def input_ranges(graph: Graph, samples: list[Floats], stated: Any, default: Any)
                 free = np.broadcast_to((low < near[0]) | (high > near[1]), node.size)
                 own = _tails(node, batch[:, free]) if free.any() else Tails.NONE
                 roomy |= bool(free.any())
+                if fenced and len(node.shape) == 1:
+                    least, most = _accepted_range(node, batch, near, own)
+                    low = np.where(_varied(batch), np.maximum(low, least), low)
+                    high = np.where(_varied(batch), np.minimum(high, most), high)
                 near = far = low, high
             else:
                 own = _tails(node, batch)

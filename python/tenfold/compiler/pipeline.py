@@ -53,7 +53,9 @@ class _Compilation:
     def __init__(self, traced: Traced, options: Options, begin: Callable[[str], None]) -> None:
         self._traced, self._options, self._begin = traced, options, begin
         graph = traced.graph
-        self._inputs = input_ranges(graph, traced.samples, options.input_range, traced.input_range)
+        self._inputs = input_ranges(
+            graph, traced.samples, options.input_range, traced.input_range, options.lanes > 1
+        )
         self._survey = Survey(traced, self._inputs)
         self._task = find_task(traced, options, self._survey.exact)
         self._proved = prove_ranges(graph, self._inputs.accepted) if self._survey.extremes else []
