@@ -35,7 +35,7 @@ test-python: .venv/.built .venv/.dev
 test-c: test-rust .venv/.built .venv/.dev
 	cargo build $(TESTED) --lib --tests
 	TENFOLD_LIBRARY="$(CURDIR)/target/debug/libtenfold.$(if $(filter Darwin,$(shell uname)),dylib,so)" \
-		$(BIN)/pytest tests/test_c_*.py
+		$(BIN)/pytest tests/c
 
 lint-rust:
 	cargo fmt --all --check

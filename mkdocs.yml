@@ -8,40 +8,41 @@ exclude_docs: |
 
 nav:
   - Home: index.md
-  - Installing: install.md
+  - Installing: guides/install.md
   - Models:
-      - models.md
-      - client-and-server.md
-      - front-ends.md
-      - scikit-learn.md
-      - command-line.md
-      - serving.md
-      - ray.md
+      - guides/models.md
+      - guides/client-and-server.md
+      - guides/front-ends.md
+      - guides/scikit-learn.md
+      - guides/command-line.md
+      - guides/serving.md
+      - guides/ray.md
   - Computing:
-      - arrays.md
-      - exact.md
-      - bootstrapping.md
-      - integers.md
-      - federated.md
-      - tenseal.md
-      - c.md
-      - research.md
-  - The project:
-      - security.md
-      - threshold-protocol.md
-      - performance.md
-      - architecture.md
-      - formats.md
-      - contributing.md
+      - guides/arrays.md
+      - guides/exact.md
+      - guides/bootstrapping.md
+      - guides/integers.md
+      - guides/federated.md
+      - guides/tenseal.md
+      - guides/c.md
+      - guides/research.md
+  - Reference:
+      - reference/security.md
+      - reference/performance.md
+      - reference/formats.md
   - API reference:
-      - api/tenfold.md
-      - api/functions.md
-      - api/federated.md
-      - api/integers.md
-      - api/serve.md
-      - api/cluster.md
-      - api/tenseal.md
-      - api/research.md
+      - reference/api/tenfold.md
+      - reference/api/functions.md
+      - reference/api/federated.md
+      - reference/api/integers.md
+      - reference/api/serve.md
+      - reference/api/cluster.md
+      - reference/api/tenseal.md
+      - reference/api/research.md
+  - Internals:
+      - internals/architecture.md
+      - internals/threshold-protocol.md
+      - contributing.md
 
 validation:
   omitted_files: warn

@@ -1,4 +1,4 @@
-"""Draws the two plots of docs/performance.md, and prints the figures behind the first."""
+"""Draws the two plots of docs/reference/performance.md, and prints the figures behind the first."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ NOT_RUN = {"pip", "make", "cargo", "cmake", "nginx", "python", "python3"}
 RUN = {"python", "sh"}
 REFERENCE = [
     name
-    for page in sorted(ROOT.glob("docs/api/*.md"))
+    for page in sorted(ROOT.glob("docs/reference/api/*.md"))
     for name in re.findall(r"(?m)^::: ([a-z_.]+)$", page.read_text("utf-8"))
 ]
 
@@ -116,7 +116,7 @@ def test_each_rust_sample_is_a_doctest():
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"(?m)^\| \[.+?\]\(docs/(.+?)\)", PAGES[0].read_text("utf-8"))
-    assert {*listed, "index.md"} == {page.name for page in ROOT.glob("docs/*.md")}
+    assert set(listed) == {f"{page.parent.name}/{page.name}" for page in ROOT.glob("docs/*/*.md")}
 
 
 @pytest.mark.parametrize("name", REFERENCE)

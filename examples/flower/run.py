@@ -99,7 +99,7 @@ def train_in_the_clear(hospitals: int, rounds: int) -> task.Floats:
 
 
 def train(kind: str, hospitals: int, rounds: int, evaluate: bool, folder: Path) -> task.Floats:
-    # Real hospitals make a threshold key together, as docs/federated.md shows.
+    # Real hospitals make a threshold key together, as docs/guides/federated.md shows.
     shared = SharedKey(hospitals, bound=8, max_weight=1000)
     keys: Sequence[SharedKey | ThresholdKey] = [shared] * hospitals
     if kind == "threshold":

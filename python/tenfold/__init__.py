@@ -1,7 +1,11 @@
 """Homomorphic encryption for machine learning."""
 
-from . import federated, functions, integers
+from typing import TYPE_CHECKING
+
+from . import _moved, federated, functions, integers
 from ._native import VERSION as __version__
+from ._util.security import SecurityWarning
+from ._util.settings import backend, get_num_threads, set_num_threads
 from .array.array import EncryptedArray
 from .array.exact import ExactContext
 from .array.products import avg_pool2d, conv2d
@@ -21,11 +25,9 @@ from .errors import (
     ShapeError,
     UnsupportedError,
 )
-from .inference import Client, Model, Server
 from .loading import load
-from .security import SecurityWarning
-from .settings import backend, get_num_threads, set_num_threads
-from .spec import Spec
+from .model.inference import Client, Model, Server
+from .model.spec import Spec
 
 __all__ = [
     "CancelledError",
@@ -60,3 +62,9 @@ __all__ = [
     "load",
     "set_num_threads",
 ]
+
+# Type checkers would take this to mean that the package has every attribute.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        return _moved.attribute(__name__, name)

@@ -6,21 +6,21 @@ import math
 from typing import Any
 
 from . import _native
+from ._storage.locking import is_locked, unlock
+from ._storage.stored import Source, as_source
+from ._util.conversion import MAX_ELEMENTS
 from .array.array import EncryptedArray
 from .array.context import BaseContext
 from .array.exact import ExactContext, ExactVector
 from .array.packing import Packing
 from .array.real import Context, RealVector
 from .array.vector import Vector
-from .conversion import MAX_ELEMENTS
 from .errors import FormatError
 from .federated import Party, SharedKey, ThresholdKey
-from .footprint import check_loading
-from .inference import Client, Model
 from .integers import loading as integers
-from .locking import is_locked, unlock
-from .spec import Spec
-from .storage import Source, as_source
+from .model.footprint import check_loading
+from .model.inference import Client, Model
+from .model.spec import Spec
 
 
 def load(

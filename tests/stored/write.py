@@ -20,7 +20,8 @@ import values
 
 import tenfold
 import tenfold.tenseal as ts
-from tenfold import _native, container, federated, integers, serve
+from tenfold import _native, federated, integers, serve
+from tenfold._storage import container
 
 SAMPLES = np.random.default_rng(0).uniform(-1, 1, (32, 2))
 

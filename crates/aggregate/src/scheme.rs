@@ -1,4 +1,4 @@
-//! From what users state to a ring, a modulus and a field width. docs/federated.md derives the
+//! From what users state to a ring, a modulus and a field width. docs/guides/federated.md derives the
 //! bounds. Every party repeats this choice, so it uses only operations that IEEE 754 rounds exactly.
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-// Tenfold's C interface. docs/c.md is its manual.
+// Tenfold's C interface. docs/guides/c.md is its manual.
 //
 // A function that returns a status writes its last arguments only on success. Null pointers are
 // refused, unless a comment allows them; any other pointer must be valid for the length given with

@@ -34,7 +34,7 @@ pub fn call_quick<T: Send>(
 pub fn watch_memory() {
     memory::ask_with(|bytes, what, fix| {
         let ask = |py: Python| {
-            let available = py.import("tenfold.memory").and_then(|module| {
+            let available = py.import("tenfold._util.memory").and_then(|module| {
                 module.call_method1("require", (bytes, what, fix))?;
                 module.call_method0("available_memory")?.extract::<f64>()
             });

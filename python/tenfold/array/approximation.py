@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..conversion import Floats, as_floats
+from .._util.conversion import Floats, as_floats
+from .._util.series import divide_chebyshev
 from ..errors import RangeError, UnsupportedError
-from ..series import divide_chebyshev
 from . import ranges
 from .operands import is_encrypted, is_traced
 from .polynomials import Powers, with_depth

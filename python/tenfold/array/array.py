@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from .._storage.stored import Storable
 from ..errors import UnsupportedError
-from ..storage import Storable
 from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
 from .maps import View
 from .packing import Packing, Shape

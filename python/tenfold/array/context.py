@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..conversion import whole_number
+from .._storage.stored import Storable
+from .._util.conversion import whole_number
+from .._util.pool import MAX_AMOUNT, Precomputing
 from ..errors import FormatError, KeyMismatchError, RangeError, SecurityError
-from ..pool import MAX_AMOUNT, Precomputing
-from ..storage import Storable
 from . import ranges
 from .array import EncryptedArray
 from .operands import axis_index

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_array
+from .._util.conversion import as_array
 from ..errors import UnsupportedError
 from . import functions, products, ranges, shaping
 from .operands import broadcast_shape, is_bootstrapped, is_encrypted, numpy_rules

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..conversion import whole_number
+from .._util.conversion import whole_number
+from .._util.security import security_level
 from ..errors import DepthError, MissingKeyError, RangeError, UnsupportedError
-from ..security import security_level
 from . import fixed_point
 from .array import EncryptedArray
 from .context import BaseContext, prime_list

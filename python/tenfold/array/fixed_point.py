@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..conversion import as_array
+from .._util.conversion import as_array
 from ..errors import FormatError, RangeError
 
 # int64; float64 below 2**53; or objects that are ints and Fractions. Negating any of them is exact.

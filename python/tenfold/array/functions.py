@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..conversion import as_floats
+from .._util.conversion import as_floats
 from ..errors import FormatError, RangeError
 from . import elementwise, ranges
 from .approximation import Approximation, activation, refuse_exact, values_at

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import memory
-from ..conversion import MAX_ELEMENTS
+from .._util import memory
+from .._util.conversion import MAX_ELEMENTS
 from ..errors import ShapeError
 
 Shape: TypeAlias = tuple[int, ...]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .. import series
+from .._util import series
 from ..errors import DepthError, ShapeError, UnsupportedError
 from .operands import is_moderate
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..conversion import MAX_ELEMENTS
+from .._util.conversion import MAX_ELEMENTS
 from ..errors import FormatError, ShapeError
 from . import elementwise, maps, ranges
 from .operands import broadcast_shape, is_encrypted, numpy_rules, together

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from ..conversion import as_floats
+from .._util.conversion import as_floats
 from ..errors import RangeError
 from .operands import is_encrypted
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from ..bootstrapping import describe
-from ..conversion import Floats, as_floats, whole_number
+from .._storage.stored import Path, as_path
+from .._util.bootstrapping import describe
+from .._util.conversion import Floats, as_floats, whole_number
+from .._util.security import security_level
 from ..errors import RangeError, UnsupportedError
-from ..security import security_level
-from ..storage import Path, as_path
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate

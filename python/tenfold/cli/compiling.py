@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 import tenfold
+from tenfold._storage.container import Kind
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import about, finish
-from tenfold.container import Kind
 
 
 class Task(str, Enum):

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 import tenfold
+from tenfold._storage.container import Kind
+from tenfold._util.progress import stages
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import duration, size
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.rows import Rows, kept_at
 from tenfold.cli.terminal import about, finish, note, plural
-from tenfold.container import Kind
-from tenfold.progress import stages
 
 # From here on, a request is worth compiling again for.
 _MANY_GROUPS, _MANY_BYTES = 64, 100e6

@@ -9,8 +9,8 @@ from typing import Any
 
 from tenfold.cli.display import size
 from tenfold.cli.terminal import in_flags, listed, plural
-from tenfold.inference import Client, Model
-from tenfold.spec import InputInfo, OutputInfo, Spec
+from tenfold.model.inference import Client, Model
+from tenfold.model.spec import InputInfo, OutputInfo, Spec
 
 Described = tuple[dict[str, Any], list[str]]
 _SIZES = ("ring_degree", "modulus_bits", "batch", "key_count", "security", "shares")

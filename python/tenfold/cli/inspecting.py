@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import tenfold
+from tenfold._storage.container import KINDS, SECRET_KINDS, Kind
 from tenfold.cli import facts, kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import about, finish
-from tenfold.container import KINDS, SECRET_KINDS, Kind
 
 # By kind, what an envelope counts.
 _ENVELOPED: dict[int, str] = {

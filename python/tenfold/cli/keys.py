@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 import tenfold
-from tenfold import locking
+from tenfold._storage import locking
+from tenfold._storage.container import SECRET_KINDS, Kind
+from tenfold._util.security import security_level
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import finish, note
-from tenfold.container import SECRET_KINDS, Kind
-from tenfold.security import security_level
 
 
 def keygen(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenfold import container
-from tenfold.container import KINDS, Envelope, Kind
+from tenfold._storage import container
+from tenfold._storage.container import KINDS, Envelope, Kind
 from tenfold.errors import FormatError
 
 _START_BYTES = 256

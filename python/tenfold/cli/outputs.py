@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tenfold.atomic import drafted
+from tenfold._storage.atomic import drafted
+from tenfold._storage.container import SECRET_KINDS, Kind
 from tenfold.cli import foreign_keys, kinds
-from tenfold.container import SECRET_KINDS, Kind
-from tenfold.footprint import check_disk
+from tenfold.model.footprint import check_disk
 
 
 class OverwriteError(OSError):

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tenfold._storage.container import Kind
 from tenfold.cli import kinds
 from tenfold.cli.terminal import about, plain
-from tenfold.container import Kind
 from tenfold.errors import FormatError, KeyMismatchError, MissingKeyError
 from tenfold.loading import load
 

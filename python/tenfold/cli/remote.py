@@ -10,11 +10,11 @@ from typing import Annotated, TypeVar
 import typer
 
 import tenfold
+from tenfold._storage.locking import is_locked
 from tenfold.cli import options, outputs, passphrases
 from tenfold.cli.exchange import advise_batching
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import finish, note
-from tenfold.locking import is_locked
 
 T = TypeVar("T")
 

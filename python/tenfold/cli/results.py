@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold._util.conversion import Floats
 from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import note, plural
-from tenfold.conversion import Floats
-from tenfold.refusals import Refusals
-from tenfold.spec import Spec
+from tenfold.model.refusals import Refusals
+from tenfold.model.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 from tenfold._native import MAX_BATCH
 from tenfold.cli.terminal import in_flags, plural, say
 from tenfold.errors import FormatError, RangeError, ShapeError
-from tenfold.refusals import Refusals
+from tenfold.model.refusals import Refusals
 
 _VERSION = 1
 _MOST_SHOWN = 20

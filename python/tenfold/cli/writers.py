@@ -19,12 +19,12 @@ import numpy as np
 import typer
 from numpy.lib import format as npy
 
-from tenfold import memory
+from tenfold._util import memory
 from tenfold.cli import outputs
 from tenfold.cli.results import Results, returned, unused
 from tenfold.cli.terminal import aligned, finish, note, plain, plural, say
 from tenfold.errors import ShapeError
-from tenfold.spec import Spec
+from tenfold.model.spec import Spec
 
 _SUFFIXES = (".npy", ".npz", ".csv", ".json")
 _TABLE_ROWS, _TABLE_COLUMNS = 100, 24

@@ -9,11 +9,11 @@ from typing import Any
 
 import ray
 
-from ..conversion import whole_number
+from .._storage.stored import Source
+from .._util.conversion import whole_number
 from ..errors import RangeError
 from ..federated import Aggregator
-from ..inference import Model
-from ..storage import Source
+from ..model.inference import Model
 from .connection import connect
 from .server import ClusterServer
 from .tree import tree_sum

@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import pathlib
 
-from ..container import Kind, read_header
+from .._storage.container import Kind, read_header
+from .._storage.stored import as_source
 from ..errors import FormatError
-from ..storage import as_source
 
 
 class Public(enum.Enum):

@@ -8,11 +8,11 @@ from typing import Any
 
 import ray
 
+from .._storage.stored import Source, each_source
 from ..errors import Error, FormatError
-from ..inference import Client, Model
-from ..refusals import Errors
-from ..splitting import SplitBatch
-from ..storage import Source, each_source
+from ..model.inference import Client, Model
+from ..model.refusals import Errors
+from ..model.splitting import SplitBatch
 from .connection import ClusterError
 from .outgoing import Public
 from .window import windowed

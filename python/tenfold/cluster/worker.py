@@ -10,11 +10,11 @@ from typing import NamedTuple
 import ray
 
 from .. import _native
+from .._util.settings import set_num_threads
 from ..errors import Error, UnsupportedError
 from ..federated import Aggregator
-from ..inference import Model, Server
 from ..loading import load
-from ..settings import set_num_threads
+from ..model.inference import Model, Server
 
 
 class WorkerStatus(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..inference import Model
+from ..model.inference import Model
 
 
 def compile(
@@ -45,7 +45,7 @@ def compile(
     `security` is 128, 192 or 256 bits. `shareable` makes room for `decrypt(reply, share=True)`.
     """
     # A server or client never needs ONNX or SciPy, which are slow to import.
-    from .front_ends import read_model
+    from .frontends.choice import read_model
     from .options import Options
     from .pipeline import build
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._native import MAX_BATCH
+from .._util.memory import machine_memory
+from .._util.security import security_level
 from ..errors import RangeError
-from ..memory import machine_memory
-from ..security import security_level
 
 # Beyond these, squared magnitudes and scales would leave the range of a double.
 LARGEST, SMALLEST = 2.0**128, 2.0**-128

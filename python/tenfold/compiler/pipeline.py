@@ -11,25 +11,25 @@ from dataclasses import replace
 import numpy as np
 
 from .. import _native
+from .._util.progress import stages
 from ..errors import DepthError, RangeError, UnsupportedError
-from ..progress import stages
-from . import advice
-from .accuracy import Goals
-from .activations import Search
-from .classes import find_task
-from .efforts import Effort, efforts
-from .emit import Public
-from .inputs import input_ranges
-from .intervals import Span, choose_spans
+from .ir.classes import find_task
+from .ir.traced import Traced
 from .options import Options
-from .planning import plan
-from .proofs import prove_ranges
-from .ranges import calibrate
-from .schedule import schedule
-from .survey import Survey
-from .tails import Tails
-from .traced import Traced
-from .worst_case import rounding_errors
+from .passes.approximation import advice
+from .passes.approximation.accuracy import Goals
+from .passes.approximation.activations import Search
+from .passes.approximation.efforts import Effort, efforts
+from .passes.approximation.intervals import Span, choose_spans
+from .passes.approximation.survey import Survey
+from .passes.approximation.worst_case import rounding_errors
+from .passes.emit import Public
+from .passes.inputs import input_ranges
+from .passes.planning import plan
+from .passes.proofs import prove_ranges
+from .passes.ranges import calibrate
+from .passes.schedule import schedule
+from .passes.tails import Tails
 
 # An attempt that asks for less may succeed after any of these.
 _FAILURES = (DepthError, RangeError, UnsupportedError)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
-from ..conversion import whole_number
+from .._storage.stored import Source, Storable, as_source, each_source
+from .._util.conversion import whole_number
 from ..errors import Error, FormatError
-from ..storage import Source, Storable, as_source, each_source
 from .keys import MAX_ROUND
 
 

@@ -10,11 +10,11 @@ from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
 from .. import _native
-from ..conversion import whole_number
+from .._storage.stored import Path, Source, Storable, as_path
+from .._util.conversion import whole_number
+from .._util.pool import MAX_AMOUNT, Precomputing
+from .._util.security import security_level
 from ..errors import FormatError, RangeError
-from ..pool import MAX_AMOUNT, Precomputing
-from ..security import security_level
-from ..storage import Path, Source, Storable, as_path
 from .bounds import Bound, as_patterns, bound_for
 from .updates import flatten
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import frames
-from ..conversion import as_array
+from .._util import frames
+from .._util.conversion import as_array
 from ..errors import FormatError, ShapeError
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native
-from ..storage import Source, as_source
+from .._storage.stored import Source, as_source
 from .bounds import Bound
 from .keys import Key, as_terms
 from .updates import unflatten

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
-from ..conversion import whole_number
+from .._storage.stored import Path, Source, Storable, as_path, as_source, each_source
+from .._util.conversion import whole_number
+from .._util.security import SecurityWarning
 from ..errors import FormatError, MissingKeyError, RangeError, UnsupportedError
-from ..security import SecurityWarning
-from ..storage import Path, Source, Storable, as_path, as_source, each_source
 from .bounds import Bound
 from .keys import Key, as_terms, settings_of
 from .updates import unflatten

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import frames
-from ..conversion import Floats
+from .._util import frames
+from .._util.conversion import Floats
 from ..errors import FormatError
 from .bounds import bound_for
 from .labels import Labels, restore_order, sort_by_label

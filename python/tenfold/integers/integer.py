@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from .. import _native
+from .._storage.stored import Storable
 from ..errors import (
     IndexingError,
     KeyMismatchError,
@@ -16,7 +17,6 @@ from ..errors import (
     ShapeError,
     UnsupportedError,
 )
-from ..storage import Storable
 from .cost import record
 from .plain import Objects, arrange, check_size, pack_all, parse_dtype, unpack, whole
 from .promotion import (

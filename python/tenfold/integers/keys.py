@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._storage.stored import Storable
 from ..errors import FormatError, RangeError
-from ..storage import Storable
 from .integer import EncryptedInteger
 from .parameters import Parameters, find_parameters
 from .plain import arrange, pack_all, parse_dtype, unpack, whole

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ..conversion import as_array
+from .._util.conversion import as_array
 
 Bounds: TypeAlias = tuple[int, int]
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..conversion import Floats, as_floats
+from .._util.conversion import Floats, as_floats
 from ..errors import ShapeError
 from .nemesis import MAX_VALUE, SCALE, Nemesis
 from .radix import RadixScheme

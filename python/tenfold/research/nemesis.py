@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import Floats, as_floats
+from .._util.conversion import Floats, as_floats
 from ..errors import RangeError
 from .testbed import PRIME_BITS, PUBLISHED_DEGREE, Ciphertexts, Scheme, within
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..conversion import as_array, as_floats
+from .._util.conversion import as_array, as_floats
 from ..errors import RangeError, UnsupportedError
 from .testbed import Ciphertexts, Scheme, from_residues, within
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from ..conversion import whole_number
+from .._util.conversion import whole_number
 from ..errors import FormatError, KeyMismatchError, RangeError, SecurityError
 
 PRIME_BITS = 50

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from starlette.requests import Request
 
-from .. import _native, memory
-from ..container import Kind
+from .. import _native
+from .._storage.container import Kind
+from .._storage.stored import as_source
+from .._util import memory
 from ..errors import FormatError, KeyMismatchError, MissingKeyError
-from ..inference import Model
-from ..storage import as_source
+from ..model.inference import Model
 from .bodies import Body
 from .footprint import Admission, Footprint
 from .jobs import Job, Jobs

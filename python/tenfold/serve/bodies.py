@@ -14,7 +14,7 @@ import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
-from ..container import HEAD_BYTES, HEADER_BYTES, Envelope, Kind
+from .._storage.container import HEAD_BYTES, HEADER_BYTES, Envelope, Kind
 from .keystore import KeyStore
 from .limits import PIECE_BYTES
 from .protocol import BINARY, LEAST_RATE, check_kind, read_envelope

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from ..container import Kind
-from ..conversion import Floats
+from .._storage.container import Kind
+from .._storage.stored import Path
+from .._util.conversion import Floats
+from .._util.progress import counted
 from ..errors import FormatError
-from ..inference import Client
-from ..progress import counted
-from ..refusals import Errors, Refusals
-from ..splitting import SplitBatch
-from ..storage import Path
+from ..model.inference import Client
+from ..model.refusals import Errors, Refusals
+from ..model.splitting import SplitBatch
 from . import protocol
 from .exchange import Exchange, Patience, check_temporary_room, fetch_spec
 from .keyfile import KeyFile

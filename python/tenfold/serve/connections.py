@@ -12,7 +12,7 @@ from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from ..conversion import whole_number
+from .._util.conversion import whole_number
 from ..errors import SecurityError
 from .protocol import is_loopback
 from .refusals import ServiceError

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _native
-from ..container import HEADER_BYTES, Kind
-from ..conversion import whole_number
+from .._storage.container import HEADER_BYTES, Kind
+from .._util.conversion import whole_number
+from .._util.memory import readable
+from .._util.security import security_level
 from ..errors import FormatError, KeyMismatchError
-from ..inference import Client
-from ..memory import readable
-from ..security import security_level
-from ..spec import Spec
+from ..model.inference import Client
+from ..model.spec import Spec
 from . import protocol
 from .limits import check_seconds
 from .refusals import ServiceError

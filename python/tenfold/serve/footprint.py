@@ -8,9 +8,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from .. import _native, memory
-from ..inference import Model
-from ..settings import get_num_threads
+from .. import _native
+from .._util import memory
+from .._util.settings import get_num_threads
+from ..model.inference import Model
 from .protocol import groups, reply_limit
 from .refusals import ServiceError, refusal
 

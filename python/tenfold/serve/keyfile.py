@@ -8,12 +8,12 @@ import pathlib
 import stat
 from collections.abc import Iterator
 
-from ..atomic import await_published, drafted, exclusive, stamp
+from .._storage.atomic import await_published, drafted, exclusive, stamp
+from .._storage.stored import Path, as_path
 from ..errors import FormatError, KeyMismatchError, UnsupportedError
-from ..inference import Client
 from ..loading import load
-from ..spec import Spec
-from ..storage import Path, as_path
+from ..model.inference import Client
+from ..model.spec import Spec
 from .protocol import fingerprint
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .. import memory
-from ..conversion import whole_number
+from .._util import memory
+from .._util.conversion import whole_number
+from .._util.settings import get_num_threads
 from ..errors import RangeError
-from ..inference import Model
-from ..settings import get_num_threads
+from ..model.inference import Model
 from .footprint import Footprint
 from .protocol import framed, reply_limit, request_limit, samples_within
 

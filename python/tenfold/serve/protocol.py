@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import ipaddress
 
-from .. import container
 from .._native import MAX_BATCH
-from ..container import Envelope, Kind
-from ..spec import Spec
+from .._storage import container
+from .._storage.container import Envelope, Kind
+from ..model.spec import Spec
 from .refusals import refusal
 
 BINARY = "application/octet-stream"

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 
+from .._storage.stored import Path
 from ..errors import Error, FormatError, KeyMismatchError, RangeError
-from ..inference import Client
-from ..spec import Spec
-from ..storage import Path
+from ..model.inference import Client
+from ..model.spec import Spec
 from .exchange import Exchange, Patience, fetch_spec
 from .keyfile import KeyFile
 from .refusals import ServiceError

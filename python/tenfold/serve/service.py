@@ -14,11 +14,11 @@ from types import FrameType
 
 import uvicorn
 
+from .._storage.stored import Path, as_path, as_source
 from ..errors import FormatError
-from ..footprint import check_loading
-from ..inference import Model
 from ..loading import load
-from ..storage import Path, as_path, as_source
+from ..model.footprint import check_loading
+from ..model.inference import Model
 from .app import create_app
 from .backend import Backend
 from .connections import BoundedProtocol, check_certificate, listen

@@ -8,8 +8,8 @@ import re
 import secrets
 from pathlib import Path
 
-from .. import storage
-from ..atomic import drafted, exclusive, stamp
+from .._storage import stored as storage
+from .._storage.atomic import drafted, exclusive, stamp
 from ..errors import FormatError
 from .refusals import refusal
 

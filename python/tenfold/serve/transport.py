@@ -18,9 +18,9 @@ from typing import Any
 
 import httpx
 
+from .._storage.stored import Path, as_path
+from .._util.memory import readable
 from ..errors import FormatError, SecurityError, UnsupportedError
-from ..memory import readable
-from ..storage import Path, as_path
 from .protocol import BINARY, LEAST_RATE, MAX_WAIT_SECONDS, is_loopback
 from .refusals import CODES, ServiceError
 

@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from .. import _native
-from ..settings import get_num_threads
+from .._util.settings import get_num_threads
 
 Task = Callable[[], None]
 

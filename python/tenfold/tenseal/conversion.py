@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._util.conversion import whole_number
 from ..array import maps
 from ..array.array import EncryptedArray
 from ..array.context import BaseContext
 from ..array.packing import Packing, Places, room
 from ..array.real import Context as RealContext
 from ..array.real import RealVector
-from ..conversion import whole_number
 from ..errors import KeyMismatchError, UnsupportedError
 from .cells import Layout, Packed, Split, can_pack, gather
 from .enc_context import Context

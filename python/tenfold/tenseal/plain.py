@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..conversion import as_array
+from .._util.conversion import as_array
 from ..errors import RangeError
 from .errors import FormatError, invalid, noted
 

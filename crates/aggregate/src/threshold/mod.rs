@@ -1,6 +1,6 @@
 //! A secret that nobody ever holds: each party has a Shamir share of it.
 //!
-//! docs/threshold-protocol.md states the protocol, and argues what it hides.
+//! docs/internals/threshold-protocol.md states the protocol, and argues what it hides.
 
 mod deal;
 mod key;

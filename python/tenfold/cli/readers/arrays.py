@@ -13,13 +13,13 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from tenfold import memory
+from tenfold._util import memory
+from tenfold._util.conversion import MAX_ELEMENTS
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.rows import Rows, check_count
 from tenfold.cli.terminal import listed
-from tenfold.conversion import MAX_ELEMENTS
 from tenfold.errors import Error, FormatError, ShapeError
 
 _MAX_BYTES = 8 << 30

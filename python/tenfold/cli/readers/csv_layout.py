@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenfold import memory
+from tenfold._util import memory
 from tenfold.cli.readers.csv_text import Record, records, stated_delimiter
 from tenfold.cli.readers.numerals import MISSING, is_number
 from tenfold.cli.readers.settings import Reading

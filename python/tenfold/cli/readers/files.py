@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from tenfold._util.conversion import Floats
 from tenfold.cli.readers import arrays, images, table
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.csv_text import MAX_BYTES
@@ -17,9 +18,8 @@ from tenfold.cli.readers.screening import screen
 from tenfold.cli.readers.settings import IMAGE_SETTINGS, Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.terminal import about, note, plural
-from tenfold.conversion import Floats
 from tenfold.errors import FormatError
-from tenfold.spec import Spec
+from tenfold.model.spec import Spec
 
 _OTHER_KINDS = {
     b"\x89TEN": "one of Tenfold's own files",

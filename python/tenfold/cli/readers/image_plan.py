@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tenfold._util.conversion import Floats
 from tenfold.cli.readers.settings import Channels, Layout, Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.terminal import note
-from tenfold.conversion import Floats
 from tenfold.errors import RangeError, ShapeError
 
 

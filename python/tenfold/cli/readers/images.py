@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tenfold import memory
+from tenfold._util import memory
+from tenfold._util.conversion import MAX_ELEMENTS, Floats
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.image_plan import Plan, plan
 from tenfold.cli.readers.settings import Channels, Reading, Resize
 from tenfold.cli.readers.target import Target
 from tenfold.cli.rows import Rows, check_count
-from tenfold.conversion import MAX_ELEMENTS, Floats
 from tenfold.errors import Error, FormatError, RangeError, ShapeError, UnsupportedError
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from tenfold.cli.readers.screening import screen_gaps
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.readers.target import Target
 from tenfold.cli.terminal import listed
-from tenfold.compiler.onnx_file import ML_DOMAIN, user_inputs
+from tenfold.compiler.frontends.onnx.file import ML_DOMAIN, user_inputs
 from tenfold.errors import FormatError, RangeError, ShapeError
 
 _TAKE_GAPS = ("Imputer", "TreeEnsembleClassifier", "TreeEnsembleRegressor")

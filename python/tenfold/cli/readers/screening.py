@@ -7,12 +7,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold import memory
+from tenfold._util import memory
+from tenfold._util.conversion import Floats
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.terminal import in_flags
-from tenfold.conversion import Floats
-from tenfold.interface.columns import Faults
-from tenfold.spec import Spec
+from tenfold.model.spec import Spec
+from tenfold.model.steps.columns import Faults
 
 
 def screen(batch: Batch, spec: Spec) -> list[Floats]:

@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, field
 
 from tenfold.errors import ShapeError
-from tenfold.interface import before
-from tenfold.interface.records import Label
-from tenfold.spec import Spec
+from tenfold.model.spec import Spec
+from tenfold.model.steps import before
+from tenfold.model.steps.records import Label
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ import pathlib
 import secrets
 from collections.abc import Callable, Iterator
 
-from ...errors import SecurityError
-from ...storage import Path, as_path
+from tenfold._storage.stored import Path, as_path
+from tenfold.errors import SecurityError
+
 from ..shared import SharedKey
 
 # Fingerprints, for a disk that fails just when it is needed.

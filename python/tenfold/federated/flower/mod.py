@@ -13,9 +13,10 @@ from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType, R
 from flwr.app import Error as Failure
 from flwr.common.constant import ErrorCode
 
-from ...errors import Error, FormatError, MissingKeyError
-from ...loading import load
-from ...storage import Path
+from tenfold._storage.stored import Path
+from tenfold.errors import Error, FormatError, MissingKeyError
+from tenfold.loading import load
+
 from ..shared import SharedKey
 from ..threshold import ThresholdKey
 from ..updates import has_own_bounds, unflatten

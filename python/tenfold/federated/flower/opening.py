@@ -9,7 +9,8 @@ from typing import Any
 from flwr.app import ConfigRecord, Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from ...errors import MissingKeyError
+from tenfold.errors import MissingKeyError
+
 from ..threshold import ThresholdKey
 from .records import NAME, unwrap, wrap
 

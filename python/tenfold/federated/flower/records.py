@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from flwr.app import Array, ArrayRecord
 
-from ...errors import FormatError, MissingKeyError
+from tenfold.errors import FormatError, MissingKeyError
+
 from ..shared import SharedKey
 
 # The name of an encrypted array, its serialisation type, and the record of the mod's own settings.

@@ -12,8 +12,9 @@ from flwr.serverapp import Grid
 from flwr.serverapp import strategy as strategies
 from flwr.serverapp.strategy import FedAvg, Strategy
 
-from ...errors import Error, FormatError, MissingKeyError, UnsupportedError
-from ...loading import load
+from tenfold.errors import Error, FormatError, MissingKeyError, UnsupportedError
+from tenfold.loading import load
+
 from ..aggregation import Aggregator
 from ..threshold import ThresholdKey
 from .opening import Opener, introduction

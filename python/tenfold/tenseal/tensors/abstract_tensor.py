@@ -10,8 +10,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ... import _native
-from ...array.vector import Plain
+from tenfold import _native
+from tenfold.array.vector import Plain
+
 from ..enc_context import Context
 from ..engines import Engine, Keys, Stored
 from ..errors import invalid, no_secret_key, noted, translating

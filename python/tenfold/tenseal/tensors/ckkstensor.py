@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...array.operands import numpy_rules
+from tenfold.array.operands import numpy_rules
+
 from ..cells import encrypt
 from ..enc_context import Context
 from .abstract_tensor import engine_work

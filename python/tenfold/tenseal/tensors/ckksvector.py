@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...array.vector import Plain
+from tenfold.array.vector import Plain
+
 from .. import linear
 from ..enc_context import Context
 from ..errors import invalid

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...array.operands import numpy_rules
+from tenfold.array.operands import numpy_rules
+
 from ..cells import Layout, Packed, Split
 from ..engines import Engine, Stored
 from ..errors import invalid

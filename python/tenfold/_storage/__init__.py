@@ -1,0 +1,1 @@
+"""What everything that is stored or sent shares: containers, locks and atomic files."""

@@ -1,0 +1,1 @@
+"""Helpers that every part of the package uses, and that use none of them."""

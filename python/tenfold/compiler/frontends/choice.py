@@ -1,0 +1,81 @@
+"""Picks the reader for a user's model."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from tenfold._util.conversion import unwrapped
+from tenfold._util.frames import collected
+from tenfold.errors import OutOfMemoryError, UnsupportedError
+from tenfold.model.steps import with_columns
+
+from ..ir.footprint import check_graph
+from ..ir.traced import Traced
+from ..options import Options
+from .function.reader import read_function
+from .onnx.file import load_onnx, user_inputs
+from .onnx.inputs import sample_rank
+from .onnx.reader import read_onnx
+from .samples import check_enough
+from .torch.reader import read_torch
+
+
+def read_model(source: Any, samples: Any, options: Options | None = None) -> Traced:
+    try:
+        traced = _read(source, _collected(samples), options.memory if options else None)
+    except OutOfMemoryError:
+        raise
+    except MemoryError:
+        raise OutOfMemoryError(
+            "this process ran out of memory while it read the model. Use a smaller model, fewer "
+            "samples, or more memory."
+        ) from None
+    check_graph(traced.graph)
+    return traced
+
+
+def _read(source: Any, samples: Any, memory: float | None) -> Traced:
+    if _is_instance(source, "sklearn.base", "BaseEstimator"):
+        from .sklearn.reader import read_sklearn
+
+        return read_sklearn(source, unwrapped(samples, 1), memory)
+    if _is_instance(source, "torch.onnx", "ONNXProgram"):
+        source = source.model_proto
+    if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
+        source = load_onnx(source)
+        samples = unwrapped(samples, sample_rank(user_inputs(source)))
+        traced = replace(read_onnx(source, samples, memory), single_precision=True)
+    elif _is_instance(source, "torch.nn", "Module"):
+        samples = unwrapped(samples, None)
+        traced = replace(read_torch(source, samples), single_precision=True)
+    elif callable(source) and not isinstance(source, type) and not hasattr(source, "fit"):
+        samples = unwrapped(samples, None)
+        traced = read_function(source, samples)
+    else:
+        raise UnsupportedError(
+            f"cannot read a model from {type(source).__name__}. Pass an ONNX file's path or bytes, "
+            "a torch.nn.Module, a fitted scikit-learn estimator, or a function of encrypted "
+            "arrays. Export other models to ONNX."
+        )
+    check_enough(traced)
+    shapes = {node.name: node.shape for node in traced.graph.inputs}
+    return replace(traced, interface=with_columns(traced.interface, samples, shapes))
+
+
+def _collected(samples: Any) -> Any:
+    if type(samples) is tuple:
+        return tuple(map(collected, samples))
+    if isinstance(samples, Mapping):
+        return {name: collected(part) for name, part in samples.items()}
+    return collected(samples)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Imports nothing: an instance of a library's class exists only once the library is loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -1,0 +1,249 @@
+"""Traces an ONNX model for one sample, into a graph and the client's last steps."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.helper import make_attribute, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
+
+from tenfold._util.conversion import split_inputs
+from tenfold._util.frames import column_names
+from tenfold.compiler.ir.builder import Builder
+from tenfold.compiler.ir.graph import Input
+from tenfold.compiler.ir.tensor import Batch, Tensor, Value, mixed_samples
+from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
+from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
+
+from ..samples import read_samples
+from .constants import fold
+from .endings import Ending, Endings
+from .file import (
+    EXPORT_AGAIN,
+    Source,
+    attributes_of,
+    checked,
+    load_onnx,
+    node_name,
+    operator_name,
+    opsets,
+    user_inputs,
+    weights,
+)
+from .inputs import declared_shape, traced_shape
+from .operators import OPERATORS
+from .operators.operands import PROBES, Varying
+from .scope import Scope
+from .support import check_operators
+from .tables import IMPUTER, IMPUTER_DISCLOSURE, first_step, read_imputer, read_table, simplified
+from .trees import CLASSIFIER, REGRESSOR, read_forest
+from .types import result_type
+
+# These follow the batch size themselves, in the input of this index.
+_TAKE_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
+# The checker lets these omit an input.
+_VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
+_COUNT_OUTPUTS = ("BatchNormalization", "Split")
+
+
+def read_onnx(source: Source, samples: Any, memory: float | None = None) -> Traced:
+    model = load_onnx(source)
+    inputs, nodes = user_inputs(model), simplified(model.graph)
+    names = [info.name for info in inputs]
+    check_operators(nodes, set(names))
+    versions = opsets(model)
+    if not inputs or not model.graph.output:
+        raise FormatError(f"the model has no inputs or no outputs. {EXPORT_AGAIN}")
+
+    builder, scope = Builder(), Scope(model.graph)
+    forest, table, disclosures = None, None, tuple[str, ...]()
+    if first := first_step(nodes, names, (IMPUTER, CLASSIFIER, REGRESSOR)):
+        with _located(f"the {first.op_type} node"):
+            name, attributes = operator_name(first), attributes_of(checked(first, versions))
+            (given,) = split_inputs(samples, names)
+            samples, columns = read_table(given), column_names(given)
+            if name == IMPUTER:
+                table, disclosures = (
+                    read_imputer(attributes, samples, columns),
+                    (IMPUTER_DISCLOSURE,),
+                )
+                samples = table.encode(samples)[0]
+            else:
+                forest = read_forest(name, attributes, inputs[0], samples, columns, memory)
+                table, disclosures = forest.table, forest.disclosures
+
+    batched, sized_by_samples = forest is not None, False
+    if forest:
+        # What the trees' node then reads is its own scores.
+        scores = builder.adopt(forest.graph, (1, *forest.graph.outputs[0].shape), Batch(0, None))
+        scope.define(names[0], scores)
+        batches = [forest.samples]
+    else:
+        batches = read_samples(samples, names)
+        for info, batch in zip(inputs, batches, strict=True):
+            declared = declared_shape(info, batch.shape[1:])
+            # Inputs of one number each may be the columns of one table.
+            is_column = len(inputs) > 1 and batch.ndim == 1 and declared[1:] == (1,)
+            node = Input(info.name, (1,) if is_column else batch.shape[1:])
+            shape, axis = traced_shape(node, declared)
+            batched |= shape != node.shape
+            sized_by_samples |= None in declared[1:]
+            with _located(f"input {info.name!r}"):
+                scope.define(info.name, builder.input(node, shape, axis))
+
+    for info in inputs:
+        scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
+
+    tie = VOTE_TOLERANCE if forest and forest.votes else 0.0
+    endings = Endings(builder, versions[""], batched, tie)
+    # Overflow is reported as a RangeError where its result is stored.
+    with np.errstate(all="ignore"):
+        for index, proto in enumerate(nodes):
+            with _located(f"{proto.op_type} node {node_name(proto, index)}", sized_by_samples):
+                trace_node(builder, endings, scope, proto, versions)
+        for name in (info.name for info in model.graph.output):
+            with _located(f"output {name!r}"):
+                endings.add_output(name, scope.endings.get(name) or scope.value(name))
+    traced = endings.finish([x.reshape(len(x), -1) for x in batches], table, disclosures)
+    return replace(traced, input_range=(0.0, 1.0), tolerance=tie or None) if forest else traced
+
+
+@contextmanager
+def _located(place: str, sized_by_samples: bool = False) -> Iterator[None]:
+    """Names the place in any error, and adds the fix to an inconsistency."""
+    try:
+        try:
+            yield
+        except Error:
+            raise
+        # NumPy decides whether shapes, axes and indices are valid.
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise FormatError(str(error).rstrip(".")) from error
+    except FormatError as error:
+        if sized_by_samples:
+            fix = "The model takes some sizes from the samples: check their shape, then the model."
+            raise ShapeError(f"{place}: {error}. {fix}") from None
+        raise FormatError(f"{place}: {error}. {EXPORT_AGAIN}") from None
+    except Error as error:
+        raise type(error)(f"{place}: {error}") from None
+
+
+def trace_node(
+    builder: Builder,
+    endings: Endings,
+    scope: Scope,
+    node: onnx.NodeProto,
+    versions: dict[str, int],
+) -> None:
+    name, attributes = operator_name(node), attributes_of(node)
+    builder.operator = node.op_type
+    results: Sequence[Any] = ()
+    last: Sequence[Ending] = ()
+    if name == "If":
+        branch = attributes[
+            "then_branch" if _condition(scope.operand(node.input[0])) else "else_branch"
+        ]
+        if not isinstance(branch, onnx.GraphProto):
+            raise FormatError("a branch is not a graph")
+        inner = Scope(branch, scope)
+        for proto in branch.node:
+            trace_node(builder, endings, inner, proto, versions)
+        results = [inner.operand(info.name) for info in branch.output]
+        pairs = zip(node.output, branch.output, strict=False)
+        scope.types |= {output: inner.type(info.name) for output, info in pairs}
+    elif any(isinstance(value, onnx.GraphProto) for value in attributes.values()):
+        raise UnsupportedError(
+            f"{name} is not supported. Export the model with its loops unrolled."
+        )
+    else:
+        node = checked(node, versions)
+        if name in _VARIADIC and not all(node.input):
+            raise FormatError("an input is omitted")
+        if name == "CastLike":
+            name, attributes["to"] = "Cast", np_dtype_to_tensor_dtype(scope.type(node.input[1]))
+            node.op_type = name
+            node.attribute.append(make_attribute("to", attributes["to"]))
+            del node.input[1]
+        if name in _COUNT_OUTPUTS:
+            attributes["output_count"] = len(node.output)
+        known = [scope.endings.get(x) or scope.get(x) if x else None for x in node.input]
+        on_server = name in OPERATORS and all(scope.get(x) is not None for x in node.input if x)
+        try:
+            last = endings.extend(name, attributes, known)
+        except UnsupportedError:
+            # A sigmoid is tried as a last step even in the middle of a network.
+            if not on_server:
+                raise
+        if name in ("Shape", "Size") and isinstance(known[0], Ending):
+            results = _run(builder, node, attributes, [known[0].layout], versions)
+        elif on_server or not last:
+            operands = [scope.operand(x) if x else None for x in node.input]
+            results = _run(builder, node, attributes, operands, versions)
+        if last or any(isinstance(x, Tensor) for x in results):
+            types = [scope.type(x) for x in node.input if x]
+            scope.types |= dict.fromkeys(
+                node.output, result_type(name, attributes, types, bool(last))
+            )
+    for output, value, ending in itertools.zip_longest(node.output, results, last):
+        if output and ending and not ending.steps:
+            # Raw scores are still the server's to compute with.
+            scope.define(output, replace(ending.layout, expression=ending.scores.expression))
+        elif output:
+            scope.define(output, value)
+            scope.endings |= {output: ending} if ending else {}
+
+
+def _condition(value: Value | Varying) -> bool:
+    if isinstance(value, Varying):
+        # Exporters branch on whether an axis has length 1, and the batch axis is never dropped.
+        return bool(value.values[-1].item())
+    if isinstance(value, Tensor):
+        raise UnsupportedError("the condition depends on an encrypted input. Use Where instead.")
+    return bool(value.item())
+
+
+def _run(
+    builder: Builder,
+    node: onnx.NodeProto,
+    attributes: dict[str, Any],
+    operands: list[Any],
+    versions: dict[str, int],
+) -> Sequence[Value | Varying]:
+    name = operator_name(node)
+    encrypted = any(isinstance(x, Tensor) for x in operands)
+    if any(isinstance(x, Varying) and i != _TAKE_SHAPES.get(name) for i, x in enumerate(operands)):
+        if encrypted:
+            raise mixed_samples("an operand depends on their number")
+        runs = [
+            _run(builder, node, attributes, _at(operands, probe), versions)
+            for probe in range(len(PROBES))
+        ]
+        return [_settled(Varying(values)) for values in zip(*runs, strict=True)]
+    if not encrypted:
+        result = fold(node, attributes, operands, versions)
+    elif name in OPERATORS:
+        wide = (
+            weights(x, f"tensor {source!r}") if isinstance(x, np.ndarray) else x
+            for source, x in zip(node.input, operands, strict=True)
+        )
+        result = OPERATORS[name](builder, attributes, *wide)
+    else:
+        raise UnsupportedError(f"{name} cannot take an encrypted operand here. Remove it.")
+    return [_settled(x) for x in (result if isinstance(result, tuple) else (result,))]
+
+
+def _at(operands: list[Any], probe: int) -> list[Any]:
+    return [x.values[probe] if isinstance(x, Varying) else x for x in operands]
+
+
+def _settled(result: Value | Varying) -> Value | Varying:
+    if isinstance(result, Varying):
+        first, *others = result.values
+        return first if all(np.array_equal(first, other) for other in others) else result
+    return result

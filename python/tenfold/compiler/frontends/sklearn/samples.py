@@ -1,0 +1,117 @@
+"""A user's samples, as the client's steps take them and as the estimator does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from tenfold._util.frames import column_names, is_nan
+from tenfold.errors import ShapeError
+from tenfold.model.steps.columns import Columns
+
+from .walk import unwrap
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each column keeps its type, since that decides how the estimator rounds."""
+
+    columns: list[NDArray[Any]]
+    names: tuple[str, ...] | None
+    # Whether the estimator was fitted on a frame, and so may pick its columns by name.
+    by_name: bool
+    sparse: bool
+
+    @classmethod
+    def read(cls, estimator: Any, samples: Any) -> Samples:
+        fitted, width = (_seen(estimator, x) for x in ("feature_names_in_", "n_features_in_"))
+        names = column_names(samples) if fitted is None else tuple(map(str, fitted))
+        shape = (1, len(names)) if names else np.shape(samples) if width is None else (1, width)
+        if len(shape) != 2 or width not in (None, shape[1]):
+            raise ShapeError(
+                f"the samples have {shape[-1] if shape else 'no'} columns. Give a table with a row "
+                "for each sample and the columns that the model was fitted on."
+            )
+        table = Columns(samples, shape[1], names)
+        table.require(range(shape[1]))
+        if not table.rows:
+            raise ShapeError(
+                "there are no samples. Give some typical rows, such as the training set."
+            )
+        columns = [table.cells(index) for index in range(shape[1])]
+        return cls(columns, names, fitted is not None, table.sparse)
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def take(self, rows: NDArray[np.int64]) -> Samples:
+        return replace(self, columns=[column[rows] for column in self.columns])
+
+    def in_double(self) -> Samples:
+        wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in self.columns]
+        return replace(self, columns=wide)
+
+    def plainest(self) -> Samples:
+        """Dense, and with NaN for every gap. The client takes forms that an estimator may not."""
+        columns = [
+            np.where([x is None or is_nan(x) for x in column], np.nan, column)
+            if column.dtype == object
+            else column
+            for column in self.columns
+        ]
+        return replace(self, columns=columns, sparse=False)
+
+    def for_client(self) -> Any:
+        if self.by_name and self.names:
+            return dict(zip(self.names, self.columns, strict=True))
+        mixed = any(column.dtype.kind not in "biuf" for column in self.columns)
+        table = np.array(self.columns, object if mixed else None).T
+        return csr_matrix(table) if self.sparse else table
+
+    def for_estimator(self) -> Any:
+        """A copy, since a step with copy=False writes to it."""
+        table = self.for_client()
+        if not self.by_name:
+            return table
+        if find_spec("pandas"):
+            import pandas
+
+            # Left to infer the type of text, pandas would turn None into NaN.
+            kept = {
+                k: pandas.Series(x, dtype=object) for k, x in table.items() if x.dtype == object
+            }
+            return pandas.DataFrame(table | kept, copy=True)
+        import narwhals.stable.v2 as nw
+
+        lists = {name: x.tolist() if x.dtype == object else x for name, x in table.items()}
+        return nw.from_dict(
+            lists, backend="polars" if find_spec("polars") else "pyarrow"
+        ).to_native()
+
+
+def _seen(estimator: Any, attribute: str) -> Any:
+    """What the first steps noted of the table. A container asks only one, which may be no step."""
+    found = (getattr(step, attribute, None) for step in _first_steps(estimator))
+    return next((value for value in found if value is not None), None)
+
+
+def _first_steps(step: Any) -> Iterator[Any]:
+    """Those that get the user's table itself."""
+    if step is None or isinstance(step, str):
+        return
+    step = unwrap(step)
+    if isinstance(step, Pipeline):
+        parts = (list(_first_steps(inner)) for _, inner in step.steps)
+        yield from next(filter(None, parts), [])
+    elif isinstance(step, FeatureUnion):
+        for _, inner in step.transformer_list:
+            yield from _first_steps(inner)
+    else:
+        yield step

@@ -1,0 +1,165 @@
+"""Follows features through pipelines and wrappers, noting every step that is unsupported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE, SelectorMixin
+from sklearn.linear_model import RANSACRegressor
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils._set_output import _get_output_config
+from sklearn.utils.validation import check_is_fitted
+
+from tenfold.compiler.lowering.tables.features import ClientPlan, Feature, Number
+from tenfold.compiler.lowering.tables.precision import Precision
+from tenfold.errors import FormatError, UnsupportedError
+
+from . import categories as sklearn_categories
+from . import models as sklearn_models
+from . import steps as sklearn_steps
+from .models import Ensemble, Network
+from .steps import Features, each, joined
+
+Read = TypeVar("Read")
+_METHODS = {"transform", "predict", "predict_proba", "decision_function"}
+
+
+def unwrap(estimator: Any) -> Any:
+    """What a search or a frozen estimator hands its calls to."""
+    kinds = {kind.__name__ for kind in type(estimator).__mro__}
+    if _overrides(estimator) or not kinds & {"BaseSearchCV", "FrozenEstimator"}:
+        return estimator
+    if "FrozenEstimator" in kinds:
+        return unwrap(estimator.estimator)
+    if not hasattr(estimator, "best_estimator_"):
+        raise FormatError(
+            f"this {type(estimator).__name__} has no best estimator. Call its fit method, with "
+            "refit=True."
+        )
+    return unwrap(estimator.best_estimator_)
+
+
+def _overrides(estimator: Any) -> list[str]:
+    """The methods whose results come from code other than scikit-learn's."""
+    foreign = [x for x in type(estimator).__mro__ if x.__module__.split(".")[0] != "sklearn"]
+    names = {name for kind in foreign for name in vars(kind)}
+    return sorted(name for name in names if name.lstrip("_") in _METHODS)
+
+
+def require_fitted(estimator: Any) -> None:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise FormatError(
+            f"this {type(estimator).__name__} is not fitted. Call fit on the model, then compile."
+        ) from None
+
+
+def _output(step: Any, x: Features) -> Features:
+    """In an array the features take one type, and in a frame each keeps its own."""
+    return joined(x) if _get_output_config("transform", step)["dense"] == "default" else x
+
+
+class Walk:
+    """After a step that cannot be read, the features are `None`, and the walk goes on."""
+
+    def __init__(self, plan: ClientPlan) -> None:
+        self._plan = plan
+        self._problems: list[str] = []
+        # What feature selection left out.
+        self.unselected: list[Feature] = []
+
+    def model(self, estimator: Any) -> Network | Ensemble:
+        columns = [Number(i, (), Precision(frozenset([i]))) for i in range(self._plan.width)]
+        model = self._predictor(estimator, columns, "")
+        if self._problems or model is None:
+            listed = "".join(f"\n  {problem}" for problem in self._problems)
+            raise UnsupportedError(
+                f"the model has steps that cannot be compiled:{listed}\n"
+                "docs/guides/scikit-learn.md lists those that can."
+            )
+        return model
+
+    def _predictor(self, step: Any, x: Features | None, path: str) -> Network | Ensemble | None:
+        step = unwrap(step)
+        if isinstance(step, Pipeline) and not _overrides(step):
+            for name, inner in step.steps[:-1]:
+                x = self._transform(inner, x, f"{path}/{name}")
+            return self._predictor(step.steps[-1][1], x, f"{path}/{step.steps[-1][0]}")
+        if isinstance(step, RFE | RANSACRegressor) and not _overrides(step):
+            require_fitted(step)
+            x = self._transform(step, x, path) if isinstance(step, RFE) else x
+            return self._predictor(step.estimator_, x, path)
+        return self._read(sklearn_models.READERS, step, x, path)
+
+    def _transform(self, step: Any, x: Features | None, path: str) -> Features | None:
+        if step is None or isinstance(step, str):
+            return [] if step == "drop" else x
+        step = unwrap(step)
+        if isinstance(step, Pipeline) and not _overrides(step):
+            for name, inner in step.steps:
+                x = self._transform(inner, x, f"{path}/{name}")
+            return x
+        if isinstance(step, ColumnTransformer | FeatureUnion) and not _overrides(step):
+            return self._side_by_side(step, x, path)
+        readers = {**sklearn_steps.READERS, **sklearn_categories.READERS}
+        return self._read({**readers, SelectorMixin: self._select}, step, x, path)
+
+    def _side_by_side(self, step: Any, x: Features | None, path: str) -> Features | None:
+        if isinstance(step, FeatureUnion):
+            branches = [(name, inner, x) for name, inner in step.transformer_list]
+        else:
+            require_fitted(step)
+            indices = step._transformer_to_input_indices
+            branches = [
+                (name, inner, x and [x[index] for index in indices[name]])
+                for name, inner, _ in step.transformers_
+                if len(indices[name])
+            ]
+        parts = []
+        for name, inner, features in branches:
+            part = self._transform(inner, features, f"{path}/{name}")
+            weight = (step.transformer_weights or {}).get(name)
+            if weight is not None and weight < 0:
+                self._note(step, path, "a transformer's weight is negative. Make it positive.")
+            weighted = part and weight is not None
+            parts.append(each(self._plan, part or [], np.multiply, weight) if weighted else part)
+        return None if None in parts else _output(step, [f for part in parts for f in part or ()])
+
+    def _select(self, step: Any, x: Features, plan: ClientPlan) -> Features:
+        marks = list(zip(_output(step, x), step.get_support(), strict=True))
+        self.unselected += [feature for feature, kept in marks if not kept]
+        return [feature for feature, kept in marks if kept]
+
+    def _read(
+        self,
+        readers: Mapping[type, Callable[[Any, Features, ClientPlan], Read]],
+        step: Any,
+        x: Features | None,
+        path: str,
+    ) -> Read | None:
+        reader = next((readers[kind] for kind in type(step).__mro__ if kind in readers), None)
+        if reader is None:
+            predictor = readers is sklearn_models.READERS
+            fix = "End with a linear model, an MLP or trees" if predictor else "Apply it beforehand"
+            self._note(step, path, f"it is not supported. {fix}.")
+        elif methods := _overrides(step):
+            self._note(step, path, f"it has its own {', '.join(methods)}. Use the base class.")
+        else:
+            require_fitted(step)
+            try:
+                # Stand-ins let a step's options be checked after an unsupported one.
+                stand_ins = [Number(0)] * getattr(step, "n_features_in_", 1)
+                read = reader(step, stand_ins if x is None else x, self._plan)
+                return None if x is None else read
+            except UnsupportedError as error:
+                self._note(step, path, str(error))
+        return None
+
+    def _note(self, step: Any, path: str, cause: str) -> None:
+        place = f" at {path[1:]!r}" if path else ""
+        self._problems.append(f"{type(step).__name__}{place}: {cause}")

@@ -1,0 +1,1 @@
+"""The intermediate representation: the graph, and the symbolic tensors that build it."""

@@ -1,0 +1,111 @@
+"""Sparse matrices whose patterns follow from the layers' structure, and never from the weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array
+
+from tenfold._util import memory
+from tenfold.errors import UnsupportedError
+
+# In place of a position: a zero that is no element, such as padding.
+ABSENT = -1
+MAX_ENTRIES = 2**27
+# Folding saves a level, which is not worth a matrix that is both large and much denser.
+_FOLD_GROWTH = 4
+_FOLD_ENTRIES = 10**6
+_SAMPLED_ROWS = 64
+# What an entry of a sparse matrix takes while that is built: a row, a column and a weight, twice.
+ENTRY_BYTES = 32
+_WORTH_ASKING = 1 << 24
+
+Shape = tuple[int, ...]
+Array = NDArray[Any]
+
+
+def check_entries(count: int, bytes_each: int = 8) -> None:
+    """Before so many are made."""
+    if count > MAX_ENTRIES:
+        raise UnsupportedError(
+            f"a matrix of {count:,} entries is over the limit of 2**27. Use a smaller layer."
+        )
+    if count * bytes_each > _WORTH_ASKING:
+        what = f"a layer of {count:,} entries"
+        memory.require(count * bytes_each, what, "Use a smaller layer, or more memory.")
+
+
+def positions(shape: Shape) -> Array:
+    """Each element's index in the flattened tensor."""
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+
+def row_matrix(weights: Array, columns: Array, width: int) -> csr_array:
+    """One row for each vector along the last axis of the broadcast arguments."""
+    weights, columns = np.broadcast_arrays(weights, columns)
+    starts = np.arange(0, columns.size + 1, columns.shape[-1], dtype=np.int32)
+    data = (weights.astype(np.float64, order="C").ravel(), columns.flatten(), starts)
+    return csr_array(data, shape=(len(starts) - 1, width))
+
+
+def picking_matrix(weights: Array, columns: Array, width: int) -> csr_array:
+    """As `row_matrix`, but a row may name a column twice, and ABSENT makes no entry."""
+    weights, columns = (a.reshape(-1, a.shape[-1]) for a in np.broadcast_arrays(weights, columns))
+    present = columns != ABSENT
+    where = (np.nonzero(present)[0].astype(np.int32), columns[present].astype(np.int32))
+    data = weights[present].astype(np.float64)
+    return coo_array((data, where), shape=(len(columns), width)).tocsr()
+
+
+def _pattern(matrix: csr_array) -> csr_array:
+    return csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _entry_keys(matrix: csr_array) -> Array:
+    rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int64), np.diff(matrix.indptr))
+    keys: Array = rows * matrix.shape[1] + matrix.indices
+    return keys
+
+
+def compose(outer: csr_array, inner: csr_array) -> csr_array:
+    """`outer @ inner`, keeping the entries that scipy would drop for being zero."""
+    if all(matrix.nnz == math.prod(matrix.shape) for matrix in (outer, inner)):
+        width = inner.shape[1]
+        return row_matrix(outer.toarray() @ inner.toarray(), positions((width,)), width)
+    values: csr_array = outer @ inner
+    result: csr_array = _pattern(outer) @ _pattern(inner)
+    values.sort_indices()
+    if values.nnz == result.nnz:
+        return values
+    result.sort_indices()
+    result.data[:] = 0
+    result.data[np.searchsorted(_entry_keys(result), _entry_keys(values))] = values.data
+    return result
+
+
+def total(left: csr_array, right: csr_array) -> csr_array:
+    """`left + right`, keeping the entries that scipy would drop for being zero."""
+    check_entries(left.nnz + right.nnz, ENTRY_BYTES)
+    a, b = left.tocoo(), right.tocoo()
+    where = (np.concatenate([a.row, b.row]), np.concatenate([a.col, b.col]))
+    return coo_array((np.concatenate([a.data, b.data]), where), shape=left.shape).tocsr()
+
+
+def worth_folding(outer: csr_array, inners: Sequence[csr_array]) -> bool:
+    """Judges from the patterns alone, without forming the products."""
+    pattern = _pattern(outer)
+    allowed = max(_FOLD_GROWTH * (outer.nnz + sum(m.nnz for m in inners)), _FOLD_ENTRIES)
+    bound = sum(np.minimum(pattern @ np.diff(m.indptr), m.shape[1]).sum() for m in inners)
+    if bound > MAX_ENTRIES:
+        return False
+    if bound <= allowed:
+        return True
+    # The bound ignores overlap, which is most of a convolution of a convolution. The seed is fixed
+    # so that a model always compiles to the same graph.
+    rows = np.random.default_rng(0).integers(outer.shape[0], size=_SAMPLED_ROWS)
+    sampled = sum((pattern[rows] @ _pattern(m)).nnz for m in inners)
+    return bool(sampled * outer.shape[0] <= allowed * _SAMPLED_ROWS)

@@ -1,0 +1,34 @@
+"""What a front end makes of a user's model, for the compiler's other passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tenfold._util.conversion import Floats
+
+from .graph import Graph
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The part of a model that the server runs, and what the client does around it."""
+
+    graph: Graph
+    # By input, with the shape `(count, size)`, after the client's steps.
+    samples: list[Floats]
+    # The client's steps before encryption and after decryption, as the spec stores them.
+    interface: str = ""
+    # What those steps tell a client of the model, a sentence each.
+    disclosures: tuple[str, ...] = ()
+    # For a classifier: each sample's class, from the graph's outputs of shape `(count, size)`.
+    classify: Callable[[list[Floats]], NDArray[Any]] | None = None
+    # Defaults for the options of these names, where the front end knows better than the samples.
+    input_range: Any = None
+    tolerance: float | None = None
+    task: str | None = None
+    # Whether the original computes in float32, so that its own rounding counts in `error`.
+    single_precision: bool = False

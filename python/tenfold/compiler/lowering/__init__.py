@@ -1,0 +1,1 @@
+"""How values lie in slots, and how trees, maxima and comparisons become arithmetic."""

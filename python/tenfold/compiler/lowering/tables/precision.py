@@ -1,0 +1,67 @@
+"""Whether a step computes in float32, which depends on the types of the columns that it is given.
+
+A tree's threshold often lies exactly on a value of the training set, so the rounding of the steps
+before it decides which way such a row goes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tenfold._util.conversion import Floats
+from tenfold.model.steps.before import calculate
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The type of an array, in terms of the user's columns.
+
+    Integers of 16 bits join float32 without widening it, but alone they are converted to float64.
+    So columns that nothing has converted yet are kept apart from those that were.
+    """
+
+    raw: frozenset[int] = frozenset()
+    # The array is float32 if that is the common type of each of these sets. An empty one never is.
+    groups: frozenset[frozenset[int]] = frozenset()
+
+    @staticmethod
+    def join(parts: Iterable[Precision]) -> Precision:
+        """Of arrays that are put side by side."""
+        distinct = set(parts)
+        if DOUBLE in distinct:
+            return DOUBLE
+        raw = frozenset[int]().union(*(part.raw for part in distinct))
+        return Precision(raw, frozenset().union(*(part.groups for part in distinct)))
+
+    def converted(self) -> Precision:
+        """Of the array once it holds floats."""
+        if not self.raw:
+            return self
+        partner = min(self.groups, key=sorted, default=frozenset())
+        return Precision(groups=self.groups | {self.raw | partner})
+
+    def listed(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(sorted(tuple(sorted(group)) for group in self.converted().groups))
+
+
+DOUBLE = Precision(groups=frozenset([frozenset()]))
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One of `before.ARITHMETIC`. None reverses the order of two floats, even with rounding, since
+    factors and divisors are positive."""
+
+    function: Callable[..., Any]
+    operand: Any
+    # Its operand where it computes in float32, to which some steps round theirs first.
+    single_operand: Any
+    precision: Precision = DOUBLE
+
+    def __call__(self, x: Floats, single: Container[Precision] = ()) -> Floats:
+        """`single` has the precisions that are float32."""
+        is_single = self.precision in single
+        operand = float(self.single_operand if is_single else self.operand)
+        return calculate(self.function, x, operand, single=is_single)

@@ -1,0 +1,1 @@
+"""The pass that replaces activations with polynomials, and judges the result."""

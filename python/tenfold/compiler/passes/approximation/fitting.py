@@ -1,0 +1,121 @@
+"""Polynomials for one activation, fitted to the values that the samples give it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, linalg
+
+from tenfold._util.conversion import Floats
+from tenfold.compiler.ir.graph import Activation, Polynomial
+from tenfold.compiler.options import SMALLEST
+from tenfold.errors import RangeError
+
+from ..schedule import guard_reach
+from .intervals import Span
+
+MAX_LEVELS = 10
+# The weight that is spread over the whole interval, to keep the error small where no sample was.
+_UNSEEN_SHARE = 0.05
+# The function is sampled at this many Chebyshev nodes for each term, and at no fewer than the
+# second number. Between two nodes, the error at a kink can exceed theirs by the third.
+_NODES_PER_TERM, _FEWEST_NODES, _BETWEEN_NODES = 128, 1 << 14, 1.05
+# Near a pole a guard is made this much sharper, if that keeps the fit away from it.
+_SHARPNESS = (1, 2, 4, 8)
+# Rounds of Lawson's iteration, which moves the weight to where the error is largest.
+_ROUNDS = 3
+
+
+class Fit(NamedTuple):
+    polynomial: Polynomial
+    # The root-mean-square error where the values lie, and the largest wherever one is accepted.
+    typical: float
+    worst: float
+    # The ends of what may be accepted.
+    low: float
+    high: float
+
+
+class Fitter:
+    """Chebyshev series in `(x - middle) / radius`, by least squares where the values lie; or with
+    no values, for a small largest error."""
+
+    def __init__(
+        self, node: Activation, span: Span, values: Floats | None, guard_weight: float
+    ) -> None:
+        self.middle, self.radius = (span.high + span.low) / 2, (span.high - span.low) / 2
+        self._node, self._span, self._guard_weight = node, span, guard_weight
+        self._points = None if values is None else np.sort((values - self.middle) / self.radius)
+        self._fits: dict[int, Fit] = {}
+
+    def fit(self, levels: int) -> Fit:
+        if levels not in self._fits:
+            self._fits[levels] = self._solve(1 << levels)
+        return self._fits[levels]
+
+    def least_levels(self) -> int:
+        """The least depth that keeps to the activation's own limit."""
+        depths = range(1, MAX_LEVELS)
+        return next((n for n in depths if self.fit(n).worst <= self._node.error), MAX_LEVELS)
+
+    def _reach(self, terms: int) -> float:
+        span = self._span
+        gaps = [gap for gap in (span.low - span.floor, span.ceiling - span.high) if gap > 0]
+        reaches = [guard_reach(self._guard_weight, terms, sharpness) for sharpness in _SHARPNESS]
+        room = 1 + min(gaps, default=np.inf) / self.radius
+        return next((reach for reach in reaches if reach <= room), reaches[-1])
+
+    def _solve(self, terms: int) -> Fit:
+        node, span, reach = self._node, self._span, self._reach(terms)
+        count = max(_FEWEST_NODES, _NODES_PER_TERM * terms)
+        nodes = self.middle + self.radius * reach * _nodes(count)
+        wanted = np.asarray(node.function(nodes.clip(span.floor, span.ceiling)), np.float64)
+        if not np.isfinite(wanted).all():
+            raise RangeError(
+                f"{node.label!r} is not finite all over its input's range, which with a margin is "
+                f"{self.middle:.3g} ± {self.radius:.3g}. Keep that input away from where it is "
+                "undefined, for instance by clipping."
+            )
+        weights = even = np.full(count, 1 / count)
+        if self._points is None:
+            for _ in range(_ROUNDS):
+                gaps = np.abs(_values(_least_squares(wanted, weights, terms), count) - wanted)
+                weights = weights * (gaps + gaps.max() / 64 + SMALLEST)
+                weights /= weights.sum()
+        else:
+            edges = reach * np.cos(np.linspace(0, np.pi, count + 1))
+            seen = -np.diff(np.searchsorted(self._points, edges))
+            weights = (1 - _UNSEEN_SHARE) * seen / max(seen.sum(), 1) + _UNSEEN_SHARE * even
+        series = _least_squares(wanted, weights, terms)
+        fitted = _values(series, count)
+        typical = float(np.sqrt(weights @ (fitted - wanted) ** 2))
+        errors = np.abs(fitted - node.function(nodes))
+        worst = _BETWEEN_NODES * float(errors[np.isfinite(errors)].max())
+        # The same polynomial, in the variable that is guarded.
+        inner = np.polynomial.chebyshev.chebval(_nodes(terms) / reach, series)
+        series = _moments(inner) * np.r_[1, np.full(terms - 1, 2)] / terms
+        # What is zero but for rounding should cost no product.
+        series[np.abs(series) < 1e-11 * np.abs(series).max()] = 0
+        polynomial = Polynomial(node.operand, series, node.size, node.label, reach)
+        return Fit(polynomial, typical, worst, float(nodes[-1]), float(nodes[0]))
+
+
+def _nodes(count: int) -> Floats:
+    return np.cos((np.arange(count) + 0.5) * np.pi / count)
+
+
+def _moments(values: Floats) -> Floats:
+    """For each k, the sum over the nodes of the values times T(k)."""
+    return np.asarray(fft.dct(values, 2) / 2)
+
+
+def _values(series: Floats, count: int) -> Floats:
+    return np.asarray(fft.dct(series, 3, count) + series[0]) / 2
+
+
+def _least_squares(wanted: Floats, weights: Floats, terms: int) -> Floats:
+    """The normal equations come from one transform, since 2 T(i) T(j) = T(i + j) + T(i - j)."""
+    moments, degrees = _moments(weights), np.arange(terms)
+    gram = (moments[np.add.outer(degrees, degrees)] + linalg.toeplitz(moments[:terms])) / 2
+    return np.asarray(np.linalg.solve(gram, _moments(weights * wanted)[:terms]), np.float64)

@@ -1,0 +1,169 @@
+"""The primes, and with them every value's exact scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tenfold import _native
+
+from .noise import Needs
+from .schedule import Action, Schedule
+
+# The fast kernels take primes below 2**50.
+PRIME_BITS = 50
+SMALLEST_PRIME_BITS = 20
+# A stage that is a little too wide for its primes may pass the excess on as a larger scale.
+_EXCESS_BITS = (0, 2, 4, 8, 16)
+_SPECIAL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
+
+
+class Chain(NamedTuple):
+    primes: list[int]
+    special: list[int]
+    # The limbs of an output.
+    base: int
+    # By task: the limbs that it reads, how many of them it drops, and its result's scale.
+    limbs: list[int]
+    drops: list[int]
+    scales: list[float]
+    bootstrapping: _native.BootstrapPlan | None = None
+
+
+class Scales:
+    """Each task's scale: at first the least that it needs, and exact once it has its primes."""
+
+    def __init__(self, order: Schedule, needs: Needs, switching_variance: float) -> None:
+        self._tasks, self._needs = order.tasks, needs.tasks
+        self.values = [need.scale(switching_variance) for need in needs.tasks]
+
+    def _ends_product(self, number: int) -> bool:
+        task = self._tasks[number]
+        return (
+            task.action is Action.COMBINE and self._tasks[task.operands[0]].action is Action.PRODUCT
+        )
+
+    def before(self, number: int) -> float:
+        """The least scale before the rescale. A product has none, so this sets its own."""
+        operands = [self.values[operand] for operand in self._tasks[number].operands]
+        if self._tasks[number].action is Action.PRODUCT:
+            self.values[number] = math.prod(operands)
+            return self.values[number]
+        weights = list(self._needs[number].weight_scales)
+        if self._ends_product(number):
+            weights[0] = 1.0
+        return max(scale * weight for scale, weight in zip(operands, weights, strict=True))
+
+    def divide(self, number: int, primes: list[int]) -> None:
+        divisor = float(math.prod(primes))
+        self.values[number] = max(self.values[number], self.before(number) / divisor)
+        if self._ends_product(number):
+            # A whole multiple of the product's scale, so that its weight is exact.
+            unit = self.values[self._tasks[number].operands[0]] / divisor
+            self.values[number] = unit * math.ceil(self.values[number] / unit)
+
+
+def least_bits(order: Schedule, degree: int) -> float:
+    """Each stage, the output and key switching need a prime, and a guard's stages a larger one."""
+    guarded = len({order.tasks[number].stage for number in order.basis})
+    return (order.stages + 2 - guarded) * SMALLEST_PRIME_BITS + guarded * math.log2(degree << 10)
+
+
+def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Iterator[Chain]:
+    """Chains of at most `limit` bits that meet the needs, for the cost count to choose among."""
+    seen = set()
+    for special in _SPECIAL_COUNTS:
+        for excess in _EXCESS_BITS:
+            chain = _settle(order, needs, degree, limit, excess, special)
+            if chain and special <= len(chain.primes):
+                shape = (special, chain.base, *chain.limbs)
+                if shape not in seen:
+                    seen.add(shape)
+                    yield chain
+
+
+def _settle(
+    order: Schedule, needs: Needs, degree: int, limit: int, excess: int, special: int
+) -> Chain | None:
+    """Key-switching noise depends on the primes and they on it, so this assumes, then checks."""
+    for assumed in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
+        variance = assumed * degree * _native.NOISE_VARIANCE / 12
+        chain = _build(order, needs, degree, limit, excess, special, variance)
+        if chain is None:
+            return None
+        if switching_excess(chain.primes, chain.special) <= assumed:
+            return chain
+    return None
+
+
+def prime_bits(primes: list[int]) -> float:
+    return sum(map(math.log2, primes))
+
+
+def switching_excess(primes: list[int], special: list[int]) -> float:
+    """The variance of key switching, beside that of one digit as large as the special modulus."""
+    digits = (primes[start : start + len(special)] for start in range(0, len(primes), len(special)))
+    return sum(4.0 ** (prime_bits(digit) - prime_bits(special)) for digit in digits)
+
+
+def take_primes(bits: float, count: int, degree: int, taken: list[int]) -> list[int]:
+    """`count` new primes that together come just short of `bits`; more, if small ones run out."""
+    each = min(max(bits / count, SMALLEST_PRIME_BITS), PRIME_BITS)
+    start = len(taken)
+    while len(taken) < start + count:
+        prime = _native.prime_below(int(2.0**each), degree, taken)
+        if prime is None or math.log2(prime) < each - 1:
+            each += 0.5
+        else:
+            taken.append(prime)
+    return taken[start:]
+
+
+def _build(
+    order: Schedule,
+    needs: Needs,
+    degree: int,
+    limit: int,
+    excess: int,
+    special_count: int,
+    switching_variance: float,
+) -> Chain | None:
+    tasks, scales = order.tasks, Scales(order, needs, switching_variance)
+    taken: list[int] = []
+    stages = []
+    for stage in range(1, order.stages + 1):
+        numbers = [number for number, task in enumerate(tasks) if task.stage == stage]
+        ratio = max((scales.before(i) / scales.values[i] for i in numbers), default=1.0)
+        if not ratio < 2.0**512:
+            return None
+        bits = math.log2(max(ratio, 1.0))
+        stages.append(
+            take_primes(bits, max(1, math.ceil((bits - excess) / PRIME_BITS)), degree, taken)
+        )
+        for number in numbers:
+            if tasks[number].action is not Action.PRODUCT:
+                scales.divide(number, stages[-1])
+        if prime_bits(taken) > limit:
+            return None
+
+    # Arithmetic modulo Q is exact, so a hidden value may wrap: only the outputs have to fit.
+    sizes = [(scales.values[task], room) for task, room in needs.outputs.items()]
+    least = max(math.log2(2 * scale * room) for scale, (room, _) in sizes)
+    # One more bit, because a prime may fall short of the size asked for.
+    proved = max(math.log2(2 * scale * proof) for scale, (_, proof) in sizes) + 1
+    count = max(1, math.ceil(least / PRIME_BITS))
+    spare = limit - prime_bits(taken) - special_count * PRIME_BITS
+    base = take_primes(max(least, min(proved, spare)), count, degree, taken)
+    special = take_primes(limit - prime_bits(taken), special_count, degree, taken)
+    if prime_bits(taken) > limit or prime_bits(base) < least - 2:
+        return None
+    primes = base + [prime for stage in reversed(stages) for prime in stage]
+    heights = [len(primes), *(len(base) + sum(map(len, stages[i:])) for i in range(len(stages)))]
+    limbs = [0 if task.action is Action.PRODUCT else heights[task.stage] for task in tasks]
+    for number, task in enumerate(tasks):
+        # A product drops no prime, so it can wait for the level of its first reader.
+        for operand in (i for i in task.operands if tasks[i].action is Action.PRODUCT):
+            limbs[operand] = max(limbs[operand], limbs[number])
+    drops = [len(stages[task.stage - 1]) if task.stage else 0 for task in tasks]
+    return Chain(primes, special, len(base), limbs, drops, scales.values)

@@ -1,0 +1,94 @@
+"""The compiler's decisions, as a program for the core."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from tenfold import _native
+
+from ..ir.graph import Affine, Polynomial
+from ..lowering.packing import Packed
+from ..options import LARGEST
+from .chain import Chain
+from .noise import refresh_bound
+from .ranges import Ranges
+from .schedule import Action, Schedule
+
+
+class Public(NamedTuple):
+    """What a program carries beside its arithmetic."""
+
+    interface: str
+    notes: str
+    encrypted_weights: bool
+    # By output, how far from the original model it may be. Empty if that is not known.
+    errors: Sequence[float] = ()
+    # How many ciphertexts' decryptions a key may share.
+    shares: int = 0
+
+
+def emit(
+    packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, public: Public
+) -> _native.Program:
+    inputs = [
+        (node.name, node.shape, low.tolist(), high.tolist(), packing.tolist(), scale)
+        for node, (low, high), packing, scale in zip(
+            packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False
+        )
+    ]
+    errors = list(public.errors) or [0.0] * len(order.outputs)
+    outputs = [
+        (output.name, output.shape, task, chain.base, ranges.bounds[output.node], tolerance, error)
+        for output, task, tolerance, error in zip(
+            packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True
+        )
+    ]
+    header = SimpleNamespace(
+        degree=packed.degree,
+        primes=chain.primes,
+        special_primes=chain.special,
+        lanes=packed.lanes,
+        bootstrapping=chain.bootstrapping,
+        inputs=inputs,
+        outputs=outputs,
+        guards=[task for task, _ in order.guards.values()],
+        # A bootstrap lets one sample's stray value into the others.
+        guard_per_sample=packed.lanes > 1 and chain.bootstrapping is None,
+        **public._asdict(),
+    )
+    numbers = range(len(inputs), len(order.tasks))
+    return _native.Program(header, [_step(packed, order, ranges, chain, i) for i in numbers])
+
+
+def _step(
+    packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, number: int
+) -> _native.Step:
+    task = order.tasks[number]
+    node, result = packed.graph.nodes[task.node], order.tasks[order.results[task.node]]
+    whole = number in result.operands if result.action is Action.BOOTSTRAP else task is result
+    limbs, drop, scale = chain.limbs[number], chain.drops[number], chain.scales[number]
+    if task.action is Action.BOOTSTRAP:
+        bound = refresh_bound(packed.graph, ranges, task.node)
+        return _native.Step.bootstrap("bootstrap", bound, limbs, task.operands[0], node.size)
+    # The range of a guarded value is checked, and bounds all that is made of it.
+    guarded = isinstance(node, Polynomial) or (
+        task.node in order.guards and number > order.results[task.node]
+    )
+    bound = LARGEST if guarded else ranges.bounds[task.node]
+    if isinstance(node, Affine) and task.action is Action.AFFINE:
+        matrices = list(zip(task.operands, packed.plans[task.node], strict=True))
+        rest = node.bias.tolist(), drop, scale
+        return _native.Step.affine(node.label, bound, limbs, matrices, rest)
+    if task.action is Action.COMBINE:
+        terms = list(zip(task.operands, task.weights, strict=True))
+        bias = [task.constant] if task.constant else []
+        if whole and isinstance(node, Polynomial) and (spare := packed.padding(node.size)):
+            # The slots that pad it held zero, and must again.
+            at_zero = float(node.function(np.zeros(1))[0])
+            bias = [task.constant] * node.size + [task.constant - at_zero] * spare
+        return _native.Step.combine(node.label, bound, limbs, terms, (bias, drop, scale))
+    return _native.Step.product(node.label, bound, limbs, *task.operands)

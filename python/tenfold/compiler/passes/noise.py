@@ -1,0 +1,265 @@
+"""The scales that keep every output within its tolerance.
+
+Noise enters at encryption, at each rescale, at baby steps, and where weights are rounded. How much
+of it reaches an output is measured, to first order, on the probe inputs. Each source then gets an
+equal share of the tolerance. Relinearisation, giant steps and folds come before a rescale, which
+divides their noise away.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenfold import _native
+from tenfold._util.conversion import Floats
+from tenfold.errors import RangeError
+
+from ..ir.graph import Affine, Graph, Polynomial
+from ..lowering.packing import Packed
+from ..options import SMALLEST
+from .gains import Gains
+from .ranges import Ranges
+from .schedule import Action, Schedule
+
+# The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
+# its tail is Laplace's: exp(-12 * sqrt(2)) = 4e-8.
+DEVIATIONS = 12.0
+# Noise stays this far below each value's range, which keeps squares of noise negligible.
+LINEAR_REGIME = 2.0**10
+# Encoding's FFT works in doubles.
+FLOAT_ERROR = 2.0**-50
+# Room above an output's range. A value within it is seen to be out of range; a larger one wraps.
+# A wrap shows in the slots that pad the output, which should hold zero.
+HEADROOM = 2.0**4
+# With no such slots, a wrapped value passes for a true one about once in this many times.
+UNPADDED_HEADROOM = 2.0**24
+# A guard may be one real number too. Its sum has 4 times its scale and some slack, and primes fall
+# short of the size asked for.
+GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
+# Twelve deviations of noise then move a guard by less than half its range.
+_GUARD_STEADINESS = 8.0
+# A bootstrap's error is a bend, a ripple and noise. One source's share covers this many deviations
+# of them all, and the bends of all bootstraps together may take this part of the tolerance.
+_BOOTSTRAP_DEVIATIONS = 8.0
+_BEND_SHARE = 0.25
+# In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
+# noise stays this far below what the flood hides, since one sample beyond that ends the sharing.
+_SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
+# A client that shares measures the guard's noise too, so even a value that barely reaches an output
+# is kept this much steadier.
+_SHARED_GUARDS = 2.0**20
+# The least bound on the noise that a client can measure in doubles, beside the output's bound.
+_MEASURABLE = 2.0**-49
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one task asks of the scales."""
+
+    # Its result needs a scale of `weight` times the deviation of its noise's coefficients.
+    weight: float
+    # The variance of those coefficients, without key switching.
+    variance: float
+    # Whether a baby step adds key-switching noise to the result.
+    rotated: bool
+    # For each operand, the least scale of the matrix or the number that multiplies it.
+    weight_scales: list[float]
+
+    def scale(self, switching_variance: float) -> float:
+        return self.weight * math.sqrt(self.variance + self.rotated * switching_variance)
+
+
+@dataclass(frozen=True)
+class Needs:
+    tasks: list[Need]
+    # By the task of each output or guard: the magnitude that must not wrap, and the one that cannot
+    # be exceeded.
+    outputs: dict[int, tuple[float, float]]
+    # The most that a bootstrap may add, as a share of its bound.
+    bootstrap_error: float
+
+
+def refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
+    """The magnitude that a bootstrap of this node is made for. A polynomial's is never guarded."""
+    if not isinstance(graph.nodes[node], Polynomial):
+        return ranges.bounds[node]
+    return max(ranges.bounds[node], 2.0 ** math.ceil(math.log2(max(ranges.proved[node], SMALLEST))))
+
+
+class NoiseModel:
+    """For one packing, and any schedule of it."""
+
+    def __init__(self, packed: Packed, ranges: Ranges, hidden_weights: bool, shares: int) -> None:
+        self._packed, self._ranges, self._hidden_weights = packed, ranges, hidden_weights
+        probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
+        self._gains = Gains(packed.graph, probes, ranges.tolerances)
+        self._shareable = shares > 0
+        # How many times further than usual below the tolerance the noise must stay.
+        self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
+
+    def needs(self, order: Schedule) -> Needs:
+        packed, ranges, degree = self._packed, self._ranges, self._packed.degree
+        graph, periods = packed.graph, _periods(packed)
+        refreshed = {
+            task.node: refresh_bound(graph, ranges, task.node)
+            for task in order.tasks
+            if task.action is Action.BOOTSTRAP
+        }
+        sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
+        matrices = sum(map(len, packed.plans.values()))
+        share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
+        # By operand of baby steps: whether they are rounded before they meet the weights.
+        rotated: dict[int, bool] = {}
+        for task in (task for task in order.tasks if task.action is Action.AFFINE):
+            for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
+                if plan.rotation_counts[1]:
+                    lowered = plan.lowers_babies or self._hidden_weights
+                    rotated[operand] = rotated.get(operand, False) or lowered
+        needs = []
+        for number, task in enumerate(order.tasks):
+            if task.action is Action.PRODUCT:
+                needs.append(Need(0.0, 0.0, False, []))
+                continue
+            gains = share * self._gains.at(task.node)
+            weight, weight_scales = self._weights(order, number, gains, periods[task.node])
+            # A client that shares takes every output to be as noisy as a rescale.
+            shared = self._shareable and number in order.outputs
+            fresh = task.action is Action.INPUT and not shared
+            variance = _native.NOISE_VARIANCE + 1 / 12 if fresh else _rounding_variance(degree)
+            # An encrypted bias is as noisy as a rounding.
+            noisy_bias = self._hidden_weights and task.action is Action.AFFINE
+            variance += (rotated.get(number, False) + noisy_bias) * _rounding_variance(degree)
+            needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
+        outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
+        strays = packed.lanes > 1 and not refreshed
+        rooms = {
+            task: _room(packed, ranges, output.node, limit, strays, bool(order.guards))
+            for task, output, limit in outputs
+        }
+        guarded = sum(packed.ciphertexts(graph.nodes[node].size) for node in order.guards)
+        rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
+        return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
+
+    def _bootstrap_error(self, bounds: dict[int, float], share: float) -> float:
+        gains = [share * self._gains.at(node).max() * bound for node, bound in bounds.items()]
+        bend = self._gains.bend(bounds) / _BEND_SHARE if bounds else 0.0
+        return 1 / _coarse(max(LINEAR_REGIME, bend, max(gains, default=0) / _BOOTSTRAP_DEVIATIONS))
+
+    def _weights(
+        self, order: Schedule, number: int, gains: Floats, period: int
+    ) -> tuple[float, list[float]]:
+        """A task's weight, and the least scale of each of its factors."""
+        packed, task, values = self._packed, order.tasks[number], self._gains.values
+        node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
+        slots, floor = packed.degree / 2, LINEAR_REGIME / bound
+        steadiness = floor * math.sqrt(slots)
+        # What noise in this task's result gains on its way to an output.
+        reach = gains.max() * math.sqrt(period)
+        if number in order.basis:
+            steadiness = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
+            reach *= 2 * _spread(node) if isinstance(node, Polynomial) else 0
+        elif isinstance(node, Polynomial):
+            terms = len(node.coefficients) ** 0.25 * 2
+            reach, steadiness = reach * terms, steadiness * terms
+        weight = max(reach * self._quiet, steadiness * (_SHARED_GUARDS if self._shareable else 1))
+        # Rounded plain weights tell nothing of the key, so no flood has to hide them.
+        rounded = _SHARED_WEIGHTS if self._shareable else 1.0
+        weight_scales, largest = [1.0], bound
+        if number in order.basis or isinstance(node, Polynomial):
+            weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
+        elif isinstance(node, Affine) and task.action is Action.AFFINE:
+            weight_scales = []
+            strict = gains * (self._quiet if self._hidden_weights else rounded)
+            for (operand, matrix), plan in zip(node.terms, packed.plans[task.node], strict=True):
+                norms = _touched_norms(values[operand], plan, packed.period(node.size))
+                rounding = self._weight_noise(packed, plan, period)
+                weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
+                largest = max(largest, np.abs(matrix.data).max(initial=0) * norms.max())
+        if gains.max() * largest * FLOAT_ERROR > 1:
+            raise RangeError(
+                f"the tolerance needs {node.label!r} to be more precise than double-precision "
+                "numbers are. Use a larger tolerance=, or bring the features to similar sizes."
+            )
+        return weight, weight_scales
+
+    def _weight_noise(self, packed: Packed, plan: _native.LinearPlan, period: int) -> float:
+        """The deviation of a diagonal's error in one slot, before division by its scale."""
+        slots = plan.period * packed.lanes
+        if self._hidden_weights:
+            return math.sqrt(max(slots, period) * _rounding_variance(packed.degree))
+        # Real slots make the coefficients symmetric, so all their rounding is real too.
+        return math.sqrt((slots if plan.period > 1 else 2) / 6)
+
+
+def _rounding_variance(degree: int) -> float:
+    """Of a coefficient after a rescale, or after encryption with the public key."""
+    return (2 + degree * 2 / 3) / 12
+
+
+def _spread(node: Polynomial) -> float:
+    """Noise in T(2) reaches T(k) up to k^2 / 4 times as large, and that in others less."""
+    degrees = np.arange(len(node.coefficients))
+    return float(np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1))
+
+
+def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
+    """How many times smaller than the tolerance the noise must be, for a flood to hide it."""
+    margins = []
+    for output, tolerance in zip(packed.graph.outputs, ranges.tolerances, strict=True):
+        slots = packed.period(packed.graph.nodes[output.node].size) * packed.lanes
+        margins.append(_native.Program.share_margin(shares, slots))
+        if tolerance < (least := _MEASURABLE * margins[-1] * ranges.bounds[output.node]):
+            raise RangeError(
+                f"shareable=True keeps the noise 2**{math.log2(margins[-1]):.0f} times below the "
+                f"tolerance, and for output {output.name!r} that is finer than double-precision "
+                f"numbers are. Use tolerance={2.0 ** math.ceil(math.log2(4 * least))} or more, "
+                f"{'a smaller batch=, ' * (packed.lanes > 1)}or shareable=False."
+            )
+    return max(margins)
+
+
+def _room(
+    packed: Packed, ranges: Ranges, node: int, tolerance: float, strays: bool, guarded: bool
+) -> tuple[float, float]:
+    """With `strays`, one sample that wraps would cost the others in its ciphertexts."""
+    bound, proof = ranges.bounds[node] + tolerance, _coarse(ranges.proved[node] + tolerance)
+    if strays and guarded:
+        # The proof is for samples that pass their guards.
+        return (4 * bound * UNPADDED_HEADROOM,) * 2
+    size = packed.graph.nodes[node].size
+    if size < packed.period(size) and not strays:
+        return bound * HEADROOM, proof
+    # The factor of 4 makes up for primes that fall short of the size asked for.
+    return max(bound * HEADROOM, 4 * min(bound * UNPADDED_HEADROOM, proof)), proof
+
+
+def _coarse(value: float) -> float:
+    """Rounds up to half a bit: scales are public, and must not tell more of the samples."""
+    return float(2.0 ** (np.ceil(2 * np.log2(max(value, 2.0**-200))) / 2))
+
+
+def _periods(packed: Packed) -> list[int]:
+    """For each node, the longest period from there on.
+
+    Repeats of a value carry independent noise through the same computation, and decryption
+    averages them. What is left has the variance of one coefficient times this period.
+    """
+    periods = [max(packed.period(node.size) * packed.lanes, 2) for node in packed.graph.nodes]
+    for number, node in reversed(list(enumerate(packed.graph.nodes))):
+        for operand in node.operands:
+            periods[operand] = max(periods[operand], periods[number])
+    return periods
+
+
+def _touched_norms(operand: Floats, plan: _native.LinearPlan, output_period: int) -> Floats:
+    """By probe, a bound on the norm of all the values that meet in one output.
+
+    Rounding spreads over every slot of a diagonal, so values under zero weights count too.
+    """
+    touched = plan.diagonals * plan.period // output_period
+    squares = operand**2
+    norms: Floats = np.sqrt(np.minimum(squares.sum(axis=1), touched * squares.max(axis=1)))
+    return norms

@@ -1,0 +1,107 @@
+"""The choice of a ring, and of the cheapest program that fits in memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from tenfold import _native
+from tenfold._util.memory import readable
+from tenfold.errors import DepthError, UnsupportedError
+
+from ..ir.graph import Graph
+from ..lowering.packing import Packed, pack
+from ..options import Options
+from .chain import Chain, choose_chains, least_bits
+from .emit import Public, emit
+from .ladder import choose_ladders
+from .noise import NoiseModel
+from .ranges import Ranges
+from .schedule import Schedule
+
+# Key switching takes time and memory in proportion to its digits. With more than this, the next
+# ring may be cheaper, since it has room for more special primes.
+_MANY_DIGITS = 6
+
+# The ciphertexts whose decryptions one key may share. Four times as many would cost a bit a stage.
+SHARES = 1024
+
+# A program, and its time.
+Candidate = tuple[float, _native.Program]
+
+
+def plan(
+    graph: Graph, order: Schedule, ranges: Ranges, options: Options, public: Public
+) -> _native.Program:
+    public = public._replace(shares=SHARES if options.shareable else 0)
+    return _cheapest(_candidates(graph, order, ranges, options, public), options)
+
+
+def _cheapest(candidates: list[Candidate], options: Options) -> _native.Program:
+    if fitting := [pair for pair in candidates if pair[1].memory <= options.room]:
+        return min(fitting, key=lambda pair: pair[0])[1]
+    whose = "this machine has" if options.memory is None else "memory= allows"
+    raise UnsupportedError(
+        f"a server for this model needs {readable(min(pair[1].memory for pair in candidates))} of "
+        f"memory, and {whose} {readable(options.room)}. To compile for a larger machine, "
+        "raise memory=; or use a smaller batch=, a larger tolerance= or a lower agreement=."
+    )
+
+
+def _candidates(
+    graph: Graph, order: Schedule, ranges: Ranges, options: Options, public: Public
+) -> list[Candidate]:
+    """Programs in the smallest secure ring and perhaps the next, and those that bootstrap if the
+    others need a ring as large as theirs."""
+
+    @functools.lru_cache(maxsize=2)
+    def prepare(degree: int) -> tuple[Packed, NoiseModel]:
+        packed = pack(graph, degree, min(options.lanes, degree // 2))
+        return packed, NoiseModel(packed, ranges, public.encrypted_weights, public.shares)
+
+    def candidate(packed: Packed, order: Schedule, chain: Chain) -> Candidate:
+        program, degree = emit(packed, order, ranges, chain, public), packed.degree
+        groups = math.ceil(options.batch / packed.lanes)
+        return program.cost * groups * degree * math.log2(degree), program
+
+    found, smallest = list[Candidate](), math.inf
+    for degree, modulus_bits in _native.security_limits(int(options.security)):
+        if least_bits(order, degree) > modulus_bits:
+            continue
+        packed, noise = prepare(degree)
+        if chains := list(choose_chains(order, noise.needs(order), degree, modulus_bits)):
+            programs = [(candidate(packed, order, chain), chain) for chain in chains]
+            found += [pair for pair, _ in programs]
+            best = min(programs, key=lambda pair: pair[0][0])[1]
+            smallest = min(smallest, degree)
+            if smallest < degree or _digits(best) <= _MANY_DIGITS:
+                break
+    obstacle = _against_bootstrapping(options)
+    if not obstacle and smallest >= _native.bootstrap_degree():
+        packed, noise = prepare(_native.bootstrap_degree())
+        found += [candidate(packed, *ladder) for ladder in choose_ladders(packed, ranges, noise)]
+    if obstacle and not found:
+        raise DepthError(
+            f"the model has {order.stages} stages of products, which no ring has room for at "
+            f"{options.security}-bit security, so it would have to be bootstrapped. {obstacle} "
+            "a shallower model, a larger tolerance= or a lower agreement=."
+        )
+    if not found:
+        raise DepthError(
+            f"the model has {order.stages} stages of products, which no secure ring has room for, "
+            "and at this tolerance it needs more precision than bootstrapping keeps. Use a "
+            "shallower model, a larger tolerance= or a lower agreement=."
+        )
+    return found
+
+
+def _against_bootstrapping(options: Options) -> str | None:
+    if options.shareable:
+        return "That keeps too little precision to flood the noise. Use shareable=False,"
+    if options.security > 128:
+        return "Bootstrapping has parameters for 128 bits only. Use security=128,"
+    return None
+
+
+def _digits(chain: Chain) -> int:
+    return math.ceil(len(chain.primes) / len(chain.special))

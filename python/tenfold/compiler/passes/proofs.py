@@ -1,0 +1,108 @@
+"""What interval arithmetic proves for every accepted input: each value's range, and its error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tenfold._util.conversion import Floats
+
+from ..ir.graph import Activation, Affine, Graph, Polynomial, Product
+from .approximation.fitting import Fit
+from .inputs import Interval
+
+_GRID = 4097
+# With more turning points than this, every element gets the function's whole range.
+_MOST_TURNS = 16
+
+
+def prove_ranges(
+    graph: Graph, inputs: list[Interval], guarded: Mapping[int, tuple[float, float]] | None = None
+) -> list[Interval]:
+    """By node and element. The operand of each `guarded` activation is refused outside its pair.
+    NaN, which overflow leaves, stands for no limit."""
+    intervals = [
+        (np.broadcast_to(low, node.size), np.broadcast_to(high, node.size))
+        for node, (low, high) in zip(graph.inputs, inputs, strict=True)
+    ]
+    for number, node in enumerate(graph.nodes):
+        if isinstance(node, Product):
+            corners = [a * b for a in intervals[node.left] for b in intervals[node.right]]
+            low, high = np.min(corners, axis=0), np.max(corners, axis=0)
+            intervals.append((np.maximum(low, 0) if node.left == node.right else low, high))
+        elif isinstance(node, Affine):
+            middle, radius = node.bias, np.zeros(node.size)
+            for operand, matrix in node.terms:
+                low, high = intervals[operand]
+                middle = middle + matrix @ ((high + low) / 2)
+                radius = radius + abs(matrix) @ ((high - low) / 2)
+            intervals.append((middle - radius, middle + radius))
+        elif isinstance(node, Activation):
+            least, most = (guarded or {}).get(number, node.domain)
+            low, high = intervals[node.operand]
+            low, high = np.fmin(np.fmax(low, least), most), np.fmax(np.fmin(high, most), least)
+            intervals.append(_image(node, low, high))
+        elif isinstance(node, Polynomial):
+            # Its guard keeps its input in range, or nearly.
+            values = node.function(np.linspace(-1, 1, 8 * len(node.coefficients)))
+            ends = values.min() - np.ptp(values) / 4, values.max() + np.ptp(values) / 4
+            intervals.append((np.full(node.size, ends[0]), np.full(node.size, ends[1])))
+    return intervals
+
+
+def magnitude(interval: Interval) -> float:
+    # The factor covers the rounding of the sums.
+    limit = float(np.abs(interval).max()) * (1 + 1e-9)
+    return math.inf if math.isnan(limit) else limit
+
+
+def _image(node: Activation, low: Floats, high: Floats) -> Interval:
+    """A function's extremes are at the ends, or where it turns."""
+    grid = np.linspace(low.min(), high.max(), _GRID)
+    values, ends = node.function(grid), (node.function(low), node.function(high))
+    if not np.isfinite(values).all():
+        return np.full(node.size, np.nan), np.full(node.size, np.nan)
+    least, most = np.minimum(*ends), np.maximum(*ends)
+    turns = 1 + np.flatnonzero(np.diff(np.sign(np.diff(values))))
+    if len(turns) > _MOST_TURNS:
+        return np.minimum(least, values.min()), np.maximum(most, values.max())
+    for turn in turns:
+        near = node.function(np.linspace(grid[turn - 1], grid[turn + 1], 65))
+        inside = (low <= grid[turn + 1]) & (grid[turn - 1] <= high)
+        least = np.where(inside, np.minimum(least, near.min()), least)
+        most = np.where(inside, np.maximum(most, near.max()), most)
+    return least, most
+
+
+def prove_errors(graph: Graph, inputs: list[Interval], fits: Mapping[int, Fit]) -> list[float]:
+    """By output: how far these polynomials can take it from the graph's own value."""
+    errors = [np.zeros(node.size) for node in graph.inputs]
+    # The exact operand may be beyond a guard's reach by as much as the approximate one is off, and
+    # that depends on the ranges before it. So each product has the ranges proved again.
+    guarded: dict[int, tuple[float, float]] = {}
+    ranges: list[Interval] = []
+    for number, node in enumerate(graph.nodes):
+        if isinstance(node, Affine):
+            errors.append(sum((abs(m) @ errors[i] for i, m in node.terms), np.zeros(node.size)))
+        elif isinstance(node, Product):
+            ranges = ranges or prove_ranges(graph, inputs, guarded)
+            left, right = (np.abs(ranges[i]).max(axis=0) for i in node.operands)
+            a, b = errors[node.left], errors[node.right]
+            errors.append(left * b + right * a + a * b)
+        elif isinstance(node, Activation):
+            fit, error = fits[number], errors[node.operand]
+            low, high = guarded[number] = fit.low - error.max(), fit.high + error.max()
+            errors.append(fit.worst + _moved(node, low, high, error))
+            ranges = []
+    largest = (float(errors[output.node].max()) for output in graph.outputs)
+    return [math.inf if math.isnan(error) else error for error in largest]
+
+
+def _moved(node: Activation, low: float, high: float, error: Floats) -> Floats:
+    """How far the function moves when its operand is off by `error`."""
+    if not error.any():
+        return error
+    values, step = node.function(np.linspace(low, high, _GRID)), (high - low) / (_GRID - 1)
+    return np.asarray(np.minimum(np.abs(np.diff(values)).max() / step * error, np.ptp(values)))

@@ -1,0 +1,133 @@
+"""How large each value gets: proved by interval arithmetic where that is tight, else calibrated.
+
+Bounds and tolerances reach the public spec, so they are powers of two.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenfold._util.conversion import Floats
+from tenfold.errors import RangeError
+
+from ..ir.graph import Graph, Polynomial, Product
+from ..options import LARGEST, SMALLEST
+from .inputs import Inputs, Interval
+from .proofs import magnitude, prove_ranges
+from .tails import Tails, pareto
+
+# A value may be this many times the samples' largest: usually, and if the inputs have long tails.
+_MARGIN, _LONG_MARGIN = 2.0, 16.0
+# A proved range refuses nothing, which is worth this much more room than a calibrated one.
+_PROOF_ALLOWANCE = 8.0
+# The rounding of a half-precision float, in which networks are commonly served.
+DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
+# Typical values may ask for a tolerance this many times smaller than the largest ones do.
+_FINER = 2.0**14
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Ranges:
+    # One value for the tensor, or one for each element.
+    inputs: list[Interval]
+    # By node: the magnitude that is supported, and the one that no accepted input can exceed.
+    bounds: list[float]
+    proved: list[float]
+    # By output.
+    tolerances: list[float]
+    # By input: the accepted inputs, real and made up, that drive the values hardest.
+    probes: list[Floats]
+
+
+def calibrate(
+    graph: Graph,
+    samples: list[Floats],
+    inputs: Inputs,
+    tolerances: Sequence[float | None],
+    finest: Sequence[float],
+    cover: bool,
+) -> Ranges:
+    """A tolerance that is None gets the default, and each is lowered towards `finest`. With
+    `cover`, the bounds are for all the accepted inputs, and not only those like the samples."""
+    by_sample = _peaks(graph, samples)
+    peaks, far = by_sample.max(axis=0), pareto(by_sample)
+    proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
+    usual = map(magnitude, prove_ranges(graph, inputs.usual)) if inputs.tails else proved
+    reached = np.fmax(peaks, _anywhere(graph, inputs.accepted)) if cover else peaks
+    is_linear = not any(isinstance(node, Product | Polynomial) for node in graph.nodes)
+    ends, bounds = {output.node for output in graph.outputs}, []
+    for number, (peak, near, limit) in enumerate(zip(reached, usual, proved, strict=True)):
+        bound = peak * (_LONG_MARGIN if inputs.tails is Tails.LONG else _MARGIN)
+        if inputs.tails or number in ends:
+            bound = max(bound, far[number])
+        for proof in (near, limit):
+            if proof <= peak * _MARGIN * _PROOF_ALLOWANCE or peak == 0 or (cover and is_linear):
+                bound = max(bound, proof)
+        # A value that is always zero may as well be sized like 1.
+        bound = min(bound or 1.0, limit or 1.0)
+        bounds.append(float(2.0 ** np.ceil(np.log2(max(bound, SMALLEST)))))
+    count = len(graph.inputs)
+    bounds[:count] = [max(limit, SMALLEST) for limit in proved[:count]]
+    for node in graph.nodes:
+        if isinstance(node, Polynomial):
+            bounds[node.operand] = 1.0
+    for node, bound in zip(graph.nodes, bounds, strict=True):
+        if not bound <= LARGEST:
+            raise RangeError(
+                f"{node.label!r} reaches magnitudes beyond {LARGEST:.0e}. Check that the "
+                "samples are scaled as the model expects."
+            )
+    chosen = []
+    for output, given, least in zip(graph.outputs, tolerances, finest, strict=True):
+        tolerance = float(given or _default_tolerance(peaks[output.node] or bounds[output.node]))
+        chosen.append(min(tolerance, max(least, tolerance / _FINER)))
+    probes = _probes(graph, samples, inputs.accepted, bounds)
+    return Ranges(inputs.accepted, bounds, proved, chosen, probes)
+
+
+def _default_tolerance(size: float) -> float:
+    return 2.0 ** math.floor(math.log2(max(size, SMALLEST))) * DEFAULT_RELATIVE_TOLERANCE
+
+
+def _peaks(graph: Graph, batches: list[Floats]) -> Floats:
+    """The largest magnitude, by sample and node."""
+    parts = graph.evaluate_in_parts(batches)
+    return np.concatenate([np.stack([np.abs(v).max(axis=1) for v in part], 1) for part in parts])
+
+
+def _anywhere(graph: Graph, inputs: list[Interval]) -> Floats:
+    """By node, the largest magnitude at corners of the input range and at points within it."""
+    random, points = np.random.default_rng(0), []
+    for node, (low, high) in zip(graph.inputs, inputs, strict=True):
+        shares = random.random((4 * _PROBES, node.size))
+        shares[::2], shares[0], shares[1] = shares[::2].round(), 0, 1
+        points.append(low + shares * (high - low))
+    return np.asarray(np.fmax.reduce(_peaks(graph, points), axis=0))
+
+
+def _probes(
+    graph: Graph, samples: list[Floats], inputs: list[Interval], bounds: list[float]
+) -> list[Floats]:
+    """The samples, and points on the way from them to random corners of the input range."""
+    random = np.random.default_rng(0)
+    count = 4 * _PROBES
+    starts = random.integers(len(samples[0]), size=count)
+    # The outputs may leave their range a tiny part of the way there, so the steps also start small.
+    ways = np.linspace(0, 1.25, count).clip(max=1), np.geomspace(2.0**-32, 1, count)
+    candidates = []
+    for batch, (low, high) in zip(samples, inputs, strict=True):
+        corners = np.where(random.random((count, batch.shape[1])) < 0.5, low, high)
+        points = [batch[starts] + way[:, None] * (corners - batch[starts]) for way in ways]
+        candidates.append(np.concatenate([batch, *points]))
+    load = _peaks(graph, candidates) / bounds
+    # Decryption sees only the outputs and the guards, which make them NaN here. So it accepts an
+    # input whose other values are out of range.
+    load[~(load[:, [output.node for output in graph.outputs]] <= 1).all(axis=1)] = -1
+    hardest = np.argsort(-load[:, len(inputs) :].sum(axis=1))[:_PROBES]
+    chosen = np.unique(np.concatenate([load.argmax(axis=0), hardest, starts[: _PROBES // 2]]))
+    return [batch[chosen[load[chosen, 0] >= 0]] for batch in candidates]

@@ -1,0 +1,181 @@
+"""The order of work, in stages.
+
+A stage multiplies values together, applies matrices to the products, and only then rescales. So a
+square and the layer after it share one prime, which halves the limbs that a network needs. A
+program that bootstraps has equal levels instead, so there a product takes a stage of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tenfold._util import series
+
+from ..ir.graph import Graph, Input, Polynomial, Product
+
+# A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
+_GUARD_REACH = 1.1
+# The guards of bootstrapped values are added after the polynomials are fitted, and may make the sum
+# that one slot must outweigh this many times as large.
+_LATER_GUARDS = 8
+
+
+class Action(Enum):
+    INPUT = auto()
+    PRODUCT = auto()
+    AFFINE = auto()
+    # Numbers times values, plus a constant. Only its first operand can be a product.
+    COMBINE = auto()
+    BOOTSTRAP = auto()
+
+
+@dataclass(frozen=True)
+class Task:
+    """Computes the graph's `node`, or a part of it, from earlier tasks. Inputs are stage 0."""
+
+    action: Action
+    node: int
+    operands: tuple[int, ...]
+    stage: int
+    weights: tuple[float, ...] = ()
+    constant: float = 0.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    tasks: list[Task]
+    # The task of each node, and of each output.
+    results: list[int]
+    outputs: list[int]
+    # The tasks that make Chebyshev polynomials of a guarded value.
+    basis: set[int]
+    # By polynomial or bootstrapped node: the task of its guard, and the guard's degree.
+    guards: dict[int, tuple[int, int]]
+    # For each of those, the node whose range it guards.
+    watched: dict[int, int]
+
+    @property
+    def stages(self) -> int:
+        return max(task.stage for task in self.tasks)
+
+
+class _Scheduler:
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+        # By the task of the input, and the degree.
+        self.basis: dict[tuple[int, int], int] = {}
+        self._settled: dict[int, int] = {}
+
+    def add(
+        self,
+        action: Action,
+        node: int,
+        operands: Sequence[int],
+        weights: Sequence[float] = (),
+        constant: float = 0.0,
+    ) -> int:
+        # Only a product can be used within its own stage.
+        used = [self.tasks[i] for i in operands]
+        stage = max((task.stage + (task.action is not Action.PRODUCT) for task in used), default=0)
+        self.tasks.append(Task(action, node, tuple(operands), stage, tuple(weights), constant))
+        return len(self.tasks) - 1
+
+    def settle(self, task: int) -> int:
+        """Brings down a product that no matrix follows."""
+        if self.tasks[task].action is Action.PRODUCT and task not in self._settled:
+            self._settled[task] = self.add(Action.COMBINE, self.tasks[task].node, [task], [1.0])
+        return self._settled.get(task, task)
+
+    def chebyshev(self, node: int, x: int, degree: int) -> int:
+        if degree > 1 and (x, degree) not in self.basis:
+            high, low = series.halves(degree)
+            product = self.add(
+                Action.PRODUCT, node, [self.chebyshev(node, x, k) for k in (high, low)]
+            )
+            if high == low:
+                task = self.add(Action.COMBINE, node, [product], [2.0], -1.0)
+            else:
+                lower = self.chebyshev(node, x, high - low)
+                task = self.add(Action.COMBINE, node, [product, lower], [2.0, -1.0])
+            self.basis[x, degree] = task
+        return self.basis.get((x, degree), x)
+
+    def polynomial(self, node: int, x: int, part: series.Split) -> int:
+        products = [
+            self.add(
+                Action.PRODUCT, node, [self.polynomial(node, x, factor), self.chebyshev(node, x, k)]
+            )
+            for factor, k in part.products
+        ]
+        terms = [(self.settle(task) if i else task, 1.0) for i, task in enumerate(products)]
+        terms += [(self.chebyshev(node, x, k), weight) for weight, k in part.terms]
+        operands, weights = zip(*(terms or [(x, 0.0)]), strict=True)
+        return self.add(Action.COMBINE, node, operands, weights, part.constant)
+
+
+def schedule(
+    graph: Graph,
+    lanes: int,
+    refreshed: Collection[int] | None = None,
+    unproved: Mapping[int, float] | None = None,
+) -> Schedule:
+    """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
+    guarded, since a bootstrap would bend a larger value with no sign of it."""
+    scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
+    unproved = unproved or {}
+    # Each sample has its own guard, unless a bootstrap mixes the lanes.
+    lanes = min(lanes, 2) if refreshed is None else lanes
+    sizes = [
+        n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
+    ]
+    for number, node in enumerate(graph.nodes):
+        operands = [results[i] for i in node.operands]
+        if isinstance(node, Input):
+            result = scheduler.add(Action.INPUT, number, ())
+        elif isinstance(node, Product):
+            result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.settle, operands)])
+        elif isinstance(node, Polynomial):
+            plan = series.split(node.coefficients.tolist(), series.divide_chebyshev, staggered=True)
+            result = scheduler.polynomial(number, operands[0], plan)
+            weight = guard_weight(node.size, sizes, lanes)
+            degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
+            guards[number] = scheduler.chebyshev(number, operands[0], degree), degree
+            watched[number] = node.operand
+        else:
+            result = scheduler.add(Action.AFFINE, number, operands)
+        if refreshed is not None:
+            result = scheduler.settle(result)
+        if number in (refreshed or ()):
+            result = scheduler.add(Action.BOOTSTRAP, number, [result])
+            if number in unproved:
+                unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
+                scheduler.basis[unit, 1] = unit
+                degree = _guard_degree(guard_weight(node.size, sizes, lanes), 1, _GUARD_REACH)
+                guards[number] = scheduler.chebyshev(number, unit, degree), degree
+                watched[number] = number
+        results.append(result)
+    outputs = [scheduler.settle(results[output.node]) for output in graph.outputs]
+    basis = set(scheduler.basis.values())
+    return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
+
+
+def guard_weight(size: int, sizes: Sequence[int], lanes: int) -> float:
+    """A reply shows a guard's mean over a period, summed over all guarded ciphertexts. One slot
+    that is this large outweighs them all."""
+    return 2 * lanes * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
+
+
+def guard_reach(weight: float, terms: int, sharpness: int = 1) -> float:
+    """Where the guard of a polynomial is sure to trip, at this multiple of its usual degree."""
+    degree = sharpness * _guard_degree(weight, terms, _GUARD_REACH)
+    return math.cosh(math.acosh(_LATER_GUARDS * weight) / degree)
+
+
+def _guard_degree(weight: float, terms: int, reach: float) -> int:
+    """At four times a polynomial's degree, the guard trips before any term of the polynomial, or
+    its noise, has grown by more than a few times."""
+    sure = math.acosh(weight) / math.acosh(reach)
+    return 1 << (max(math.ceil(sure), 4 * terms) - 1).bit_length()

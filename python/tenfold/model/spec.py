@@ -1,0 +1,169 @@
+"""The public description of a compiled model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native
+from .._storage.stored import Storable
+from .._util.bootstrapping import describe
+from .._util.conversion import Floats, as_floats
+from ..errors import ShapeError, UnsupportedError
+from .refusals import Refusal, Refusals, by_sample, flags, masked_samples, messages, with_gaps
+from .steps import Interface, after
+from .steps.columns import Faults
+
+
+@dataclass(frozen=True)
+class InputInfo:
+    """`shape` is one sample's. `low` and `high` are scalars, or have that shape."""
+
+    name: str
+    shape: tuple[int, ...]
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class OutputInfo:
+    """Values within ±`bound` come back within `tolerance` of `simulate`'s; others are refused.
+
+    `error` is how far from the original model's they may be, all causes together. It is infinite
+    for a model with activations that was compiled before specs stated it.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    bound: float
+    tolerance: float
+    error: float = math.inf
+
+
+class Spec(Storable):
+    """All that a client needs to use a model. It holds no weights."""
+
+    def __init__(self, native: _native.Spec) -> None:
+        self._native = native
+        degree, primes, special = native.parameters
+        self.ring_degree = degree
+        self.primes = tuple(primes)
+        self.special_primes = tuple(special)
+        self.bootstrapping = describe(native.bootstrapping)
+        own_bits = math.prod(primes + special).bit_length()
+        self.modulus_bits = self.bootstrapping.modulus_bits if self.bootstrapping else own_bits
+        self.security = native.security
+        self.shares = native.shares
+        self.key_count = native.key_count
+        self.key_bytes = native.key_bytes
+        self.batch = native.lanes
+        self.request_bytes = native.request_bytes
+        self.reply_bytes = native.reply_bytes
+        self.inputs = tuple(
+            InputInfo(name, tuple(shape), _bound(low, shape), _bound(high, shape))
+            for name, shape, low, high in native.inputs
+        )
+        self.outputs = tuple(
+            OutputInfo(name, tuple(shape), bound, tolerance, error)
+            for (name, shape, bound, tolerance), error in zip(
+                native.outputs, native.errors, strict=True
+            )
+        )
+        self._interface = steps = Interface.loads(native.interface)
+        steps.check([info.shape for info in self.inputs], [info.shape for info in self.outputs])
+        self.columns = steps.table.names if steps.table else None
+        self.classes = None if steps.classes is None else after.label_array(steps.classes)
+
+    def labels(self, result: Any) -> NDArray[Any]:
+        """What a scikit-learn classifier's `predict` gives, from what `decrypt` returned."""
+        if not self._interface.labels:
+            raise UnsupportedError(
+                "this model is not a scikit-learn classifier. Use what decrypt returns as it is."
+            )
+        empty = self._interface.finish([np.zeros((0, *info.shape)) for info in self.outputs])[0]
+        is_masked = isinstance(result, np.ma.MaskedArray)
+        scores = as_floats(result.data if is_masked else result, "the result")
+        if scores.ndim == 0 or scores.shape[1:] != empty.shape[1:]:
+            raise ShapeError(f"the result has shape {scores.shape}. Give what decrypt returned.")
+        if not is_masked:
+            return after.run(self._interface.labels, scores)
+        refused = masked_samples(result)
+        return with_gaps(after.run(self._interface.labels, scores[~refused]), refused)
+
+    def refusals(self, x: Any) -> dict[int, str]:
+        """By sample, why `encrypt` refuses it."""
+        return messages(self._screen(x)[1])
+
+    def _store(self, path: str | None) -> bytes:
+        return self._native.store(path)
+
+    def _screen(self, x: Any) -> tuple[list[Floats], Refusals]:
+        """Each input, flat, and the bad samples. Those that the client's steps refuse, and those
+        with a masked value, are NaN, for which the core sends a stand-in."""
+        causes, faults = {}, Faults()
+        if isinstance(x, np.ma.MaskedArray) and x.ndim and not x.dtype.names:
+            for row in np.flatnonzero(masked_samples(x)).tolist():
+                causes[row] = f"sample {row} has a masked value. Fill it in."
+            x = x.data
+        with np.errstate(all="ignore"):
+            flat = self._flatten(x, faults)
+        names = self._interface.table and self._interface.table.names
+        for row, (column, cause) in faults.items():
+            place = repr(names[column]) if names else column
+            causes.setdefault(row, f"column {place} of row {row} {cause}.")
+        if causes:
+            first = flat[0].reshape(-1, math.prod(self.inputs[0].shape))
+            flat[0] = np.where(flags(causes, len(first))[:, None], np.nan, first).reshape(-1)
+        own = {row: Refusal("input", message) for row, message in causes.items()}
+        return flat, by_sample(self._native.refusals(flat)) | own
+
+    def _samples(self, flat: list[Floats]) -> int:
+        return len(flat[0]) // math.prod(self.inputs[0].shape)
+
+    def _flatten(self, x: Any, faults: Faults | None = None) -> list[Floats]:
+        names = [info.name for info in self.inputs]
+        if table := self._interface.table:
+            if isinstance(x, Mapping) and list(x) == names and names[0] not in (table.names or ()):
+                x = x[names[0]]
+            ranges = [(info.low, info.high) for info in self.inputs]
+            arrays = table.encode(x, ranges, faults)
+            return [np.ascontiguousarray(array).reshape(-1) for array in arrays]
+        arrays = self._interface.arrays(x, {info.name: info.shape for info in self.inputs})
+        for array, info in zip(arrays, self.inputs, strict=True):
+            if array.ndim == 0 or array.shape[1:] != info.shape:
+                wanted = ", ".join(map(str, ("batch", *info.shape)))
+                fix = "Add a batch axis: x[None]" if array.shape == info.shape else "Reshape it"
+                raise ShapeError(
+                    f"input {info.name!r} has shape {array.shape}, and the model takes "
+                    f"({wanted}). {fix}."
+                )
+        return [np.require(array.reshape(-1), requirements=["A", "C"]) for array in arrays]
+
+    def _unflatten(self, flat: list[Floats], refused: Collection[int] | None = None) -> Any:
+        """With `refused`, even if it is empty, the results are masked arrays."""
+        pairs = zip(flat, self.outputs, strict=True)
+        outputs = [values.reshape(-1, *info.shape) for values, info in pairs]
+        if refused is None:
+            arrays = self._interface.finish(outputs)
+        else:
+            gaps = flags(refused, len(outputs[0]))
+            good = self._interface.finish([values[~gaps] for values in outputs])
+            arrays = [with_gaps(array, gaps) for array in good]
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(str(info.shape) for info in self.inputs)
+        outputs = ", ".join(f"{info.shape} ± {info.tolerance:.2g}" for info in self.outputs)
+        return (
+            f"<Spec {inputs} -> {outputs}; N = {self.ring_degree}, {self.modulus_bits} bits, "
+            f"{self.key_count} keys>"
+        )
+
+
+def _bound(values: list[float], shape: list[int]) -> Floats:
+    return np.reshape(values, shape if len(values) > 1 else ())

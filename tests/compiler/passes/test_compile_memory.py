@@ -1,0 +1,55 @@
+"""Work that is known to be too large is refused before it is done."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import tenfold
+from onnx_graphs import build
+from tenfold._util import memory
+from tenfold.compiler.frontends.choice import read_model
+from tenfold.compiler.options import Options
+
+
+def assert_refused_early(message, model, samples, **options):
+    tracemalloc.start()
+    try:
+        with pytest.raises(tenfold.UnsupportedError, match=message):
+            tenfold.compile(model, samples, **options)
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def forest(rows):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 2))
+    return RandomForestClassifier(10, random_state=0).fit(x, random.random(rows) < 0.5), x[:8]
+
+
+def test_a_forest_beyond_the_memory_option():
+    message = r"splits needs at least .* memory= allows 2.0 GiB. Fit fewer"
+    assert_refused_early(message, *forest(14_000), memory=2 << 30)
+    # A small one is left to the exact figure of its server.
+    assert read_model(*forest(20), Options(memory=1 << 20)).graph.inputs
+
+
+@pytest.mark.parametrize(
+    ("shape", "body", "message"),
+    [
+        ((1, 4000), lambda n, x: n.op("Conv", x, n.weights(4, 1, 2000)), "conv0.*a layer of"),
+        ((1, 8000), lambda n, x: n.op("AveragePool", x, kernel_shape=[4000]), "a layer of"),
+        ((200_000,), lambda n, x: n.op("Neg", x), "compiling this model"),
+    ],
+)
+def test_a_model_beyond_the_process(monkeypatch, shape, body, message):
+    monkeypatch.setattr(memory, "available_memory", lambda: 256 << 20)
+    assert_refused_early(message, build((1, *shape), body), np.ones((1, *shape)))
+
+
+def test_a_maximum_of_millions_of_values():
+    options = {"kernel_shape": [60, 80], "strides": [10, 20], "dilations": [10, 10]}
+    model = build((1, 1, 1000, 1000), lambda n, x: n.op("MaxPool", x, pads=[10, 20] * 2, **options))
+    assert_refused_early("values to compare", model, np.ones((8, 1, 1000, 1000)))

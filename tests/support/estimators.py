@@ -1,0 +1,82 @@
+"""Seeded tables, and scikit-learn models held against their own predictions."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import tenfold
+from tenfold.compiler.frontends.sklearn.reader import read_sklearn
+from tenfold.model.steps import Interface, after
+
+NUMBERS = ["age", "income", "dose", "visits"]
+TEXT = ["city", "plan"]
+
+
+def people(rows, seed, gaps=False):
+    """Columns of very different sizes, and a score that depends on most of them."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(18, 90, rows),
+            "city": random.choice(["Oslo", "Lima", "Pune", "Apia"], rows, p=[0.5, 0.3, 0.15, 0.05]),
+            "income": random.lognormal(10, 0.7, rows),
+            "dose": random.normal(0, 0.01, rows),
+            "plan": random.choice(["basic", "plus"], rows),
+            "visits": random.poisson(2, rows).astype(float),
+        }
+    )
+    score = frame.age / 20 + frame.dose * 100 + 2 * (frame.city == "Lima") - frame.income / 3e4
+    if gaps:
+        for name in ("income", "city", "visits"):
+            frame[name] = frame[name].mask(random.random(rows) < 0.15)
+    return frame, score.to_numpy() + random.normal(0, 0.3, rows)
+
+
+def target(kind, score):
+    if kind == "binary":
+        return np.where(score > np.median(score), "yes", "no")
+    if kind == "classes":
+        return np.digitize(score, np.quantile(score, [0.3, 0.6])) * 10
+    if kind == "labels":
+        return np.stack([score > np.median(score), score % 1 > 0.5], axis=1).astype(int)
+    several = np.stack([score, score**2], axis=1)
+    return {"real": score, "positive": np.exp(score / 4), "several": several}[kind]
+
+
+def fit(estimator, x, y):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return estimator.fit(x, y)
+
+
+def own_results(estimator, x):
+    names = ("predict_proba", "decision_function", "predict")
+    return next(getattr(estimator, name) for name in names if hasattr(estimator, name))(x)
+
+
+def evaluate(traced, x):
+    """The client's steps around the graph, with no parameters chosen."""
+    interface, graph = Interface.loads(traced.interface), traced.graph
+    scores = graph.evaluate(interface.table.encode(x))[graph.outputs[0].node]
+    result = interface.finish([scores])[0]
+    return result, after.run(interface.labels, result)
+
+
+def assert_same(estimator, samples, unseen):
+    traced = read_sklearn(estimator, samples)
+    result, labels = evaluate(traced, unseen)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        expected, predictions = own_results(estimator, unseen), estimator.predict(unseen)
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(result, expected, rtol=1e-8, atol=1e-9)
+    if traced.classify:
+        np.testing.assert_array_equal(labels, predictions)
+    return traced
+
+
+def encrypted(model, x):
+    client = tenfold.Client(tenfold.load(model.spec.to_bytes()))
+    server = tenfold.Server(model, client.evaluation_keys())
+    return client.decrypt(server.run(client.encrypt(x)))
