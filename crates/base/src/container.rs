@@ -13,9 +13,10 @@ use zeroize::{Zeroize, Zeroizing};
 use crate::{Error, Result, ensure, threads};
 
 const MAGIC: &[u8; 8] = b"\x89TENFOLD";
-const VERSION: u16 = 1;
-const HEADER_BYTES: usize = 12;
-const CHECKSUM_BYTES: usize = 16;
+const LOCKED_MAGIC: &[u8; 8] = b"\x89TENLOCK";
+pub const VERSION: u16 = 1;
+pub const HEADER_BYTES: usize = 12;
+pub const CHECKSUM_BYTES: usize = 16;
 /// The largest real messages are a layer's bias and an input's packing, of 2^22 values at most.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 27;
 /// Two bytes of an empty entry decode to over a hundred, so entries are counted first. The longest
@@ -86,6 +87,10 @@ const KINDS: &[(Kind, &str)] = &[
 ];
 
 impl Kind {
+    pub fn from_code(code: u16) -> Option<Self> {
+        KINDS.iter().map(|row| row.0).find(|kind| *kind as u16 == code)
+    }
+
     pub fn describe(self) -> &'static str {
         KINDS.iter().find(|row| row.0 == self).map_or("data", |row| row.1)
     }
@@ -95,6 +100,35 @@ impl Kind {
             self,
             Self::Client | Self::RealContext | Self::ExactContext | Self::IntegerClientKey
         ) || matches!(self, Self::SharedKey | Self::Party | Self::ThresholdKey)
+    }
+}
+
+/// The first bytes of a container, or of the lock around one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub locked: bool,
+    pub version: u16,
+    /// The number of a [`Kind`], or of one that a later release added.
+    pub code: u16,
+}
+
+impl Header {
+    /// `None` if the data is not Tenfold's. What is cut off after the magic reads as 0.
+    pub fn parse(start: &[u8]) -> Option<Self> {
+        let locked = start.starts_with(LOCKED_MAGIC);
+        let field = |at: usize| {
+            u16::from_le_bytes([at, at + 1].map(|at| start.get(at).copied().unwrap_or(0)))
+        };
+        (locked || start.starts_with(MAGIC)).then(|| Self {
+            locked,
+            version: field(8),
+            code: field(10),
+        })
+    }
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let magic = if self.locked { LOCKED_MAGIC } else { MAGIC };
+        [&magic[..], &self.version.to_le_bytes(), &self.code.to_le_bytes()].concat()
     }
 }
 
@@ -148,7 +182,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(sink: &'a mut (dyn Write + Send), kind: Kind) -> Result<Self> {
-        let header = [&MAGIC[..], &VERSION.to_le_bytes(), &(kind as u16).to_le_bytes()].concat();
+        let header = Header { locked: false, version: VERSION, code: kind as u16 }.to_bytes();
         sink.write_all(&header)?;
         Ok(Self { sink, state: State::new(kind, &header) })
     }

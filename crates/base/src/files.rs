@@ -10,7 +10,8 @@ use zeroize::Zeroizing;
 use crate::container::{Kind, Reader, Writer};
 use crate::{Error, Result, memory, threads};
 
-fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Has a failure of input or output in `work` name the file.
+pub fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| match error {
         Error::Io(source) => Error::File { path: path.to_owned(), source },
         other => other,
@@ -19,6 +20,15 @@ fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Replaces `path` atomically: a failure leaves what was there. Secret kinds get mode 0600.
 pub fn write(path: &Path, kind: Kind, body: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
+    replace(path, kind.is_secret(), |sink| body(&mut Writer::new(sink, kind)?))
+}
+
+/// [`write()`], for any bytes.
+pub fn replace(
+    path: &Path,
+    is_secret: bool,
+    body: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<()> {
     naming(path, || {
         let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let mut options = File::options();
@@ -26,13 +36,15 @@ pub fn write(path: &Path, kind: Kind, body: impl FnOnce(&mut Writer) -> Result<(
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(
             &mut options,
-            if kind.is_secret() { 0o600 } else { 0o666 },
+            if is_secret { 0o600 } else { 0o666 },
         );
         let mut draft = tempfile::Builder::new()
             .prefix(".tenfold-")
             .make_in(folder.unwrap_or(Path::new(".")), |name| options.open(name))?;
-        let mut sink = BufWriter::with_capacity(buffer_bytes(kind), draft.as_file_mut());
-        body(&mut Writer::new(&mut sink, kind)?)?;
+        // Secrets bypass buffers that nobody would wipe.
+        let capacity = if is_secret { 0 } else { 1 << 16 };
+        let mut sink = BufWriter::with_capacity(capacity, draft.as_file_mut());
+        body(&mut sink)?;
         sink.flush()?;
         drop(sink);
         draft.as_file().sync_all()?;
@@ -55,11 +67,6 @@ pub fn lock_beside(path: &Path) -> Result<File> {
             threads::checkpoint()?;
         }
     })
-}
-
-/// Secrets bypass buffers that nobody would wipe.
-fn buffer_bytes(kind: Kind) -> usize {
-    if kind.is_secret() { 0 } else { 1 << 16 }
 }
 
 /// Reads the whole of `path` through `body`.

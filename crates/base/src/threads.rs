@@ -122,6 +122,12 @@ pub fn run<T: Send>(
     })
 }
 
+/// [`run`] for the library's entry points. Within a binding's own `run`, the work stays under that
+/// one, which can stop it.
+pub fn spread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if WATCH.with_borrow(Option::is_some) { work() } else { run(|| false, work) }
+}
+
 /// Long work calls this between its steps.
 pub fn checkpoint() -> Result<()> {
     let stop = match WATCH.with_borrow(Clone::clone) {
