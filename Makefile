@@ -49,6 +49,7 @@ lint-rust:
 lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # Writes the manual to site/, and fails on a broken link or anchor.

@@ -77,8 +77,8 @@ def test_a_huge_request_is_refused_beforehand_and_points_to_batches(small, monke
 
 def test_what_does_not_fit_in_memory_streams_to_a_file(small, tmp_path, monkeypatch):
     x = np.tile(small.samples, (8, 1))
-    monkeypatch.setattr(footprint, "_SMALL", 0)
-    room = footprint._SLACK + len(x) * small.spec.reply_bytes
+    monkeypatch.setattr(memory, "_SMALL", 0)
+    room = memory.SLACK + len(x) * small.spec.reply_bytes
     monkeypatch.setattr(memory, "available_memory", lambda: room)
     with pytest.raises(tenfold.OutOfMemoryError):
         small.client.encrypt(x)
@@ -93,8 +93,8 @@ def test_runs_that_are_under_way_count_against_the_next(small, monkeypatch):
     request, model = small.client.encrypt(small.samples[:1]), small.model._native
     small.server.run(request)
     shared, _, working = model.memory_parts
-    monkeypatch.setattr(footprint, "_SMALL", 0)
-    room = footprint._SLACK + shared + 2 * small.spec.reply_bytes + 1.5 * working
+    monkeypatch.setattr(memory, "_SMALL", 0)
+    room = memory.SLACK + shared + 2 * small.spec.reply_bytes + 1.5 * working
     monkeypatch.setattr(memory, "available_memory", lambda: room)
     with (
         footprint.running(model, small.spec, request, None),

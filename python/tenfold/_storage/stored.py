@@ -8,12 +8,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from .. import _native
+from .._util import memory
 from ..errors import FormatError
 from .atomic import drafted
-from .locking import lock
+from .locking import is_locked, lock, unlock
 
 Path: TypeAlias = "str | os.PathLike[str]"
 Source: TypeAlias = "bytes | bytearray | memoryview | Path"
+
+# By the type that the core reads: what makes the Python object, from that and from its source. Each
+# stored class adds its own entry, so that this layer needs to import none of them.
+OPENERS: dict[type, Callable[[Any, bytes | str], Any]] = {}
 
 
 def as_path(path: object) -> str:
@@ -39,6 +45,30 @@ def each_source(sources: object) -> Iterator[bytes | str]:
     return map(as_source, sources)
 
 
+def size_of(source: bytes | str) -> int:
+    """0 for a pipe, and for a file that cannot be read, which the reader will report."""
+    if isinstance(source, bytes):
+        return len(source)
+    try:
+        return pathlib.Path(source).stat().st_size
+    except OSError:
+        return 0
+
+
+def check_loading(source: bytes | str) -> None:
+    """Residues are unpacked to whole words, and seeds to polynomials."""
+    if memory.worth_asking(count := 2 * size_of(source)):
+        memory.require_with_slack(count, "loading this data", "Give the process more memory.")
+
+
+def restore(source: Source, passphrase: str | bytes | None = None) -> Any:
+    """`tenfold.load` with no context. Pickles name this function, so it must stay importable."""
+    stored = as_source(source)
+    check_loading(stored)
+    native = _native.load(unlock(stored, passphrase) if is_locked(stored) else stored)
+    return OPENERS[type(native)](native, stored)
+
+
 class Storable(ABC):
     """`tenfold.load` opens what these methods write."""
 
@@ -62,6 +92,4 @@ class Storable(ABC):
                 draft.write_bytes(self.to_bytes(passphrase=passphrase))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        from ..loading import load
-
-        return load, (self.to_bytes(),)
+        return restore, (self.to_bytes(),)

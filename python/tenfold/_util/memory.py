@@ -20,6 +20,10 @@ from .. import _native
 from ..errors import OutOfMemoryError
 
 _PROC = Path("/proc")
+# For the allocator's own steps, and tables that are made at first use.
+SLACK = 24 << 20
+# Asking takes as long as a small request's encryption, so for less than this it is left out.
+_SMALL = 16 << 20
 
 
 class _Limit(NamedTuple):
@@ -66,6 +70,16 @@ def require(count: float, what: str, fix: str) -> None:
             f"{what} needs {readable(count)} of memory, and this process can get "
             f"{readable(available)}. {fix}"
         )
+
+
+def worth_asking(count: float) -> bool:
+    """Under `ulimit -v` or `-d`, even a small allocation can fail, and the core would abort."""
+    return count > _SMALL or mappings_are_limited()
+
+
+def require_with_slack(count: float, what: str, fix: str) -> None:
+    """As `require`, for work whose `count` leaves out the allocator's overhead."""
+    require(count + SLACK, what, fix)
 
 
 def mappings_are_limited() -> bool:

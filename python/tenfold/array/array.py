@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from .._storage.stored import Storable
-from ..errors import UnsupportedError
+from .._storage.stored import OPENERS, Storable, restore
+from .._util.conversion import MAX_ELEMENTS
+from ..errors import FormatError, UnsupportedError
 from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
 from .maps import View
 from .packing import Packing, Shape
@@ -281,7 +282,23 @@ class EncryptedArray(Storable):
 
 
 def _unpickle(data: bytes, context: BaseContext, interval: Any) -> EncryptedArray:
-    from ..loading import load
-
-    array: EncryptedArray = load(data, context._ablest_relative())
+    array: EncryptedArray = restore(data)._in(context._ablest_relative())
     return array if interval is None or interval == array._interval else array.within(*interval)
+
+
+def _loaded(stored: Any, source: bytes | str) -> EncryptedArray:
+    """The array has the context that was stored with it, which holds no keys."""
+    native, (axes, batch_axis) = stored
+    keyless = native.context
+    context: BaseContext = OPENERS[type(keyless)](keyless, b"")
+    vector = context._vector_class(native)
+    # The product of the other axes limits an empty array, for which NumPy would still count them.
+    sane = len(axes) <= 32 and math.prod(filter(None, axes)) <= MAX_ELEMENTS
+    if sane and (batch_axis is None or batch_axis < len(axes)):
+        packing = Packing.of(tuple(axes), batch_axis, context.slots)
+        if packing.size == vector.size:
+            return EncryptedArray(context, vector, packing)
+    raise FormatError("the data is malformed: its shape is not its size. Make it again.")
+
+
+OPENERS[tuple] = _loaded

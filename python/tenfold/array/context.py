@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar
 
@@ -44,6 +44,7 @@ class BaseContext(Storable, Precomputing):
     levels: int
     # Whether its arrays stand for those of a function that is being compiled.
     is_tracing = False
+    _vector_class: Callable[[Any], Vector]
 
     def _adopt(self, native: Any) -> None:
         """Subclasses extend this to read their settings."""

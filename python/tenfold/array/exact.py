@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
+from .._storage.stored import OPENERS
 from .._util.conversion import whole_number
 from .._util.security import security_level
 from ..errors import DepthError, MissingKeyError, RangeError, UnsupportedError
@@ -97,6 +98,8 @@ class ExactContext(BaseContext):
     Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
 
+    _vector_class = ExactVector
+
     def __init__(
         self,
         depth: int = 1,
@@ -176,3 +179,6 @@ class ExactContext(BaseContext):
 
     def __repr__(self) -> str:
         return self._describe(f"depth={self.depth} bound={self.bound} decimals={self.decimals}")
+
+
+OPENERS[_native.ExactContext] = lambda native, _: ExactContext._wrap(native)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._storage.stored import Path, as_path
+from .._storage.stored import OPENERS, Path, as_path
 from .._util.bootstrapping import describe
 from .._util.conversion import Floats, as_floats, whole_number
 from .._util.security import security_level
@@ -137,6 +137,8 @@ class Context(BaseContext):
     Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
 
+    _vector_class = RealVector
+
     def __init__(
         self,
         depth: int | None = 2,
@@ -243,3 +245,6 @@ def _real_number(value: Any, name: str) -> float:
     if not is_moderate(value):
         raise RangeError(f"{name} is {value!r}. Give a positive, finite number.")
     return float(value)
+
+
+OPENERS[_native.RealContext] = Context._loaded

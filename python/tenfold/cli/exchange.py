@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-import tenfold
 from tenfold._storage.container import Kind
 from tenfold._util.progress import stages
 from tenfold.cli import kinds, options, outputs, passphrases
@@ -15,6 +14,8 @@ from tenfold.cli.display import duration, size
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.rows import Rows, kept_at
 from tenfold.cli.terminal import about, finish, note, plural
+from tenfold.model.inference import Server
+from tenfold.model.spec import Spec
 
 # From here on, a request is worth compiling again for.
 _MANY_GROUPS, _MANY_BYTES = 64, 100e6
@@ -94,11 +95,11 @@ def _keep(rows: Rows, request_id: str, given: Path | None, key: Path, *, skip: b
     return path
 
 
-def _groups(spec: tenfold.Spec, samples: int) -> int:
+def _groups(spec: Spec, samples: int) -> int:
     return math.ceil(samples / spec.batch)
 
 
-def advise_batching(spec: tenfold.Spec, samples: int) -> None:
+def advise_batching(spec: Spec, samples: int) -> None:
     groups = _groups(spec, samples)
     total = groups * spec.request_bytes
     if groups >= _MANY_GROUPS and total >= _MANY_BYTES and spec.batch < spec.ring_degree // 2:
@@ -132,7 +133,7 @@ def run(
     )
     with about(evaluation_keys), stages("Starting", 1) as begin:
         begin("loading keys")
-        server = tenfold.Server(compiled, evaluation_keys)
+        server = Server(compiled, evaluation_keys)
     start = time.perf_counter()
     with outputs.saving(output) as draft, about(request):
         server.run(request, draft)

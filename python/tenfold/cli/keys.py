@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-import tenfold
 from tenfold._storage import locking
 from tenfold._storage.container import SECRET_KINDS, Kind
 from tenfold._util.security import security_level
 from tenfold.cli import kinds, options, outputs, passphrases
 from tenfold.cli.display import size
 from tenfold.cli.terminal import finish, note
+from tenfold.errors import FormatError
+from tenfold.model.inference import Client
 
 
 def keygen(
@@ -59,7 +60,7 @@ def keygen(
     stored = passphrases.opened(spec, passphrase_file, *wanted)
     described = getattr(stored, "spec", stored)
     described._native.check_security(security_level(min_security, "min_security"))
-    client = stored if is_key else tenfold.Client(described)
+    client = stored if is_key else Client(described)
     outputs.check_room(evaluation_keys, client.spec.key_bytes, "the evaluation keys")
     lines = []
     # The secret key goes first: if it cannot be written, no other file is replaced.
@@ -95,11 +96,11 @@ def lock(
     outputs.check_new(output)
     outputs.check([output], [key])
     if kinds.Head.of(key).locked:
-        raise tenfold.FormatError(f"{key} is locked already. Use it as it is.")
+        raise FormatError(f"{key} is locked already. Use it as it is.")
     # Opened first, so that a damaged key is not locked away as if it were whole.
     stored = passphrases.opened(key, None, *SECRET_KINDS)
     # A copy in another folder must start from what the key has shared so far.
-    is_counted = isinstance(stored, tenfold.Client) and stored.spec.shares
+    is_counted = isinstance(stored, Client) and stored.spec.shares
     data = stored.to_bytes() if is_counted else key.read_bytes()
     outputs.write_key(output, locking.lock(data, passphrases.new(passphrase_file)))
     note(f"{key} is still there, and not locked. Delete it once you have tried the copy.")

@@ -9,12 +9,12 @@ from typing import Annotated, TypeVar
 
 import typer
 
-import tenfold
 from tenfold._storage.locking import is_locked
 from tenfold.cli import options, outputs, passphrases
 from tenfold.cli.exchange import advise_batching
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import finish, note
+from tenfold.errors import MissingKeyError
 
 T = TypeVar("T")
 
@@ -176,7 +176,7 @@ def _unlocking(use: Callable[..., T], kept: Path, file: Path | None, *, lock: bo
     """Calls `use` with a `passphrase`, which is asked for only if the key needs one."""
     try:
         return use(passphrase=(passphrases.new if lock else passphrases.given)(file))
-    except tenfold.MissingKeyError:
+    except MissingKeyError:
         if lock:
             raise
         # Which key of a folder is needed, and so whether it is locked, shows only with the spec.

@@ -15,6 +15,8 @@ from ..errors import RangeError
 
 # Beyond these, squared magnitudes and scales would leave the range of a double.
 LARGEST, SMALLEST = 2.0**128, 2.0**-128
+# The rounding of a half-precision float, in which networks are commonly served.
+DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
 TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native
-from .._storage.stored import Source, as_source
+from .._storage.stored import OPENERS, Source, as_source
 from .bounds import Bound
 from .keys import Key, as_terms
 from .updates import unflatten
@@ -68,3 +68,6 @@ class SharedKey(Key):
 
     def __repr__(self) -> str:
         return self._describe()
+
+
+OPENERS[_native.SharedKey] = SharedKey._loaded

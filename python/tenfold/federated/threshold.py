@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
-from .._storage.stored import Path, Source, Storable, as_path, as_source, each_source
+from .._storage.stored import OPENERS, Path, Source, Storable, as_path, as_source, each_source
 from .._util.conversion import whole_number
 from .._util.security import SecurityWarning
 from ..errors import FormatError, MissingKeyError, RangeError, UnsupportedError
@@ -113,7 +113,7 @@ class ThresholdKey(Key):
     @classmethod
     def _loaded(cls, native: _native.ThresholdKey, source: Source) -> ThresholdKey:
         key = super()._loaded(native, source)
-        key._warn_if_unmasked(stacklevel=4)
+        key._warn_if_unmasked(stacklevel=5)
         return key
 
     def _warn_if_unmasked(self, stacklevel: int = 3) -> None:
@@ -186,3 +186,7 @@ class ThresholdKey(Key):
     def __repr__(self) -> str:
         holder = "public" if self.party is None else f"party {self.party}"
         return self._describe(f"{holder}, {self.threshold} of {self.parties} open, ")
+
+
+OPENERS[_native.Party] = lambda native, _: Party._wrap(native)
+OPENERS[_native.ThresholdKey] = ThresholdKey._loaded

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from .. import _native
+from .._storage.stored import OPENERS
 from ..errors import FormatError
 from .integer import EncryptedInteger, check_keys
 from .keys import ClientKey, ServerKey
@@ -12,19 +13,28 @@ from .parameters import Parameters
 from .plain import MAX_ELEMENTS, arrange
 
 Key: TypeAlias = ClientKey | ServerKey
-Stored: TypeAlias = _native.IntegerArray | _native.IntegerClientKey | _native.IntegerServerKey
+Stored: TypeAlias = EncryptedInteger | Key
 
 
-def load_integers(native: object, key: object) -> EncryptedInteger | Key:
+def with_key(loaded: object, key: object) -> Stored:
     """For data that holds integers or their keys, or for any data given with such a key."""
-    if not isinstance(native, Stored) or not isinstance(key, Key | None):
+    if not (isinstance(loaded, Stored) and isinstance(key, Key)):
         raise FormatError("only integers go with an integers key. Give the data's own, or none.")
-    if isinstance(native, _native.IntegerArray):
-        items, axes = native.parts()
-        if len(axes) > 32 or not 1 <= len(items) <= MAX_ELEMENTS:
-            raise FormatError("the data is malformed: its shape is impossible. Make it again.")
-        check_keys([item.key_id for item in items] + ([key._native.key_id] if key else []))
-        return EncryptedInteger(arrange(items, tuple(axes)), key)
+    if not isinstance(loaded, EncryptedInteger):
+        return loaded
+    check_keys([loaded._items.flat[0].key_id, key._native.key_id])
+    return EncryptedInteger(loaded._items, key)
+
+
+def _integers(native: _native.IntegerArray, source: bytes | str) -> EncryptedInteger:
+    items, axes = native.parts()
+    if len(axes) > 32 or not 1 <= len(items) <= MAX_ELEMENTS:
+        raise FormatError("the data is malformed: its shape is impossible. Make it again.")
+    check_keys([item.key_id for item in items])
+    return EncryptedInteger(arrange(items, tuple(axes)), None)
+
+
+def _key(native: _native.IntegerClientKey | _native.IntegerServerKey, source: bytes | str) -> Key:
     assert native.parameters is not None, "a cleartext key cannot be stored"
     parameters = Parameters._wrap(native.parameters)
     if isinstance(native, _native.IntegerServerKey):
@@ -32,3 +42,7 @@ def load_integers(native: object, key: object) -> EncryptedInteger | Key:
     client = ClientKey.__new__(ClientKey)
     client.parameters, client._native = parameters, native
     return client
+
+
+OPENERS[_native.IntegerArray] = _integers
+OPENERS[_native.IntegerClientKey] = OPENERS[_native.IntegerServerKey] = _key

@@ -5,19 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _native
+from .._storage.stored import size_of
 from .._util import memory
 from ..errors import UnsupportedError
 from .spec import Spec
 
-# For the allocator's own steps, and tables that are made at first use.
-_SLACK = 24 << 20
-# Asking takes as long as a small request's encryption, so for less than this it is left out.
-_SMALL = 16 << 20
 # A result is built in the core and then copied to Python.
 _COPIES = 2
 # The tables of the NTT take as much as this many polynomials.
@@ -26,31 +22,17 @@ _TABLES = 4
 _PROMISED: list[int] = []
 
 
-def size_of(source: bytes | str) -> int:
-    """0 for a pipe, and for a file that cannot be read, which the reader will report."""
-    if isinstance(source, bytes):
-        return len(source)
-    try:
-        return Path(source).stat().st_size
-    except OSError:
-        return 0
-
-
-def check_loading(source: bytes | str) -> None:
-    """Residues are unpacked to whole words, and seeds to polynomials."""
-    if _worth_asking(count := 2 * size_of(source)):
-        _require(count, "loading this data", "Give the process more memory.")
-
-
 def check_client(spec: Spec) -> None:
     """The ring's tables, the secret and its negative, and as much again to compute with."""
     count = (_TABLES + 4) * _polynomial(spec)
-    _require(count, "a client for this model", "Give the process more memory.")
+    memory.require_with_slack(count, "a client for this model", "Give the process more memory.")
 
 
 def check_zeros(spec: Spec, groups: int) -> None:
-    if _worth_asking(count := groups * _fresh_group(spec)):
-        _require(count, "precomputing for so many samples", "Precompute for fewer.")
+    if memory.worth_asking(count := groups * _fresh_group(spec)):
+        memory.require_with_slack(
+            count, "precomputing for so many samples", "Precompute for fewer."
+        )
 
 
 def check_keys(spec: Spec, path: str | None) -> None:
@@ -73,13 +55,17 @@ def check_request(spec: Spec, samples: int, path: str | None) -> None:
 
 def check_server(model: _native.Model, spec: Spec) -> None:
     fix = "Free some memory, or compile the model with a smaller memory= or batch=."
-    _require(sum(model.memory_parts) + _TABLES * _polynomial(spec), "a server for this model", fix)
+    memory.require_with_slack(
+        sum(model.memory_parts) + _TABLES * _polynomial(spec), "a server for this model", fix
+    )
 
 
 def check_weights(model: _native.Model) -> None:
     if model.encrypted_weights:
         count = sum(weight_bytes for *_, weight_bytes, _ in model.steps)
-        _require(count, "encrypting these weights", "Give the process more memory.")
+        memory.require_with_slack(
+            count, "encrypting these weights", "Give the process more memory."
+        )
 
 
 @contextlib.contextmanager
@@ -92,8 +78,8 @@ def running(
     groups, threads = size_of(request) // spec.request_bytes, _native.num_threads()
     at_once, reply = min(threads, groups or threads), groups * spec.reply_bytes
     held, others = _COPIES * reply if path is None else 0, sum(_PROMISED)
-    if _worth_asking(others + shared + held + at_once * working):
-        room = memory.available_memory() - _SLACK - others - shared - held
+    if memory.worth_asking(others + shared + held + at_once * working):
+        room = memory.available_memory() - memory.SLACK - others - shared - held
         at_once = int(max(min(room / max(working, 1), at_once), 1))
     _PROMISED.append(promise := held + at_once * working)
     try:
@@ -110,8 +96,8 @@ def running(
 def check_results(spec: Spec, samples: int) -> None:
     """The outputs, and the copies that the client's steps and a mask make."""
     count = 4 * 8 * samples * sum(math.prod(info.shape) for info in spec.outputs)
-    if _worth_asking(count):
-        _require(count, f"the results of {samples} samples", "Split the batch.")
+    if memory.worth_asking(count):
+        memory.require_with_slack(count, f"the results of {samples} samples", "Split the batch.")
 
 
 def _polynomial(spec: Spec) -> int:
@@ -138,8 +124,8 @@ def _check_output(
     if path is not None:
         check_disk(size, path, what, smaller)
     held = _COPIES * size if path is None else 0
-    if _worth_asking(held + working):
-        _require(
+    if memory.worth_asking(held + working):
+        memory.require_with_slack(
             held + working,
             f"making {what}",
             smaller + streamed if held > working else "Free some memory, or do less at a time.",
@@ -156,19 +142,3 @@ def check_disk(size: int, path: str, what: str, fix: str = "") -> None:
                 f"{what} would take {memory.readable(size)}, and the disk of {path} has "
                 f"{memory.readable(usage.free)} free. {fix}Free some, or write to another."
             )
-
-
-def _worth_asking(count: float) -> bool:
-    """Under `ulimit -v` or `-d`, even a small allocation can fail, and the core would abort."""
-    if count > _SMALL or sys.platform == "win32":
-        return count > _SMALL
-    import resource
-
-    kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
-    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)
-
-
-def _require(count: float, what: str, fix: str) -> None:
-    if count + _SLACK > memory.available_memory():
-        _native.Server.release_memory()
-        memory.require(count + _SLACK, what, fix)

@@ -11,7 +11,16 @@ from concurrent.futures import Future
 from typing import Any, overload
 
 from .. import _native
-from .._storage.stored import Path, Source, Storable, as_path, as_source
+from .._storage.stored import (
+    OPENERS,
+    Path,
+    Source,
+    Storable,
+    as_path,
+    as_source,
+    check_loading,
+    size_of,
+)
 from .._util.conversion import Floats, whole_number
 from .._util.memory import machine_memory, readable
 from .._util.pool import MAX_AMOUNT, Precomputing
@@ -195,7 +204,7 @@ class Client(Storable, Precomputing):
     ) -> tuple[list[Floats], Refusals]:
         """Refusals number the samples from `first`, and `stand_ins` from 0."""
         source, spec = as_source(reply), self.spec
-        footprint.check_results(spec, footprint.size_of(source) // spec.reply_bytes * spec.batch)
+        footprint.check_results(spec, size_of(source) // spec.reply_bytes * spec.batch)
         ledger = _optional(self.ledger)
         outputs, refused = self._native.open(source, first, stand_ins, bool(share), ledger)
         return outputs, by_sample(refused)
@@ -235,7 +244,7 @@ class Server:
         if isinstance(model, Model):
             native: object = model._native
         else:
-            footprint.check_loading(source := as_source(model))
+            check_loading(source := as_source(model))
             native = _native.load(source)
         if not isinstance(native, _native.Model):
             raise FormatError("this data does not hold a compiled model. Give what it saved.")
@@ -279,3 +288,7 @@ class Server:
 
 def _optional(path: Path | None) -> str | None:
     return None if path is None else as_path(path)
+
+
+OPENERS[_native.Model] = lambda native, _: Model(native)
+OPENERS[_native.Client] = Client._loaded

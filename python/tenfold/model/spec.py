@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._storage.stored import Storable
+from .._storage.stored import OPENERS, Storable
 from .._util.bootstrapping import describe
 from .._util.conversion import Floats, as_floats
 from ..errors import ShapeError, UnsupportedError
@@ -167,3 +167,6 @@ class Spec(Storable):
 
 def _bound(values: list[float], shape: list[int]) -> Floats:
     return np.reshape(values, shape if len(values) > 1 else ())
+
+
+OPENERS[_native.Spec] = lambda native, _: Spec(native)

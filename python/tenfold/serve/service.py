@@ -14,10 +14,9 @@ from types import FrameType
 
 import uvicorn
 
-from .._storage.stored import Path, as_path, as_source
+from .._storage.stored import Path, as_path
 from ..errors import FormatError
 from ..loading import load
-from ..model.footprint import check_loading
 from ..model.inference import Model
 from .app import create_app
 from .backend import Backend
@@ -154,8 +153,7 @@ class Service:
 def _model(source: Model | Path) -> Model:
     if isinstance(source, Model):
         return source
-    check_loading(stored := as_source(source))
-    model = load(stored)
+    model = load(source)
     if not isinstance(model, Model):
         raise FormatError(
             f"{source} holds a {type(model).__name__}, and a server needs a compiled model. "

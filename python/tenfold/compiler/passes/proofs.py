@@ -1,4 +1,4 @@
-"""What interval arithmetic proves for every accepted input: each value's range, and its error."""
+"""What interval arithmetic proves for every accepted input: each value's range."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ import numpy as np
 from tenfold._util.conversion import Floats
 
 from ..ir.graph import Activation, Affine, Graph, Polynomial, Product
-from .approximation.fitting import Fit
 from .inputs import Interval
 
-_GRID = 4097
+GRID = 4097
 # With more turning points than this, every element gets the function's whole range.
 _MOST_TURNS = 16
 
@@ -60,7 +59,7 @@ def magnitude(interval: Interval) -> float:
 
 def _image(node: Activation, low: Floats, high: Floats) -> Interval:
     """A function's extremes are at the ends, or where it turns."""
-    grid = np.linspace(low.min(), high.max(), _GRID)
+    grid = np.linspace(low.min(), high.max(), GRID)
     values, ends = node.function(grid), (node.function(low), node.function(high))
     if not np.isfinite(values).all():
         return np.full(node.size, np.nan), np.full(node.size, np.nan)
@@ -74,35 +73,3 @@ def _image(node: Activation, low: Floats, high: Floats) -> Interval:
         least = np.where(inside, np.minimum(least, near.min()), least)
         most = np.where(inside, np.maximum(most, near.max()), most)
     return least, most
-
-
-def prove_errors(graph: Graph, inputs: list[Interval], fits: Mapping[int, Fit]) -> list[float]:
-    """By output: how far these polynomials can take it from the graph's own value."""
-    errors = [np.zeros(node.size) for node in graph.inputs]
-    # The exact operand may be beyond a guard's reach by as much as the approximate one is off, and
-    # that depends on the ranges before it. So each product has the ranges proved again.
-    guarded: dict[int, tuple[float, float]] = {}
-    ranges: list[Interval] = []
-    for number, node in enumerate(graph.nodes):
-        if isinstance(node, Affine):
-            errors.append(sum((abs(m) @ errors[i] for i, m in node.terms), np.zeros(node.size)))
-        elif isinstance(node, Product):
-            ranges = ranges or prove_ranges(graph, inputs, guarded)
-            left, right = (np.abs(ranges[i]).max(axis=0) for i in node.operands)
-            a, b = errors[node.left], errors[node.right]
-            errors.append(left * b + right * a + a * b)
-        elif isinstance(node, Activation):
-            fit, error = fits[number], errors[node.operand]
-            low, high = guarded[number] = fit.low - error.max(), fit.high + error.max()
-            errors.append(fit.worst + _moved(node, low, high, error))
-            ranges = []
-    largest = (float(errors[output.node].max()) for output in graph.outputs)
-    return [math.inf if math.isnan(error) else error for error in largest]
-
-
-def _moved(node: Activation, low: float, high: float, error: Floats) -> Floats:
-    """How far the function moves when its operand is off by `error`."""
-    if not error.any():
-        return error
-    values, step = node.function(np.linspace(low, high, _GRID)), (high - low) / (_GRID - 1)
-    return np.asarray(np.minimum(np.abs(np.diff(values)).max() / step * error, np.ptp(values)))

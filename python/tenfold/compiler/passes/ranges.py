@@ -15,7 +15,7 @@ from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
 from ..ir.graph import Graph, Polynomial, Product
-from ..options import LARGEST, SMALLEST
+from ..options import DEFAULT_RELATIVE_TOLERANCE, LARGEST, SMALLEST
 from .inputs import Inputs, Interval
 from .proofs import magnitude, prove_ranges
 from .tails import Tails, pareto
@@ -24,8 +24,6 @@ from .tails import Tails, pareto
 _MARGIN, _LONG_MARGIN = 2.0, 16.0
 # A proved range refuses nothing, which is worth this much more room than a calibrated one.
 _PROOF_ALLOWANCE = 8.0
-# The rounding of a half-precision float, in which networks are commonly served.
-DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
 # Typical values may ask for a tolerance this many times smaller than the largest ones do.
 _FINER = 2.0**14
 _PROBES = 32

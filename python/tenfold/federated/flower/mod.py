@@ -13,9 +13,8 @@ from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType, R
 from flwr.app import Error as Failure
 from flwr.common.constant import ErrorCode
 
-from tenfold._storage.stored import Path
+from tenfold._storage.stored import Path, restore
 from tenfold.errors import Error, FormatError, MissingKeyError
-from tenfold.loading import load
 
 from ..shared import SharedKey
 from ..threshold import ThresholdKey
@@ -60,7 +59,7 @@ class EncryptionMod:
     def _find_key(self, context: Context) -> AnyKey:
         key: object = self._key if self._key is not None else context.node_config.get(KEY_SETTING)
         if isinstance(key, str | os.PathLike):
-            key = load(key)
+            key = restore(key)
         if not isinstance(key, SharedKey | ThresholdKey):
             raise MissingKeyError(
                 "the node has no federated key. Give EncryptionMod one, or start the node with "

@@ -12,8 +12,8 @@ from flwr.serverapp import Grid
 from flwr.serverapp import strategy as strategies
 from flwr.serverapp.strategy import FedAvg, Strategy
 
+from tenfold._storage.stored import restore
 from tenfold.errors import Error, FormatError, MissingKeyError, UnsupportedError
-from tenfold.loading import load
 
 from ..aggregation import Aggregator
 from ..threshold import ThresholdKey
@@ -94,7 +94,7 @@ class EncryptedStrategy(Strategy):
             return None, None
         about = introduction(added[0])
         if "public-key" in about:
-            self._key = load(bytes(about["public-key"]))
+            self._key = restore(bytes(about["public-key"]))
         if self._key is None or self._key.fingerprint != about["fingerprint"]:
             return self._leave_encrypted(total, added)
         if self._grid is None:

@@ -18,8 +18,7 @@ from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.lowering.tables.affine import Basis, OnServer, leaves
 from tenfold.compiler.lowering.tables.features import ClientPlan, Feature, Number, is_imputed
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE, trace_trees
-from tenfold.compiler.options import CLASSIFICATION, REGRESSION
-from tenfold.compiler.passes.ranges import DEFAULT_RELATIVE_TOLERANCE
+from tenfold.compiler.options import CLASSIFICATION, DEFAULT_RELATIVE_TOLERANCE, REGRESSION
 from tenfold.errors import Error, FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 

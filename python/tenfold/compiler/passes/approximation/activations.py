@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from tenfold.compiler.ir.graph import Activation, Affine, Graph
 from tenfold.errors import DepthError
 
-from ..proofs import prove_errors
 from ..schedule import guard_weight
 from .accuracy import Accuracy, Goals, Judge
+from .error_bounds import prove_errors
 from .fitting import MAX_LEVELS, Fitter
 from .intervals import Span
 from .survey import Survey
