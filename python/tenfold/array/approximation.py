@@ -205,8 +205,8 @@ def activation(
     function: Callable[[Any], Any], x: EncryptedArray, interval: Any = None
 ) -> EncryptedArray:
     """For a traced array: the compiler fits the function itself, to the range of the samples."""
-    context: Any = x.context
-    result: EncryptedArray = context.activate(function, x, interval)
+    tracer: Any = x._scheme
+    result: EncryptedArray = tracer.activate(function, x, interval)
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..errors import FormatError, UnsupportedError
 from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
 from .maps import View
 from .packing import Packing, Shape
+from .scheme import Scheme
 from .vector import Vector
 
 if TYPE_CHECKING:
@@ -27,17 +28,22 @@ class EncryptedArray(Storable):
     __pandas_priority__ = 5000
     __array_priority__ = 5000
 
-    def __init__(self, context: BaseContext, vector: Vector, packing: Packing) -> None:
-        self.context = context
+    def __init__(self, context: Scheme, vector: Vector, packing: Packing) -> None:
+        self._scheme = context
         self._vector = vector
         self._packing = packing
         self._interval: ranges.Interval | None = vector.stated
 
     def _with(self, vector: Vector, packing: Packing | None = None) -> EncryptedArray:
-        return EncryptedArray(self.context, vector, packing or self._packing)
+        return EncryptedArray(self._scheme, vector, packing or self._packing)
 
     def _view(self) -> View:
         return View(self._vector, self._packing.places(), self.size)
+
+    @property
+    def context(self) -> BaseContext:
+        """The context whose keys it computes with. While a function is compiled, it has none."""
+        return cast("BaseContext", self._scheme)
 
     @property
     def shape(self) -> Shape:
@@ -116,7 +122,7 @@ class EncryptedArray(Storable):
     def __truediv__(self, other: Any) -> EncryptedArray:
         if isinstance(other, EncryptedArray):
             return other.__rtruediv__(self)
-        return elementwise.multiply(self, self.context._reciprocal(other))
+        return elementwise.multiply(self, self._scheme._reciprocal(other))
 
     def __rtruediv__(self, other: Any) -> EncryptedArray:
         return functions.quotient(other, self)
@@ -171,9 +177,9 @@ class EncryptedArray(Storable):
 
     def bootstrap(self) -> EncryptedArray:
         """The same values with all their levels again. Operations do this when they must."""
-        if self.context.depth is not None:
+        if self._scheme.depth is not None:
             raise UnsupportedError("this context cannot bootstrap. Use Context(depth=None).")
-        return self._with(self._vector.with_depth(self.context.levels))
+        return self._with(self._vector.with_depth(self._scheme.levels))
 
     def dot(self, other: Any) -> EncryptedArray:
         """As `np.dot`, with a plain or an encrypted operand."""

@@ -21,6 +21,7 @@ from . import ranges
 from .array import EncryptedArray
 from .operands import axis_index
 from .packing import Packing
+from .scheme import Scheme
 from .vector import Plain, Vector
 
 Self = TypeVar("Self", bound="BaseContext")
@@ -36,14 +37,9 @@ def prime_list(values: Any, name: str) -> list[int]:
     return [whole_number(value, f"one of {name}", (1 << 64) - 1) for value in values]
 
 
-class BaseContext(Storable, Precomputing):
+class BaseContext(Scheme, Storable, Precomputing):
     """Keys and parameters. Saving or pickling one that has the secret key writes that key."""
 
-    # None if it bootstraps. A fresh array can take `levels` products in a row either way.
-    depth: int | None
-    levels: int
-    # Whether its arrays stand for those of a function that is being compiled.
-    is_tracing = False
     _vector_class: Callable[[Any], Vector]
 
     def _adopt(self, native: Any) -> None:
@@ -66,14 +62,6 @@ class BaseContext(Storable, Precomputing):
         context = cls.__new__(cls)
         context._adopt(native)
         return context
-
-    @abstractmethod
-    def _plain(self, values: Any, what: str) -> Plain:
-        """A user's numbers, in the form that this scheme's vectors take."""
-
-    @abstractmethod
-    def _reciprocal(self, values: Any) -> Any:
-        """What to multiply by, in order to divide by a user's numbers."""
 
     @abstractmethod
     def _encrypt(self, flat: Plain) -> Vector: ...

@@ -83,7 +83,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.mean: lambda a, axis=None, *, keepdims=False: a.mean(axis, keepdims=keepdims),
     np.dot: products.dot,
     np.outer: lambda a, b: _column(a) * _column(b).reshape(1, -1),
-    np.polyval: lambda p, x: x.polyval(np.flip(x.context._plain(p, "the coefficients"))),
+    np.polyval: lambda p, x: x.polyval(np.flip(x._scheme._plain(p, "the coefficients"))),
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.ravel: lambda a, order="C": a.reshape(-1, order=order),
     np.roll: lambda a, shift, axis=None: a.roll(shift, axis),

@@ -38,7 +38,7 @@ def _packing_with(x: EncryptedArray, plain: Plain) -> Packing:
 def aligned(x: EncryptedArray, other: Any) -> tuple[EncryptedArray, Any]:
     """The operands, moved as a sum or a product would move them."""
     if not is_encrypted(other):
-        packing = _packing_with(x, x.context._plain(other, "the operand"))
+        packing = _packing_with(x, x._scheme._plain(other, "the operand"))
         return x._with(_conformed(x, packing), packing), other
     x, y = together(x, other)
     packing = _result_packing(x, y)
@@ -51,7 +51,7 @@ def add(x: EncryptedArray, other: Any, subtract: bool = False) -> EncryptedArray
         packing = _result_packing(x, y)
         left, right = _conformed(x, packing), _conformed(y, packing)
         return x._with(left.subtract(right) if subtract else left.add(right), packing)
-    plain = x.context._plain(other, "the operand")
+    plain = x._scheme._plain(other, "the operand")
     packing = _packing_with(x, plain)
     if plain.ndim or packing.has_gaps:
         plain = packing.scatter(plain)
@@ -69,7 +69,7 @@ def multiply(x: EncryptedArray, other: Any) -> EncryptedArray:
         # A single value fills every slot already.
         right = y._vector if y.size == 1 else _conformed(y, packing)
         return x._with(_conformed(x, packing).multiply(right), packing)
-    plain = x.context._plain(other, "the operand")
+    plain = x._scheme._plain(other, "the operand")
     packing = _packing_with(x, plain)
     if plain.size == 1:
         product = _conformed(x, packing).multiply_plain(plain.reshape(()))

@@ -48,7 +48,7 @@ def _interval(x: Any, given: Any, widest: bool) -> Interval:
     if not is_encrypted(x):
         values = as_floats(x, "the operand")
         return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
-    bound = float(getattr(x.context, "bound", 1))
+    bound = float(getattr(x._scheme, "bound", 1))
     low, high = ranges.followed(x) or (-bound, bound)
     low, high = max(low, -bound), min(high, bound)
     return x._interval or ((-bound, bound) if widest or low >= high else (low, high))
@@ -230,9 +230,8 @@ def greater(
 
     if is_traced(a) or is_traced(b):
         difference = a - b
-        result: EncryptedArray = difference.context.compare(
-            smooth_step(widest), difference, gap is None
-        )
+        tracer = difference._scheme
+        result: EncryptedArray = tracer.compare(smooth_step(widest), difference, gap is None)
         return result
     step = _shallowest(
         lambda ends: Approximation(smooth_step(ends), ends, tolerance=tolerance / 2),
@@ -267,7 +266,7 @@ def _stated(
     if stated is None and is_encrypted(x) and (own := ranges.followed(x)):
         # A true zero is held on either side of zero.
         low = 0.0 if abs(own[0]) <= 2 * ranges.bounds(x).error else own[0]
-        if max(-low, own[1]) < getattr(x.context, "bound", 0):
+        if max(-low, own[1]) < getattr(x._scheme, "bound", 0):
             stated = low, own[1]
     if stated is None or not is_defined(*(ends := checked_interval(stated))):
         raise RangeError(

@@ -23,12 +23,12 @@ def is_encrypted(value: object) -> TypeGuard[EncryptedArray]:
 
 
 def is_traced(value: object) -> bool:
-    return is_encrypted(value) and value.context.is_tracing
+    return is_encrypted(value) and value._scheme.is_tracing
 
 
 def is_bootstrapped(value: object) -> bool:
     """Whether it is an array whose context has no limit on depth."""
-    return is_encrypted(value) and not is_traced(value) and value.context.depth is None
+    return is_encrypted(value) and not is_traced(value) and value._scheme.depth is None
 
 
 def is_moderate(value: Any) -> bool:
@@ -38,8 +38,8 @@ def is_moderate(value: Any) -> bool:
 
 def together(*arrays: EncryptedArray) -> tuple[EncryptedArray, ...]:
     """The arrays, which must be under one key, in whichever of their contexts can do most."""
-    first = arrays[0].context
-    if all(array.context is first for array in arrays):
+    first = arrays[0]._scheme
+    if all(array._scheme is first for array in arrays):
         return arrays
     context = max((array.context for array in arrays), key=lambda context: context._ability())
     return tuple(array._in(context) for array in arrays)

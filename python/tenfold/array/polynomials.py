@@ -37,7 +37,7 @@ class Powers:
         x = self[1]
         terms = [(self._sum(factor) * self[degree], 1) for factor, degree in part.products]
         terms += [(self[degree], coefficient) for coefficient, degree in part.terms]
-        plain = [(a._vector, x.context._plain(c, "a coefficient")) for a, c in terms or [(x, 0)]]
+        plain = [(a._vector, x._scheme._plain(c, "a coefficient")) for a, c in terms or [(x, 0)]]
         result = x._with(plain[0][0].combine(plain[0][1], plain[1:]))
         return result + part.constant if part.constant != 0 else result
 
@@ -45,30 +45,30 @@ class Powers:
 def with_depth(x: EncryptedArray, levels: int, what: str) -> EncryptedArray:
     """`x`, able to take so many products in a row. The parts of a polynomial may be beyond the
     bound, so none of them may be left to be bootstrapped."""
-    context, name = x.context, type(x.context).__name__
+    scheme, name = x._scheme, type(x._scheme).__name__
     if levels <= x.depth:
         return x
-    if context.depth is not None:
-        needed = context.depth - x.depth + levels
+    if scheme.depth is not None:
+        needed = scheme.depth - x.depth + levels
         raise DepthError(
-            f"{what} needs depth {needed}, but the context has {context.depth}. Use "
+            f"{what} needs depth {needed}, but the context has {scheme.depth}. Use "
             f"{name}(depth={needed}){', or depth=None to bootstrap' * (name == 'Context')}."
         )
-    if levels > context.levels:
+    if levels > scheme.levels:
         raise DepthError(
-            f"{what} needs {levels} levels at once, but a bootstrap gives {context.levels}. Use "
+            f"{what} needs {levels} levels at once, but a bootstrap gives {scheme.levels}. Use "
             f"{name}(depth=None, levels={levels})."
         )
     return x._with(x._vector.with_depth(levels))
 
 
 def polyval(x: EncryptedArray, coefficients: Any) -> EncryptedArray:
-    values = x.context._plain(coefficients, "the coefficients")
+    values = x._scheme._plain(coefficients, "the coefficients")
     if values.ndim != 1 or not values.size:
         raise ShapeError(f"the coefficients have shape {values.shape}. Give a list of numbers.")
     trimmed = series.trimmed(values.tolist())
     # A whole leading coefficient can save a level, but to bootstrap, none may be missing.
-    saved = x.context.depth is not None
+    saved = x._scheme.depth is not None
     x = with_depth(x, max(len(trimmed) - 1 - saved, 0).bit_length(), "this polynomial")
     return Powers(x).evaluate(trimmed)
 
@@ -82,6 +82,6 @@ def power(x: EncryptedArray, exponent: Any) -> EncryptedArray:
         )
     degree = int(value)
     # Lower powers lie between the base and the result, so they can be bootstrapped.
-    if x.context.depth is not None:
+    if x._scheme.depth is not None:
         with_depth(x, max(degree - 1, 0).bit_length(), f"the power {degree}")
     return Powers(x)[degree] if degree else x * 0 + 1

@@ -28,9 +28,9 @@ def _operands(a: Any, b: Any) -> tuple[Any, Any]:
         a, b = together(a, b)
         return a, b
     if is_encrypted(a):
-        return a, a.context._plain(b, "the operand")
+        return a, a._scheme._plain(b, "the operand")
     if is_encrypted(b):
-        return b.context._plain(a, "the operand"), b
+        return b._scheme._plain(a, "the operand"), b
     raise FormatError("neither operand is encrypted. Encrypt one, or use NumPy.")
 
 
@@ -161,7 +161,7 @@ def conv2d(
     if bias is None:
         return result
     if not is_encrypted(bias):
-        bias = result.context._plain(bias, "the bias")
+        bias = result._scheme._plain(bias, "the bias")
     if bias.ndim > 1 or bias.size not in (1, 1 if single else weight.shape[0]):
         raise ShapeError(f"the bias has shape {bias.shape}. Give one value for each filter.")
     return elementwise.add(result, bias.reshape(() if single else (-1, 1, 1)))
@@ -176,6 +176,6 @@ def avg_pool2d(
         raise ShapeError("pooling needs an encrypted array of two axes or more. Give one.")
     view = x._view()
     windows = _windows(view.places, ABSENT, kernel, kernel if stride is None else stride, padding)
-    share = x.context._plain(x.context._reciprocal(kernel[0] * kernel[1]), "the mean")
+    share = x._scheme._plain(x._scheme._reciprocal(kernel[0] * kernel[1]), "the mean")
     packing = x._packing.like(windows.shape[2:])
     return x._with(maps.apply(view.at(windows), packing.places(), share, packing.size), packing)

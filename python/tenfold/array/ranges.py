@@ -129,7 +129,7 @@ def magnified(x: EncryptedArray, product: EncryptedArray) -> EncryptedArray:
     if is_real(x):
         vectors: Any = x._vector, product._vector
         (_, *before), (size, *after) = (vector.native.estimate for vector in vectors)
-        bound = getattr(x.context, "bound", math.inf)
+        bound = getattr(x._scheme, "bound", math.inf)
         if sum(before) < bound * _SMALL_ERROR and sum(after) > max(bound, size):
             raise RangeError(
                 "this factor makes the array's error larger than its values can be: an earlier "

@@ -12,14 +12,14 @@ import numpy as np
 from .. import _native
 from .._storage.stored import OPENERS, Path, as_path
 from .._util.bootstrapping import describe
-from .._util.conversion import Floats, as_floats, whole_number
+from .._util.conversion import Floats, whole_number
 from .._util.security import security_level
 from ..errors import RangeError, UnsupportedError
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate
-from .packing import reserve_copy
 from .ranges import Bounds, Cause, Interval
+from .scheme import RealScheme
 from .vector import NativeVector, Plain, Positions
 
 _DEFAULT_LEVELS = 9
@@ -117,7 +117,7 @@ def _contiguous(values: Plain) -> Floats:
     return values if flags.c_contiguous and flags.aligned else np.array(values, order="C")
 
 
-class Context(BaseContext):
+class Context(BaseContext, RealScheme):
     """Makes a secret key, and the parameters for computing on real numbers with it.
 
     `depth` is how many products may follow one another. Each encryption or operation adds an error
@@ -212,17 +212,6 @@ class Context(BaseContext):
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:  # type: ignore[override]
         return *super().__reduce__(), {"ledger": self.ledger}
-
-    def _plain(self, values: Any, what: str) -> Plain:
-        reserve_copy(values, np.float64)
-        return as_floats(values, what)
-
-    def _reciprocal(self, values: Any) -> Any:
-        divisor = as_floats(values, "the divisor")
-        if not (np.isfinite(divisor).all() and divisor.all()):
-            raise RangeError("the divisor holds zero, NaN or infinity. Give other numbers.")
-        with np.errstate(over="ignore"):
-            return 1 / divisor
 
     def _encrypt(self, flat: Plain) -> RealVector:
         return RealVector(self._native.encrypt(_contiguous(flat)))

@@ -56,7 +56,7 @@ def join(join_arrays: Callable[[list[Any]], Any], operands: Sequence[Any]) -> En
     """
     arrays = together(*filter(is_encrypted, operands))
     first, bound = arrays[0], iter(arrays)
-    as_plain = first.context._plain
+    as_plain = first._scheme._plain
     operands = [next(bound) if is_encrypted(x) else as_plain(x, "an operand") for x in operands]
     reserve(2 * sum(x.size for x in operands))
     with numpy_rules("join the arrays"):
@@ -86,7 +86,7 @@ def total(x: EncryptedArray, axis: Any, keepdims: bool, mean: bool) -> Encrypted
     count = math.prod(x.shape[index] for index in axes)
     if mean and count == 0:
         raise ShapeError("cannot take the mean of no values. Check the shape and the axis.")
-    share = x.context._plain(x.context._reciprocal(count), "the mean") if mean else None
+    share = x._scheme._plain(x._scheme._reciprocal(count), "the mean") if mean else None
     # A mean's sum may be beyond the bound, so it must not be the one that is bootstrapped.
     vector = x._vector.with_depth(1) if mean else x._vector
     if math.prod(kept) == 1:

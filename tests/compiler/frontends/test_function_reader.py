@@ -169,6 +169,8 @@ def test_mixing_samples_is_refused(function, x):
         (lambda x: 1.0, tenfold.UnsupportedError, "returned a float"),
         (lambda x: x if x else -x, tenfold.UnsupportedError, "hidden"),
         (lambda x: x.context.decrypt(x), tenfold.UnsupportedError, "no keys"),
+        (lambda x: x.context.precompute(1), tenfold.UnsupportedError, "no keys"),
+        (lambda x: x.to_bytes(), tenfold.UnsupportedError, "no keys"),
         (lambda x: x + tenfold.Context().encrypt(1), tenfold.UnsupportedError, "no keys"),
         (lambda x: x > 0, tenfold.RangeError, "gap="),
         (lambda x: np.log(x), tenfold.RangeError, "NaN"),

@@ -19,7 +19,7 @@ from tenfold.compiler.ir.traced import Traced
 from tenfold.errors import RangeError, ShapeError, UnsupportedError
 
 from ..samples import read_samples, results, spread
-from .traced_array import TracedVector, TracingContext
+from .traced_array import TracedVector, Tracer
 
 _CHECKED_SAMPLES = 5
 # Of an output's largest magnitude. Only the order of the sums differs.
@@ -80,9 +80,9 @@ def _call(
     builder: Builder,
     inputs: Sequence[tuple[Value, Shape]],
 ) -> dict[str, tuple[Value, Shape]]:
-    context = TracingContext(builder)
+    tracer = Tracer(builder)
     with np.errstate(all="ignore"):
-        result = function(*(context.array(flat, shape) for flat, shape in inputs))
+        result = function(*(tracer.array(flat, shape) for flat, shape in inputs))
     if isinstance(result, tuple | list):
         result = {f"output{index}": part for index, part in enumerate(result)}
     returned = {}

@@ -16,7 +16,7 @@ from tenfold._util.conversion import MAX_ELEMENTS
 from tenfold.array.array import EncryptedArray
 from tenfold.array.packing import Packing, Shape
 from tenfold.array.ranges import Interval
-from tenfold.array.real import Context
+from tenfold.array.scheme import RealScheme
 from tenfold.array.vector import Plain, Positions, Vector
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.matrices import Array, check_entries
@@ -26,13 +26,14 @@ from tenfold.errors import UnsupportedError
 
 # More than any ring allows. The compiler finds the real depth.
 _DEPTH = 1 << 16
+_NO_KEYS = (
+    "a function that is being compiled has no keys or ciphertexts. Compute only with its arguments "
+    "and plain numbers."
+)
 
 
-def _absent(*args: Any, **options: Any) -> NoReturn:
-    raise UnsupportedError(
-        "a function that is being compiled has no keys or ciphertexts. Compute only with its "
-        "arguments and plain numbers."
-    )
+class NoKeysError(UnsupportedError, AttributeError):
+    """A function that is being compiled asked for what only a real context or array has."""
 
 
 class TracedVector(Vector):
@@ -54,7 +55,7 @@ class TracedVector(Vector):
 
     @property
     def error(self) -> float:
-        _absent()
+        raise NoKeysError(_NO_KEYS)
 
     @property
     def ciphertexts(self) -> int:
@@ -124,7 +125,8 @@ class TracedVector(Vector):
             return self
         return self._record("where", lambda x: decide(self.builder, x))
 
-    store = _absent
+    def store(self, *_: object) -> NoReturn:
+        raise NoKeysError(_NO_KEYS)
 
 
 def _elementwise(function: Callable[[Any], Any]) -> Callable[[Array], Array]:
@@ -166,12 +168,13 @@ def _domain(function: Callable[[Array], Array], interval: Interval) -> Interval:
     ) else math.inf
 
 
-class TracingContext(Context):
+class Tracer(RealScheme):
+    """Makes the arrays that a function is called on, and records their activations."""
+
     is_tracing = True
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._key_id = b""
         self.depth, self.levels, self.slots = _DEPTH, _DEPTH, MAX_ELEMENTS
 
     def array(self, flat: Value, shape: Shape) -> EncryptedArray:
@@ -193,7 +196,9 @@ class TracingContext(Context):
         vector: Any = difference._vector
         return difference._with(vector.compare(_elementwise(step), is_sharp))
 
+    def __getattr__(self, name: str) -> NoReturn:
+        """The function sees this as its arrays' `context`, and may ask it to decrypt."""
+        raise NoKeysError(_NO_KEYS)
+
     def __repr__(self) -> str:
         return "<the context of a function that is being compiled>"
-
-    _ability = _encrypt = _store = decrypt = public = _absent
