@@ -63,6 +63,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/arrays.py
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/bootstrap.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/service.py

@@ -160,7 +160,8 @@ class ThresholdKey(Key):
 
         With `labels`, the mean of Series or data frames always has their labels.
         """
-        return unflatten(*self._native.decrypt(as_source(total), list(each_source(shares))), labels)
+        opened = self._native.decrypt(as_source(total), list(each_source(shares)))
+        return unflatten(*opened, labelled=labels)
 
     def refresh(self, total: Source) -> bytes:
         """The same sum under fresh randomness, for another try after a party dropped out."""

@@ -107,7 +107,7 @@ def _restore(mean: Floats, dtype: str, torch: bool) -> Any:
 
 
 def unflatten(
-    values: Floats, tensors: list[Tensor], container: str, torch: bool, labelled: bool
+    values: Floats, tensors: list[Tensor], container: str, torch: bool, *, labelled: bool
 ) -> Any:
     """Where PyTorch is not installed, its tensors come back as NumPy arrays."""
     torch = torch and importlib.util.find_spec("torch") is not None

@@ -114,7 +114,7 @@ class EncryptionMod:
         # A larger bound would scale the model up, until the trained one is refused or is not.
         if not has_own_bounds(tensors, key.bounds):
             raise FormatError("the model's bounds are not the key's. Someone has altered it.")
-        return as_record(unflatten(values, tensors, container, torch, False))
+        return as_record(unflatten(values, tensors, container, torch, labelled=False))
 
     def _encrypt(
         self, content: RecordDict, orders: dict[str, Any], key: AnyKey, node: int

@@ -94,7 +94,7 @@ class Fitter:
         worst = _BETWEEN_NODES * float(errors[np.isfinite(errors)].max())
         # The same polynomial, in the variable that is guarded.
         inner = np.polynomial.chebyshev.chebval(_nodes(terms) / reach, series)
-        series = _moments(inner) * np.r_[1, np.full(terms - 1, 2)] / terms
+        series = _moments(np.asarray(inner, np.float64)) * np.r_[1, np.full(terms - 1, 2)] / terms
         # What is zero but for rounding should cost no product.
         series[np.abs(series) < 1e-11 * np.abs(series).max()] = 0
         polynomial = Polynomial(node.operand, series, node.size, node.label, reach)
@@ -111,7 +111,7 @@ def _moments(values: Floats) -> Floats:
 
 
 def _values(series: Floats, count: int) -> Floats:
-    return np.asarray(fft.dct(series, 3, count) + series[0]) / 2
+    return np.asarray((fft.dct(series, 3, count) + series[0]) / 2)
 
 
 def _least_squares(wanted: Floats, weights: Floats, terms: int) -> Floats:

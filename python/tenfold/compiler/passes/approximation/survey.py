@@ -71,8 +71,8 @@ class Survey:
             extremes[number] = lows, highs
             _check_size(f"the input of {graph.nodes[number].label!r}", np.array([lows, highs]))
         exact = [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
-        for output, values in zip(graph.outputs, exact, strict=True):
-            _check_size(f"output {output.name!r}", values)
+        for output, result in zip(graph.outputs, exact, strict=True):
+            _check_size(f"output {output.name!r}", result)
         return extremes, exact
 
     def _made_up(self, samples: list[Floats], rows: NDArray[np.int64], count: int) -> list[Floats]:
