@@ -103,7 +103,8 @@ def test_the_samples_run_and_print_what_they_say(page, reader, request):
 
 
 def test_no_sample_escapes_by_its_language():
-    assert {sample.language for sample in samples(*PAGES)} <= RUN | {"cpp", "rust", "cmake", "text"}
+    others = {"cpp", "rust", "nginx", "cmake", "text"}
+    assert {sample.language for sample in samples(*PAGES)} <= RUN | others
 
 
 def test_each_rust_sample_is_a_doctest():

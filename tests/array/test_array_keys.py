@@ -1,16 +1,12 @@
 """Keys, storage, limits and life among Python's threads and processes, for real arrays."""
 
 import copy
-import gc
 import multiprocessing
-import os
 import pickle
 import subprocess
 import sys
-import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import mul
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,21 +121,6 @@ def test_threads_share_a_context_while_it_makes_keys(threads):
     with ThreadPoolExecutor(4) as pool:
         for shift, rolled in enumerate(pool.map(x.roll, range(12))):
             assert_decrypts_to(context, rolled, np.roll(a, shift))
-
-
-@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's /proc")
-def test_memory_is_given_back():
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    context = tenfold.Context(depth=2)
-    before = resident()
-    x = context.encrypt(np.zeros(4_000_000))
-    taken, alive = x.nbytes, weakref.ref(context)
-    del x, context
-    gc.collect()
-    assert alive() is None
-    assert resident() - before < taken / 3
 
 
 def test_a_shared_decryption_is_flooded_precise_and_counted():

@@ -1,4 +1,4 @@
-"""Work that does not fit in memory is an exception, and the process goes on."""
+"""Work that does not fit in memory is an exception, and memory is given back."""
 
 import subprocess
 import sys
@@ -41,3 +41,23 @@ CASES = [
 def test_what_does_not_fit_is_refused_beforehand():
     run = subprocess.run([sys.executable, "-c", SCRIPT, *CASES], capture_output=True, text=True)
     assert run.stdout.splitlines() == [*CASES, "[2. 2.]"], run.stderr
+
+
+GIVING_BACK = """
+import gc, weakref
+import numpy as np, psutil, tenfold
+context = tenfold.Context(depth=2)
+before = psutil.Process().memory_info().rss
+x = context.encrypt(np.zeros(4_000_000))
+taken, alive = x.nbytes, weakref.ref(context)
+del x, context
+gc.collect()
+assert alive() is None
+print((psutil.Process().memory_info().rss - before) / taken)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other allocators keep freed memory")
+def test_memory_is_given_back():
+    """In a process of its own, since as many limbs are kept for reuse as other tests still hold."""
+    assert float(subprocess.check_output([sys.executable, "-c", GIVING_BACK])) < 1 / 3

@@ -147,7 +147,7 @@ def test_every_function_refuses_every_null_handle(small):
         kinds = ffi.typeof(function(name)).args
         nulls = [ffi.new(ffi.getctype(kind, "*"))[0] for kind in kinds]
         valid = [by_type.get(kind, null) for kind, null in zip(kinds, nulls, strict=True)]
-        valid[-1] = ffi.new(kinds[-1])
+        valid[-1] = ffi.new(kinds[-1]) if kinds[-1].kind == "pointer" else 128
         with refused("ARGUMENT.*null"):
             call(name, *nulls)
         for index in (index for index, kind in enumerate(kinds) if kind in by_type):

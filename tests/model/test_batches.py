@@ -41,7 +41,7 @@ def test_one_stray_sample_in_a_batch_trips_the_guard():
     x = net.weights(1024, 2)
     assert np.abs(both.run(x) - reference(model, x)).max() <= 0.02
     x[700, 1] = 5
-    with pytest.raises(tenfold.RangeError, match="one of samples 0 to 1023"):
+    with pytest.raises(tenfold.RangeError, match="sample 700 took a hidden value beyond"):
         both.run(x)
 
 

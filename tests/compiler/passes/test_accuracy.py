@@ -237,7 +237,8 @@ def test_outliers_in_a_batch_cost_only_themselves():
 def test_a_batched_estimator_refuses_at_encrypt_whatever_would_spoil_a_group():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        estimator = MLPRegressor(8, max_iter=20, random_state=0).fit(SAMPLES, SAMPLES[:, 0])
+        estimator = MLPRegressor(hidden_layer_sizes=8, max_iter=20, random_state=0)
+        estimator.fit(SAMPLES, SAMPLES[:, 0])
     model = tenfold.compile(estimator, SAMPLES, batch=64)
     x = FRESH[:1000] * np.geomspace(1, 50, 1000)[:, None]
     assert 0 < len(model.spec.refusals(x)) < 900
