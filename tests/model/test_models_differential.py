@@ -97,7 +97,7 @@ def tally(counts, way, errors, limit):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_each_result_is_within_its_stated_error_or_refused(capsys):
-    counts, wrong = Counter(), []
+    counts, wrong, worst = Counter(), [], 0.0
     for seed in range(MODELS):
         onnx, samples, options = case(seed)
         model, random = tenfold.compile(onnx, samples, **options), np.random.default_rng(seed)
@@ -106,9 +106,9 @@ def test_each_result_is_within_its_stated_error_or_refused(capsys):
         x = draw(random, samples, model.spec.inputs[0])
         simulated = errors_of(model.simulate(x, errors="mask"), reference(onnx, x))
         tally(counts, "simulated", simulated, limit)
-        # The worst that the simulator accepts, any at all, and some at the edge.
+        # Samples, the worst that the simulator accepts, any at all, and some at the edge.
         count = model.spec.batch * (2 if LONG else 1)
-        chosen = [x[np.argsort(-simulated)[:count]], x[:count]]
+        chosen = [samples[:count], x[np.argsort(-simulated)[:count]], x[:count]]
         if len(outside := x[simulated < 0][:count]):
             chosen.append(at_the_edge(model, np.resize(samples, outside.shape), outside))
         x, client = np.concatenate(chosen), tenfold.Client(model.spec)
@@ -117,12 +117,16 @@ def test_each_result_is_within_its_stated_error_or_refused(capsys):
         )
         decrypted = errors_of(client.decrypt(reply, errors="mask"), reference(onnx, x))
         tally(counts, "encrypted", decrypted, limit)
+        worst = max(worst, simulated.max() / limit, decrypted.max() / limit)
         if not max(simulated.max(), decrypted.max()) <= limit:
             wrong.append((seed, simulated.max(), decrypted.max(), limit))
+        if decrypted[:count].min() < 0:
+            wrong.append((seed, "a sample was refused"))
     if LONG:
         with capsys.disabled():
             for way in ("encrypted", "simulated"):
                 shown = (f"{counts[way, kind]} {kind}" for kind in ("right", "refused", "wrong"))
                 print(f"\n{MODELS} models, {way}: {', '.join(shown)}")
+            print(f"The largest error was {worst:.0%} of the stated one.")
     assert not wrong
     assert counts["encrypted", "right"] >= MODELS

@@ -243,3 +243,26 @@ def test_a_batched_estimator_refuses_at_encrypt_whatever_would_spoil_a_group():
     x = FRESH[:1000] * np.geomspace(1, 50, 1000)[:, None]
     assert 0 < len(model.spec.refusals(x)) < 900
     assert list(model.refusals(x)) == list(model.spec.refusals(x))
+
+
+def test_noise_does_not_trip_the_guard_of_a_deep_polynomial():
+    model = tenfold.compile(
+        lambda x: abs(x - 2.5), np.arange(100)[:, None] % 5 + 1.0, tolerance=0.01
+    )
+    x = np.array([[2.5125], [0.0], [6.0]])
+    assert np.abs(encrypted(model, x) - abs(x - 2.5)).max() <= 0.01
+
+
+def test_the_stated_agreement_holds_for_a_model_that_knows_its_samples_by_heart():
+    random = np.random.default_rng(0)
+    x, labels = random.normal(size=(4100, 60)), random.integers(10, size=100)
+    fitted = MLPClassifier(hidden_layer_sizes=32, solver="lbfgs", random_state=0)
+    fitted.fit(x[:100], labels)
+    (first, second), (bias, last) = fitted.coefs_, fitted.intercepts_
+    model = tenfold.compile(
+        lambda v: tenfold.functions.relu(v @ first + bias) @ second + last,
+        x[:100],
+        task="classification",
+    )
+    same = np.mean(model.simulate(x[100:], errors="mask").argmax(axis=1) == fitted.predict(x[100:]))
+    assert same >= model.report().agreement - 0.005

@@ -43,6 +43,15 @@ class Task(NamedTuple):
     # Whether the guess is so weak that the scores are also judged as quantities.
     doubtful: bool = False
 
+    def margins(self, outputs: list[Floats]) -> Floats:
+        """By input, how far its scores are from giving another class."""
+        threshold = 0.5 if self.probabilities else 0.0
+        gaps = [
+            np.diff(np.sort(x)[:, -2:]) if x.shape[1] > 1 else np.abs(x - threshold)
+            for x in (outputs[index] for index in self.scores)
+        ]
+        return np.asarray(np.hstack(gaps).min(axis=1))
+
 
 def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
     """What was stated, else what the model's last steps show, else a guess from its outputs."""

@@ -17,7 +17,7 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Graph, Polynomial
+from ..ir.graph import Affine, Graph, Polynomial, Product
 from ..lowering.packing import Packed
 from ..options import SMALLEST
 from .gains import Gains
@@ -41,6 +41,9 @@ UNPADDED_HEADROOM = 2.0**24
 GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
 # Twelve deviations of noise then move a guard by less than half its range.
 _GUARD_STEADINESS = 8.0
+# T(n) at x + ie grows like cosh(n e / sqrt(1 - x^2)), so imaginary noise in a polynomial's operand
+# can trip its guard. Noise this far below 1 / n is harmless up to 2^-9 from the interval's ends.
+_OPERAND_STEADINESS = 256.0
 # A bootstrap's error is a bend, a ripple and noise. One source's share covers this many deviations
 # of them all, and the bends of all bootstraps together may take this part of the tolerance.
 _BOOTSTRAP_DEVIATIONS = 8.0
@@ -97,6 +100,7 @@ class NoiseModel:
         probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
         self._gains = Gains(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
+        self._steadiness: list[float] = []
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
@@ -108,6 +112,8 @@ class NoiseModel:
             for task in order.tasks
             if task.action is Action.BOOTSTRAP
         }
+        # Every schedule gives a polynomial the same guard.
+        self._steadiness = self._steadiness or _guard_steadiness(graph, ranges, order)
         sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
         matrices = sum(map(len, packed.plans.values()))
         share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
@@ -165,6 +171,7 @@ class NoiseModel:
             terms = len(node.coefficients) ** 0.25 * 2
             reach, steadiness = reach * terms, steadiness * terms
         weight = max(reach * self._quiet, steadiness * (_SHARED_GUARDS if self._shareable else 1))
+        weight = max(weight, self._steadiness[task.node] * math.sqrt(slots))
         # Rounded plain weights tell nothing of the key, so no flood has to hide them.
         rounded = _SHARED_WEIGHTS if self._shareable else 1.0
         weight_scales, largest = [1.0], bound
@@ -192,6 +199,28 @@ class NoiseModel:
             return math.sqrt(max(slots, period) * _rounding_variance(packed.degree))
         # Real slots make the coefficients symmetric, so all their rounding is real too.
         return math.sqrt((slots if plan.period > 1 else 2) / 6)
+
+
+def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[float]:
+    """By node, the reciprocal of the noise in one slot that the next guards can bear.
+
+    Decryption averages a value's repeats, so the tolerance alone may allow far more than this.
+    """
+    needs = [0.0] * len(graph.nodes)
+    for number, node in reversed(list(enumerate(graph.nodes))):
+        asked: list[tuple[int, float]] = []
+        if isinstance(node, Polynomial):
+            asked = [(node.operand, _OPERAND_STEADINESS * order.guards[number][1])]
+        elif isinstance(node, Product):
+            pairs = (node.operands, node.operands[::-1])
+            asked = [(own, needs[number] * ranges.bounds[other]) for own, other in pairs]
+        elif isinstance(node, Affine) and needs[number]:
+            for operand, matrix in node.terms:
+                squares = np.diff(np.r_[0, np.cumsum(matrix.data**2)][matrix.indptr])
+                asked.append((operand, needs[number] * math.sqrt(squares.max())))
+        for operand, need in asked:
+            needs[operand] = max(needs[operand], need)
+    return needs
 
 
 def _rounding_variance(degree: int) -> float:

@@ -50,8 +50,9 @@ _CAUTION = 0.8
 # fresh inputs is taken to be as close to them as blends of two samples are.
 _BLEND_SHARE = 0.5
 # A model that has learnt its samples by heart changes its class on fresh inputs up to this many
-# times as often as on blends.
-_MEMORISED = 3.0
+# times as often as on blends. The sign of it is that no sample is as close a call as this share of
+# the blends are.
+_MEMORISED, _CLOSE_CALLS = 3.0, 0.1
 
 View = Callable[[list[Floats]], Floats]
 
@@ -245,11 +246,19 @@ def _log_odds(scores: Floats, apart: bool) -> Floats:
     return np.asarray(logs - np.where(best, rest, np.log1p(-np.exp(logs) * ~best)))
 
 
+def looks_memorised(task: Task, exact: list[Floats], real: int) -> bool:
+    """Whether the first `real` inputs, which are the samples, include no close call."""
+    if not task.classify or len(exact[0]) == real:
+        return False
+    margins = task.margins(exact)
+    return bool(margins[:real].min() > np.nanquantile(margins[real:], _CLOSE_CALLS))
+
+
 class Judge:
     """For some inputs, of which the first `real` are samples and the rest are made up."""
 
-    def __init__(self, goals: Goals, exact: list[Floats], real: int) -> None:
-        self._goals, self._exact, self._real = goals, exact, real
+    def __init__(self, goals: Goals, exact: list[Floats], real: int, memorised: bool) -> None:
+        self._goals, self._exact, self._real, self._memorised = goals, exact, real, memorised
 
     def __call__(self, outputs: list[Floats]) -> Accuracy:
         goals, real = self._goals, self._real
@@ -273,6 +282,7 @@ class Judge:
                 for rows in (slice(real), slice(real, None))
             )
             mixed = max(samples, (1 - _BLEND_SHARE) * samples + _BLEND_SHARE * blends)
+            mixed = max(mixed, min(_MEMORISED * blends, 1.0) * self._memorised)
             counted = self.changed([x[:real] for x in exact], [x[:real] for x in errors], 1)
             agreement = 1 - max(mixed, counted)
             if goals.agreement is not None:

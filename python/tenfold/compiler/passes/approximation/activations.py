@@ -14,7 +14,7 @@ from tenfold.compiler.ir.graph import Activation, Affine, Graph
 from tenfold.errors import DepthError
 
 from ..schedule import guard_weight
-from .accuracy import Accuracy, Goals, Judge
+from .accuracy import Accuracy, Goals, Judge, looks_memorised
 from .error_bounds import prove_errors
 from .fitting import MAX_LEVELS, Fitter
 from .intervals import Span
@@ -65,8 +65,9 @@ class Search:
 
     def run(self) -> Approximated:
         survey, goals = self._survey, self._goals
-        judge = Judge(goals, survey.trial.exact, survey.trial.real)
-        final = Judge(goals, survey.final.exact, survey.final.real)
+        memorised = looks_memorised(goals.task, survey.final.exact, survey.final.real)
+        judge = Judge(goals, survey.trial.exact, survey.trial.real, memorised)
+        final = Judge(goals, survey.final.exact, survey.final.real, memorised)
         outputs = survey.final.exact
 
         def on_trial(levels: Levels) -> Accuracy:
