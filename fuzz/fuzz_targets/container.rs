@@ -64,7 +64,7 @@ struct Parties {
 impl Parties {
     fn read(&mut self, reader: &mut Reader) -> Result<()> {
         match (reader.kind(), &self.model, &self.server, &self.client) {
-            (Kind::Model | Kind::HiddenModel, ..) => {
+            (Kind::Model | Kind::EncryptedModel, ..) => {
                 self.model = Some(Arc::new(Model::read(reader)?));
             }
             (Kind::Spec, ..) => _ = Spec::read(reader)?,

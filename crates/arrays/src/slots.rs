@@ -2,7 +2,7 @@
 
 use tenfold_base::{Result, ensure, threads};
 use tenfold_circuits::{Layout, MAX_ELEMENTS};
-use tenfold_rlwe::{Ciphertext, Wide};
+use tenfold_rlwe::{Ciphertext, Lazy};
 
 use crate::Keyring;
 use crate::memory::reserve_vector;
@@ -44,9 +44,9 @@ pub fn fold(
     let count = (layout.period / target.period).max(1);
     threads::try_map(target.ciphertexts, |first| {
         let mut others = inputs[first..].iter().step_by(target.ciphertexts).skip(1);
-        let sum = others.try_fold(Wide::of(inputs[first], limbs), |sum, next| {
-            sum.add(Wide::of(next, limbs), params)
+        let sum = others.try_fold(Lazy::of(inputs[first], limbs), |sum, next| {
+            sum.add(Lazy::of(next, limbs), params)
         })?;
-        Ok(window(sum, target.period, count, keyring)?.lower(0, params))
+        Ok(window(sum, target.period, count, keyring)?.mod_down(0, params))
     })
 }

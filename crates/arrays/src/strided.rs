@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure, threads};
-use tenfold_rlwe::{Ciphertext, EvaluationKeys, Evaluator, KeyShape, Purpose, Wide};
+use tenfold_rlwe::{Ciphertext, EvaluationKeys, Evaluator, KeyShape, Lazy, Purpose};
 
 use crate::Keyring;
 
@@ -36,17 +36,17 @@ pub(crate) fn window_keys(
 
 /// Doubles a window of terms, and joins one on for each bit of `count`.
 pub(crate) fn window<'a>(
-    input: Wide<'a>,
+    input: Lazy<'a>,
     stride: usize,
     count: usize,
     keyring: &Keyring,
-) -> Result<Wide<'a>> {
+) -> Result<Lazy<'a>> {
     let (params, limbs, top) = (&**keyring.params(), input.limbs(), count.ilog2());
     let keys = window_keys(stride, count, limbs, keyring)?;
     let has_key = |&step: &usize| keys.find(Purpose::rotation(step, params), limbs).is_some();
 
     let evaluator = Evaluator { params, keys: &keys };
-    let join = |window: Wide<'a>, lower: Option<Wide<'a>>, bit: u32| match lower {
+    let join = |window: Lazy<'a>, lower: Option<Lazy<'a>>, bit: u32| match lower {
         Some(lower) => window.add(evaluator.rotate(lower, stride << bit)?, params),
         None => Ok(window),
     };
@@ -82,13 +82,13 @@ pub fn sum_strided(
         Shape,
         "{count} terms {stride} apart do not fit the slots. Sum fewer."
     );
-    let wide = |input| Wide::of(input, inputs[0].limbs());
-    let mut whole = inputs[..count / slots].iter().map(wide);
+    let lazy = |input| Lazy::of(input, inputs[0].limbs());
+    let mut whole = inputs[..count / slots].iter().map(lazy);
     let whole = whole.next().map(|first| {
         window(whole.try_fold(first, |sum, next| sum.add(next, params))?, 1, slots, keyring)
     });
     let rest = (!count.is_multiple_of(slots))
-        .then(|| window(wide(&inputs[count / slots]), stride, count % slots, keyring));
+        .then(|| window(lazy(&inputs[count / slots]), stride, count % slots, keyring));
     let sum = whole.into_iter().chain(rest).reduce(|a, b| a?.add(b?, params));
-    Ok(sum.ok_or_else(|| Error::malformed("a sum has no terms"))??.lower(0, params))
+    Ok(sum.ok_or_else(|| Error::malformed("a sum has no terms"))??.mod_down(0, params))
 }

@@ -6,13 +6,15 @@
 //! `B` is the special modulus `P` times extra primes `E`, so the division by `B` also does that by
 //! `P`, which relinearisation ends with. To line the two up, limbs modulo `QP` are held over `E`.
 //!
-//! Where [`Centred`] takes the other representative, a lift or a rounding error exceeds its half
+//! Where [`BaseConverter`] takes the other representative, a lift or a rounding error exceeds its half
 //! by a part in 2^23. Any representative gives the right plaintext.
 
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, threads};
-use tenfold_ring::{Backend, Centred, Coefficients, Limb, Poly, Prime, Start, Term, prime_below};
+use tenfold_ring::{
+    Backend, BaseConverter, Coefficients, Limb, Poly, Prime, Start, Term, prime_below,
+};
 use tenfold_rlwe::{Ciphertext, Digits, EvaluationKeys, Params, Purpose};
 
 /// Below this, every back end has its fastest kernels.
@@ -54,11 +56,11 @@ impl Basis {
     /// `t * [round(B x / Q)]_B`, modulo `QB`. Modulo `B`, the rounded value is `-[B x]_Q / Q`.
     fn switch(&self, poly: &Poly, t: u64) -> Poly {
         let (chain, auxiliary) = self.primes.split_at(self.limbs);
-        let remainder = Centred::from_coefficients(chain, |i, q, factor| {
+        let remainder = BaseConverter::from_coefficients(chain, |i, q, factor| {
             let factor = q.times(factor, product(auxiliary, q));
             Limb::with(q.degree(), |out| q.interpolate_scaled(out, Some(&poly[i]), factor))
         });
-        let switched = Centred::from_coefficients(auxiliary, |_, b, factor| {
+        let switched = BaseConverter::from_coefficients(auxiliary, |_, b, factor| {
             remainder.coefficients(b, b.times(factor, b.negative(b.inverse(product(chain, b)))))
         });
         let limbs = threads::map(self.primes.len(), |i| {
@@ -70,7 +72,7 @@ impl Basis {
 
     fn tensor(&self, left: &Ciphertext, right: &Ciphertext, t: u64) -> [Poly; 3] {
         let chain = &self.primes[..self.limbs];
-        let lifted = threads::join(|k| Centred::new(left.parts[k].limbs(), chain));
+        let lifted = threads::join(|k| BaseConverter::new(left.parts[k].limbs(), chain));
         let switched = threads::join(|k| self.switch(&right.parts[k], t));
         Poly::from_rows(threads::map(self.primes.len(), |i| {
             let q = &self.primes[i];
@@ -89,7 +91,7 @@ impl Basis {
     /// `round(x / B)` modulo `Q`, for the `x` whose limbs `limb` gives.
     fn divide<'a>(&self, limb: impl Fn(usize) -> &'a [u64] + Sync) -> Poly {
         let (chain, auxiliary) = self.primes.split_at(self.limbs);
-        let remainder = Centred::from_coefficients(auxiliary, |i, b, factor| {
+        let remainder = BaseConverter::from_coefficients(auxiliary, |i, b, factor| {
             let (source, factor) =
                 (limb(self.limbs + i), b.times(factor, self.divisor(self.limbs + i)));
             Limb::with(b.degree(), |out| b.interpolate_scaled(out, Some(source), factor))
@@ -145,9 +147,9 @@ impl Multiplier {
         let basis = self.basis(left.limbs());
         let tensor = basis.tensor(left, right, t);
         let high = basis.divide(|i| &tensor[2][i]);
-        let digits = Digits::new(&high, basis.limbs, key.shape.digit_width, &self.params);
+        let digits = Digits::decompose(&high, basis.limbs, key.shape.digit_width, &self.params);
         let sums = threads::map(basis.keyed, |i| {
-            digits.product(key, i, [0, 1].map(|k| Start::From(&tensor[k][i])))
+            digits.gadget_product(key, i, [0, 1].map(|k| Start::From(&tensor[k][i])))
         });
         // The key's part is a multiple of `E`, so it leaves those limbs as they were.
         let limb = |k: usize, i: usize| sums.get(i).map_or(&tensor[k][i], |sum| &sum[k][..]);

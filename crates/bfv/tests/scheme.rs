@@ -6,8 +6,8 @@ use tenfold_base::{Result, random::Seed, security::Security};
 use tenfold_bfv::{Encoder, Multiplier, Noise, NoiseModel, switch_down, switch_up};
 use tenfold_ring::{advance, prime_below};
 use tenfold_rlwe::{
-    Ciphertext, EvaluationKeys, Evaluator, KeyShape, Params, PublicKey, Purpose, SecretKey,
-    SwitchKey, Wide,
+    Ciphertext, EvaluationKeys, Evaluator, KeyShape, Lazy, Params, PublicKey, Purpose, SecretKey,
+    SwitchKey,
 };
 
 /// The model may overstate one operation's noise by this many bits.
@@ -161,7 +161,8 @@ fn rotations_move_columns_and_swap_rows_at_any_level() -> Result<()> {
     for (step, limbs) in [(1, 3), (4096, 3), (4096 + 5, 3), (1, 2), (4096, 2)] {
         let model = NoiseModel::new(params, limbs, bench.encoder.modulus().value());
         let lowered = switch_down(&x.ciphertext, limbs, params);
-        let rotated = bench.evaluator().rotate(Wide::of(&lowered, limbs), step)?.lower(0, params);
+        let rotated =
+            bench.evaluator().rotate(Lazy::of(&lowered, limbs), step)?.mod_down(0, params);
         let value = Value {
             ciphertext: switch_up(rotated, params),
             slots: (0..8192).map(|slot| x.slots[advance(slot, step, 4096)]).collect(),
@@ -179,9 +180,9 @@ fn plain_products_are_exact_for_short_and_long_periods() -> Result<()> {
     for period in [1, 16, 512, 4096, 8192] {
         let (weights, basis) = (bench.slots(period, 6), params.basis(3));
         let plain = bench.encoder.lift(&bench.encoder.encode(&weights, period), basis);
-        let terms = [(&plain.evaluate_short(basis), &Wide::of(&x.ciphertext, 3))];
+        let terms = [(&plain.evaluate_short(basis), &Lazy::of(&x.ciphertext, 3))];
         let value = Value {
-            ciphertext: Wide::sum_products(&terms, params).lower(0, params),
+            ciphertext: Lazy::sum_products(&terms, params).mod_down(0, params),
             slots: bench.times(&x.slots, &weights),
             noise: x.noise * bench.model.plain_factor(period),
         };

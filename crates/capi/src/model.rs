@@ -23,7 +23,7 @@ pub unsafe extern "C" fn tenfold_model_load(
     out: Option<&mut *mut TenfoldModel>,
 ) -> TenfoldStatus {
     let read = |reader: &mut Reader| {
-        if reader.kind() != Kind::HiddenModel {
+        if reader.kind() != Kind::EncryptedModel {
             reader.expect(Kind::Model)?;
         }
         Ok(TenfoldModel(Arc::new(Model::read(reader)?)))

@@ -105,7 +105,12 @@ pub extern "C" fn tenfold_spec_info(
     answer(out, || {
         let TenfoldSpec(spec) = given(spec, "spec")?;
         let (inputs, outputs) = (spec.inputs().len(), spec.outputs().len());
-        Ok(TenfoldSpecInfo { inputs, outputs, batch: spec.lanes(), steps: text(spec.interface()) })
+        Ok(TenfoldSpecInfo {
+            inputs,
+            outputs,
+            batch: spec.group_size(),
+            steps: text(spec.interface()),
+        })
     })
 }
 

@@ -65,7 +65,7 @@ impl Switching {
         Cost { transforms: limbs, products: limbs * sources.saturating_sub(1) / TERMS_PER_PRODUCT }
     }
 
-    pub fn decomposition(self, limbs: usize) -> Cost {
+    pub fn mod_up(self, limbs: usize) -> Cost {
         Self::conversion(self.key_limbs(limbs), self.width.min(limbs))
     }
 
@@ -75,17 +75,17 @@ impl Switching {
     }
 
     /// Of one polynomial.
-    pub fn lowering(self, limbs: usize) -> Cost {
+    pub fn mod_down(self, limbs: usize) -> Cost {
         Self::conversion(limbs + self.special, self.special) + Cost::products(limbs)
     }
 
     /// Without the lowering of its result.
     pub fn key_switch(self, limbs: usize) -> Cost {
-        self.decomposition(limbs) + self.rotation(limbs)
+        self.mod_up(limbs) + self.rotation(limbs)
     }
 
     pub fn whole(self, limbs: usize) -> Cost {
-        self.key_switch(limbs) + self.lowering(limbs) * 2
+        self.key_switch(limbs) + self.mod_down(limbs) * 2
     }
 }
 

@@ -56,7 +56,8 @@ impl Party {
     /// At a scale that is no whole fraction of the recipe's.
     fn refresh_first(&self, size: usize, values: &[Complex]) -> Vec<Complex> {
         let (params, scale) = (self.secret.params(), self.bootstrapper.recipe().input_scale / 9.7);
-        let plain = encode_complex(values, scale, params.basis(self.bootstrapper.floor())).unwrap();
+        let plain =
+            encode_complex(values, scale, params.basis(self.bootstrapper.input_limbs())).unwrap();
         let inner = self.secret.encrypt(&plain.spread(params.degree())).unwrap().expand(params);
         let input = Ciphertext { inner, scale };
         let output =
@@ -145,20 +146,20 @@ fn a_recipe_is_checked_for_security_and_sense() {
         other => panic!("not refused as insecure: {:?}", other.err()),
     };
     let digit_width = own.primes.len() as u32;
-    let too_tall = Recipe { special_primes: wide(24), digit_width, ..own.clone() };
-    assert!(refusal(&params, too_tall).contains("1746"));
+    let too_large = Recipe { special_primes: wide(24), digit_width, ..own.clone() };
+    assert!(refusal(&params, too_large).contains("1746"));
 
-    let taller_floor = [&plan.chain[..], &wide(9)[7..]].concat();
-    let roomy = Params::new(degree, &taller_floor, &own.special_primes[..1], Security::Bits128);
-    let too_sparse = Recipe { special_primes: wide(6), floor_limbs: 6, ..own.clone() };
+    let longer_chain = [&plan.chain[..], &wide(9)[7..]].concat();
+    let roomy = Params::new(degree, &longer_chain, &own.special_primes[..1], Security::Bits128);
+    let too_sparse = Recipe { special_primes: wide(6), input_limbs: 6, ..own.clone() };
     assert!(refusal(&roomy.unwrap(), too_sparse).contains("sparse"));
     assert!(refusal(&params_of(&plan, &wide(1)), own.clone()).contains("together"));
 
     let edits: [fn(&mut Recipe); 8] = [
         |recipe| recipe.slots = 3,
-        |recipe| recipe.floor_limbs = 60,
+        |recipe| recipe.input_limbs = 60,
         |recipe| recipe.digit_width = 0,
-        |recipe| recipe.up_bits = 31,
+        |recipe| recipe.to_slots_bits = 31,
         |recipe| recipe.squarings = u32::MAX,
         |recipe| recipe.corrections = 3,
         |recipe| recipe.ratio = f64::NAN,

@@ -73,7 +73,7 @@ impl Case {
         let sums = self.plan.apply(&inputs, 2, evaluator, encoder, cache).unwrap();
         assert_eq!(sums.len(), self.plan.output().ciphertexts);
         for (sum, expected) in sums.iter().zip(self.expected.chunks(self.plan.output().period)) {
-            let result = Ciphertext { inner: sum.lower(1, params), scale: SCALE };
+            let result = Ciphertext { inner: sum.mod_down(1, params), scale: SCALE };
             // Every repeat of the period is checked, since the next layer relies on them.
             let slots = result.decrypt(SLOTS, &self.secret).unwrap();
             for (slot, expected) in slots.iter().zip(expected.iter().cycle()) {

@@ -1,6 +1,6 @@
 use tenfold_base::{Result, ensure};
 use tenfold_ring::{Poly, Prime};
-use tenfold_rlwe::{self as rlwe, Evaluator, Params, Quadratic, SecretKey, Wide};
+use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Params, Quadratic, SecretKey};
 
 use crate::encoder::round;
 use crate::{Complex, coefficient_count, decode, encode};
@@ -44,10 +44,10 @@ pub fn quadratic_sum(
     terms: &[(&rlwe::Ciphertext, f64)],
     limbs: usize,
     evaluator: Evaluator,
-) -> Result<Wide<'static>> {
+) -> Result<Lazy<'static>> {
     let basis = evaluator.params.basis(limbs);
     if pairs.is_empty() {
-        return integer_sum(terms, basis).map(Wide::from);
+        return integer_sum(terms, basis).map(Lazy::from);
     }
     let mut product = Quadratic::sum(pairs, limbs, evaluator.params)?;
     if !terms.is_empty() {
@@ -93,6 +93,6 @@ impl Ciphertext {
         let params = evaluator.params;
         let scale = rescaled(self.scale * other.scale, limbs, drop, params)?;
         let product = evaluator.relinearise(&self.inner.tensor(&other.inner, limbs, params)?)?;
-        Ok(Self { inner: product.lower(drop, params), scale })
+        Ok(Self { inner: product.mod_down(drop, params), scale })
     }
 }

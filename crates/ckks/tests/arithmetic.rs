@@ -79,7 +79,7 @@ fn rescaling_by_several_primes_keeps_the_values() {
     let (params, weight) = (secret.params(), 3f64.powi(52));
     let raised = integer_sum(&[(&encrypt(&x, &secret).inner, weight)], params.basis(3)).unwrap();
     let scale = rescaled(SCALE * weight, 3, 2, params).unwrap();
-    let lowered = Ciphertext { inner: Wide::of(&raised, 3).lower(2, params), scale };
+    let lowered = Ciphertext { inner: Lazy::of(&raised, 3).mod_down(2, params), scale };
     assert_eq!(lowered.limbs(), 1);
     assert_close(&lowered.decrypt(64, &secret).unwrap(), |i| x[i], 1e-8);
 }
@@ -91,7 +91,7 @@ fn a_rotation_moves_slots_to_the_left_and_survives_trimming() {
     let shape = KeyShape::new(Purpose::rotation(5, params), 3, params);
     keys.insert(SwitchKey::generate(&secret, shape).unwrap(), params);
     let fresh = encrypt(&x, &secret);
-    let moved = Evaluator { params, keys: &keys }.rotate(Wide::of(&fresh.inner, 3), 5).unwrap();
-    let plain = Trimmed::new(&moved.lower(0, params), 1, 64, params).decrypt(&secret);
+    let moved = Evaluator { params, keys: &keys }.rotate(Lazy::of(&fresh.inner, 3), 5).unwrap();
+    let plain = Trimmed::new(&moved.mod_down(0, params), 1, 64, params).decrypt(&secret);
     assert_close(&decode(&plain, SCALE, params.basis(1)), |i| x[(i + 5) % 32], 1e-7);
 }

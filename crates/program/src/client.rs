@@ -12,14 +12,14 @@ use zeroize::Zeroizing;
 
 use crate::ledger::Ledger;
 use crate::spec::rounds;
-use crate::stand_ins::Seal;
+use crate::stand_ins::NoteKey;
 use crate::tensors::{count_at_once, refusal};
 use crate::{BadSamples, Progress, Spec};
 
 pub struct Client {
     pub(crate) spec: Arc<Spec>,
     pub(crate) secret: SecretKey,
-    pub(crate) seal: Seal,
+    pub(crate) note_key: NoteKey,
     /// Present if the model is shareable.
     pub(crate) ledger: Option<Arc<Ledger>>,
     created_ms: u64,
@@ -40,8 +40,9 @@ impl Client {
         shared: u64,
     ) -> Result<Self> {
         let ledger = (spec.shares() > 0).then(|| Ledger::of(secret.id(), shared)).transpose()?;
-        let (seal, progress, pool) = (Seal::of(&secret), Progress::default(), Pool::default());
-        Ok(Self { spec, secret, seal, ledger, created_ms, progress, pool })
+        let (note_key, progress, pool) =
+            (NoteKey::of(&secret), Progress::default(), Pool::default());
+        Ok(Self { spec, secret, note_key, ledger, created_ms, progress, pool })
     }
 
     pub fn spec(&self) -> &Arc<Spec> {
@@ -124,18 +125,18 @@ impl Client {
         };
         let stand_ins = (0..count).map(screen).collect::<Result<Vec<_>>>()?;
         let mut envelope = spec.envelope(self.secret.id(), count);
-        envelope.request_id = self.seal.request_id(stand_ins.contains(&true))?;
+        envelope.request_id = self.note_key.request_id(stand_ins.contains(&true))?;
         if bad == BadSamples::ReplaceAndNote {
-            envelope.note = self.seal.note(&envelope.request_id, &stand_ins);
+            envelope.note = self.note_key.note(&envelope.request_id, &stand_ins);
         }
         request.put(&envelope)?;
-        rounds(count.div_ceil(spec.lanes()), usize::MAX).try_for_each(|round| {
+        rounds(count.div_ceil(spec.group_size()), usize::MAX).try_for_each(|round| {
             let samples = threads::try_map_owned(round.collect(), |group| {
                 let members = spec.members(group, count);
-                let lanes = (members.start..).take(spec.lanes());
+                let numbers = (members.start..).take(spec.group_size());
                 let own =
                     |number| (members.contains(&number) && !stand_ins[number]).then_some(number);
-                self.encrypt_group(batch, &Vec::from_iter(lanes.map(own)))
+                self.encrypt_group(batch, &Vec::from_iter(numbers.map(own)))
             })?;
             samples
                 .iter()
@@ -147,17 +148,17 @@ impl Client {
     /// `samples` names the one in each lane. The other lanes repeat one of those, since made-up
     /// values could take a hidden one out of range. If there is none, that would harm nobody.
     fn encrypt_group(&self, batch: &[&[f64]], samples: &[Option<usize>]) -> Result<Vec<Seeded>> {
-        let (params, lanes) = (&self.spec.params, self.spec.lanes());
+        let (params, group_size) = (&self.spec.params, self.spec.group_size());
         let last = samples.iter().flatten().next_back();
         let mut ciphertexts = Vec::new();
         for (input, all) in self.spec.inputs.iter().zip(batch) {
-            let period = input.layout.period * lanes;
+            let period = input.layout.period * group_size;
             let spare =
                 last.map_or_else(|| input.middle(), |&last| input.sample(all, last).to_vec());
             ciphertexts.extend(threads::try_map(input.layout.ciphertexts, |index| {
                 let value = |slot: usize| {
-                    let own = samples[slot % lanes].map(|number| input.sample(all, number));
-                    input.packed(own.unwrap_or(&spare), slot / lanes)
+                    let own = samples[slot % group_size].map(|number| input.sample(all, number));
+                    input.packed(own.unwrap_or(&spare), slot / group_size)
                 };
                 let slots: Vec<_> = (index * period..(index + 1) * period).map(value).collect();
                 let plain =

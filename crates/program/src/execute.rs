@@ -7,7 +7,7 @@ use tenfold_base::{Result, threads};
 use tenfold_circuits::{bootstrap::BootstrapKeys, linear::LinearPlan};
 use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum, quadratic_sum};
 use tenfold_ring::Prime;
-use tenfold_rlwe::{self as rlwe, Evaluator, Trimmed, Wide};
+use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Trimmed};
 
 use crate::model::Weights;
 use crate::step::no_recipe;
@@ -38,7 +38,7 @@ impl Execution<'_> {
         let guarded = program.header.guards.iter().flat_map(|&value| &values[value as usize]);
         let guard = program.guard.map(|guard| guard.sum(guarded, &program.params)).transpose()?;
         let outputs = program.outputs.iter().flat_map(|(value, output)| {
-            let len = coefficient_count(output.layout.period * program.lanes.count);
+            let len = coefficient_count(output.layout.period * program.grouping.size);
             values[*value]
                 .iter()
                 .map(move |result| Trimmed::new(&result.inner, output.limbs, len, &program.params))
@@ -56,10 +56,10 @@ impl Execution<'_> {
             &Operation::Bootstrap { operand, size } => {
                 let means = self.program.bootstrapper.as_ref().zip(self.bootstrap_keys);
                 let (bootstrapper, keys) = means.ok_or_else(no_recipe)?;
-                let lanes = self.program.lanes.count;
+                let group_size = self.program.grouping.size;
                 // In turn: one keeps every thread busy, and takes much memory.
                 let refresh = |(index, input)| {
-                    let slots = (layout.held(size, index) * lanes, layout.period * lanes);
+                    let slots = (layout.held(size, index) * group_size, layout.period * group_size);
                     bootstrapper.bootstrap(input, slots, step.bound, keys)
                 };
                 values[operand].iter().enumerate().map(refresh).collect()
@@ -68,20 +68,23 @@ impl Execution<'_> {
                 values[left][i].multiply(&values[right][i], limbs, 0, self.evaluator)
             }),
             Operation::Combine(sum) => threads::try_map(layout.ciphertexts, |i| {
-                let lowered = self.combination(sum, limbs, |value| &values[value][i].inner)?;
+                let rescaled = self.combination(sum, limbs, |value| &values[value][i].inner)?;
                 match sum.bias.len() {
-                    1 => self.biased(lowered, &sum.bias, 1, sum.scale),
-                    _ => self.biased(lowered, layout.chunk(&sum.bias, i), layout.period, sum.scale),
+                    1 => self.biased(rescaled, &sum.bias, 1, sum.scale),
+                    _ => {
+                        self.biased(rescaled, layout.chunk(&sum.bias, i), layout.period, sum.scale)
+                    }
                 }
             }),
             Operation::Affine(sum) => {
                 let sums = self.matrix_products(index, sum, values)?;
                 threads::try_map_owned(sums.into_iter().enumerate().collect(), |(i, total)| {
-                    let mut lowered = total.lower(sum.drop, params);
-                    if let Weights::Hidden(hidden) = self.weights {
-                        lowered = lowered.add(&hidden.steps[index][sum.terms.len()][i], params)?;
+                    let mut rescaled = total.mod_down(sum.drop, params);
+                    if let Weights::Encrypted(encrypted) = self.weights {
+                        rescaled =
+                            rescaled.add(&encrypted.steps[index][sum.terms.len()][i], params)?;
                     }
-                    self.biased(lowered, layout.chunk(&sum.bias, i), layout.period, sum.scale)
+                    self.biased(rescaled, layout.chunk(&sum.bias, i), layout.period, sum.scale)
                 })
             }
         }
@@ -107,7 +110,7 @@ impl Execution<'_> {
             }
         }
         let pairs = Vec::from_iter(products.iter().map(|(left, right)| (left, *right)));
-        Ok(quadratic_sum(&pairs, &terms, limbs, self.evaluator)?.lower(sum.drop, params))
+        Ok(quadratic_sum(&pairs, &terms, limbs, self.evaluator)?.mod_down(sum.drop, params))
     }
 
     fn biased(
@@ -119,7 +122,7 @@ impl Execution<'_> {
     ) -> Result<Ciphertext> {
         if !bias.is_empty() {
             let basis = self.evaluator.params.basis(inner.limbs());
-            let plain = self.program.lanes.encode(bias, period, scale, basis)?;
+            let plain = self.program.grouping.encode(bias, period, scale, basis)?;
             inner.add_plain(&plain.evaluate_short(basis), self.evaluator.params);
         }
         Ok(Ciphertext { inner, scale })
@@ -130,22 +133,22 @@ impl Execution<'_> {
         index: usize,
         sum: &Sum<Arc<LinearPlan>>,
         values: &[Vec<Ciphertext>],
-    ) -> Result<Vec<Wide<'static>>> {
+    ) -> Result<Vec<Lazy<'static>>> {
         let (program, evaluator) = (self.program, self.evaluator);
         let (params, limbs) = (evaluator.params, program.steps[index].limbs);
-        let mut totals: Vec<Wide> = Vec::new();
+        let mut totals: Vec<Lazy> = Vec::new();
         for (number, (operand, plan)) in sum.terms.iter().enumerate() {
             let inputs: Vec<_> = values[*operand].iter().map(|input| &input.inner).collect();
             let scale = sum.factor_scale(program.values[*operand].scale, limbs, params)?;
             let encode = |slots: &[f64], basis: &[Prime]| {
-                program.lanes.encode(slots, slots.len(), scale, basis)
+                program.grouping.encode(slots, slots.len(), scale, basis)
             };
             let term = match self.weights {
                 Weights::Plain(caches, _) => {
                     plan.apply(&inputs, limbs, evaluator, encode, Some(&caches[index][number]))
                 }
-                Weights::Hidden(hidden) => {
-                    plan.apply_encrypted(&inputs, limbs, evaluator, &hidden.steps[index][number])
+                Weights::Encrypted(encrypted) => {
+                    plan.apply_encrypted(&inputs, limbs, evaluator, &encrypted.steps[index][number])
                 }
             }?;
             totals = match totals.is_empty() {

@@ -8,7 +8,7 @@ use tenfold_base::{Error, Result, ensure};
 use tenfold_circuits::linear::LinearPlan;
 use tenfold_rlwe::Params;
 
-use crate::{Lanes, Operation, Program, Step, Sum};
+use crate::{Grouping, Operation, Program, Step, Sum};
 
 impl<Factor> Sum<Factor> {
     fn to_proto(&self, weights: Vec<f64>) -> proto::Sum {
@@ -47,7 +47,7 @@ impl Step {
         self.operation.plans().try_for_each(|plan| plan.write(writer))
     }
 
-    fn read(reader: &mut Reader, lanes: Lanes) -> Result<Self> {
+    fn read(reader: &mut Reader, grouping: Grouping) -> Result<Self> {
         let proto::Step { label, bound, limbs, operation } = reader.take()?;
         let unknown = || Error::malformed("a step has no known operation");
         let operation = match operation.ok_or_else(unknown)? {
@@ -62,7 +62,7 @@ impl Step {
                 Operation::Combine(Sum::from_proto(sum, weights)?)
             }
             Stored::Affine(sum) => {
-                let plan = |_| LinearPlan::read(reader, 2 * lanes.slots).map(Arc::new);
+                let plan = |_| LinearPlan::read(reader, 2 * grouping.slots).map(Arc::new);
                 let plans = sum.operands.iter().map(plan).collect::<Result<_>>()?;
                 Operation::Affine(Sum::from_proto(sum, plans)?)
             }
@@ -79,8 +79,10 @@ impl Program {
 
     pub(crate) fn read(reader: &mut Reader) -> Result<Self> {
         let header: proto::Program = reader.take()?;
-        let lanes = Lanes::new(header.lanes, &*Params::from_proto(header.parameters.as_ref())?)?;
-        let steps = (0..header.steps).map(|_| Step::read(reader, lanes)).collect::<Result<_>>()?;
+        let grouping =
+            Grouping::new(header.group_size, &*Params::from_proto(header.parameters.as_ref())?)?;
+        let steps =
+            (0..header.steps).map(|_| Step::read(reader, grouping)).collect::<Result<_>>()?;
         Self::new(header, steps)
     }
 }

@@ -9,7 +9,7 @@ use tenfold_base::{Result, ensure, proto};
 use tenfold_ckks::{Ciphertext, Complex, coefficient_count, integer_sum};
 use tenfold_rlwe::{Params, SecretKey, Trimmed};
 
-use crate::Lanes;
+use crate::Grouping;
 use crate::reading::Reading;
 use crate::step::Value;
 use crate::tensors::{check_positive, check_room};
@@ -31,7 +31,7 @@ impl Guard {
         header: &proto::Program,
         values: &[Value],
         params: &Params,
-        lanes: Lanes,
+        grouping: Grouping,
     ) -> Result<Option<Self>> {
         let (guarded, per_sample) = (&header.guards, header.guard_per_sample);
         if guarded.is_empty() {
@@ -45,14 +45,14 @@ impl Guard {
             guard.scale = guard.scale.max(RESOLUTION * scale);
             guard.bound += SLACK * layout.ciphertexts as f64;
         }
-        Self::checked(guard, params, lanes).map(Some)
+        Self::checked(guard, params, grouping).map(Some)
     }
 
-    pub fn checked(guard: proto::Guard, params: &Params, lanes: Lanes) -> Result<Self> {
+    pub fn checked(guard: proto::Guard, params: &Params, grouping: Grouping) -> Result<Self> {
         check_positive(guard.scale, "a scale")?;
         check_positive(guard.bound, "a bound")?;
         check_room(guard.bound * guard.scale, params.check_limbs(guard.limbs)?, params)?;
-        Ok(Self { message: guard, period: if guard.per_sample { lanes.count.max(2) } else { 2 } })
+        Ok(Self { message: guard, period: if guard.per_sample { grouping.size.max(2) } else { 2 } })
     }
 
     pub fn limbs(&self) -> usize {
@@ -74,11 +74,11 @@ impl Guard {
     pub fn means<'a>(
         &self,
         reading: &'a Reading,
-        lane: usize,
-        lanes: usize,
+        member: usize,
+        group_size: usize,
     ) -> impl Iterator<Item = &'a Complex> + use<'a> {
-        let (start, step) = if self.message.per_sample { (lane, lanes) } else { (0, 1) };
-        reading.lane(start, step)
+        let (start, step) = if self.message.per_sample { (member, group_size) } else { (0, 1) };
+        reading.member(start, step)
     }
 
     /// A sum that wrapped around the modulus is unlikely to leave any mean within the bound.

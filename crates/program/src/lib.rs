@@ -3,14 +3,14 @@
 //! One [`Program`] drives the executor, the simulator, the cost count and the list of keys.
 
 mod client;
+mod decryption;
+mod encrypted_weights;
 mod execute;
 mod format;
+mod grouping;
 mod guard;
-mod hidden;
-mod lanes;
 mod ledger;
 mod model;
-mod opening;
 mod program;
 mod progress;
 mod reading;
@@ -25,10 +25,10 @@ mod summary;
 mod tensors;
 
 pub use client::Client;
-use lanes::Lanes;
+pub use decryption::Part;
+use grouping::Grouping;
 pub use ledger::Ledger;
 pub use model::Model;
-pub use opening::Part;
 pub use program::Program;
 pub use progress::Progress;
 pub use results::{Cause, Refusal, Results};

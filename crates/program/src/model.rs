@@ -6,13 +6,13 @@ use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{Result, proto};
 use tenfold_circuits::linear::{Budget, EncodedWeights};
 
-use crate::hidden::Hidden;
+use crate::encrypted_weights::EncryptedWeights;
 use crate::{MemoryParts, Program, Spec, Step};
 
 pub(crate) enum Weights {
     /// A cache for each term of each step, which all servers share.
     Plain(Vec<Vec<EncodedWeights>>, Arc<Budget>),
-    Hidden(Hidden),
+    Encrypted(EncryptedWeights),
 }
 
 pub struct Model {
@@ -30,7 +30,7 @@ impl Program {
             outputs: self.outputs.iter().map(|output| output.1.message.clone()).collect(),
             keys: self.keys().iter().map(|key| key.to_proto()).collect(),
             interface: self.header.interface.clone(),
-            lanes: self.header.lanes,
+            group_size: self.header.group_size,
             guard: self.guard.map(|guard| guard.message),
             bootstrapping: self.header.bootstrapping.clone(),
             shares: self.header.shares,
@@ -64,28 +64,32 @@ impl Model {
     pub fn memory_parts(&self) -> MemoryParts {
         let cached = match &self.weights {
             Weights::Plain(_, budget) => self.program.cache_bytes() - budget.left(),
-            Weights::Hidden(_) => 0,
+            Weights::Encrypted(_) => 0,
         };
         let parts = self.program.memory_parts();
         MemoryParts { shared: parts.shared.saturating_sub(cached), ..parts }
     }
 
     pub fn kind(&self) -> Kind {
-        if matches!(self.weights, Weights::Hidden(_)) { Kind::HiddenModel } else { Kind::Model }
+        if matches!(self.weights, Weights::Encrypted(_)) {
+            Kind::EncryptedModel
+        } else {
+            Kind::Model
+        }
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.program.write(writer)?;
         match &self.weights {
             Weights::Plain(..) => Ok(()),
-            Weights::Hidden(hidden) => hidden.write(writer, &self.spec),
+            Weights::Encrypted(encrypted) => encrypted.write(writer, &self.spec),
         }
     }
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let program = Arc::new(Program::read(reader)?);
-        if reader.kind() == Kind::HiddenModel {
-            return Hidden::read(reader, program);
+        if reader.kind() == Kind::EncryptedModel {
+            return EncryptedWeights::read(reader, program);
         }
         Self::new(program)
     }

@@ -9,13 +9,13 @@ use tenfold_rlwe::{KeyShape, Params, Purpose};
 
 use crate::guard::Guard;
 use crate::step::Value;
-use crate::{InputSpec, Lanes, Operation, OutputSpec, Step};
+use crate::{Grouping, InputSpec, Operation, OutputSpec, Step};
 
 /// A graph whose layouts, levels and scales are known to agree.
 pub struct Program {
     pub(crate) header: proto::Program,
     pub(crate) params: Arc<Params>,
-    pub(crate) lanes: Lanes,
+    pub(crate) grouping: Grouping,
     pub(crate) inputs: Vec<InputSpec>,
     pub(crate) steps: Vec<Step>,
     pub(crate) outputs: Vec<(usize, OutputSpec)>,
@@ -30,8 +30,8 @@ pub struct Program {
 impl Program {
     pub fn new(header: proto::Program, steps: Vec<Step>) -> Result<Self> {
         let params = Params::from_proto(header.parameters.as_ref())?;
-        let lanes = Lanes::new(header.lanes, &params)?;
-        let inputs = header.inputs.iter().map(|input| InputSpec::new(input.clone(), lanes));
+        let grouping = Grouping::new(header.group_size, &params)?;
+        let inputs = header.inputs.iter().map(|input| InputSpec::new(input.clone(), grouping));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let fresh = |input: &InputSpec| Value {
             layout: input.layout,
@@ -43,7 +43,7 @@ impl Program {
         let bootstrapper = bootstrapper.transpose()?;
         let mut values: Vec<_> = inputs.iter().map(fresh).collect();
         for step in &steps {
-            values.push(step.result(&values, &params, lanes, bootstrapper.as_ref())?);
+            values.push(step.result(&values, &params, grouping, bootstrapper.as_ref())?);
         }
         let output = |proto::Output { name, shape, value, limbs, bound, tolerance, error }| {
             let source = values
@@ -51,7 +51,7 @@ impl Program {
                 .ok_or_else(|| Error::malformed("an output is never computed"))?;
             let scale = source.scale;
             let message = proto::OutputSpec { name, shape, limbs, scale, bound, tolerance, error };
-            let output = OutputSpec::new(message, &params, lanes)?;
+            let output = OutputSpec::new(message, &params, grouping)?;
             ensure!(
                 source.layout == output.layout && output.limbs <= source.limbs,
                 malformed,
@@ -60,13 +60,13 @@ impl Program {
             Ok((value as usize, output))
         };
         let outputs = header.outputs.iter().cloned().map(output).collect::<Result<_>>()?;
-        let guard = Guard::new(&header, &values, &params, lanes)?;
+        let guard = Guard::new(&header, &values, &params, grouping)?;
         let header = proto::Program { steps: steps.len() as u32, ..header };
         let deferred = BTreeMap::new();
         let mut program = Self {
             header,
             params,
-            lanes,
+            grouping,
             inputs,
             steps,
             outputs,
@@ -116,7 +116,7 @@ impl Program {
             };
             let rotations = step.operation.plans().flat_map(|plan| plan.rotations());
             let rotations =
-                rotations.map(|by| Purpose::rotation(by * self.lanes.count, &self.params));
+                rotations.map(|by| Purpose::rotation(by * self.grouping.size, &self.params));
             for purpose in rotations.chain(multiplies.then_some(Purpose::Relinearise)) {
                 let limbs = needed.entry(purpose).or_default();
                 *limbs = step.limbs.max(*limbs);

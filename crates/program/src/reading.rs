@@ -39,8 +39,12 @@ impl Reading {
     }
 
     /// The slots of one sample among `lanes`.
-    pub fn lane(&self, lane: usize, lanes: usize) -> impl Iterator<Item = &Complex> + Clone {
-        self.slots.iter().skip(lane).step_by(lanes)
+    pub fn member(
+        &self,
+        member: usize,
+        group_size: usize,
+    ) -> impl Iterator<Item = &Complex> + Clone {
+        self.slots.iter().skip(member).step_by(group_size)
     }
 }
 

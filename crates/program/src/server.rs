@@ -29,7 +29,7 @@ impl Server {
         let (id, proto::Envelope { count, .. }) =
             spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
         ensure!(
-            !matches!(&model.weights, Weights::Hidden(hidden) if hidden.key != id),
+            !matches!(&model.weights, Weights::Encrypted(encrypted) if encrypted.key != id),
             KeyMismatch,
             "the model's weights are encrypted for another client than the one that made these \
              evaluation keys. Use one client for public_key() and evaluation_keys()."
@@ -78,7 +78,7 @@ impl Server {
         let evaluator = Evaluator { params, keys };
         let bootstrap_keys = self.bootstrap_keys.as_ref();
         let execution = Execution { program, weights, evaluator, bootstrap_keys, progress, costs };
-        let groups = (envelope.count as usize).div_ceil(spec.lanes());
+        let groups = (envelope.count as usize).div_ceil(spec.group_size());
         progress.plan(groups.wrapping_mul(costs.iter().sum()));
         let mut totals = vec![Duration::ZERO; program.steps.len()];
         for round in rounds(groups, at_once) {

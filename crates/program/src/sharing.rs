@@ -10,8 +10,8 @@ use std::path::Path;
 use tenfold_base::container::Reader;
 use tenfold_base::{Error, Result, ensure, random::Stream};
 
+use crate::decryption::DECODING_ERROR;
 use crate::guard::Guard;
-use crate::opening::DECODING_ERROR;
 use crate::reading::Reading;
 use crate::{Client, OutputSpec, Part, Results, Spec};
 
@@ -71,18 +71,19 @@ impl Flood<'_> {
 
     /// Returns the lanes whose noise, as their imaginary parts show it, was beyond its bound.
     pub fn cover_guard(&mut self, reading: &mut Reading, guard: Guard) -> Vec<usize> {
-        let (bound, lanes) = (self.guard_noise_bound(guard), self.spec.lanes());
-        let quiet = |lane| guard.means(reading, lane, lanes).all(|mean| mean.im.abs() <= bound);
-        let noisy = (0..lanes).filter(|&lane| !quiet(lane)).collect();
+        let (bound, group_size) = (self.guard_noise_bound(guard), self.spec.group_size());
+        let quiet =
+            |member| guard.means(reading, member, group_size).all(|mean| mean.im.abs() <= bound);
+        let noisy = (0..group_size).filter(|&member| !quiet(member)).collect();
         self.add(reading, guard.message.bound / GUARD_DEVIATIONS);
         noisy
     }
 
     /// The same, for an output.
     pub fn cover(&mut self, reading: &mut Reading, output: &OutputSpec) -> Vec<usize> {
-        let (bound, lanes) = (self.noise_bound(output), self.spec.lanes());
-        let quiet = |lane| reading.lane(lane, lanes).all(|slot| slot.im.abs() <= bound);
-        let noisy = (0..lanes).filter(|&lane| !quiet(lane)).collect();
+        let (bound, group_size) = (self.noise_bound(output), self.spec.group_size());
+        let quiet = |member| reading.member(member, group_size).all(|slot| slot.im.abs() <= bound);
+        let noisy = (0..group_size).filter(|&member| !quiet(member)).collect();
         self.add(reading, output.message.tolerance / TOLERANCE_DEVIATIONS);
         self.covered += output.layout.ciphertexts as u64;
         noisy
@@ -91,7 +92,8 @@ impl Flood<'_> {
 
 impl Spec {
     fn noise_bound(&self, output: &OutputSpec) -> f64 {
-        output.message.tolerance / share_margin(self.shares(), output.layout.period * self.lanes())
+        output.message.tolerance
+            / share_margin(self.shares(), output.layout.period * self.group_size())
     }
 
     /// Refuses what the spec alone shows to be unsafe, which tells nothing of any key.
@@ -106,7 +108,7 @@ impl Spec {
              hides the noise from the client. Do not share its results."
         );
         for output in &self.outputs {
-            let (message, slots) = (&output.message, output.layout.period * self.lanes());
+            let (message, slots) = (&output.message, output.layout.period * self.group_size());
             // Eight deviations of the rounding in one rescale, and the rounding of doubles.
             let rescale = 8.0 * (slots.max(2) as f64 * self.params.degree() as f64 / 18.0).sqrt();
             let least = (rescale / message.scale).max(4.0 * DECODING_ERROR * message.bound);

@@ -11,7 +11,7 @@ use tenfold_rlwe::{KeyId, KeyShape, Params};
 use crate::guard::Guard;
 use crate::stand_ins::note_bytes;
 use crate::tensors::{count_samples, refusal};
-use crate::{InputSpec, Lanes, MAX_BATCH, OutputSpec, Refusal};
+use crate::{Grouping, InputSpec, MAX_BATCH, OutputSpec, Refusal};
 
 /// What a spec may ask of a client, far above any model that fits a computer's memory.
 const MAX_KEY_BYTES: usize = 32 << 30;
@@ -25,7 +25,7 @@ pub struct Spec {
     message: proto::Spec,
     id: [u8; 16],
     pub(crate) params: Arc<Params>,
-    pub(crate) lanes: Lanes,
+    pub(crate) grouping: Grouping,
     pub(crate) guard: Option<Guard>,
     pub(crate) inputs: Vec<InputSpec>,
     pub(crate) outputs: Vec<OutputSpec>,
@@ -43,19 +43,22 @@ impl Spec {
             malformed,
             "a model has from 1 to {MAX_TENSORS} inputs and outputs"
         );
-        let lanes = Lanes::new(message.lanes, &params)?;
+        let grouping = Grouping::new(message.group_size, &params)?;
         let spec = Self {
-            lanes,
-            guard: message.guard.map(|guard| Guard::checked(guard, &params, lanes)).transpose()?,
+            grouping,
+            guard: message
+                .guard
+                .map(|guard| Guard::checked(guard, &params, grouping))
+                .transpose()?,
             inputs: message
                 .inputs
                 .iter()
-                .map(|input| InputSpec::new(input.clone(), lanes))
+                .map(|input| InputSpec::new(input.clone(), grouping))
                 .collect::<Result<_>>()?,
             outputs: message
                 .outputs
                 .iter()
-                .map(|output| OutputSpec::new(output.clone(), &params, lanes))
+                .map(|output| OutputSpec::new(output.clone(), &params, grouping))
                 .collect::<Result<_>>()?,
             keys: message
                 .keys
@@ -143,7 +146,7 @@ impl Spec {
 
     /// The samples that share the ciphertexts of a group.
     pub(crate) fn members(&self, group: usize, count: usize) -> Range<usize> {
-        group * self.lanes()..count.min((group + 1) * self.lanes())
+        group * self.group_size()..count.min((group + 1) * self.group_size())
     }
 
     pub fn inputs(&self) -> &[InputSpec] {
@@ -163,8 +166,8 @@ impl Spec {
     }
 
     /// How many samples share ciphertexts, as one group.
-    pub fn lanes(&self) -> usize {
-        self.lanes.count
+    pub fn group_size(&self) -> usize {
+        self.grouping.size
     }
 
     pub fn key_count(&self) -> usize {
@@ -196,7 +199,7 @@ impl Spec {
             self.params.basis(limbs).iter().map(|q| q.packed_bytes(values)).sum()
         };
         let outputs = self.outputs.iter().map(|OutputSpec { layout, limbs, .. }| {
-            layout.ciphertexts * trimmed(*limbs, layout.period * self.lanes.count)
+            layout.ciphertexts * trimmed(*limbs, layout.period * self.grouping.size)
         });
         outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))).sum()
     }

@@ -27,7 +27,7 @@ pub(crate) fn note_bytes(samples: usize) -> usize {
 }
 
 /// A key for keyed BLAKE3, derived from the secret key.
-pub(crate) struct Seal(Zeroizing<[u8; 32]>);
+pub(crate) struct NoteKey(Zeroizing<[u8; 32]>);
 
 #[derive(Clone, Copy)]
 enum Purpose {
@@ -36,7 +36,7 @@ enum Purpose {
     Stream,
 }
 
-impl Seal {
+impl NoteKey {
     pub fn of(secret: &SecretKey) -> Self {
         let material = Zeroizing::new(secret.to_proto().coefficients);
         Self(Zeroizing::new(blake3::derive_key(

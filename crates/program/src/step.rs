@@ -8,7 +8,7 @@ use tenfold_ckks::rescaled;
 use tenfold_rlwe::Params;
 
 use crate::tensors::check_positive;
-use crate::{Lanes, MAX_TENSOR};
+use crate::{Grouping, MAX_TENSOR};
 
 pub(crate) fn no_recipe() -> Error {
     Error::malformed("a model bootstraps, and does not say how")
@@ -103,7 +103,7 @@ impl Step {
         &self,
         values: &[Value],
         params: &Params,
-        lanes: Lanes,
+        grouping: Grouping,
         bootstrapper: Option<&Bootstrapper>,
     ) -> Result<Value> {
         let (label, limbs, operands) = (&self.label, self.limbs, self.operation.operands());
@@ -134,11 +134,11 @@ impl Step {
             }
             Operation::Bootstrap { size, .. } => {
                 let bootstrapper = bootstrapper.ok_or_else(no_recipe)?;
-                let period = first.layout.period * lanes.count;
+                let period = first.layout.period * grouping.size;
                 let scale = bootstrapper.result_scale(first.scale, self.bound, period)?;
                 let fits = (1..=first.layout.positions()).contains(size);
                 (
-                    fits && limbs == bootstrapper.floor(),
+                    fits && limbs == bootstrapper.input_limbs(),
                     Value { limbs: params.limbs(), scale, ..first },
                 )
             }

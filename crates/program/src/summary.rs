@@ -42,23 +42,23 @@ impl Program {
     fn matrix_cost(&self, plan: &LinearPlan, limbs: usize) -> Cost {
         let (switching, [_, babies, giants]) =
             (Switching::of(&self.params), plan.rotation_counts());
-        let hidden = Cost::products(3 * limbs * plan.diagonal_count())
-            + switching.lowering(limbs) * (2 * babies)
+        let encrypted = Cost::products(3 * limbs * plan.diagonal_count())
+            + switching.mod_down(limbs) * (2 * babies)
             + switching.key_switch(limbs) * (giants + plan.output().ciphertexts);
-        plan.cost(limbs, &self.params) + hidden * usize::from(self.header.encrypted_weights)
+        plan.cost(limbs, &self.params) + encrypted * usize::from(self.header.encrypted_weights)
     }
 
     fn step_cost(&self, step: &Step, result: &Value, deferred: bool) -> Cost {
         let (switching, limbs) = (Switching::of(&self.params), step.limbs);
-        let lowering = switching.lowering(limbs) * 2;
+        let mod_down = switching.mod_down(limbs) * 2;
         let each = match &step.operation {
             Operation::Product { .. } => {
                 Cost::products(4 * limbs)
                     + switching.key_switch(limbs)
-                    + lowering * usize::from(!deferred)
+                    + mod_down * usize::from(!deferred)
             }
-            Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + lowering,
-            Operation::Affine(_) => lowering,
+            Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + mod_down,
+            Operation::Affine(_) => mod_down,
             Operation::Bootstrap { .. } => self
                 .bootstrapper
                 .as_ref()
@@ -70,12 +70,12 @@ impl Program {
     }
 
     fn period(&self, value: &Value) -> usize {
-        value.layout.period * self.lanes.count
+        value.layout.period * self.grouping.size
     }
 
     fn weight_bytes(&self, plan: &LinearPlan, limbs: usize) -> usize {
         let degree = self.params.degree();
-        let width = Poly::stored_width(self.lanes.coefficient_count(plan.period()));
+        let width = Poly::stored_width(self.grouping.coefficient_count(plan.period()));
         let words = match self.header.encrypted_weights {
             true => 2 * limbs * degree,
             false => width * plan.plaintext_limbs(limbs, &self.params),

@@ -4,7 +4,7 @@ use tenfold_base::{Result, ensure, proto};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::Params;
 
-use crate::{Cause, Lanes, Refusal};
+use crate::{Cause, Grouping, Refusal};
 
 /// Elements, or slots, in one sample's tensor.
 pub const MAX_TENSOR: usize = 1 << 22;
@@ -39,7 +39,7 @@ pub struct InputSpec {
 }
 
 impl InputSpec {
-    pub(crate) fn new(message: proto::InputSpec, lanes: Lanes) -> Result<Self> {
+    pub(crate) fn new(message: proto::InputSpec, grouping: Grouping) -> Result<Self> {
         let size = checked_size(&message.shape)?;
         check_positive(message.scale, "a scale")?;
         let (low, high, packing) = (&message.low, &message.high, &message.packing);
@@ -58,7 +58,7 @@ impl InputSpec {
             "an input's packing names elements that it lacks"
         );
         let positions = if packing.is_empty() { size } else { packing.len() };
-        Ok(Self { size, layout: lanes.layout(positions), message })
+        Ok(Self { size, layout: grouping.layout(positions), message })
     }
 
     pub fn describe(&self) -> &proto::InputSpec {
@@ -117,14 +117,18 @@ pub struct OutputSpec {
 }
 
 impl OutputSpec {
-    pub(crate) fn new(message: proto::OutputSpec, params: &Params, lanes: Lanes) -> Result<Self> {
+    pub(crate) fn new(
+        message: proto::OutputSpec,
+        params: &Params,
+        grouping: Grouping,
+    ) -> Result<Self> {
         let (size, limbs) = (checked_size(&message.shape)?, params.check_limbs(message.limbs)?);
         check_positive(message.scale, "a scale")?;
         check_positive(message.bound, "a bound")?;
         check_positive(message.tolerance, "a tolerance")?;
         ensure!(message.error >= 0.0, malformed, "an output's error is negative, or no number");
         check_room(message.bound * message.scale, limbs, params)?;
-        Ok(Self { size, layout: lanes.layout(size), limbs, message })
+        Ok(Self { size, layout: grouping.layout(size), limbs, message })
     }
 
     pub fn describe(&self) -> &proto::OutputSpec {

@@ -51,7 +51,7 @@ fn model() -> Arc<Model> {
     };
     let header = proto::Program {
         parameters: Some(params.to_proto()),
-        lanes: 1,
+        group_size: 1,
         inputs: vec![input],
         outputs: vec![output],
         guards: vec![3],
@@ -99,8 +99,8 @@ fn an_inconsistent_spec_is_refused() {
         |spec| spec.parameters = None,
         |spec| parameters(spec).special_primes.clear(),
         |spec| spec.inputs.clear(),
-        |spec| spec.lanes = 3,
-        |spec| spec.lanes = N as u32,
+        |spec| spec.group_size = 3,
+        |spec| spec.group_size = N as u32,
         |spec| spec.guard.as_mut().unwrap().limbs = 0,
         |spec| spec.guard.as_mut().unwrap().bound = f64::INFINITY,
         |spec| spec.inputs[0].shape = vec![u32::MAX; 4],

@@ -61,8 +61,8 @@ impl LinearPlan {
     }
 
     #[getter]
-    fn lowers_babies(&self) -> bool {
-        self.0.lowers_babies()
+    fn rounds_baby_steps(&self) -> bool {
+        self.0.rounds_baby_steps()
     }
 
     #[getter]
@@ -132,7 +132,7 @@ struct Header {
     degree: u32,
     primes: Vec<u64>,
     special_primes: Vec<u64>,
-    lanes: u32,
+    group_size: u32,
     inputs: Vec<Input>,
     outputs: Vec<Output>,
     guards: Vec<u32>,
@@ -173,7 +173,7 @@ impl Program {
         let Header { degree, primes, special_primes, encrypted_weights, .. } = header;
         let mut header = proto::Program {
             parameters: Some(proto::Parameters { degree, primes, special_primes }),
-            lanes: header.lanes,
+            group_size: header.group_size,
             inputs: header.inputs.into_iter().map(input).collect(),
             outputs: header.outputs.into_iter().map(output).collect(),
             guards: header.guards,

@@ -221,8 +221,8 @@ impl Spec {
     }
 
     #[getter]
-    fn lanes(&self) -> usize {
-        self.0.lanes()
+    fn group_size(&self) -> usize {
+        self.0.group_size()
     }
 
     #[getter]

@@ -227,7 +227,7 @@ impl RealVector {
         cause: &str,
         allowed: Ends,
         gap: Option<Ends>,
-        lanes: Option<(usize, usize)>,
+        occupied: Option<(usize, usize)>,
         most: f64,
     ) -> PyResult<Self> {
         let check = || {
@@ -236,7 +236,7 @@ impl RealVector {
             let rule = Rule {
                 allowed: interval(allowed)?,
                 gap: gap.map(interval).transpose()?,
-                lanes,
+                occupied,
                 cause,
             };
             Ok(Self(self.0.checked(rule, most)?.into_owned()))

@@ -83,7 +83,7 @@ enum Loaded {
 pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
     let read = |reader: &mut Reader| {
         match reader.kind() {
-        Kind::Model | Kind::HiddenModel => {
+        Kind::Model | Kind::EncryptedModel => {
             Ok(Loaded::Model(Model(Arc::new(program::Model::read(reader)?))))
         }
         Kind::Spec => Ok(Loaded::Spec(Spec(Arc::new(program::Spec::read(reader)?)))),

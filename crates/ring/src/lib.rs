@@ -4,7 +4,7 @@
 
 mod automorphism;
 mod backend;
-mod convert;
+mod base_conversion;
 mod kernels;
 mod limb;
 mod modulus;
@@ -15,7 +15,7 @@ mod primes;
 
 pub use automorphism::{Automorphism, advance, galois_element, galois_step};
 pub use backend::Backend;
-pub use convert::{Centred, divide_and_round, mixed_radix_digits, to_floats};
+pub use base_conversion::{BaseConverter, divide_and_round, mixed_radix_digits, to_floats};
 pub use kernels::{Start, Term};
 pub use limb::Limb;
 pub use modulus::{MAX_PRIME_BITS, Modulus};

@@ -4,7 +4,7 @@ use tenfold_base::{Error, Result, threads};
 use tenfold_ring::{Automorphism, Poly, Start, divide_and_round, galois_element};
 
 use crate::gadget::Extras;
-use crate::{Ciphertext, Digits, EvaluationKeys, Params, Purpose, Quadratic, SwitchKey, Wide};
+use crate::{Ciphertext, Digits, EvaluationKeys, Lazy, Params, Purpose, Quadratic, SwitchKey};
 
 /// The operations that need keys.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Evaluator<'a> {
 /// A ciphertext decomposed once, to be rotated many times.
 pub struct Hoisted<'a> {
     pub(crate) evaluator: Evaluator<'a>,
-    pub(crate) raised: Wide<'a>,
+    pub(crate) extended: Lazy<'a>,
     pub(crate) digits: Digits<'a>,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Evaluator<'a> {
         key.map(|key| &**key).ok_or_else(|| self.missing(step))
     }
 
-    pub fn relinearise(&self, product: &Quadratic) -> Result<Wide<'static>> {
+    pub fn relinearise(&self, product: &Quadratic) -> Result<Lazy<'static>> {
         self.keys.id().check(product.key)?;
         let (params, limbs) = (self.params, product.parts[0].limbs().len());
         let key = self.keys.find(Purpose::Relinearise, limbs).ok_or_else(|| {
@@ -47,19 +47,19 @@ impl<'a> Evaluator<'a> {
                     .into(),
             )
         })?;
-        let digits = Digits::new(&product.parts[2], limbs, key.shape.digit_width, params);
+        let digits = Digits::decompose(&product.parts[2], limbs, key.shape.digit_width, params);
         let rows = threads::map(params.extended(limbs).len(), |i| {
             let start =
                 |k: usize| if i < limbs { Start::From(&product.parts[k][i]) } else { Start::Zero };
-            digits.product_with(
+            digits.gadget_product_with(
                 key,
                 i,
                 [0, 1].map(start),
-                Extras { raise: true, ..Extras::default() },
+                Extras { times_special: true, ..Extras::default() },
             )
         });
         let inner = Cow::Owned(Ciphertext { key: product.key, parts: Poly::from_rows(rows) });
-        Ok(Wide { inner, limbs, raised: true })
+        Ok(Lazy { inner, limbs, extended: true })
     }
 
     /// Switches the mask that `digits` came from, adds the body of `wide`, permutes both halves, and
@@ -67,70 +67,74 @@ impl<'a> Evaluator<'a> {
     fn switch_and_permute(
         &self,
         digits: &Digits,
-        wide: &Wide,
+        lazy: &Lazy,
         step: usize,
-        addend: Option<&Wide>,
-    ) -> Result<Wide<'static>> {
-        let (limbs, degree) = (wide.limbs, self.params.degree());
+        addend: Option<&Lazy>,
+    ) -> Result<Lazy<'static>> {
+        let (limbs, degree) = (lazy.limbs, self.params.degree());
         let key = self.rotation_key(step, limbs)?;
         let automorphism = Automorphism::new(degree, galois_element(degree, step));
         let rows = threads::map(self.params.extended(limbs).len(), |i| {
-            let has_body = wide.raised || i < limbs;
-            let body = if has_body { Start::From(&wide.inner.parts[0][i]) } else { Start::Zero };
+            let has_body = lazy.extended || i < limbs;
+            let body = if has_body { Start::From(&lazy.inner.parts[0][i]) } else { Start::Zero };
             let addends = addend.map(|addend| addend.inner.parts.each_ref().map(|part| &part[i]));
-            let extras = Extras { raise: !wide.raised, automorphism: Some(&automorphism), addends };
-            digits.product_with(key, i, [body, Start::Zero], extras)
+            let extras = Extras {
+                times_special: !lazy.extended,
+                automorphism: Some(&automorphism),
+                addends,
+            };
+            digits.gadget_product_with(key, i, [body, Start::Zero], extras)
         });
         let inner = Cow::Owned(Ciphertext { key: self.keys.id(), parts: Poly::from_rows(rows) });
-        Ok(Wide { inner, limbs, raised: true })
+        Ok(Lazy { inner, limbs, extended: true })
     }
 
     fn rotate_onto(
         &self,
-        wide: &Wide,
+        lazy: &Lazy,
         step: usize,
-        addend: Option<&Wide>,
-    ) -> Result<Wide<'static>> {
-        self.keys.id().check(wide.inner.key)?;
-        let (params, limbs, mask) = (self.params, wide.limbs, &wide.inner.parts[1]);
+        addend: Option<&Lazy>,
+    ) -> Result<Lazy<'static>> {
+        self.keys.id().check(lazy.inner.key)?;
+        let (params, limbs, mask) = (self.params, lazy.limbs, &lazy.inner.parts[1]);
         let width = self.rotation_key(step, limbs)?.shape.digit_width;
         // Only the mask has to come down; the body stays raised, and keeps its precision.
-        let mask = match wide.raised {
+        let mask = match lazy.extended {
             true => Cow::Owned(divide_and_round(mask, params.extended(limbs), limbs)),
             false => Cow::Borrowed(mask),
         };
-        self.switch_and_permute(&Digits::new(&mask, limbs, width, params), wide, step, addend)
+        self.switch_and_permute(&Digits::decompose(&mask, limbs, width, params), lazy, step, addend)
     }
 
-    fn follow<'w>(&self, wide: Wide<'w>, route: &[usize]) -> Result<Wide<'w>> {
-        route.iter().try_fold(wide, |wide, &hop| self.rotate_onto(&wide, hop, None))
+    fn follow<'w>(&self, lazy: Lazy<'w>, route: &[usize]) -> Result<Lazy<'w>> {
+        route.iter().try_fold(lazy, |lazy, &hop| self.rotate_onto(&lazy, hop, None))
     }
 
     /// Moves the slots `step` places to the left (see [`galois_element`]), through several keys if
     /// there is none for the whole step.
-    pub fn rotate<'w>(&self, wide: Wide<'w>, step: usize) -> Result<Wide<'w>> {
+    pub fn rotate<'w>(&self, lazy: Lazy<'w>, step: usize) -> Result<Lazy<'w>> {
         if step == 0 {
-            return Ok(wide);
+            return Ok(lazy);
         }
-        let route = self.route(step, wide.limbs)?;
-        self.follow(wide, &route)
+        let route = self.route(step, lazy.limbs)?;
+        self.follow(lazy, &route)
     }
 
     /// `wide` plus its rotation.
-    pub fn rotate_and_add<'w>(&self, wide: Wide<'w>, step: usize) -> Result<Wide<'w>> {
-        let (route, raised) = (self.route(step, wide.limbs)?, wide.raise(self.params));
-        self.rotate_onto(&self.follow(raised.view(), &route[1..])?, route[0], Some(&raised))
+    pub fn rotate_and_add<'w>(&self, lazy: Lazy<'w>, step: usize) -> Result<Lazy<'w>> {
+        let (route, extended) = (self.route(step, lazy.limbs)?, lazy.into_extended(self.params));
+        self.rotate_onto(&self.follow(extended.view(), &route[1..])?, route[0], Some(&extended))
     }
 
     /// `wide` plus its rotation by each step, with one decomposition. Each step has a key of its own.
-    pub fn add_rotations(&self, wide: Wide, steps: &[usize]) -> Result<Wide<'static>> {
-        self.keys.id().check(wide.inner.key)?;
-        let (params, limbs, raised) = (self.params, wide.limbs, wide.raise(self.params));
-        let mask = divide_and_round(&raised.inner.parts[1], params.extended(limbs), limbs);
+    pub fn add_rotations(&self, lazy: Lazy, steps: &[usize]) -> Result<Lazy<'static>> {
+        self.keys.id().check(lazy.inner.key)?;
+        let (params, limbs, extended) = (self.params, lazy.limbs, lazy.into_extended(self.params));
+        let mask = divide_and_round(&extended.inner.parts[1], params.extended(limbs), limbs);
         let width = self.rotation_key(steps[0], limbs)?.shape.digit_width;
-        let digits = Digits::new(&mask, limbs, width, params).hoist();
-        let add = |sum: &Wide, step| self.switch_and_permute(&digits, &raised, step, Some(sum));
-        steps[1..].iter().try_fold(add(&raised, steps[0])?, |sum, &step| add(&sum, step))
+        let digits = Digits::decompose(&mask, limbs, width, params).hoist();
+        let add = |sum: &Lazy, step| self.switch_and_permute(&digits, &extended, step, Some(sum));
+        steps[1..].iter().try_fold(add(&extended, steps[0])?, |sum, &step| add(&sum, step))
     }
 
     /// Prepares the first `limbs` limbs for keys whose digits are as wide as that for `step`.
@@ -142,10 +146,10 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Hoisted<'a>> {
         self.keys.id().check(ciphertext.key)?;
         let width = self.rotation_key(self.route(step, limbs)?[0], limbs)?.shape.digit_width;
-        let digits = Digits::new(&ciphertext.parts[1], limbs, width, self.params).hoist();
+        let digits = Digits::decompose(&ciphertext.parts[1], limbs, width, self.params).hoist();
         Ok(Hoisted {
             evaluator: *self,
-            raised: Wide::of(ciphertext, limbs).raise(self.params),
+            extended: Lazy::of(ciphertext, limbs).into_extended(self.params),
             digits,
         })
     }
@@ -153,18 +157,19 @@ impl<'a> Evaluator<'a> {
 
 impl Hoisted<'_> {
     /// The result is raised, even for a step of zero.
-    pub fn rotate(&self, step: usize) -> Result<Wide<'_>> {
-        let (evaluator, raised) = (&self.evaluator, &self.raised);
+    pub fn rotate(&self, step: usize) -> Result<Lazy<'_>> {
+        let (evaluator, extended) = (&self.evaluator, &self.extended);
         if step == 0 {
-            return Ok(raised.view());
+            return Ok(extended.view());
         }
-        let route = evaluator.route(step, raised.limbs)?;
-        if evaluator.rotation_key(route[0], raised.limbs)?.shape.digit_width != self.digits.width()
+        let route = evaluator.route(step, extended.limbs)?;
+        if evaluator.rotation_key(route[0], extended.limbs)?.shape.digit_width
+            != self.digits.width()
         {
-            return evaluator.follow(raised.view(), &route);
+            return evaluator.follow(extended.view(), &route);
         }
         evaluator.follow(
-            evaluator.switch_and_permute(&self.digits, raised, route[0], None)?,
+            evaluator.switch_and_permute(&self.digits, extended, route[0], None)?,
             &route[1..],
         )
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use tenfold_base::threads;
-use tenfold_ring::{Automorphism, Centred, Limb, Poly, Start, Term};
+use tenfold_ring::{Automorphism, BaseConverter, Limb, Poly, Start, Term};
 
 use crate::{Params, SwitchKey};
 
@@ -11,11 +11,11 @@ use crate::{Params, SwitchKey};
 /// leave the cache.
 const BLOCK_WORDS: usize = 1024;
 
-/// What [`Digits::product_with`] does on the way, beyond the product.
+/// What [`Digits::gadget_product_with`] does on the way, beyond the product.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Extras<'a> {
     /// Whether the starts have yet to be multiplied by `P`.
-    pub raise: bool,
+    pub times_special: bool,
     /// Applied to the result.
     pub automorphism: Option<&'a Automorphism>,
     /// Added after the automorphism.
@@ -28,24 +28,24 @@ pub struct Digits<'a> {
     poly: &'a Poly,
     limbs: usize,
     width: usize,
-    centred: Vec<Centred<'a>>,
+    converters: Vec<BaseConverter<'a>>,
     /// By prime, then digit. Empty unless hoisted: one product does better to extend a prime at a
     /// time, while the result is still in the cache.
-    extended: Vec<Vec<Cow<'a, Limb>>>,
+    hoisted: Vec<Vec<Cow<'a, Limb>>>,
 }
 
 impl<'a> Digits<'a> {
-    pub fn new(poly: &'a Poly, limbs: usize, width: usize, params: &'a Params) -> Self {
-        let centred = threads::map(limbs.div_ceil(width), |digit| {
+    pub fn decompose(poly: &'a Poly, limbs: usize, width: usize, params: &'a Params) -> Self {
+        let converters = threads::map(limbs.div_ceil(width), |digit| {
             let own = digit * width..limbs.min((digit + 1) * width);
-            Centred::new(&poly.limbs()[own.clone()], &params.basis(limbs)[own])
+            BaseConverter::new(&poly.limbs()[own.clone()], &params.basis(limbs)[own])
         });
-        Self { params, poly, limbs, width, centred, extended: Vec::new() }
+        Self { params, poly, limbs, width, converters, hoisted: Vec::new() }
     }
 
     /// Does all the transforms now, for several products to share.
     pub fn hoist(mut self) -> Self {
-        self.extended = threads::map(self.params.extended(self.limbs).len(), |i| self.extend(i));
+        self.hoisted = threads::map(self.params.extended(self.limbs).len(), |i| self.mod_up(i));
         self
     }
 
@@ -53,22 +53,24 @@ impl<'a> Digits<'a> {
         self.width
     }
 
-    fn extend(&self, index: usize) -> Vec<Cow<'a, Limb>> {
-        threads::map(self.centred.len(), |digit| {
+    fn mod_up(&self, index: usize) -> Vec<Cow<'a, Limb>> {
+        threads::map(self.converters.len(), |digit| {
             if index < self.limbs && index / self.width == digit {
                 Cow::Borrowed(&self.poly.limbs()[index])
             } else {
-                Cow::Owned(self.centred[digit].evaluate(&self.params.extended(self.limbs)[index]))
+                Cow::Owned(
+                    self.converters[digit].evaluate(&self.params.extended(self.limbs)[index]),
+                )
             }
         })
     }
 
     /// Limb `index`, in the extended basis, of `starts` plus the gadget product with `key`.
-    pub fn product(&self, key: &SwitchKey, index: usize, starts: [Start; 2]) -> [Limb; 2] {
-        self.product_with(key, index, starts, Extras::default())
+    pub fn gadget_product(&self, key: &SwitchKey, index: usize, starts: [Start; 2]) -> [Limb; 2] {
+        self.gadget_product_with(key, index, starts, Extras::default())
     }
 
-    pub(crate) fn product_with(
+    pub(crate) fn gadget_product_with(
         &self,
         key: &SwitchKey,
         index: usize,
@@ -79,7 +81,7 @@ impl<'a> Digits<'a> {
         let prime = &self.params.extended(self.limbs)[index];
         let at = Params::position(index, self.limbs, key.shape.limbs);
         let digits =
-            self.extended.get(index).map_or_else(|| Cow::Owned(self.extend(index)), Cow::Borrowed);
+            self.hoisted.get(index).map_or_else(|| Cow::Owned(self.mod_up(index)), Cow::Borrowed);
         let (rows, len) = (&key.digits[..digits.len()], BLOCK_WORDS.min(prime.degree()));
         let mut masks = Vec::from_iter(rows.iter().map(|(_, mask)| mask.blocks(at, prime, len)));
         let mut outs = [(); 2].map(|()| Limb::scratch(prime.degree()));
@@ -96,7 +98,7 @@ impl<'a> Digits<'a> {
                 None => outs.each_mut().map(|out| &mut out[block.clone()]),
             };
             let starts = [0, 1].map(|k| match starts[k] {
-                Start::From(start) if extras.raise => {
+                Start::From(start) if extras.times_special => {
                     prime.combine(sums[k], &[(&start[block.clone()], special)], 0, prime.value());
                     Start::Output
                 }

@@ -111,8 +111,8 @@ fn a_key_switches_alike_with_its_masks_seeded_or_expanded() {
     let (params, ciphertext) = (secret.params(), encrypt(&message(6), &secret));
     let mut key = key(&secret, Purpose::Relinearise, 4);
     let products = |key: &SwitchKey| {
-        let digits = Digits::new(&ciphertext.parts[1], 3, key.shape.digit_width, params);
-        Vec::from_iter((0..5).map(|index| digits.product(key, index, [Start::Zero; 2])))
+        let digits = Digits::decompose(&ciphertext.parts[1], 3, key.shape.digit_width, params);
+        Vec::from_iter((0..5).map(|index| digits.gadget_product(key, index, [Start::Zero; 2])))
     };
     let seeded = products(&key);
     key.expand(params);
@@ -129,10 +129,10 @@ fn rotations_hoisted_or_not_fit_the_model_at_and_below_the_level_of_their_key() 
             let variance = NOISE_VARIANCE + ROUNDING + switching_variance(limbs, params);
             let hoisted = evaluator.hoist(&ciphertext, limbs, 1).unwrap();
             for step in steps {
-                let direct = evaluator.rotate(Wide::of(&ciphertext, limbs), step).unwrap();
-                let direct = direct.lower(0, params);
+                let direct = evaluator.rotate(Lazy::of(&ciphertext, limbs), step).unwrap();
+                let direct = direct.mod_down(0, params);
                 assert_noise(&direct, &rotated(&m, step), variance, &secret);
-                assert!(hoisted.rotate(step).unwrap().lower(0, params).parts == direct.parts);
+                assert!(hoisted.rotate(step).unwrap().mod_down(0, params).parts == direct.parts);
             }
         }
     }
@@ -154,7 +154,7 @@ fn relinearisation_adds_one_key_switch() {
             let product = encrypt(&m, &secret).tensor(&one, limbs, params).unwrap();
             let result = Evaluator { params, keys: &keys }.relinearise(&product).unwrap();
             let variance = NOISE_VARIANCE + ROUNDING + switching_variance(limbs, params);
-            assert_noise(&result.lower(0, params), &m, variance, &secret);
+            assert_noise(&result.mod_down(0, params), &m, variance, &secret);
         }
     }
 }
@@ -167,14 +167,14 @@ fn a_step_without_a_key_is_routed_through_the_fewest_others() {
     for (step, hops) in [(5, 2), (9, 3), (N / 2 + 4, 2)] {
         assert_eq!(keys.route(step, 4, params).unwrap().len(), hops);
         let variance = hops as f64 * (ROUNDING + switching_variance(4, params));
-        let (wide, expected) = (Wide::of(&ciphertext, 4), rotated(&m, step));
+        let (lazy, expected) = (Lazy::of(&ciphertext, 4), rotated(&m, step));
         let hoisted = evaluator.hoist(&ciphertext, 4, step).unwrap();
-        for result in [evaluator.rotate(wide.view(), step), hoisted.rotate(step)] {
-            assert_noise(&result.unwrap().lower(0, params), &expected, variance, &secret);
+        for result in [evaluator.rotate(lazy.view(), step), hoisted.rotate(step)] {
+            assert_noise(&result.unwrap().mod_down(0, params), &expected, variance, &secret);
         }
         let sum: Vec<_> = m.iter().zip(&expected).map(|(a, b)| a + b).collect();
-        let result = evaluator.rotate_and_add(wide, step).unwrap();
-        assert_noise(&result.lower(0, params), &sum, variance, &secret);
+        let result = evaluator.rotate_and_add(lazy, step).unwrap();
+        assert_noise(&result.mod_down(0, params), &sum, variance, &secret);
     }
 }
 
@@ -190,8 +190,8 @@ fn seeded_and_expanded_keys_agree_bit_for_bit() {
     expanded.insert(read.unwrap(), params);
     for limbs in 1..=3 {
         let [a, b] = [&seeded, &expanded].map(|keys| {
-            let result = Evaluator { params, keys }.rotate(Wide::of(&ciphertext, limbs), 7);
-            result.unwrap().lower(0, params).parts
+            let result = Evaluator { params, keys }.rotate(Lazy::of(&ciphertext, limbs), 7);
+            result.unwrap().mod_down(0, params).parts
         });
         assert!(a == b);
     }
@@ -203,7 +203,7 @@ fn missing_low_and_foreign_keys_are_refused() {
     let (params, keys) = (ours.params(), rotation_keys(&ours, &[2], 2));
     let evaluator = Evaluator { params, keys: &keys };
     let [own, foreign] = [&ours, &theirs].map(|secret| encrypt(&message(7), secret));
-    let rotate = |ciphertext, limbs, step| evaluator.rotate(Wide::of(ciphertext, limbs), step);
+    let rotate = |ciphertext, limbs, step| evaluator.rotate(Lazy::of(ciphertext, limbs), step);
     assert!(matches!(rotate(&own, 2, 1), Err(Error::MissingKey(_))));
     assert!(matches!(rotate(&own, 3, 2), Err(Error::MissingKey(_))));
     let square = own.tensor(&own, 2, params).unwrap();

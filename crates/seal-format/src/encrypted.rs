@@ -67,7 +67,7 @@ fn read_ciphertext(bytes: &[u8], context: &Context) -> Result<Scaled> {
             let parts =
                 Vec::try_into(parts).map_err(|_| invalid("a ciphertext has too many parts"))?;
             let evaluator = Evaluator { params, keys: &*keyring.for_products()? };
-            evaluator.relinearise(&Quadratic { key, parts })?.lower(0, params)
+            evaluator.relinearise(&Quadratic { key, parts })?.mod_down(0, params)
         }
     };
     Ok(Scaled { inner, scale })

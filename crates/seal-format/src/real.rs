@@ -7,7 +7,7 @@ use tenfold_arrays::sum_strided;
 use tenfold_base::{Result, ensure, threads};
 use tenfold_ckks::{coefficient_count, decode};
 use tenfold_ring::to_floats;
-use tenfold_rlwe::{Ciphertext, Wide};
+use tenfold_rlwe::{Ciphertext, Lazy};
 use zeroize::Zeroizing;
 
 use crate::chunks::{Loaded, masked, period_of_sum, repeat};
@@ -71,7 +71,7 @@ fn like(result: &RealVector, source: &RealVector, factor: f64) -> Result<RealVec
 impl Reals {
     pub fn new(context: &Context, nominal: f64) -> Result<Self> {
         let params = &context.parameters().params;
-        let ladder = |scale| {
+        let context_at = |scale| {
             let settings = Settings {
                 precision: 0,
                 bound: UNKNOWN,
@@ -87,12 +87,12 @@ impl Reals {
         // power of two. A slightly smaller start ends at the scale that was asked for.
         let primes = &params.basis(params.limbs())[1..];
         let steady = primes.iter().fold(nominal, |scale, q| (scale * q.value() as f64).sqrt());
-        let direct = ladder(nominal);
+        let direct = context_at(nominal);
         let drift = direct.as_ref().map_or(f64::INFINITY, |engine| engine.scale(0) / nominal);
         let helps = drift > HARMLESS_DRIFT && (nominal / 4.0..nominal).contains(&steady);
         let engine = match direct {
             Ok(engine) if !helps => engine,
-            _ => ladder(steady)?,
+            _ => context_at(steady)?,
         };
         Ok(Self { context: context.clone(), engine, nominal, drift })
     }
@@ -246,7 +246,7 @@ impl Reals {
             {
                 chunks
                     .iter_mut()
-                    .for_each(|chunk| *chunk = Wide::of(chunk, limbs).lower(1, params));
+                    .for_each(|chunk| *chunk = Lazy::of(chunk, limbs).mod_down(1, params));
                 (scale, limbs) = (scale / last(limbs), limbs - 1);
             }
             let exact = engine.scale(limbs - 1);

@@ -9,7 +9,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tenfold_base::Error;
 use tenfold_ring::Poly;
-use tenfold_rlwe::{Evaluator, Wide};
+use tenfold_rlwe::{Evaluator, Lazy};
 use tenfold_seal_format::{
     Context, Encrypted, Form, Parameters, Reals, Scaled, Selection, Settings, choose_primes,
 };
@@ -50,8 +50,9 @@ fn a_loaded_context_rotates_a_loaded_vector() {
         let loaded = Encrypted::read(&bytes, Form::Vector, &server).unwrap();
         let params = &*server.parameters().params;
         let evaluator = Evaluator { params, keys: &server.keyring().keys() };
-        let rotated = evaluator.rotate(Wide::of(&loaded.ciphertexts[0].inner, 1), 3).unwrap();
-        let plain = client.keyring().secret().unwrap().decrypt(&rotated.lower(0, params)).unwrap();
+        let rotated = evaluator.rotate(Lazy::of(&loaded.ciphertexts[0].inner, 1), 3).unwrap();
+        let plain =
+            client.keyring().secret().unwrap().decrypt(&rotated.mod_down(0, params)).unwrap();
         let large = |&i: &usize| (1 << 19..1 << 21).contains(&plain[0][i]);
         assert_eq!((0..DEGREE).filter(large).collect::<Vec<_>>(), [27]);
     }

@@ -122,7 +122,11 @@ impl BootstrapKey {
 
     /// Turns each table by its input's phase, through one pass over the key. Returns the
     /// accumulators, one after another.
-    pub fn rotate(&self, inputs: &[(Vec<u32>, u32)], tables: &[&Table]) -> Result<Aligned<f64>> {
+    pub fn blind_rotate(
+        &self,
+        inputs: &[(Vec<u32>, u32)],
+        tables: &[&Table],
+    ) -> Result<Aligned<f64>> {
         let (shape, degree) = (&self.shape, self.shape.degree);
         let (len, bits) = (shape.accumulator_len(), degree.ilog2());
         let mut accumulators = Aligned::zeros(inputs.len() * len);
@@ -148,7 +152,7 @@ impl BootstrapKey {
             for ((accumulator, input), share) in
                 accumulators.chunks_mut(len).zip(inputs).zip(shares)
             {
-                self.plan.rotate(
+                self.plan.cmux(
                     shape,
                     (key, share),
                     accumulator,
@@ -161,7 +165,7 @@ impl BootstrapKey {
     }
 
     /// One coefficient of an accumulator, as an LWE mask and body.
-    pub fn extract(&self, accumulator: &[f64], position: usize) -> (Vec<u32>, u32) {
+    pub fn sample_extract(&self, accumulator: &[f64], position: usize) -> (Vec<u32>, u32) {
         let degree = self.shape.degree;
         let word =
             |value: &f64| (value * TORUS + 1.5 * TORUS * f64::from(1 << 20)).to_bits() as u32;

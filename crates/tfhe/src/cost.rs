@@ -62,7 +62,7 @@ fn time_step(kernel: Kernel, key: &[f64], k: usize, degree: usize) -> Result<(f6
     let steps: Vec<_> = key.chunks_exact(shape.ggsw_len()).collect();
     let time = median_time(steps.len() - 1, |i| {
         let keys = (steps[i], steps[i + 1]);
-        plan.rotate(&shape, keys, &mut accumulator, 37 * i % degree, &mut scratch);
+        plan.cmux(&shape, keys, &mut accumulator, 37 * i % degree, &mut scratch);
     })?;
     Ok((time, step_work(&shape)))
 }

@@ -67,18 +67,19 @@ impl Trial {
             server.sum(&Lookup { terms, constant: message(i) - value, table: &self.identity })
         };
         let sums = (0..PASS * SWITCHES).map(sum).collect::<Result<Vec<_>>>()?;
-        let switched = server.switch.switch(&sums)?;
+        let switched = server.switch.switch_key_and_modulus(&sums)?;
         let error = |(i, (rotations, body)): (usize, &(Vec<u32>, u32))| {
             let turned = dot(rotations, client.lwe_secret()) << (31 - shape.degree.ilog2());
             squared(body.wrapping_sub(turned).wrapping_sub(encode(message(i), *bits)))
         };
         let total = switched.iter().enumerate().map(error).sum::<f64>() / sums.len() as f64;
 
-        let accumulators = server.bootstrap.rotate(&switched[..PASS], &[&self.identity; PASS])?;
+        let accumulators =
+            server.bootstrap.blind_rotate(&switched[..PASS], &[&self.identity; PASS])?;
         let (mut output, mut failures) = (0.0, 0.0);
         for (i, accumulator) in accumulators.chunks(shape.accumulator_len()).enumerate() {
             for position in (0..shape.degree).step_by(shape.degree / READINGS) {
-                let (mask, body) = server.bootstrap.extract(accumulator, position);
+                let (mask, body) = server.bootstrap.sample_extract(accumulator, position);
                 let phase = body.wrapping_sub(dot(&mask, client.glwe_secret()));
                 let entry = i64::from(decode(phase, *bits));
                 output += squared(phase.wrapping_sub(encode(entry, *bits)));

@@ -60,11 +60,12 @@ fn through_key(dimension: usize) -> f64 {
 }
 
 pub(crate) fn rotation_step(k: usize, degree: usize, digits: Decomposition, deviation: f64) -> f64 {
-    let gain = ((k + 1) * digits.levels * degree) as f64 * digit_square(digits);
+    let digits_norm = ((k + 1) * digits.levels * degree) as f64 * digit_square(digits);
     // The key's coefficients are uniform, with a variance of 1/12.
-    let fft = FFT_ERROR * f64::from(degree.ilog2()) * (-106f64).exp2() * gain / 12.0;
+    let fft = FFT_ERROR * f64::from(degree.ilog2()) * (-106f64).exp2() * digits_norm / 12.0;
     // What the digits leave out matters only where the LWE key's bit is 1.
-    gain * deviation * deviation + through_key(k * degree) * (rounding(digits.bits()) / 2.0 + fft)
+    digits_norm * deviation * deviation
+        + through_key(k * degree) * (rounding(digits.bits()) / 2.0 + fft)
 }
 
 pub(crate) fn bootstrap(lwe_dimension: usize, dimension: usize, step: f64) -> f64 {

@@ -84,10 +84,11 @@ impl ServerKey {
     pub(crate) fn pass(&self, lookups: &[Lookup]) -> Result<Vec<Ciphertext>> {
         let sums = lookups.iter().map(|lookup| self.sum(lookup)).collect::<Result<Vec<_>>>()?;
         let tables: Vec<_> = lookups.iter().map(|lookup| lookup.table).collect();
-        let accumulators = self.bootstrap.rotate(&self.switch.switch(&sums)?, &tables)?;
+        let accumulators =
+            self.bootstrap.blind_rotate(&self.switch.switch_key_and_modulus(&sums)?, &tables)?;
         let accumulators = accumulators.chunks(self.parameters.shape().accumulator_len());
         let output = |(accumulator, table): (_, &Table)| {
-            let (mask, body) = self.bootstrap.extract(accumulator, 0);
+            let (mask, body) = self.bootstrap.sample_extract(accumulator, 0);
             let body = body.wrapping_add(table.offset());
             Ciphertext { key: self.id, mask: Mask::Words(mask), body }
         };

@@ -99,7 +99,7 @@ impl SwitchKey {
     ///
     /// Both roundings are centred: a key's bit is 1/2 on average, so half of what is rounded off
     /// the mask comes off the body.
-    pub fn switch(&self, inputs: &[Vec<u32>]) -> Result<Vec<(Vec<u32>, u32)>> {
+    pub fn switch_key_and_modulus(&self, inputs: &[Vec<u32>]) -> Result<Vec<(Vec<u32>, u32)>> {
         let (len, dimension) = (self.shape.switch_row_len(), self.shape.dimension());
         let digits = inputs.iter().map(|input| self.decompose(&input[..dimension]));
         let digits = digits.collect::<Result<Vec<_>>>()?;

@@ -61,7 +61,7 @@ class Spec(Storable):
         self.shares = native.shares
         self.key_count = native.key_count
         self.key_bytes = native.key_bytes
-        self.batch = native.lanes
+        self.batch = native.group_size
         self.request_bytes = native.request_bytes
         self.reply_bytes = native.reply_bytes
         self.inputs = tuple(

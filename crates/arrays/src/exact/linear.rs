@@ -3,7 +3,7 @@
 use tenfold_base::{Result, ensure, threads};
 use tenfold_circuits::linear::Entry;
 use tenfold_ring::Prime;
-use tenfold_rlwe::{Evaluator, Wide};
+use tenfold_rlwe::{Evaluator, Lazy};
 
 use super::{ExactVector, Integers, Plain};
 use crate::memory::reserve_vector;
@@ -79,7 +79,7 @@ impl ExactVector {
             let evaluator = Evaluator { params, keys: &keys };
             let sums =
                 plans[k % plans.len()].steps.apply(&inputs, limbs, evaluator, encode, None)?;
-            threads::try_map_owned(sums, |sum| Ok(sum.lower(0, params)))
+            threads::try_map_owned(sums, |sum| Ok(sum.mod_down(0, params)))
         })?;
         (result.size, result.ciphertexts) = (size, parts.into_iter().flatten().collect());
         Ok(result)
@@ -94,8 +94,8 @@ impl ExactVector {
         let keys = context.keyring.for_rotations(steps, params.limbs())?;
         result.fill(|k, i| {
             let (input, step) = moves[i];
-            let wide = Wide::of(&self.under(k)[input], params.limbs());
-            Ok(Evaluator { params, keys: &keys }.rotate(wide, step)?.lower(0, params))
+            let lazy = Lazy::of(&self.under(k)[input], params.limbs());
+            Ok(Evaluator { params, keys: &keys }.rotate(lazy, step)?.mod_down(0, params))
         })
     }
 }

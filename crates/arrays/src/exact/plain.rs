@@ -2,7 +2,7 @@
 
 use tenfold_base::{Result, ensure};
 use tenfold_bfv::{Encoder, Plaintext};
-use tenfold_rlwe::Wide;
+use tenfold_rlwe::Lazy;
 
 use super::{ExactVector, Integers};
 
@@ -71,9 +71,9 @@ impl ExactVector {
             let encoder = &self.context.encoders[k];
             let factor =
                 encoder.lift(&self.encode(plain.values, 0, encoder, i, period), self.basis());
-            let wide = Wide::of(&self.under(k)[i], params.limbs());
-            let terms = [(&factor.evaluate_short(self.basis()), &wide)];
-            Ok(Wide::sum_products(&terms, params).lower(0, params))
+            let lazy = Lazy::of(&self.under(k)[i], params.limbs());
+            let terms = [(&factor.evaluate_short(self.basis()), &lazy)];
+            Ok(Lazy::sum_products(&terms, params).mod_down(0, params))
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenfold_base::{Error, Result, ensure, threads};
 use tenfold_ckks::encode;
 use tenfold_ring::{Coefficients, Poly, Prime};
-use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
+use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
 
 use super::noise::{FLOAT_ERROR, encoding_error};
 use super::{Bounds, Interval, RealVector};
@@ -111,14 +111,15 @@ impl RealVector {
         // A moved scale is kept only if the sum can have it.
         let keeps = terms.iter().all(free);
         let is_whole = |term: &(&Self, f64)| term.0.level > lowest.level || term.1.fract() == 0.0;
-        let in_the_way = |vector: &Self| vector.level == lowest.level && vector.should_settle();
+        let in_the_way =
+            |vector: &Self| vector.level == lowest.level && vector.should_restore_scale();
         if !keeps && terms.iter().all(is_whole) && terms.iter().any(|term| in_the_way(term.0)) {
-            let settle = |&(vector, _): &(&'a Self, f64)| match in_the_way(vector) {
-                true => vector.settled(),
+            let restore = |&(vector, _): &(&'a Self, f64)| match in_the_way(vector) {
+                true => vector.at_level_scale(),
                 false => Ok(Cow::Borrowed(vector)),
             };
-            let settled = terms.iter().map(settle).collect::<Result<Vec<_>>>()?;
-            let terms = settled.iter().zip(terms).map(|(vector, term)| (&**vector, term.1));
+            let restored = terms.iter().map(restore).collect::<Result<Vec<_>>>()?;
+            let terms = restored.iter().zip(terms).map(|(vector, term)| (&**vector, term.1));
             return Self::combine(&Vec::from_iter(terms));
         }
         if keeps {
@@ -165,11 +166,11 @@ impl RealVector {
                 return integer_sum(&here, index, basis(level));
             }
             let sum = integer_sum(&above, index, basis(level + 1))?;
-            let lowered = Wide::of(&sum, sum.limbs()).lower(context.step(), params);
+            let rescaled = Lazy::of(&sum, sum.limbs()).mod_down(context.step(), params);
             if here.is_empty() {
-                Ok(lowered)
+                Ok(rescaled)
             } else {
-                lowered.add(&integer_sum(&here, index, basis(level))?, params)
+                rescaled.add(&integer_sum(&here, index, basis(level))?, params)
             }
         })?;
         let noise = if above.is_empty() { 0.0 } else { context.noise.rescale / scale };
@@ -213,7 +214,7 @@ impl RealVector {
                 left.limbs(),
                 params,
             )?;
-            Ok(evaluator.relinearise(&product)?.lower(context.step(), params))
+            Ok(evaluator.relinearise(&product)?.mod_down(context.step(), params))
         })?;
         let noise =
             context.noise.rescale / scale + context.noise.product / (left.scale * right.scale);
@@ -279,8 +280,8 @@ impl RealVector {
         let products = self.each(|index, ciphertext| {
             let plain = encode(layout.chunk(values, index), layout.period, weight_scale, basis)?
                 .evaluate_short(basis);
-            Ok(Wide::sum_products(&[(&plain, &Wide::of(ciphertext, basis.len()))], params)
-                .lower(context.step(), params))
+            Ok(Lazy::sum_products(&[(&plain, &Lazy::of(ciphertext, basis.len()))], params)
+                .mod_down(context.step(), params))
         })?;
         let rounding =
             encoding_error(layout.period) / weight_scale + range.magnitude() * FLOAT_ERROR;

@@ -29,7 +29,7 @@ pub struct Rule {
     /// No value may lie between its ends.
     pub gap: Option<Interval>,
     /// If only the first so many of every so many positions hold values.
-    pub lanes: Option<(usize, usize)>,
+    pub occupied: Option<(usize, usize)>,
     pub cause: Cause,
 }
 
@@ -60,7 +60,7 @@ impl Rule {
     /// Whether the values at these positions are all allowed, and whether all are out of the gap.
     fn judge(&self, values: impl Iterator<Item = (usize, f64)>) -> [bool; 2] {
         let (allowed, gap) = (self.allowed, self.gap.unwrap_or(Interval::ZERO));
-        let is_held = |at: usize| self.lanes.is_none_or(|(held, stride)| at % stride < held);
+        let is_held = |at: usize| self.occupied.is_none_or(|(held, stride)| at % stride < held);
         values.filter(|&(at, _)| is_held(at)).fold([true; 2], |[inside, apart], (_, value)| {
             [
                 inside & (allowed.low <= value) & (value <= allowed.high),
@@ -114,7 +114,7 @@ impl Rule {
 impl Check {
     fn to_proto(&self) -> proto::RealCheck {
         let (values, rule) = (&self.values, &self.rule);
-        let (held, stride) = rule.lanes.unwrap_or_default();
+        let (held, stride) = rule.occupied.unwrap_or_default();
         proto::RealCheck {
             size: values.size as u64,
             level: values.level as u32,
@@ -152,7 +152,7 @@ impl Check {
             allowed: Interval::from_proto(message.allowed)?
                 .ok_or_else(|| Error::malformed("a check has no interval"))?,
             gap: Interval::from_proto(message.gap)?,
-            lanes: (stride > 0).then_some((held, stride)),
+            occupied: (stride > 0).then_some((held, stride)),
             cause: Cause::try_from(message.cause).map_err(Error::malformed)?,
         };
         let place = (message.size, message.level, message.scale);

@@ -82,8 +82,8 @@ impl Chain {
         let weight = |&q: &u64| if (q as f64).log2() > FAST_BITS { WIDE_COST } else { 1.0 };
         let limbs: f64 = self.primes.iter().chain(&self.special).map(weight).sum();
         // Each digit is transformed and multiplied into both halves; both are then lowered.
-        let lowering = 2.0 + 0.5 * self.special.len() as f64;
-        limbs * (1.7 * self.primes.len().div_ceil(self.special.len()) as f64 + lowering)
+        let mod_down = 2.0 + 0.5 * self.special.len() as f64;
+        limbs * (1.7 * self.primes.len().div_ceil(self.special.len()) as f64 + mod_down)
     }
 }
 
@@ -163,7 +163,7 @@ impl Requirements {
     }
 
     /// Rotation noise depends on the primes and they on the scale, so the scale rises until it holds.
-    fn settled_chain(
+    fn chain_above_noise(
         &self,
         degree: usize,
         limit: f64,
@@ -191,7 +191,7 @@ impl Requirements {
                 .into_iter()
                 .flat_map(|count| [(FAST_BITS, count), (MAX_PRIME_BITS.into(), count)]);
             let chains = shapes.filter_map(|(widest, count)| {
-                self.settled_chain(degree, limit.into(), widest, count)
+                self.chain_above_noise(degree, limit.into(), widest, count)
             });
             chains
                 .filter(|chain| chain.special.len() <= chain.primes.len())

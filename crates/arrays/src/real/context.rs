@@ -44,7 +44,7 @@ impl RealContext {
             "the levels do not fit the primes"
         );
         ensure!(
-            keyring.bootstrapper.as_ref().is_none_or(|own| own.floor() == base && above > 0),
+            keyring.bootstrapper.as_ref().is_none_or(|own| own.input_limbs() == base && above > 0),
             malformed,
             "bootstrapping does not fit the levels"
         );

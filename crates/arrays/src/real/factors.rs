@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use tenfold_base::Result;
-use tenfold_rlwe::Wide;
+use tenfold_rlwe::Lazy;
 
 use super::arithmetic::integer_sum;
 use super::bounds::coarse;
@@ -27,7 +27,7 @@ impl RealVector {
         }
         let least = if self.marks.moved > 0 { 0.0 } else { self.context.settings().bound };
         let allowed = Interval::around_zero(coarse(self.context.tolerance() / rounding).max(least));
-        let rule = Rule { allowed, gap: None, lanes: None, cause: Cause::Factor };
+        let rule = Rule { allowed, gap: None, occupied: None, cause: Cause::Factor };
         self.checked(rule, allowed.high)
     }
 
@@ -46,7 +46,7 @@ impl RealVector {
         }
         let products = self.each(|index, _| {
             let product = integer_sum(&[(self, whole)], index, params.basis(self.limbs()))?;
-            Ok(Wide::of(&product, self.limbs()).lower(context.step(), params))
+            Ok(Lazy::of(&product, self.limbs()).mod_down(context.step(), params))
         })?;
         let bounds = bounds.with_rounding(bounds, FLOAT_ERROR);
         let bounds = bounds.with_errors(context.noise.rescale / scale, 0.0);
@@ -56,25 +56,25 @@ impl RealVector {
     }
 
     /// The whole number that takes its scale nearest to its level's, and the part that it misses by.
-    fn settling(&self) -> (f64, f64) {
+    fn restoring_factor(&self) -> (f64, f64) {
         let ratio = self.context.scale(self.level) / self.scale;
         (ratio.round(), (ratio.round() / ratio - 1.0).abs() + FLOAT_ERROR)
     }
 
-    /// Whether a sum with another scale should take it [`Self::settled`]. If that would spoil it,
+    /// Whether a sum with another scale should take it [`Self::at_level_scale`]. If that would spoil it,
     /// a level is the better price.
-    pub(super) fn should_settle(&self) -> bool {
-        self.marks.moved > 0 && (self.level == 0 || self.settling().1 <= COARSEST)
+    pub(super) fn should_restore_scale(&self) -> bool {
+        self.marks.moved > 0 && (self.level == 0 || self.restoring_factor().1 <= COARSEST)
     }
 
     /// Itself on its level's scale, at no depth. That brings back the rounding that a move spared.
-    pub(super) fn settled(&self) -> Result<Cow<'_, Self>> {
+    pub(super) fn at_level_scale(&self) -> Result<Cow<'_, Self>> {
         if self.marks.moved == 0 {
             return Ok(Cow::Borrowed(self));
         }
         let (scale, basis) =
             (self.context.scale(self.level), self.context.params().basis(self.limbs()));
-        let (whole, rounding) = self.settling();
+        let (whole, rounding) = self.restoring_factor();
         let fit = self.fit_for(1.0, rounding)?;
         let multiples = self.each(|index, _| integer_sum(&[(self, whole)], index, basis))?;
         let bounds = fit.bounds.with_rounding(fit.bounds, rounding);
@@ -88,6 +88,6 @@ impl RealVector {
         let shift = self.scale / context.scale(self.level);
         let fits =
             shift <= FARTHEST || context.has_headroom(below, context.scale(below) * shift * shift);
-        if self.marks.moved > 1 || !fits { self.settled() } else { Ok(Cow::Borrowed(self)) }
+        if self.marks.moved > 1 || !fits { self.at_level_scale() } else { Ok(Cow::Borrowed(self)) }
     }
 }

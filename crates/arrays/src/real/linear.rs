@@ -5,7 +5,7 @@ use tenfold_circuits::Layout;
 use tenfold_circuits::linear::Entry;
 use tenfold_ckks::encode;
 use tenfold_ring::Prime;
-use tenfold_rlwe::{Evaluator, Wide};
+use tenfold_rlwe::{Evaluator, Lazy};
 
 use super::arithmetic::magnitude_of;
 use super::noise::{FLOAT_ERROR, encoding_error};
@@ -41,7 +41,9 @@ impl RealVector {
         reserve_vector(self.memory() / self.ciphertexts.len() * moves.len())?;
         let evaluator = Evaluator { params, keys: &keys };
         let rotate = |(input, step): (usize, usize)| {
-            Ok(evaluator.rotate(Wide::of(&self.ciphertexts[input], limbs), step)?.lower(0, params))
+            Ok(evaluator
+                .rotate(Lazy::of(&self.ciphertexts[input], limbs), step)?
+                .mod_down(0, params))
         };
         let ciphertexts = threads::try_map_owned(moves, rotate)?;
         Self::derive(&[self], size, self.scale, self.rotated_bounds(), ciphertexts)
@@ -107,7 +109,7 @@ impl RealVector {
         };
         let inputs: Vec<_> = self.ciphertexts.iter().collect();
         let sums = plan.apply(&inputs, limbs, Evaluator { params, keys: &keys }, encoder, None)?;
-        let results = threads::try_map_owned(sums, |sum| Ok(sum.lower(context.step(), params)))?;
+        let results = threads::try_map_owned(sums, |sum| Ok(sum.mod_down(context.step(), params)))?;
 
         let norm = row_sums.iter().fold(0f64, |norm, [up, down]| norm.max(up - down));
         let rounding = each * piled * folded.sqrt() + norm * FLOAT_ERROR;

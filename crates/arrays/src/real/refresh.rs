@@ -73,19 +73,19 @@ impl Requirements {
             levels: &taken,
         };
         let plan = goal.plan()?;
-        let (primes, floor) = (&plan.chain, plan.recipe.floor_limbs as usize);
+        let (primes, base) = (&plan.chain, plan.recipe.input_limbs as usize);
         let chains = (1..=plan.recipe.special_primes.len().min(primes.len())).map(|count| {
             let special = plan.recipe.special_primes[..count].to_vec();
             let settings = Settings {
                 level_limbs: level_limbs as u32,
                 product_width: product_width(degree, primes, &special, scale) as u32,
-                ..self.settings(scale, floor)
+                ..self.settings(scale, base)
             };
             Chain { degree, primes: primes.clone(), special, settings }
         });
         let serves = |chain: &Chain| {
             scale >= self.least_scale(degree, Noise::new(degree, primes, &chain.special, 0))
-                && self.base_bits(lowest) <= bits(&primes[..floor])
+                && self.base_bits(lowest) <= bits(&primes[..base])
         };
         let chain = chains.filter(serves).min_by(|a, b| a.cost().total_cmp(&b.cost()))?;
         Some((chain, plan))
@@ -103,9 +103,9 @@ impl RealVector {
         };
         let range = bootstrapper.recipe().output_scale / context.settings().scale;
         let allowed = Interval::around_zero(range);
-        let rule = Rule { allowed, gap: None, lanes: None, cause: Cause::Bootstrap };
-        let settled = self.settled()?;
-        let source = settled.checked(rule, range * OVERSHOOT)?;
+        let rule = Rule { allowed, gap: None, occupied: None, cause: Cause::Bootstrap };
+        let restored = self.at_level_scale()?;
+        let source = restored.checked(rule, range * OVERSHOOT)?;
         if self.refreshed.get().is_none() {
             let (keys, layout) = (keyring.bootstrap_keys()?, self.layout());
             let result = self.memory() / self.limbs() * context.params().limbs();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::{Result, ensure, threads};
 use tenfold_rlwe::{
-    Bridge, EvaluationKeys, KeyId, KeyShape, Params, Purpose, SecretKey, SwitchKey,
+    EvaluationKeys, KeyId, KeyShape, ModRaiseKeys, Params, Purpose, SecretKey, SwitchKey,
 };
 
 use super::Bootstrapper;
@@ -14,27 +14,27 @@ use crate::linear::fold_steps;
 
 /// Their masks stay seeded: making one again takes little longer than reading it from memory.
 pub struct BootstrapKeys {
-    pub(super) bridge: Bridge,
+    pub(super) mod_raise: ModRaiseKeys,
     pub(super) low: EvaluationKeys,
-    pub(super) tall: EvaluationKeys,
+    pub(super) high: EvaluationKeys,
 }
 
 impl Bootstrapper {
     fn sides(&self) -> [&Arc<Params>; 2] {
-        [&self.low, &self.tall]
+        [&self.low, &self.high]
     }
 
     /// Below the bridge, and above it.
     fn shapes(&self) -> [Vec<KeyShape>; 2] {
-        let (tower, columns) = (&self.tower, self.tall.degree() / 2);
+        let (circuit, columns) = (&self.circuit, self.high.degree() / 2);
         let mut steps = [BTreeSet::new(), fold_steps(columns, 2).collect()];
-        for bits in 1..=tower.slots().ilog2() {
-            for (steps, stages) in steps.iter_mut().zip(tower.stages(1 << bits)) {
+        for bits in 1..=circuit.slots().ilog2() {
+            for (steps, stages) in steps.iter_mut().zip(circuit.stages(1 << bits)) {
                 steps.extend(stages.iter().flat_map(|stage| stage.rotations(columns)));
             }
         }
         let mut shapes = [0, 1].map(|side| {
-            let (params, digit_width) = (self.sides()[side], tower.switching()[side].width);
+            let (params, digit_width) = (self.sides()[side], circuit.switching()[side].width);
             let purposes =
                 steps[side].iter().chain([&columns]).map(|&step| Purpose::rotation(step, params));
             Vec::from_iter(purposes.map(|purpose| KeyShape {
@@ -45,22 +45,22 @@ impl Bootstrapper {
         });
         shapes[1].push(KeyShape {
             purpose: Purpose::Relinearise,
-            limbs: tower.sine_limbs,
+            limbs: circuit.eval_mod_limbs,
             ..shapes[1][0]
         });
         shapes
     }
 
     fn total(&self, size: fn(&KeyShape, &Params) -> usize) -> usize {
-        let bridge = [1, self.tall.limbs()].map(|limbs| KeyShape {
+        let mod_raise = [1, self.high.limbs()].map(|limbs| KeyShape {
             purpose: Purpose::Relinearise,
             limbs,
             digit_width: limbs,
         });
-        let sides = self.shapes().into_iter().zip(bridge).zip(self.sides());
+        let sides = self.shapes().into_iter().zip(mod_raise).zip(self.sides());
         sides
-            .map(|((shapes, crossing), params)| {
-                shapes.iter().chain([&crossing]).map(|shape| size(shape, params)).sum::<usize>()
+            .map(|((shapes, own), params)| {
+                shapes.iter().chain([&own]).map(|shape| size(shape, params)).sum::<usize>()
             })
             .sum()
     }
@@ -102,8 +102,12 @@ impl Bootstrapper {
             sets[side].share(&Arc::new(key), self.sides()[side]);
             Ok(())
         })?;
-        let [low, tall] = sets;
-        Ok(BootstrapKeys { bridge: Bridge::generate(&secrets[0], &secrets[1])?, low, tall })
+        let [low, high] = sets;
+        Ok(BootstrapKeys {
+            mod_raise: ModRaiseKeys::generate(&secrets[0], &secrets[1])?,
+            low,
+            high,
+        })
     }
 
     /// Makes the keys as it writes them, so it never holds more than a few. `made` is told the
@@ -115,7 +119,7 @@ impl Bootstrapper {
         made: impl Fn(usize),
     ) -> Result<()> {
         let secrets = self.secrets(secret);
-        Bridge::generate(&secrets[0], &secrets[1])?.write(writer, &self.low, &self.tall)?;
+        ModRaiseKeys::generate(&secrets[0], &secrets[1])?.write(writer, &self.low, &self.high)?;
         self.make(&secrets, |side, key| {
             made(key.shape.packed_bytes(self.sides()[side]));
             key.write(writer, self.sides()[side])
@@ -123,8 +127,8 @@ impl Bootstrapper {
     }
 
     pub fn write_keys(&self, keys: &BootstrapKeys, writer: &mut Writer) -> Result<()> {
-        keys.bridge.write(writer, &self.low, &self.tall)?;
-        let sides = self.shapes().into_iter().zip([&keys.low, &keys.tall]).zip(self.sides());
+        keys.mod_raise.write(writer, &self.low, &self.high)?;
+        let sides = self.shapes().into_iter().zip([&keys.low, &keys.high]).zip(self.sides());
         for ((shapes, set), params) in sides {
             let mut keys = shapes.iter().filter_map(|shape| set.find(shape.purpose, shape.limbs));
             keys.try_for_each(|key| key.write(writer, params))?;
@@ -133,7 +137,7 @@ impl Bootstrapper {
     }
 
     pub fn read_keys(&self, reader: &mut Reader, id: KeyId) -> Result<BootstrapKeys> {
-        let bridge = Bridge::read(reader, &self.low, &self.tall)?;
+        let mod_raise = ModRaiseKeys::read(reader, &self.low, &self.high)?;
         let mut sets = [(); 2].map(|()| EvaluationKeys::new(id));
         for ((shapes, set), params) in self.shapes().into_iter().zip(&mut sets).zip(self.sides()) {
             for shape in shapes {
@@ -146,7 +150,7 @@ impl Bootstrapper {
                 set.share(&Arc::new(key), params);
             }
         }
-        let [low, tall] = sets;
-        Ok(BootstrapKeys { bridge, low, tall })
+        let [low, high] = sets;
+        Ok(BootstrapKeys { mod_raise, low, high })
     }
 }

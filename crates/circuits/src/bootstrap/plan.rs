@@ -6,11 +6,11 @@ use tenfold_base::security::{Security, bootstrap_degree, check_sparse};
 use tenfold_ring::prime_below;
 
 use super::Recipe;
-use super::sine::{CORRECTIONS, REACH, Sine};
-use super::stages::{self, Stage};
-use super::tower::{
-    MULTIPLE_VARIANCE, SCALE_ERROR, Tower, bits, rounding_variance, switching_variance,
+use super::circuit::{
+    Circuit, MULTIPLE_VARIANCE, SCALE_ERROR, bits, rounding_variance, switching_variance,
 };
+use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
+use super::stages::{self, Stage};
 
 /// The fast kernels take primes below `2^50`.
 const PRIME_BITS: f64 = 50.0;
@@ -20,9 +20,9 @@ const LEAST_PRIME_BITS: f64 = 28.0;
 const LEAST_RATIO: f64 = 32.0;
 /// Shares of the error: the sine's bend, the whole sine, and each of the three linear sources.
 const BEND_SHARE: f64 = 0.2;
-const SINE_SHARE: f64 = 0.9;
+const EVAL_MOD_SHARE: f64 = 0.9;
 const LINEAR_SHARE: f64 = 0.125;
-const DOWN_BITS: u32 = 5;
+const TO_COEFFS_BITS: u32 = 5;
 /// Special primes cover a digit with this much to spare, which keeps baby steps as quiet as rounding.
 const SPARE_BITS: f64 = 3.0;
 
@@ -48,7 +48,7 @@ pub struct Plan {
 /// A recipe whose primes are only sizes.
 struct Draft {
     recipe: Recipe,
-    floor: Vec<f64>,
+    bottom: Vec<f64>,
     upper: Vec<f64>,
     special: Vec<f64>,
 }
@@ -74,15 +74,15 @@ fn weight_bits(stages: &[Stage], deviation: f64) -> f64 {
 
 impl Draft {
     /// `take` turns sizes into primes. The largest go to the special primes.
-    fn tower(
+    fn circuit(
         &self,
         levels: &[u64],
         mut take: impl FnMut(&[f64]) -> Option<Vec<u64>>,
-    ) -> Option<Tower> {
+    ) -> Option<Circuit> {
         let (special_primes, primes) = (take(&self.special)?, take(&self.upper)?);
-        let chain = [&take(&self.floor)?, levels].concat();
+        let chain = [&take(&self.bottom)?, levels].concat();
         let recipe = Recipe { primes, special_primes, ..self.recipe.clone() };
-        Tower::new(bootstrap_degree(), &chain, recipe).ok()
+        Circuit::new(bootstrap_degree(), &chain, recipe).ok()
     }
 }
 
@@ -94,20 +94,22 @@ impl Goal<'_> {
             return None;
         }
         let mut drafts = Vec::new();
-        for (recipe, sine) in self.sines() {
-            for (up_bits, digits) in
+        for (recipe, eval_mod) in self.eval_mods() {
+            for (to_slots_bits, digits) in
                 (3..=5).flat_map(|bits| (2..=8).map(move |digits| (bits, digits)))
             {
-                let draft = self.draft(Recipe { up_bits, ..recipe.clone() }, &sine, digits);
-                let tower = draft.tower(self.levels, |sizes| Some(nominal(sizes)));
-                let cost = tower.filter(is_secure).map(|tower| tower.cost(tower.slots()).total());
+                let draft =
+                    self.draft(Recipe { to_slots_bits, ..recipe.clone() }, &eval_mod, digits);
+                let circuit = draft.circuit(self.levels, |sizes| Some(nominal(sizes)));
+                let cost =
+                    circuit.filter(is_secure).map(|circuit| circuit.cost(circuit.slots()).total());
                 drafts.extend(cost.map(|cost| (cost, draft)));
             }
         }
         drafts.sort_by_key(|draft| draft.0);
-        let mut towers = drafts.iter().filter_map(|(_, draft)| {
+        let mut circuits = drafts.iter().filter_map(|(_, draft)| {
             let mut taken = self.levels.to_vec();
-            draft.tower(self.levels, |sizes| {
+            draft.circuit(self.levels, |sizes| {
                 let start = taken.len();
                 for limit in nominal(sizes) {
                     taken.push(prime_below(limit, degree, &taken)?);
@@ -115,13 +117,14 @@ impl Goal<'_> {
                 Some(taken[start..].to_vec())
             })
         });
-        let tower = towers.find(|tower| tower.accuracy().error(self.deviations) <= self.error)?;
-        let chain = tower.primes[..tower.floor() + self.levels.len()].to_vec();
-        Some(Plan { chain, recipe: tower.recipe })
+        let circuit =
+            circuits.find(|circuit| circuit.accuracy().error(self.deviations) <= self.error)?;
+        let chain = circuit.primes[..circuit.input_limbs() + self.levels.len()].to_vec();
+        Some(Plan { chain, recipe: circuit.recipe })
     }
 
     /// For each shape of the sine that is precise enough, the smallest primes on which it is.
-    fn sines(&self) -> Vec<(Recipe, Vec<f64>)> {
+    fn eval_mods(&self) -> Vec<(Recipe, Vec<f64>)> {
         let mut found = Vec::new();
         let shapes = (4..=6)
             .flat_map(|series| (0..CORRECTIONS.len() as u32).map(move |more| (series, more)));
@@ -132,7 +135,7 @@ impl Goal<'_> {
             found.extend(candidates.find_map(|(size, squarings)| {
                 let recipe = Recipe {
                     slots: self.slots.max(2) as u32,
-                    down_bits: DOWN_BITS,
+                    to_coeffs_bits: TO_COEFFS_BITS,
                     level_limbs: primes_for(size) as u32,
                     series_levels,
                     squarings,
@@ -144,8 +147,9 @@ impl Goal<'_> {
                 };
                 let sizes = spread(size, primes_for(size))
                     .repeat((series_levels + squarings + corrections) as usize);
-                let accuracy = Sine::new(&recipe, &nominal(&sizes), 1).accuracy(bootstrap_degree());
-                let fits = accuracy.error(self.deviations) <= SINE_SHARE * self.error
+                let accuracy =
+                    EvalMod::new(&recipe, &nominal(&sizes), 1).accuracy(bootstrap_degree());
+                let fits = accuracy.error(self.deviations) <= EVAL_MOD_SHARE * self.error
                     && accuracy.drift <= 2.0 * BEND_SHARE * self.error;
                 fits.then_some((recipe, sizes))
             }));
@@ -171,45 +175,49 @@ impl Goal<'_> {
     /// The scale at which the noise of the way down is well within a linear source's share.
     fn quiet_scale(&self) -> f64 {
         let degree = bootstrap_degree();
-        let stages = stages::shapes(self.slots.max(2), DOWN_BITS, false);
+        let stages = stages::shapes(self.slots.max(2), TO_COEFFS_BITS, false);
         let variance = stages::added_variance(&stages, degree, rounding_variance(degree));
         (variance * degree as f64).sqrt() / self.linear_deviation()
     }
 
-    fn draft(&self, mut recipe: Recipe, sine: &[f64], digits: usize) -> Draft {
+    fn draft(&self, mut recipe: Recipe, eval_mod: &[f64], digits: usize) -> Draft {
         let (degree, slots, deviation) =
             (bootstrap_degree(), recipe.slots as usize, self.linear_deviation());
-        let (down, up) =
-            (stages::shapes(slots, DOWN_BITS, false), stages::shapes(slots, recipe.up_bits, true));
+        let (to_coeffs, to_slots) = (
+            stages::shapes(slots, TO_COEFFS_BITS, false),
+            stages::shapes(slots, recipe.to_slots_bits, true),
+        );
         let switching =
             switching_variance(degree, &[1], 1, &[1]) * digits as f64 / 4f64.powf(SPARE_BITS);
-        let noise =
-            (rounding_variance(degree) + stages::added_variance(&up, degree, switching)).sqrt();
+        let noise = (rounding_variance(degree)
+            + stages::added_variance(&to_slots, degree, switching))
+        .sqrt();
         let first = spread((recipe.ratio * noise / deviation).log2(), 1)[0];
 
-        let down_bits = weight_bits(&down, deviation)
+        let to_coeffs_bits = weight_bits(&to_coeffs, deviation)
             + (2.0 * recipe.input_scale * recipe.ratio).log2()
             - first;
         // Guards and results use the floor's primes as levels, so those are all as large as can be.
-        let floor = [vec![first], vec![PRIME_BITS; primes_for(down_bits)]].concat();
-        let sine_scale: f64 = sine[..recipe.level_limbs as usize].iter().sum();
-        let up_bits = weight_bits(&up, deviation / (MULTIPLE_VARIANCE.sqrt() * recipe.ratio))
-            + (REACH * degree as f64 / 2.0).log2()
-            + first
-            - sine_scale;
-        let upper = [sine, &spread(up_bits, primes_for(up_bits))].concat();
+        let bottom = [vec![first], vec![PRIME_BITS; primes_for(to_coeffs_bits)]].concat();
+        let eval_mod_scale: f64 = eval_mod[..recipe.level_limbs as usize].iter().sum();
+        let to_slots_bits =
+            weight_bits(&to_slots, deviation / (MULTIPLE_VARIANCE.sqrt() * recipe.ratio))
+                + (MAX_MULTIPLE * degree as f64 / 2.0).log2()
+                + first
+                - eval_mod_scale;
+        let upper = [eval_mod, &spread(to_slots_bits, primes_for(to_slots_bits))].concat();
 
         let levels = self.levels.iter().map(|&prime| bits(&[prime]));
-        let all = Vec::from_iter(floor.iter().copied().chain(levels).chain(upper.iter().copied()));
+        let all = Vec::from_iter(bottom.iter().copied().chain(levels).chain(upper.iter().copied()));
         let width = all.len().div_ceil(digits);
         let widest =
             all.chunks(width).map(|digit| digit.iter().sum()).fold(0.0, f64::max) + SPARE_BITS;
-        let count = primes_for(widest).max(floor.len());
+        let count = primes_for(widest).max(bottom.len());
         // As large as the limit allows, since the computation's own keys use some of them.
         let room = limit() - all.iter().sum::<f64>() - 0.1;
         let special = spread((room - room % count as f64).max(widest), count);
-        (recipe.floor_limbs, recipe.digit_width) = (floor.len() as u32, width as u32);
-        Draft { recipe, floor, upper, special }
+        (recipe.input_limbs, recipe.digit_width) = (bottom.len() as u32, width as u32);
+        Draft { recipe, bottom, upper, special }
     }
 }
 
@@ -218,9 +226,9 @@ fn limit() -> f64 {
     row.map_or(0.0, |row| row.1.into())
 }
 
-fn is_secure(tower: &Tower) -> bool {
-    let special = &tower.recipe.special_primes;
-    let sparse = special[..tower.floor()].iter().chain(&tower.primes[..1]).copied();
-    bits(&tower.primes) + bits(special) <= limit()
+fn is_secure(circuit: &Circuit) -> bool {
+    let special = &circuit.recipe.special_primes;
+    let sparse = special[..circuit.input_limbs()].iter().chain(&circuit.primes[..1]).copied();
+    bits(&circuit.primes) + bits(special) <= limit()
         && check_sparse(bootstrap_degree(), sparse).is_ok()
 }

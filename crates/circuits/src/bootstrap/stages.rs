@@ -8,7 +8,7 @@ use std::ops::Range;
 use tenfold_ring::Poly;
 use tenfold_rlwe::Params;
 
-use super::tower::rounding_variance;
+use super::circuit::rounding_variance;
 use crate::{Cost, Switching};
 
 /// The relative error of a weight that was computed and encoded in doubles.
@@ -72,9 +72,9 @@ impl Stage {
 
     pub fn cost(&self, switching: Switching) -> Cost {
         let (limbs, giants) = (self.limbs, self.giants().len() - 1);
-        switching.decomposition(limbs) * (1 + giants)
+        switching.mod_up(limbs) * (1 + giants)
             + switching.rotation(limbs) * (self.baby_steps().count() - 1 + giants)
-            + switching.lowering(limbs) * (2 + giants)
+            + switching.mod_down(limbs) * (2 + giants)
             + Cost::products((limbs + switching.special) * self.offsets().len())
     }
 }
@@ -98,9 +98,9 @@ pub(super) fn shapes(period: usize, bits: u32, adjoint: bool) -> Vec<Stage> {
 /// Gives the stages the scales that multiply their input by `gain` while they use up `primes`, the
 /// last of `limbs`. Each gets an equal share of the error, and drops the primes that it can without
 /// leaving the signal smaller than it began.
-pub(super) fn assign(stages: &mut [Stage], gain: f64, primes: &[u64], limbs: usize) {
+pub(super) fn assign(stages: &mut [Stage], factor: f64, primes: &[u64], limbs: usize) {
     let deviation = |stage: &Stage| stage.weight_variance().sqrt();
-    let total = primes.iter().fold(gain, |total, &prime| total * prime as f64);
+    let total = primes.iter().fold(factor, |total, &prime| total * prime as f64);
     let shared = stages.iter().fold(total, |rest, stage| rest / deviation(stage));
     let shared = shared.powf((stages.len() as f64).recip());
     let (last, mut rest, mut left, mut grown) = (stages.len() - 1, total, primes, 1.0);

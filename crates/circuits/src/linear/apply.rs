@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenfold_base::{Error, Result, threads};
-use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
+use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
 
 use super::{Diagonal, LinearPlan, Weight, fold_steps};
 
@@ -13,19 +13,19 @@ const TERMS_AT_ONCE: usize = 256;
 const WORDS_AT_ONCE: usize = 1 << 21;
 
 /// Numbered diagonals, each with its rotated input.
-pub(super) type Terms<'a, 'w> = &'a [(usize, &'a Wide<'w>)];
+pub(super) type Terms<'a, 'w> = &'a [(usize, &'a Lazy<'w>)];
 
 /// The diagonals of a plan, in the form in which they meet its rotated inputs.
 pub(super) trait Factors: Sync {
-    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w>;
+    fn prepare<'w>(&self, baby: Lazy<'w>) -> Lazy<'w>;
 
     /// For each group, the sum of its products.
-    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>>;
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Lazy<'static>>>;
 }
 
 impl<W: Weight> LinearPlan<W> {
     /// Slots for each position. A plan made for a smaller ring treats that many vectors alike.
-    fn lanes(&self, evaluator: Evaluator) -> usize {
+    fn group_size(&self, evaluator: Evaluator) -> usize {
         evaluator.params.degree() / 2 / self.columns
     }
 
@@ -35,13 +35,13 @@ impl<W: Weight> LinearPlan<W> {
         limbs: usize,
         evaluator: Evaluator,
         factors: &impl Factors,
-    ) -> Result<Vec<Wide<'static>>> {
+    ) -> Result<Vec<Lazy<'static>>> {
         let mut last_input = vec![0; self.output.ciphertexts];
         self.diagonals.iter().for_each(|diagonal| last_input[diagonal.output] = diagonal.input);
         // With baby steps, inputs are taken in turn, so that only one's are held at a time, and an
         // output is finished as soon as its last input has been.
         let in_turn = self.has_baby_steps();
-        let mut sums: BTreeMap<usize, BTreeMap<usize, Wide>> = BTreeMap::new();
+        let mut sums: BTreeMap<usize, BTreeMap<usize, Lazy>> = BTreeMap::new();
         let mut finished = BTreeMap::new();
         let mut first = 0;
         for block in self.diagonals.chunk_by(|a, b| !in_turn || a.input == b.input) {
@@ -74,27 +74,27 @@ impl<W: Weight> LinearPlan<W> {
         limbs: usize,
         evaluator: Evaluator,
         factors: &impl Factors,
-    ) -> Result<Vec<(&Diagonal<W>, Wide<'static>)>> {
-        let lanes = self.lanes(evaluator);
+    ) -> Result<Vec<(&Diagonal<W>, Lazy<'static>)>> {
+        let group_size = self.group_size(evaluator);
         let source = |number: usize| (self.diagonals[number].input, self.diagonals[number].baby);
         let sources = Vec::from_iter(numbers.clone().map(source).collect::<BTreeSet<_>>());
         let hoisted = sources.last().filter(|source| source.1 != 0);
         let hoisted = hoisted
-            .map(|&(input, step)| evaluator.hoist(inputs[input], limbs, step * lanes))
+            .map(|&(input, step)| evaluator.hoist(inputs[input], limbs, step * group_size))
             .transpose()?;
         let babies = match &hoisted {
             Some(hoisted) => {
-                let steps = Vec::from_iter(sources.iter().map(|source| source.1 * lanes));
+                let steps = Vec::from_iter(sources.iter().map(|source| source.1 * group_size));
                 threads::try_map_owned(
                     hoisted.rotations(&steps)?,
                     |baby| Ok(factors.prepare(baby)),
                 )?
             }
-            None => sources.iter().map(|source| Wide::of(inputs[source.0], limbs)).collect(),
+            None => sources.iter().map(|source| Lazy::of(inputs[source.0], limbs)).collect(),
         };
         let baby = |number| &babies[sources.partition_point(|&other| other < source(number))];
         let mut terms: Vec<_> = numbers.map(|number| (number, baby(number))).collect();
-        let target = |&(number, _): &(usize, &Wide)| {
+        let target = |&(number, _): &(usize, &Lazy)| {
             (self.diagonals[number].output, self.diagonals[number].giant)
         };
         terms.sort_by_key(target);
@@ -118,26 +118,26 @@ impl<W: Weight> LinearPlan<W> {
     /// Giant steps, then folds.
     fn finish(
         &self,
-        sums: BTreeMap<usize, Wide<'static>>,
+        sums: BTreeMap<usize, Lazy<'static>>,
         evaluator: Evaluator,
-    ) -> Result<Wide<'static>> {
-        let lanes = self.lanes(evaluator);
+    ) -> Result<Lazy<'static>> {
+        let group_size = self.group_size(evaluator);
         let (mut sums, params) = (Vec::from_iter(sums), evaluator.params);
         if !self.chained {
             sums = threads::try_map_owned(sums, |(giant, sum)| {
-                Ok((0, evaluator.rotate(sum, giant * lanes)?))
+                Ok((0, evaluator.rotate(sum, giant * group_size)?))
             })?;
         }
         let last = sums.pop().ok_or_else(|| Error::malformed("an output has no diagonal"))?;
         let (giant, sum) =
             sums.into_iter().try_rfold(last, |(from, sum), (to, next)| -> Result<_> {
                 threads::checkpoint()?;
-                Ok((to, evaluator.rotate(sum, (from - to) * lanes)?.add(next, params)?))
+                Ok((to, evaluator.rotate(sum, (from - to) * group_size)?.add(next, params)?))
             })?;
-        let sum = evaluator.rotate(sum, giant * lanes)?;
+        let sum = evaluator.rotate(sum, giant * group_size)?;
         fold_steps(self.period(), self.output.period).try_fold(sum, |sum, step| {
             threads::checkpoint()?;
-            evaluator.rotate_and_add(sum, step * lanes)
+            evaluator.rotate_and_add(sum, step * group_size)
         })
     }
 }

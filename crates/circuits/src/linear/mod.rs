@@ -22,7 +22,7 @@ use crate::{Cost, Layout, Switching};
 
 /// From this many diagonals for each baby step, it pays to bring the steps down from the special
 /// primes, for which the weights then need no limbs.
-const DIAGONALS_TO_LOWER: usize = 8;
+const DIAGONALS_TO_MOD_DOWN: usize = 8;
 
 pub trait Weight: Copy + Default + PartialEq + AddAssign + Send + Sync {}
 impl<T: Copy + Default + PartialEq + AddAssign + Send + Sync> Weight for T {}
@@ -94,13 +94,13 @@ impl<W: Weight> LinearPlan<W> {
     }
 
     /// Whether baby steps are rounded before they meet the weights, which adds a rescale's noise.
-    pub fn lowers_babies(&self) -> bool {
-        self.chained && self.diagonals.len() >= DIAGONALS_TO_LOWER * self.rotation_counts()[1]
+    pub fn rounds_baby_steps(&self) -> bool {
+        self.chained && self.diagonals.len() >= DIAGONALS_TO_MOD_DOWN * self.rotation_counts()[1]
     }
 
     /// The limbs of each encoded diagonal.
     pub fn plaintext_limbs(&self, limbs: usize, params: &Params) -> usize {
-        let raised = self.has_baby_steps() && !self.lowers_babies();
+        let raised = self.has_baby_steps() && !self.rounds_baby_steps();
         if raised { params.extended(limbs).len() } else { limbs }
     }
 
@@ -169,11 +169,11 @@ impl<W: Weight> LinearPlan<W> {
     pub fn cost(&self, limbs: usize, params: &Params) -> Cost {
         let ([hoisted, babies, giants], switching) =
             (self.rotation_counts(), Switching::of(params));
-        let lowerings = giants + 2 * babies * usize::from(self.lowers_babies());
-        switching.decomposition(limbs) * hoisted
+        let mod_downs = giants + 2 * babies * usize::from(self.rounds_baby_steps());
+        switching.mod_up(limbs) * hoisted
             + switching.rotation(limbs) * babies
             + switching.key_switch(limbs) * giants
-            + switching.lowering(limbs) * lowerings
+            + switching.mod_down(limbs) * mod_downs
             + Cost::products(self.plaintext_limbs(limbs, params) * self.diagonals.len())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use tenfold_base::{Result, threads};
 use tenfold_ring::{Coefficients, Poly, Prime, advance};
-use tenfold_rlwe::{Ciphertext, Evaluator, Params, Quadratic, Wide};
+use tenfold_rlwe::{Ciphertext, Evaluator, Lazy, Params, Quadratic};
 
 use super::apply::{Factors, Terms};
 use super::{Diagonal, LinearPlan, Weight};
@@ -66,9 +66,9 @@ impl<W: Weight> LinearPlan<W> {
         evaluator: Evaluator,
         encode: impl Encode<W>,
         cache: Option<&EncodedWeights>,
-    ) -> Result<Vec<Wide<'static>>> {
-        let (params, lowers) = (evaluator.params, self.lowers_babies());
-        let plain = Plain { plan: self, encode, cache, params, lowers };
+    ) -> Result<Vec<Lazy<'static>>> {
+        let (params, rounds) = (evaluator.params, self.rounds_baby_steps());
+        let plain = Plain { plan: self, encode, cache, params, rounds };
         self.run(inputs, limbs, evaluator, &plain)
     }
 
@@ -79,7 +79,7 @@ impl<W: Weight> LinearPlan<W> {
         limbs: usize,
         evaluator: Evaluator,
         diagonals: &[Ciphertext],
-    ) -> Result<Vec<Wide<'static>>> {
+    ) -> Result<Vec<Lazy<'static>>> {
         self.run(inputs, limbs, evaluator, &Encrypted { diagonals, evaluator })
     }
 
@@ -107,7 +107,7 @@ struct Plain<'a, W, E> {
     encode: E,
     cache: Option<&'a EncodedWeights>,
     params: &'a Params,
-    lowers: bool,
+    rounds: bool,
 }
 
 impl<W: Weight, E: Encode<W>> Plain<'_, W, E> {
@@ -124,18 +124,18 @@ impl<W: Weight, E: Encode<W>> Plain<'_, W, E> {
 }
 
 impl<W: Weight, E: Encode<W>> Factors for Plain<'_, W, E> {
-    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w> {
-        if self.lowers { baby.settle(self.params) } else { baby }
+    fn prepare<'w>(&self, baby: Lazy<'w>) -> Lazy<'w> {
+        if self.rounds { baby.without_special(self.params) } else { baby }
     }
 
-    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>> {
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Lazy<'static>>> {
         let (basis, terms) = (groups[0][0].1.basis(self.params), groups.concat());
         let plains = threads::try_map(terms.len(), |i| self.plaintext(terms[i].0, basis))?;
         let terms = plains.iter().zip(terms).map(|(plain, term)| (&**plain, term.1));
         let terms = Vec::from_iter(terms);
         let mut rest = &terms[..];
         let groups = groups.iter().filter_map(|group| rest.split_off(..group.len()));
-        Ok(Wide::sums_of_products(&Vec::from_iter(groups), self.params))
+        Ok(Lazy::sums_of_products(&Vec::from_iter(groups), self.params))
     }
 }
 
@@ -145,15 +145,15 @@ struct Encrypted<'a> {
 }
 
 impl Factors for Encrypted<'_> {
-    fn prepare<'w>(&self, baby: Wide<'w>) -> Wide<'w> {
-        baby.settle(self.evaluator.params)
+    fn prepare<'w>(&self, baby: Lazy<'w>) -> Lazy<'w> {
+        baby.without_special(self.evaluator.params)
     }
 
     /// One relinearisation serves a whole sum.
-    fn sums(&self, groups: &[Terms]) -> Result<Vec<Wide<'static>>> {
+    fn sums(&self, groups: &[Terms]) -> Result<Vec<Lazy<'static>>> {
         threads::try_map_owned(groups.to_vec(), |terms| {
             let pairs =
-                terms.iter().map(|&(number, baby)| (&self.diagonals[number], baby.settled()));
+                terms.iter().map(|&(number, baby)| (&self.diagonals[number], baby.ciphertext()));
             let (limbs, params) = (terms[0].1.limbs(), self.evaluator.params);
             self.evaluator.relinearise(&Quadratic::sum(&Vec::from_iter(pairs), limbs, params)?)
         })

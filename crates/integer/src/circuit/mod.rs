@@ -195,10 +195,10 @@ impl<'key> Circuit<'key> {
         let mut parts: Vec<_> =
             parts.iter().map(|&(weight, wire)| (weight, wire.clone())).collect();
         // A part with one unit of noise gains only if it shares its atom, so those come last.
-        let gain = |(weight, wire): &(i64, Wire)| {
+        let saving = |(weight, wire): &(i64, Wire)| {
             (wire.noise().saturating_sub(1).saturating_mul(weight.pow(2) as u64), weight.abs())
         };
-        parts.sort_by_key(|part| std::cmp::Reverse(gain(part)));
+        parts.sort_by_key(|part| std::cmp::Reverse(saving(part)));
         for i in 0..parts.len() {
             parts[i].1 = self.refresh(&parts[i].1);
             sum = Wire::combine(&parts.iter().map(|part| (part.0, &part.1)).collect::<Vec<_>>());

@@ -55,7 +55,7 @@ type Pending = Vec<(i64, usize, Value)>;
 
 impl Circuit<'_> {
     /// The sum of `terms`, which is `factor * x`.
-    fn settle(&mut self, terms: &Pending, x: &Value, factor: BigInt) -> Value {
+    fn sum_pending(&mut self, terms: &Pending, x: &Value, factor: BigInt) -> Value {
         let terms: Vec<_> =
             terms.iter().map(|(sign, shift, value)| (*sign, *shift, value)).collect();
         Heap::of(&terms).finish(self, product_range(&x.range(), &(factor.clone(), factor)))
@@ -65,7 +65,7 @@ impl Circuit<'_> {
         let (mut terms, mut reached) = (vec![(1, 0, x.clone())], 1i64);
         for Step { shift, sign, is_factor } in chain(odd, &mut HashMap::new()) {
             let (added, worth) = if is_factor {
-                terms = vec![(1, 0, self.settle(&terms, x, reached.into()))];
+                terms = vec![(1, 0, self.sum_pending(&terms, x, reached.into()))];
                 (terms[0].2.clone(), reached)
             } else {
                 (x.clone(), 1)
@@ -89,7 +89,7 @@ impl Circuit<'_> {
                     terms.extend(chain.into_iter().map(|t| (sign * t.0, start + t.1, t.2)));
                 }
             }
-            circuit.settle(&terms, x, factor.clone())
+            circuit.sum_pending(&terms, x, factor.clone())
         };
         let at_once = |circuit: &mut Self| {
             let terms: Vec<_> =

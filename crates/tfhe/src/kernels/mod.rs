@@ -4,19 +4,19 @@
 // Kernel bodies are unsafe throughout, for the one reason that `lanes` gives.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
+mod cmux;
 mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
-mod rotate;
 #[cfg(test)]
 mod tests;
 mod transform;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use cmux::{Cmux, Products};
 use lanes::{Complex, Job, Lanes};
-use rotate::{Products, Step};
 use tenfold_ring::Backend;
 use transform::{Prefetch, Sink, Source, Spectrum};
 
@@ -170,7 +170,7 @@ impl Fourier {
 
     /// Multiplies an accumulator by `X^rotation` if `key` encrypts 1. `key` holds spectra by output
     /// polynomial, input polynomial and level, divided by `N / 2` and by the level's place value.
-    pub fn rotate(
+    pub fn cmux(
         &self,
         shape: &Shape,
         (key, upcoming): (&[f64], &[f64]),
@@ -183,7 +183,7 @@ impl Fourier {
         assert!(shape.rows() > 0 && scratch.len() == shape.scratch_len());
         let (accumulator, scratch) = (accumulator.as_mut_ptr(), scratch.as_mut_ptr());
         let key = key.as_ptr();
-        let step = Step { plan: self, shape, key, accumulator, rotation, scratch, upcoming };
+        let step = Cmux { plan: self, shape, key, accumulator, rotation, scratch, upcoming };
         unsafe { self.kernel.dispatch(step) }
     }
 }

@@ -67,7 +67,7 @@ fn every_kernel_rotates_decomposes_and_accumulates() {
                 let padded = before.iter().flat_map(|part| part.iter().chain(&[0; PADDING]));
                 let mut after: Vec<_> = padded.map(|&value| value as f64 / unit).collect();
                 let mut scratch = vec![0.0; shape.scratch_len()];
-                plan.rotate(&shape, (&key, &[]), &mut after, rotation, &mut scratch);
+                plan.cmux(&shape, (&key, &[]), &mut after, rotation, &mut scratch);
                 let mut step = vec![0; degree];
                 step[0] = -1;
                 step[rotation % degree] += if rotation < degree { 1 } else { -1 };

@@ -51,7 +51,7 @@ def emit(
         degree=packed.degree,
         primes=chain.primes,
         special_primes=chain.special,
-        lanes=packed.lanes,
+        group_size=packed.lanes,
         bootstrapping=chain.bootstrapping,
         inputs=inputs,
         outputs=outputs,

@@ -122,7 +122,7 @@ class NoiseModel:
         for task in (task for task in order.tasks if task.action is Action.AFFINE):
             for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
                 if plan.rotation_counts[1]:
-                    lowered = plan.lowers_babies or self._hidden_weights
+                    lowered = plan.rounds_baby_steps or self._hidden_weights
                     rotated[operand] = rotated.get(operand, False) or lowered
         needs = []
         for number, task in enumerate(order.tasks):

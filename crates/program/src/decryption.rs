@@ -31,7 +31,7 @@ pub struct Part<'a> {
 
 /// What the checks have found of one group.
 struct Verdicts {
-    lanes: usize,
+    group_size: usize,
     /// The number of the sample in lane 0.
     first: usize,
     /// The lanes that hold neither a stand-in nor padding.
@@ -49,7 +49,8 @@ impl Verdicts {
         precision: f64,
         mut check: impl FnMut(usize) -> Result<()>,
     ) {
-        let failure = |&lane: &usize| check(lane).err().map(|error| (lane, error.to_string()));
+        let failure =
+            |&member: &usize| check(member).err().map(|error| (member, error.to_string()));
         let mut failures = Vec::from_iter(self.live.iter().filter_map(failure));
         if !failures.is_empty() && self.live.len() > 1 {
             let (largest, all) = (peak(&reading.slots), failures.len() == self.live.len());
@@ -57,13 +58,13 @@ impl Verdicts {
             if wrapped || largest * DECODING_ERROR > precision {
                 self.spoiled.get_or_insert("overflowed");
                 let far_above_rounding = largest * DECODING_ERROR.sqrt();
-                failures.retain(|&(lane, _)| {
-                    !wrapped && peak(reading.lane(lane, self.lanes)) > far_above_rounding
+                failures.retain(|&(member, _)| {
+                    !wrapped && peak(reading.member(member, self.group_size)) > far_above_rounding
                 });
             }
         }
-        for (lane, text) in failures {
-            self.blamed.entry(lane).or_insert(text);
+        for (member, text) in failures {
+            self.blamed.entry(member).or_insert(text);
         }
     }
 
@@ -71,14 +72,14 @@ impl Verdicts {
         let proto::Guard { bound, per_sample, .. } = guard.message;
         let within = |mean: &Complex| mean.norm() <= bound;
         if per_sample || self.live.len() == 1 {
-            let (first, lanes) = (self.first, self.lanes);
-            self.judge(reading, precision, |lane| {
+            let (first, group_size) = (self.first, self.group_size);
+            self.judge(reading, precision, |member| {
                 ensure!(
-                    guard.means(reading, lane, lanes).all(within),
+                    guard.means(reading, member, group_size).all(within),
                     Range,
                     "sample {} took a hidden value beyond the range that its activation was fitted \
                      on, so it is unlike the samples. Compile with samples like it.",
-                    first + lane
+                    first + member
                 );
                 Ok(())
             });
@@ -87,14 +88,14 @@ impl Verdicts {
         }
     }
 
-    fn accepts(&self, lane: usize) -> bool {
-        self.spoiled.is_none() && !self.blamed.contains_key(&lane)
+    fn accepts(&self, member: usize) -> bool {
+        self.spoiled.is_none() && !self.blamed.contains_key(&member)
     }
 
     fn into_refusals(self) -> impl Iterator<Item = Refusal> {
         let Self { first, live, blamed, spoiled, .. } = self;
-        let others = live.iter().filter(|lane| !blamed.contains_key(lane));
-        let samples = Vec::from_iter(others.map(|lane| first + lane));
+        let others = live.iter().filter(|member| !blamed.contains_key(member));
+        let samples = Vec::from_iter(others.map(|member| first + member));
         let ends = live.first().zip(live.last()).map(|(start, end)| (first + start, first + end));
         let lost = spoiled.zip(ends).filter(|_| !samples.is_empty()).map(|(deed, (start, end))| {
             (deed, format!("one of samples {start} to {end}, which share ciphertexts,"))
@@ -109,8 +110,9 @@ impl Verdicts {
             );
             Refusal { samples, cause: Cause::Group, text }
         });
-        let own =
-            move |(lane, text)| Refusal::of(first + lane, Cause::Range, format!("{text}{remark}"));
+        let own = move |(member, text)| {
+            Refusal::of(first + member, Cause::Range, format!("{text}{remark}"))
+        };
         blamed.into_iter().map(own).chain(group)
     }
 }
@@ -132,30 +134,30 @@ impl Client {
         part: Part,
         mut flood: Option<&mut Flood>,
     ) -> Result<Results> {
-        let (spec, lanes) = (&self.spec, self.spec.lanes());
+        let (spec, group_size) = (&self.spec, self.spec.group_size());
         let (_, envelope) = spec.read_envelope(reply, Kind::Reply, Some(self.secret.id()))?;
-        let stand_ins = self.seal.stand_ins(&envelope, part.stand_ins)?;
+        let stand_ins = self.note_key.stand_ins(&envelope, part.stand_ins)?;
         let mut results = Results::empty(spec.outputs.len());
-        for group in 0..stand_ins.len().div_ceil(lanes) {
-            let members = spec.members(group, stand_ins.len());
-            let (first, absent) = (part.first.saturating_add(members.start), &stand_ins[members]);
+        for group in 0..stand_ins.len().div_ceil(group_size) {
+            let numbers = spec.members(group, stand_ins.len());
+            let (first, absent) = (part.first.saturating_add(numbers.start), &stand_ins[numbers]);
             let (live, replaced): (Vec<_>, Vec<_>) =
-                (0..absent.len()).partition(|&lane| !absent[lane]);
+                (0..absent.len()).partition(|&member| !absent[member]);
             let mut verdicts =
-                Verdicts { lanes, first, live, blamed: BTreeMap::new(), spoiled: None };
+                Verdicts { group_size, first, live, blamed: BTreeMap::new(), spoiled: None };
             let readings = self.read_group(reply, &mut verdicts, flood.as_deref_mut())?;
             for ((output, reading), values) in
                 spec.outputs.iter().zip(readings).zip(&mut results.outputs)
             {
                 memory::reserve(values, absent.len() * output.size)?;
-                for (lane, &absent) in absent.iter().enumerate() {
-                    let good = !absent && verdicts.accepts(lane);
-                    let own = reading.lane(lane, lanes).take(output.size);
+                for (member, &absent) in absent.iter().enumerate() {
+                    let good = !absent && verdicts.accepts(member);
+                    let own = reading.member(member, group_size).take(output.size);
                     values.extend(own.map(|slot| if good { slot.re } else { f64::NAN }));
                 }
             }
             memory::reserve(&mut results.refusals, absent.len())?;
-            results.refusals.extend(replaced.into_iter().map(|lane| stand_in(first + lane)));
+            results.refusals.extend(replaced.into_iter().map(|member| stand_in(first + member)));
             results.refusals.extend(verdicts.into_refusals());
         }
         if !envelope.note.is_empty() {
@@ -171,7 +173,7 @@ impl Client {
         verdicts: &mut Verdicts,
         mut flood: Option<&mut Flood>,
     ) -> Result<Vec<Reading>> {
-        let (spec, lanes, first) = (&self.spec, verdicts.lanes, verdicts.first);
+        let (spec, group_size, first) = (&self.spec, verdicts.group_size, verdicts.first);
         let (mut readings, mut noisy) = (Vec::new(), Vec::new());
         if let Some(guard) = spec.guard {
             let mut reading = guard.read(reply, &self.secret)?;
@@ -186,7 +188,7 @@ impl Client {
         let mixed = verdicts.spoiled.is_some() && spec.bootstrapper().is_some();
         for output in &spec.outputs {
             let OutputSpec { layout, limbs, message, .. } = output;
-            let period = layout.period * lanes;
+            let period = layout.period * group_size;
             let mut reading = Reading::take(
                 reply,
                 &self.secret,
@@ -201,14 +203,17 @@ impl Client {
                 noisy.extend(flood.cover(&mut reading, output));
             }
             if !mixed {
-                let check = |lane| check_slots(reading.lane(lane, lanes), output, first + lane);
+                let check = |member| {
+                    check_slots(reading.member(member, group_size), output, first + member)
+                };
                 verdicts.judge(&reading, precision, check);
             }
             readings.push(reading);
         }
         if let Some(flood) = flood {
-            let shown =
-                |lane: &usize| verdicts.live.binary_search(lane).is_ok() && verdicts.accepts(*lane);
+            let shown = |member: &usize| {
+                verdicts.live.binary_search(member).is_ok() && verdicts.accepts(*member)
+            };
             flood.too_noisy |= noisy.iter().any(shown);
         }
         Ok(readings)

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::security::{SPARSE_WEIGHT, check_sparse};
 use tenfold_base::{Result, random::Stream, threads};
-use tenfold_ring::{Centred, Limb, Poly, Start, Term};
+use tenfold_ring::{BaseConverter, Limb, Poly, Start, Term};
 use zeroize::Zeroizing;
 
 use crate::secret::sample;
-use crate::{Ciphertext, Mask, Params, SecretKey, Wide};
+use crate::{Ciphertext, Lazy, Mask, Params, SecretKey};
 
 /// A switching key for ciphertexts of one limb, whose mask is therefore a single digit.
-struct Crossing {
+struct SingleDigitKey {
     limbs: usize,
     body: Poly,
     mask: Mask,
@@ -25,12 +25,12 @@ struct Crossing {
 
 /// The keys to a sparse secret and back. That secret encrypts one of them, on the first prime and
 /// the special primes of `low`, and is then wiped.
-pub struct Bridge {
-    down: Crossing,
-    up: Crossing,
+pub struct ModRaiseKeys {
+    to_sparse: SingleDigitKey,
+    to_dense: SingleDigitKey,
 }
 
-impl Crossing {
+impl SingleDigitKey {
     fn generate(old: &SecretKey, new: &SecretKey, limbs: usize) -> Result<Self> {
         let params = new.params();
         let basis = params.extended(limbs);
@@ -45,26 +45,26 @@ impl Crossing {
         Ok(Self { limbs, body: Poly::new(body), mask: Mask::Seeded(seed) })
     }
 
-    fn switch(&self, ciphertext: &Ciphertext, params: &Params) -> Wide<'static> {
+    fn switch(&self, ciphertext: &Ciphertext, params: &Params) -> Lazy<'static> {
         let (basis, first) = (params.extended(self.limbs), params.basis(1));
         let [body, mask] =
-            threads::join(|k| Centred::new(&ciphertext.parts[k].limbs()[..1], first));
+            threads::join(|k| BaseConverter::new(&ciphertext.parts[k].limbs()[..1], first));
         let rows = threads::map(basis.len(), |i| {
             let (q, [mut low, mut high]) =
                 (&basis[i], [(); 2].map(|()| Limb::scratch(params.degree())));
-            let raised = (i < self.limbs).then(|| {
-                let mut raised = body.coefficients(q, params.special_product(q));
-                q.evaluate(&mut raised);
-                raised
+            let lifted = (i < self.limbs).then(|| {
+                let mut lifted = body.coefficients(q, params.special_product(q));
+                q.evaluate(&mut lifted);
+                lifted
             });
-            let start = raised.as_ref().map_or(Start::Zero, |raised| Start::From(raised));
+            let start = lifted.as_ref().map_or(Start::Zero, |lifted| Start::From(lifted));
             let (digit, uniform) = (mask.evaluate(q), self.mask.limb(i, q));
             let term = Term { shared: &digit, others: [&self.body[i], &uniform[..]] };
             q.sum_products([&mut low, &mut high], [start, Start::Zero], &[term]);
             [low, high]
         });
         let inner = Cow::Owned(Ciphertext { key: ciphertext.key, parts: Poly::from_rows(rows) });
-        Wide { inner, limbs: self.limbs, raised: true }
+        Lazy { inner, limbs: self.limbs, extended: true }
     }
 
     fn write(&self, writer: &mut Writer, params: &Params) -> Result<()> {
@@ -81,35 +81,39 @@ impl Crossing {
 }
 
 /// `low` and `tall` begin with the same prime.
-impl Bridge {
+impl ModRaiseKeys {
     pub fn check(low: &Params) -> Result<()> {
         check_sparse(low.degree(), low.extended(1).iter().map(|q| q.value()))
     }
 
     /// From one secret, on both sets of primes.
-    pub fn generate(low: &SecretKey, tall: &SecretKey) -> Result<Self> {
+    pub fn generate(low: &SecretKey, high: &SecretKey) -> Result<Self> {
         Self::check(low.params())?;
         let coefficients = Stream::fresh()?.sparse(low.params().degree(), SPARSE_WEIGHT);
         let sparse = |params: &Arc<Params>| SecretKey::new(params, low.id(), coefficients.clone());
         Ok(Self {
-            down: Crossing::generate(low, &sparse(low.params()), 1)?,
-            up: Crossing::generate(&sparse(tall.params()), tall, tall.params().limbs())?,
+            to_sparse: SingleDigitKey::generate(low, &sparse(low.params()), 1)?,
+            to_dense: SingleDigitKey::generate(
+                &sparse(high.params()),
+                high,
+                high.params().limbs(),
+            )?,
         })
     }
 
     /// The first limb's plaintext plus at most `SPARSE_WEIGHT / 2` times the first prime in each
     /// coefficient, on the whole of `tall`.
-    pub fn raise(&self, ciphertext: &Ciphertext, low: &Params, tall: &Params) -> Wide<'static> {
-        self.up.switch(&self.down.switch(ciphertext, low).lower(0, low), tall)
+    pub fn mod_raise(&self, ciphertext: &Ciphertext, low: &Params, high: &Params) -> Lazy<'static> {
+        self.to_dense.switch(&self.to_sparse.switch(ciphertext, low).mod_down(0, low), high)
     }
 
-    pub fn write(&self, writer: &mut Writer, low: &Params, tall: &Params) -> Result<()> {
-        self.down.write(writer, low)?;
-        self.up.write(writer, tall)
+    pub fn write(&self, writer: &mut Writer, low: &Params, high: &Params) -> Result<()> {
+        self.to_sparse.write(writer, low)?;
+        self.to_dense.write(writer, high)
     }
 
-    pub fn read(reader: &mut Reader, low: &Params, tall: &Params) -> Result<Self> {
-        let down = Crossing::read(reader, 1, low)?;
-        Ok(Self { down, up: Crossing::read(reader, tall.limbs(), tall)? })
+    pub fn read(reader: &mut Reader, low: &Params, high: &Params) -> Result<Self> {
+        let to_sparse = SingleDigitKey::read(reader, 1, low)?;
+        Ok(Self { to_sparse, to_dense: SingleDigitKey::read(reader, high.limbs(), high)? })
     }
 }

@@ -7,39 +7,40 @@ use tenfold_base::{Result, threads};
 use tenfold_ring::{Automorphism, Limb, Poly, Start, Term, galois_element};
 
 use crate::gadget::Extras;
-use crate::{Hoisted, SwitchKey, Wide, tiles};
+use crate::{Hoisted, Lazy, SwitchKey, tiles};
 
 /// A step that has a key of its own.
-type Turn<'a> = (&'a SwitchKey, Arc<Automorphism>);
+type KeyedStep<'a> = (&'a SwitchKey, Arc<Automorphism>);
 
 impl Hoisted<'_> {
-    fn turn(&self, step: usize) -> Result<Turn<'_>> {
+    fn keyed_step(&self, step: usize) -> Result<KeyedStep<'_>> {
         let degree = self.evaluator.params.degree();
-        let key = self.evaluator.rotation_key(step, self.raised.limbs)?;
+        let key = self.evaluator.rotation_key(step, self.extended.limbs)?;
         Ok((key, Automorphism::new(degree, galois_element(degree, step))))
     }
 
     /// Limb `index` of the raised result.
-    fn turned(&self, (key, automorphism): &Turn, index: usize) -> [Limb; 2] {
-        let starts = [Start::From(&self.raised.inner.parts[0][index]), Start::Zero];
+    fn rotated_limb(&self, (key, automorphism): &KeyedStep, index: usize) -> [Limb; 2] {
+        let starts = [Start::From(&self.extended.inner.parts[0][index]), Start::Zero];
         let extras = Extras { automorphism: Some(automorphism), ..Extras::default() };
-        self.digits.product_with(key, index, starts, extras)
+        self.digits.gadget_product_with(key, index, starts, extras)
     }
 
     /// [`Self::rotate`] for each step.
-    pub fn rotations(&self, steps: &[usize]) -> Result<Vec<Wide<'_>>> {
-        let fits = |turn: &Turn| turn.0.shape.digit_width == self.digits.width();
-        let turns = steps.iter().filter(|&&step| step != 0).map(|&step| self.turn(step).ok());
-        let turns: Option<Vec<_>> = turns.map(|turn| turn.filter(fits)).collect();
-        let Some(turns) = turns.filter(|turns| !turns.is_empty()) else {
+    pub fn rotations(&self, steps: &[usize]) -> Result<Vec<Lazy<'_>>> {
+        let fits = |own: &KeyedStep| own.0.shape.digit_width == self.digits.width();
+        let keyed = steps.iter().filter(|&&step| step != 0).map(|&step| self.keyed_step(step).ok());
+        let keyed: Option<Vec<_>> = keyed.map(|own| own.filter(fits)).collect();
+        let Some(keyed) = keyed.filter(|keyed| !keyed.is_empty()) else {
             return threads::try_map(steps.len(), |i| self.rotate(steps[i]));
         };
-        let (primes, count) = (self.raised.basis(self.evaluator.params).len(), turns.len());
-        let limbs = |task: usize| Ok(self.turned(&turns[task % count], task / count));
+        let (primes, count) = (self.extended.basis(self.evaluator.params).len(), keyed.len());
+        let limbs = |task: usize| Ok(self.rotated_limb(&keyed[task % count], task / count));
         let mut limbs = threads::try_map(primes * count, limbs)?.into_iter();
         let rows = (0..primes).map(|_| limbs.by_ref().take(count).collect()).collect();
-        let mut turned = self.raised.siblings(rows).into_iter();
-        let each = |&step: &usize| if step == 0 { Some(self.raised.view()) } else { turned.next() };
+        let mut rotated = self.extended.with_rows(rows).into_iter();
+        let each =
+            |&step: &usize| if step == 0 { Some(self.extended.view()) } else { rotated.next() };
         Ok(steps.iter().filter_map(each).collect())
     }
 
@@ -50,14 +51,16 @@ impl Hoisted<'_> {
         &self,
         steps: &[usize],
         groups: &[Vec<(usize, &Poly)>],
-    ) -> Result<Vec<Wide<'static>>> {
-        let turns = steps.iter().map(|&step| (step != 0).then(|| self.turn(step)).transpose());
-        let turns = turns.collect::<Result<Vec<_>>>()?;
-        let (basis, parts) = (self.raised.basis(self.evaluator.params), &self.raised.inner.parts);
+    ) -> Result<Vec<Lazy<'static>>> {
+        let keyed =
+            steps.iter().map(|&step| (step != 0).then(|| self.keyed_step(step)).transpose());
+        let keyed = keyed.collect::<Result<Vec<_>>>()?;
+        let (basis, parts) =
+            (self.extended.basis(self.evaluator.params), &self.extended.inner.parts);
         let rows = threads::try_map(basis.len(), |i| {
-            let rotated = Vec::from_iter(turns.iter().map(|turn| match turn {
+            let rotated = Vec::from_iter(keyed.iter().map(|own| match own {
                 None => parts.each_ref().map(|part| Cow::Borrowed(&part.limbs()[i])),
-                Some(turn) => self.turned(turn, i).map(Cow::Owned),
+                Some(own) => self.rotated_limb(own, i).map(Cow::Owned),
             }));
             let terms = groups.iter().map(|group| {
                 Vec::from_iter(group.iter().map(|&(step, plain)| Term {
@@ -67,6 +70,6 @@ impl Hoisted<'_> {
             });
             Ok(tiles::sums_of_products(&basis[i], &Vec::from_iter(terms)))
         })?;
-        Ok(self.raised.siblings(rows))
+        Ok(self.extended.with_rows(rows))
     }
 }

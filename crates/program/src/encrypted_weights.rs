@@ -11,14 +11,14 @@ use crate::{Model, Operation, Program, Spec, Step, Sum};
 
 const MAX_WEIGHT_BYTES: usize = 32 << 30;
 
-pub(crate) struct Hidden {
+pub(crate) struct EncryptedWeights {
     pub key: KeyId,
     /// For each step with matrices, the diagonals of each, and then the bias.
     pub steps: Vec<Vec<Vec<Ciphertext>>>,
 }
 
 impl Program {
-    fn check_hidden(&self) -> Result<()> {
+    fn check_encrypted_weights(&self) -> Result<()> {
         ensure!(
             self.header.encrypted_weights,
             Unsupported,
@@ -68,11 +68,11 @@ impl Model {
     pub fn encrypt_weights(&self, public_key: &mut Reader) -> Result<Self> {
         let (program, params) = (&self.program, &self.program.params);
         self.check_plain("encrypting")?;
-        program.check_hidden()?;
+        program.check_encrypted_weights()?;
         let (key, _) = self.spec.read_envelope(public_key, Kind::PublicKey, None)?;
         let public = PublicKey::read(public_key, key, params)?;
         let encrypt = |values: &[f64], period, scale, limbs| {
-            let plain = program.lanes.encode(values, period, scale, params.basis(limbs))?;
+            let plain = program.grouping.encode(values, period, scale, params.basis(limbs))?;
             public.encrypt(&plain.spread(params.degree()))
         };
         let mut steps = Vec::new();
@@ -94,14 +94,14 @@ impl Model {
             steps.push(parts);
         }
         let (program, spec) = (Arc::new(program.without_weights()?), Arc::clone(&self.spec));
-        Ok(Self { program, spec, weights: Weights::Hidden(Hidden { key, steps }) })
+        Ok(Self { program, spec, weights: Weights::Encrypted(EncryptedWeights { key, steps }) })
     }
 }
 
-impl Hidden {
+impl EncryptedWeights {
     pub fn write(&self, writer: &mut Writer, spec: &Spec) -> Result<()> {
         let model_id = spec.model_id().into();
-        writer.put(&proto::HiddenWeights { model_id, key_id: self.key.0.into() })?;
+        writer.put(&proto::EncryptedWeights { model_id, key_id: self.key.0.into() })?;
         self.steps.iter().flatten().flatten().try_for_each(|ciphertext| {
             let basis = spec.params.basis(ciphertext.limbs());
             ciphertext.parts.iter().try_for_each(|part| part.write(writer, basis))
@@ -110,8 +110,8 @@ impl Hidden {
 
     pub fn read(reader: &mut Reader, program: Arc<Program>) -> Result<Model> {
         ensure!(program.header.encrypted_weights, malformed, "the weights do not fit the model");
-        program.check_hidden()?;
-        let message: proto::HiddenWeights = reader.take()?;
+        program.check_encrypted_weights()?;
+        let message: proto::EncryptedWeights = reader.take()?;
         let (key, params) = (KeyId::from_bytes(&message.key_id)?, &program.params);
         let mut read = |count: usize, limbs: usize| -> Result<Vec<_>> {
             let mut part =
@@ -129,6 +129,6 @@ impl Hidden {
             steps.push(parts);
         }
         let spec = Arc::new(program.spec(message.model_id)?);
-        Ok(Model { program, spec, weights: Weights::Hidden(Self { key, steps }) })
+        Ok(Model { program, spec, weights: Weights::Encrypted(Self { key, steps }) })
     }
 }

@@ -7,14 +7,14 @@ use tenfold_base::security::SPARSE_WEIGHT;
 use tenfold_base::{Result, ensure};
 
 use super::Recipe;
-use super::sine::{CORRECTIONS, REACH, Sine};
+use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
 use super::stages::{self, Stage};
 use crate::{Cost, Switching};
 
 /// The variance of the multiples of the first prime that raising adds.
 pub(super) const MULTIPLE_VARIANCE: f64 = (SPARSE_WEIGHT + 1) as f64 / 12.0;
 /// Scales are doubles, and the multiple of the prime meets their rounding too.
-pub(super) const SCALE_ERROR: f64 = REACH / (1u64 << 50) as f64;
+pub(super) const SCALE_ERROR: f64 = MAX_MULTIPLE / (1u64 << 50) as f64;
 /// Far above any useful recipe's. They bound the keys and the work that a file can ask for.
 const MAX_PRIMES: usize = 64;
 const MAX_SWITCHING_LIMBS: usize = 400;
@@ -36,14 +36,14 @@ impl Accuracy {
     }
 }
 
-pub(super) struct Tower {
+pub(super) struct Circuit {
     pub recipe: Recipe,
     degree: usize,
     /// The chain's, then the sine's, then those of the transform up.
     pub primes: Vec<u64>,
     /// The limbs at which the sine begins.
-    pub sine_limbs: usize,
-    pub sine: Sine,
+    pub eval_mod_limbs: usize,
+    pub eval_mod: EvalMod,
 }
 
 pub(super) fn bits(primes: &[u64]) -> f64 {
@@ -66,17 +66,17 @@ pub(super) fn switching_variance(
     excess.sum::<f64>() * degree as f64 * NOISE_VARIANCE / 12.0
 }
 
-impl Tower {
+impl Circuit {
     pub fn new(degree: usize, chain: &[u64], recipe: Recipe) -> Result<Self> {
         let (primes, special) = ([chain, &recipe.primes].concat(), recipe.special_primes.len());
         let within = |value: u32, range: RangeInclusive<usize>| range.contains(&(value as usize));
         let sized = primes.len().max(special) <= MAX_PRIMES
             && recipe.slots.is_power_of_two()
             && within(recipe.slots, 2..=degree / 2)
-            && within(recipe.floor_limbs, 2..=chain.len().min(special))
+            && within(recipe.input_limbs, 2..=chain.len().min(special))
             && within(recipe.digit_width, 1..=primes.len())
-            && within(recipe.down_bits, 2..=5)
-            && within(recipe.up_bits, 2..=5)
+            && within(recipe.to_coeffs_bits, 2..=5)
+            && within(recipe.to_slots_bits, 2..=5)
             && within(recipe.level_limbs, 1..=2)
             && within(recipe.series_levels, 2..=6)
             && within(recipe.squarings, 1..=10)
@@ -86,20 +86,20 @@ impl Tower {
                 .all(|value| (1.0..2f64.powi(200)).contains(value));
         ensure!(sized, malformed, "bootstrapping's settings are out of range");
         let levels = recipe.series_levels + recipe.squarings + recipe.corrections;
-        let sine_limbs = chain.len() + (levels * recipe.level_limbs) as usize;
+        let eval_mod_limbs = chain.len() + (levels * recipe.level_limbs) as usize;
         let digits = primes.len().div_ceil(recipe.digit_width as usize);
         ensure!(
-            (sine_limbs + 1..=sine_limbs + MAX_TRANSFORM_PRIMES).contains(&primes.len())
+            (eval_mod_limbs + 1..=eval_mod_limbs + MAX_TRANSFORM_PRIMES).contains(&primes.len())
                 && digits * (primes.len() + special) <= MAX_SWITCHING_LIMBS,
             malformed,
             "bootstrapping's levels do not fit its primes"
         );
-        let sine = Sine::new(&recipe, &primes[chain.len()..sine_limbs], chain.len());
-        Ok(Self { recipe, degree, primes, sine_limbs, sine })
+        let eval_mod = EvalMod::new(&recipe, &primes[chain.len()..eval_mod_limbs], chain.len());
+        Ok(Self { recipe, degree, primes, eval_mod_limbs, eval_mod })
     }
 
-    pub fn floor(&self) -> usize {
-        self.recipe.floor_limbs as usize
+    pub fn input_limbs(&self) -> usize {
+        self.recipe.input_limbs as usize
     }
 
     pub fn slots(&self) -> usize {
@@ -109,7 +109,10 @@ impl Tower {
     /// Below and above the bridge.
     pub fn switching(&self) -> [Switching; 2] {
         let (width, special) = (self.recipe.digit_width as usize, self.recipe.special_primes.len());
-        [Switching { width: self.floor(), special: self.floor() }, Switching { width, special }]
+        [
+            Switching { width: self.input_limbs(), special: self.input_limbs() },
+            Switching { width, special },
+        ]
     }
 
     /// A value at the bound, as a coefficient.
@@ -120,41 +123,45 @@ impl Tower {
     /// Down, and up.
     pub fn stages(&self, period: usize) -> [Vec<Stage>; 2] {
         let (recipe, primes) = (&self.recipe, &self.primes);
-        let mut down = stages::shapes(period, recipe.down_bits, false);
+        let mut to_coeffs = stages::shapes(period, recipe.to_coeffs_bits, false);
         // Adding the conjugate has doubled the input.
-        let gain = self.message_scale() / (2.0 * recipe.input_scale);
-        stages::assign(&mut down, gain, &primes[1..self.floor()], self.floor());
-        let mut up = stages::shapes(period, recipe.up_bits, true);
+        let factor = self.message_scale() / (2.0 * recipe.input_scale);
+        stages::assign(&mut to_coeffs, factor, &primes[1..self.input_limbs()], self.input_limbs());
+        let mut to_slots = stages::shapes(period, recipe.to_slots_bits, true);
         // Summing the repeats, the transform and adding the conjugate multiply by the degree.
-        let gain = 2.0 * self.sine.input_scale() / (REACH * primes[0] as f64 * self.degree as f64);
-        stages::assign(&mut up, gain, &primes[self.sine_limbs..], primes.len());
-        [down, up]
+        let factor = 2.0 * self.eval_mod.input_scale()
+            / (MAX_MULTIPLE * primes[0] as f64 * self.degree as f64);
+        stages::assign(&mut to_slots, factor, &primes[self.eval_mod_limbs..], primes.len());
+        [to_coeffs, to_slots]
     }
 
     /// At the longest period. A shorter one has fewer and smaller stages, with the same primes.
     pub fn accuracy(&self) -> Accuracy {
-        let (recipe, degree, floor) = (&self.recipe, self.degree, self.floor());
-        let (special, [down, up]) = (&recipe.special_primes, self.stages(self.slots()));
-        let low = switching_variance(degree, &self.primes[..floor], floor, &special[..floor]);
-        let tall = switching_variance(degree, &self.primes, recipe.digit_width as usize, special);
-        let in_slots = stages::added_variance(&down, degree, low) * degree as f64 / 2.0;
-        let in_coefficients = rounding_variance(degree) + stages::added_variance(&up, degree, tall);
-        let sine = self.sine.accuracy(degree);
-        let variance = sine.deviation.powi(2)
+        let (recipe, degree, limbs) = (&self.recipe, self.degree, self.input_limbs());
+        let (special, [to_coeffs, to_slots]) = (&recipe.special_primes, self.stages(self.slots()));
+        let low = switching_variance(degree, &self.primes[..limbs], limbs, &special[..limbs]);
+        let high = switching_variance(degree, &self.primes, recipe.digit_width as usize, special);
+        let in_slots = stages::added_variance(&to_coeffs, degree, low) * degree as f64 / 2.0;
+        let in_coefficients =
+            rounding_variance(degree) + stages::added_variance(&to_slots, degree, high);
+        let eval_mod = self.eval_mod.accuracy(degree);
+        let variance = eval_mod.deviation.powi(2)
             + in_slots / recipe.input_scale.powi(2)
-            + stages::weight_variance(&down) / 2.0
+            + stages::weight_variance(&to_coeffs) / 2.0
             + in_coefficients / self.message_scale().powi(2)
-            + stages::weight_variance(&up) * MULTIPLE_VARIANCE * recipe.ratio.powi(2);
-        Accuracy { drift: sine.drift + SCALE_ERROR * recipe.ratio, deviation: variance.sqrt() }
+            + stages::weight_variance(&to_slots) * MULTIPLE_VARIANCE * recipe.ratio.powi(2);
+        Accuracy { drift: eval_mod.drift + SCALE_ERROR * recipe.ratio, deviation: variance.sqrt() }
     }
 
     pub fn cost(&self, period: usize) -> Cost {
-        let ([low, tall], [down, up]) = (self.switching(), self.stages(period));
-        let transforms =
-            down.iter().map(|stage| stage.cost(low)).chain(up.iter().map(|stage| stage.cost(tall)));
+        let ([low, high], [to_coeffs, to_slots]) = (self.switching(), self.stages(period));
+        let transforms = to_coeffs
+            .iter()
+            .map(|stage| stage.cost(low))
+            .chain(to_slots.iter().map(|stage| stage.cost(high)));
         // The bridge, the sums of repeats and the two conjugates.
         let switches = (self.degree / 2 / period).ilog2() as usize + 3;
-        let rest = self.sine.cost(tall) + tall.whole(self.primes.len()) * switches;
+        let rest = self.eval_mod.cost(high) + high.whole(self.primes.len()) * switches;
         transforms.fold(rest, |sum, cost| sum + cost)
     }
 }

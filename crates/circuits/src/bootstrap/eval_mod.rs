@@ -13,14 +13,14 @@ use std::f64::consts::TAU;
 use tenfold_base::security::SPARSE_WEIGHT;
 use tenfold_base::{Error, Result, threads};
 use tenfold_ckks::{Complex, encode, quadratic_sum};
-use tenfold_rlwe::{Ciphertext, Evaluator, Wide};
+use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
 
 use super::Recipe;
-use super::tower::{Accuracy, rounding_variance};
+use super::circuit::{Accuracy, rounding_variance};
 use crate::{Cost, Switching};
 
 /// No raised coefficient is more than this many times the first prime.
-pub(super) const REACH: f64 = (SPARSE_WEIGHT + 1) as f64 / 2.0;
+pub(super) const MAX_MULTIPLE: f64 = (SPARSE_WEIGHT + 1) as f64 / 2.0;
 /// The weights of `sin a`, `sin 2a` and `sin 4a` that come nearest `a`, by the corrections made.
 pub(super) const CORRECTIONS: [&[f64]; 3] =
     [&[1.0], &[4.0 / 3.0, -1.0 / 6.0], &[64.0 / 45.0, -2.0 / 9.0, 1.0 / 180.0]];
@@ -38,7 +38,7 @@ struct Node {
     scale: f64,
 }
 
-pub(super) struct Sine {
+pub(super) struct EvalMod {
     /// The first is the input, `2 i x / REACH`, and each reads only earlier ones.
     nodes: Vec<Node>,
     /// By level: its limbs, and what coming down to it divides a scale by.
@@ -63,7 +63,7 @@ fn alternating(power: usize) -> f64 {
     if power.is_multiple_of(2) { 1.0 } else { -1.0 }
 }
 
-impl Sine {
+impl EvalMod {
     /// `primes` are those of its levels, and lie above `limbs` others.
     pub fn new(recipe: &Recipe, primes: &[u64], limbs: usize) -> Self {
         let step = recipe.level_limbs as usize;
@@ -73,23 +73,24 @@ impl Sine {
             Node { level: levels.len(), scale: levels[levels.len() - 1].1, ..Node::default() };
         let weights = CORRECTIONS[recipe.corrections as usize];
         let (ratio, weight) = (recipe.ratio, weights[weights.len() - 1]);
-        let mut sine = Self { nodes: vec![input], levels, basis: [(1, 0)].into(), ratio, weight };
+        let mut eval_mod =
+            Self { nodes: vec![input], levels, basis: [(1, 0)].into(), ratio, weight };
 
         // Squarings leave no freedom, so the series' scale is worked out from the result's.
         let squarings = (recipe.squarings + recipe.corrections) as usize;
         let mut scales = vec![recipe.output_scale * ratio * weight.abs() / (2.0 * TAU)];
         for level in 0..squarings {
-            scales.push((scales[level] * sine.levels[level].1).sqrt());
+            scales.push((scales[level] * eval_mod.levels[level].1).sqrt());
         }
-        let frequency = TAU * REACH / f64::from(recipe.squarings).exp2();
+        let frequency = TAU * MAX_MULTIPLE / f64::from(recipe.squarings).exp2();
         let series = (0..1 << recipe.series_levels).map(|order| bessel(order, frequency)).collect();
-        let mut powers = vec![sine.series(series, squarings, scales[squarings])];
+        let mut powers = vec![eval_mod.series(series, squarings, scales[squarings])];
         for level in (0..squarings).rev() {
             let earlier = powers.iter().rev().zip(weights.iter().rev().skip(1));
             let terms = earlier.filter(|_| level == 0).map(|(&power, own)| (power, own / weight));
             let (products, terms) =
                 (vec![(powers[powers.len() - 1], powers[powers.len() - 1])], terms.collect());
-            powers.push(sine.push(Node {
+            powers.push(eval_mod.push(Node {
                 products,
                 terms,
                 constant: 0.0,
@@ -97,7 +98,7 @@ impl Sine {
                 scale: scales[level],
             }));
         }
-        sine
+        eval_mod
     }
 
     fn push(&mut self, node: Node) -> usize {
@@ -160,7 +161,7 @@ impl Sine {
     }
 
     /// The last node is left raised and a level up, for its real part to be taken first.
-    pub fn evaluate(&self, input: Ciphertext, evaluator: Evaluator) -> Result<Wide<'static>> {
+    pub fn evaluate(&self, input: Ciphertext, evaluator: Evaluator) -> Result<Lazy<'static>> {
         let (params, mut values) = (evaluator.params, vec![input]);
         for (index, node) in self.nodes.iter().enumerate().skip(1) {
             threads::checkpoint()?;
@@ -176,7 +177,7 @@ impl Sine {
             if index == self.nodes.len() - 1 {
                 return Ok(sum);
             }
-            let mut value = sum.lower(self.step(), params);
+            let mut value = sum.mod_down(self.step(), params);
             if node.constant != 0.0 {
                 let basis = params.basis(value.limbs());
                 value.add_plain(
@@ -191,7 +192,7 @@ impl Sine {
 
     /// Every node's value, in the clear.
     fn simulate(&self, number: f64) -> Vec<Complex> {
-        let mut values = vec![Complex::I * 2.0 * number / REACH];
+        let mut values = vec![Complex::I * 2.0 * number / MAX_MULTIPLE];
         for node in &self.nodes[1..] {
             let products = node.products.iter().map(|&(a, b)| values[a] * values[b]);
             let terms = node.terms.iter().map(|&(operand, weight)| values[operand] * weight);
@@ -213,7 +214,7 @@ impl Sine {
             (low, high) =
                 if self.result(left) < self.result(right) { (left, high) } else { (low, right) };
         }
-        (2.0 * low / REACH * self.input_scale(), self.result(low))
+        (2.0 * low / MAX_MULTIPLE * self.input_scale(), self.result(low))
     }
 
     /// At the worst multiple of the prime: the error in the clear, and each node's rounding noise
@@ -239,11 +240,11 @@ impl Sine {
             }
             // The last rounding comes after the conjugate is added, which doubles the signal.
             slopes[last] /= 2.0;
-            let gains = slopes
+            let variances = slopes
                 .iter()
                 .zip(&self.nodes)
                 .map(|(slope, node)| slope.norm_sqr() / node.scale.powi(2));
-            let variance = gains.sum::<f64>() * rounding_variance(degree) * degree as f64 / 2.0;
+            let variance = variances.sum::<f64>() * rounding_variance(degree) * degree as f64 / 2.0;
             worst.deviation = worst.deviation.max(variance.sqrt());
         }
         worst

@@ -7,11 +7,11 @@ use std::sync::OnceLock;
 use tenfold_base::{Error, Result, threads};
 use tenfold_ckks::{Complex, encode_complex};
 use tenfold_ring::Poly;
-use tenfold_rlwe::{Ciphertext, Evaluator, Params, Wide};
+use tenfold_rlwe::{Ciphertext, Evaluator, Lazy, Params};
 
 use super::stages::Stage;
 
-pub(super) struct Transform {
+pub(super) struct Dft {
     /// Each with its diagonals, in the order of their offsets.
     stages: Vec<(Stage, OnceLock<Vec<Poly>>)>,
 }
@@ -53,7 +53,7 @@ impl Stage {
         input: &Ciphertext,
         plaintexts: &[Poly],
         evaluator: Evaluator,
-    ) -> Result<Wide<'static>> {
+    ) -> Result<Lazy<'static>> {
         let (params, babies) = (evaluator.params, self.babies as isize);
         let group = |giant: isize| {
             let own =
@@ -69,7 +69,7 @@ impl Stage {
 
         // Horner's rule from each end, so that all giant steps share two keys.
         let [left, right] = self.hops(params.degree() / 2);
-        let gather = |sums: Vec<Wide<'static>>, hop: usize| {
+        let gather = |sums: Vec<Lazy<'static>>, hop: usize| {
             let mut sums = sums.into_iter();
             let farthest = sums.next().ok_or_else(|| Error::malformed("a sum is empty"))?;
             sums.try_fold(farthest, |sum, next| {
@@ -82,7 +82,7 @@ impl Stage {
     }
 }
 
-impl Transform {
+impl Dft {
     pub fn new(stages: Vec<Stage>) -> Self {
         Self { stages: stages.into_iter().map(|stage| (stage, OnceLock::new())).collect() }
     }
@@ -94,11 +94,11 @@ impl Transform {
         mut input: Ciphertext,
         mut factor: f64,
         evaluator: Evaluator,
-    ) -> Result<(Wide<'static>, usize)> {
-        let (params, mut result) = (evaluator.params, None::<(Wide, usize)>);
+    ) -> Result<(Lazy<'static>, usize)> {
+        let (params, mut result) = (evaluator.params, None::<(Lazy, usize)>);
         for (stage, cache) in &self.stages {
             if let Some((sum, drop)) = result.take() {
-                (input, factor) = (sum.lower(drop, params), 1.0);
+                (input, factor) = (sum.mod_down(drop, params), 1.0);
             }
             let plaintexts = match cache.get() {
                 _ if factor != 1.0 => Cow::Owned(stage.plaintexts(factor, params)?),

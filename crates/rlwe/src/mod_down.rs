@@ -6,36 +6,37 @@ use tenfold_ring::{Limb, Poly, Prime, Term, divide_and_round};
 use crate::{Ciphertext, Params, tiles};
 
 /// A ciphertext in the middle of a computation: as usual, or raised, that is, times `P` and modulo
-/// `QP`. Key switching leaves it raised, and one [`Wide::lower`] then serves a whole sum.
+/// `QP`. Key switching leaves it raised, and one [`Lazy::lower`] then serves a whole sum.
 #[derive(Clone)]
-pub struct Wide<'a> {
+pub struct Lazy<'a> {
     pub(crate) inner: Cow<'a, Ciphertext>,
     pub(crate) limbs: usize,
-    pub(crate) raised: bool,
+    pub(crate) extended: bool,
 }
 
 /// `poly * P` modulo `QP`.
-fn raise(poly: &Poly, limbs: usize, params: &Params) -> Poly {
-    let mut raised = poly.scale(params.basis(limbs), |_, q| params.special_product(q)).into_limbs();
-    raised.extend(params.special().iter().map(|_| Limb::zero(params.degree())));
-    Poly::new(raised)
+fn times_special(poly: &Poly, limbs: usize, params: &Params) -> Poly {
+    let mut extended =
+        poly.scale(params.basis(limbs), |_, q| params.special_product(q)).into_limbs();
+    extended.extend(params.special().iter().map(|_| Limb::zero(params.degree())));
+    Poly::new(extended)
 }
 
-impl From<Ciphertext> for Wide<'static> {
+impl From<Ciphertext> for Lazy<'static> {
     fn from(ciphertext: Ciphertext) -> Self {
-        Self { limbs: ciphertext.limbs(), inner: Cow::Owned(ciphertext), raised: false }
+        Self { limbs: ciphertext.limbs(), inner: Cow::Owned(ciphertext), extended: false }
     }
 }
 
-impl<'a> Wide<'a> {
+impl<'a> Lazy<'a> {
     /// The first `limbs` limbs of `ciphertext`.
     pub fn of(ciphertext: &'a Ciphertext, limbs: usize) -> Self {
         assert!(limbs <= ciphertext.limbs());
-        Self { inner: Cow::Borrowed(ciphertext), limbs, raised: false }
+        Self { inner: Cow::Borrowed(ciphertext), limbs, extended: false }
     }
 
-    pub fn view(&self) -> Wide<'_> {
-        Wide { inner: Cow::Borrowed(&self.inner), ..*self }
+    pub fn view(&self) -> Lazy<'_> {
+        Lazy { inner: Cow::Borrowed(&self.inner), ..*self }
     }
 
     pub fn limbs(&self) -> usize {
@@ -43,36 +44,36 @@ impl<'a> Wide<'a> {
     }
 
     pub fn basis<'p>(&self, params: &'p Params) -> &'p [Prime] {
-        if self.raised { params.extended(self.limbs) } else { params.basis(self.limbs) }
+        if self.extended { params.extended(self.limbs) } else { params.basis(self.limbs) }
     }
 
-    pub fn raise(self, params: &Params) -> Self {
-        if self.raised {
+    pub fn into_extended(self, params: &Params) -> Self {
+        if self.extended {
             return self;
         }
-        let inner = Cow::Owned(self.inner.map(|_, part| raise(part, self.limbs, params)));
-        Self { inner, limbs: self.limbs, raised: true }
+        let inner = Cow::Owned(self.inner.map(|_, part| times_special(part, self.limbs, params)));
+        Self { inner, limbs: self.limbs, extended: true }
     }
 
     /// No longer raised.
-    pub fn settle(self, params: &Params) -> Self {
-        if !self.raised {
+    pub fn without_special(self, params: &Params) -> Self {
+        if !self.extended {
             return self;
         }
-        Self { inner: Cow::Owned(self.lower(0, params)), limbs: self.limbs, raised: false }
+        Self { inner: Cow::Owned(self.mod_down(0, params)), limbs: self.limbs, extended: false }
     }
 
     /// The ciphertext of one that is not raised. It may have more limbs.
-    pub fn settled(&self) -> &Ciphertext {
-        assert!(!self.raised);
+    pub fn ciphertext(&self) -> &Ciphertext {
+        assert!(!self.extended);
         &self.inner
     }
 
     pub fn add(self, other: Self, params: &Params) -> Result<Self> {
         self.inner.key.check(other.inner.key)?;
         assert_eq!(self.limbs, other.limbs);
-        if self.raised != other.raised {
-            return self.raise(params).add(other.raise(params), params);
+        if self.extended != other.extended {
+            return self.into_extended(params).add(other.into_extended(params), params);
         }
         let basis = self.basis(params);
         let inner = Cow::Owned(self.inner.map(|k, part| part.add(&other.inner.parts[k], basis)));
@@ -81,40 +82,40 @@ impl<'a> Wide<'a> {
 
     /// The sum of `plain * ciphertext`, in one pass. There is at least one term; the ciphertexts
     /// are all raised or all not, and the plaintexts are on their basis and of one length.
-    pub fn sum_products(terms: &[(&Poly, &Wide)], params: &Params) -> Wide<'static> {
+    pub fn sum_products(terms: &[(&Poly, &Lazy)], params: &Params) -> Lazy<'static> {
         Self::sums_of_products(&[terms], params).swap_remove(0)
     }
 
     /// The same for each of several groups, which is faster if they share ciphertexts.
-    pub fn sums_of_products(groups: &[&[(&Poly, &Wide)]], params: &Params) -> Vec<Wide<'static>> {
+    pub fn sums_of_products(groups: &[&[(&Poly, &Lazy)]], params: &Params) -> Vec<Lazy<'static>> {
         let first = groups[0][0].1;
         let basis = first.basis(params);
         let rows = threads::map(basis.len(), |i| {
             let terms = groups.iter().map(|group| {
-                Vec::from_iter(group.iter().map(|(plain, wide)| Term {
+                Vec::from_iter(group.iter().map(|(plain, lazy)| Term {
                     shared: &plain[i],
-                    others: wide.inner.parts.each_ref().map(|part| &part[i]),
+                    others: lazy.inner.parts.each_ref().map(|part| &part[i]),
                 }))
             });
             tiles::sums_of_products(&basis[i], &Vec::from_iter(terms))
         });
-        first.siblings(rows)
+        first.with_rows(rows)
     }
 
     /// Others of its key and basis, from a row for each prime that has two limbs of each.
-    pub(crate) fn siblings(&self, rows: Vec<Vec<[Limb; 2]>>) -> Vec<Wide<'static>> {
+    pub(crate) fn with_rows(&self, rows: Vec<Vec<[Limb; 2]>>) -> Vec<Lazy<'static>> {
         let (count, mut rows) =
             (rows[0].len(), Vec::from_iter(rows.into_iter().map(Vec::into_iter)));
         let gather = |_| {
             let parts = Poly::from_rows(rows.iter_mut().filter_map(Iterator::next).collect());
             let inner = Cow::Owned(Ciphertext { key: self.inner.key, parts });
-            Wide { inner, limbs: self.limbs, raised: self.raised }
+            Lazy { inner, limbs: self.limbs, extended: self.extended }
         };
         (0..count).map(gather).collect()
     }
 
     /// Divides by `P` if raised, and by the last `drop` primes of the chain, with one rounding.
-    pub fn lower(&self, drop: usize, params: &Params) -> Ciphertext {
+    pub fn mod_down(&self, drop: usize, params: &Params) -> Ciphertext {
         self.inner.map(|_, part| divide_and_round(part, self.basis(params), self.limbs - drop))
     }
 }

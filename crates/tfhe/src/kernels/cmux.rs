@@ -89,7 +89,7 @@ impl<V: Lanes> Sink<V> for Accumulate {
     }
 }
 
-pub(super) struct Step<'a> {
+pub(super) struct Cmux<'a> {
     pub plan: &'a Fourier,
     pub shape: &'a Shape,
     pub key: *const f64,
@@ -100,7 +100,7 @@ pub(super) struct Step<'a> {
     pub upcoming: &'a [f64],
 }
 
-impl Job for Step<'_> {
+impl Job for Cmux<'_> {
     #[inline(always)]
     unsafe fn run<V: Lanes>(self) {
         let Self { plan, shape, key, accumulator, scratch, .. } = self;

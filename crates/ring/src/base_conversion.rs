@@ -9,7 +9,7 @@ use crate::{Coefficients, Limb, Modulus, Poly, Prime};
 /// The coefficients of a polynomial as integers in `[-Q/2, Q/2]`, ready to reduce by other primes.
 ///
 /// Centring matters: residues in `[0, Q)` have a mean, which would pile noise onto a few slots.
-pub struct Centred<'a> {
+pub struct BaseConverter<'a> {
     basis: &'a [Prime],
     /// With one prime, `x + (q - 1) / 2`. With more, `y_i = x * (Q / q_i)^-1` for each, then the
     /// multiple of `Q` by which `sum of y_i * Q / q_i` exceeds the centred value. That can be off by
@@ -24,7 +24,7 @@ fn cofactor(basis: &[Prime], skip: usize, modulus: &Modulus) -> u64 {
     modulus.product(basis.iter().enumerate().filter(|(i, _)| *i != skip).map(|(_, q)| q.value()))
 }
 
-impl<'a> Centred<'a> {
+impl<'a> BaseConverter<'a> {
     /// `limbs` are evaluations.
     pub fn new(limbs: &[Limb], basis: &'a [Prime]) -> Self {
         Self::from_coefficients(basis, |i, q, factor| {
@@ -92,7 +92,7 @@ pub fn divide_and_round(poly: &Poly, basis: &[Prime], keep: usize) -> Poly {
     if dropped.is_empty() {
         return poly.prefix(keep);
     }
-    let remainder = Centred::new(&poly.limbs()[keep..basis.len()], dropped);
+    let remainder = BaseConverter::new(&poly.limbs()[keep..basis.len()], dropped);
     Poly::build(kept, poly.width(), |i, q, out| {
         let inverse = q.inverse(q.product(dropped.iter().map(|p| p.value())));
         remainder.evaluate_with(out, q, Some((&poly[i], inverse)));

@@ -10,21 +10,21 @@ use tenfold_rlwe::Params;
 /// keeps the samples apart, so each sees a ring with that many times fewer slots, and layouts and
 /// plans are for that ring.
 #[derive(Clone, Copy)]
-pub struct Lanes {
-    pub count: usize,
+pub struct Grouping {
+    pub size: usize,
     /// Positions in a ciphertext.
     pub slots: usize,
 }
 
-impl Lanes {
-    pub(crate) fn new(count: u32, params: &Params) -> Result<Self> {
-        let (count, slots) = (count as usize, params.degree() / 2);
+impl Grouping {
+    pub(crate) fn new(size: u32, params: &Params) -> Result<Self> {
+        let (size, slots) = (size as usize, params.degree() / 2);
         ensure!(
-            count.is_power_of_two() && count <= slots,
+            size.is_power_of_two() && size <= slots,
             malformed,
             "a batch does not fit the ring"
         );
-        Ok(Self { count, slots: slots / count })
+        Ok(Self { size, slots: slots / size })
     }
 
     pub(crate) fn layout(self, size: usize) -> Layout {
@@ -33,7 +33,7 @@ impl Lanes {
 
     /// Of a plaintext that [`Self::encode`] makes.
     pub(crate) fn coefficient_count(self, period: usize) -> usize {
-        coefficient_count(if period == 1 { 1 } else { period * self.count })
+        coefficient_count(if period == 1 { 1 } else { period * self.size })
     }
 
     /// The same `values`, padded with zeros to `period`, for every sample.
@@ -47,7 +47,7 @@ impl Lanes {
         if period == 1 {
             return encode(values, 1, scale, basis);
         }
-        let repeated = values.iter().flat_map(|&value| std::iter::repeat_n(value, self.count));
-        encode(&Vec::from_iter(repeated), period * self.count, scale, basis)
+        let repeated = values.iter().flat_map(|&value| std::iter::repeat_n(value, self.size));
+        encode(&Vec::from_iter(repeated), period * self.size, scale, basis)
     }
 }
