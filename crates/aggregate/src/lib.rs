@@ -1,4 +1,4 @@
-//! Encrypted sums of model updates.
+//! Secure aggregation: encrypted sums of model updates.
 //!
 //! Quantised values go one to a coefficient of an RLWE ciphertext. Its body is then switched to a
 //! modulus `2^width` that just holds the sum, and is added in that packed form. Under a shared key

@@ -1,4 +1,4 @@
-//! Real values to whole numbers, without bias.
+//! Quantisation by stochastic rounding, which has no bias.
 
 use std::ops::Range;
 

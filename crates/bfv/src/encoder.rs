@@ -1,5 +1,5 @@
-//! Slots to polynomials and back. The slots form two rows of `N/2`, as in SEAL: column `c` holds
-//! the values at `root^(3^c)` and at its inverse.
+//! BFV's batch encoding (Smart and Vercauteren, ePrint 2011/133). The slots form two rows of `N/2`,
+//! as in SEAL: column `c` holds the values at `root^(3^c)` and at its inverse.
 //!
 //! With a period below `N`, both rows are alike and the polynomial lies in a subring, whose
 //! coefficients alone are computed. Nothing here branches on, indexes by or divides a value.
@@ -102,12 +102,12 @@ impl Encoder {
         })
     }
 
-    /// What a ciphertext is multiplied by: the coefficients, centred to keep the noise low.
+    /// The plaintext as a factor for ciphertexts: its coefficients, centred to keep the noise low.
     pub fn lift(&self, plain: &Plaintext, basis: &[Prime]) -> Poly<Coefficients> {
         self.centred(plain, 1, basis, |_| 1)
     }
 
-    /// What is encrypted or added: `round(Q m / t)`, which is `(Q m - [Q m]_t) / t`.
+    /// The plaintext as it is encrypted or added: `round(Q m / t)`, which is `(Q m - [Q m]_t) / t`.
     pub fn scale(&self, plain: &Plaintext) -> Poly<Coefficients> {
         let (t, chain) = (self.modulus.value(), self.chain());
         self.centred(plain, self.place(chain.len()), chain, |q| q.negative(q.inverse(t)))

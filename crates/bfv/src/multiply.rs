@@ -1,13 +1,14 @@
-//! The product of two ciphertexts, as in Kim, Polyakov and Zucca (ePrint 2021/204).
+//! BFV multiplication in RNS: the method of HPS (Halevi, Polyakov and Shoup, ePrint 2018/117), as
+//! improved by Kim, Polyakov and Zucca (ePrint 2021/204). SEAL uses BEHZ instead.
 //!
 //! One operand is switched from `Q` to an auxiliary modulus `B`. The tensor is then needed only
 //! modulo `QB`, and scaling it by `t/B` lands in `Q` directly. So `B` need be no larger than `Q`.
 //!
-//! `B` is the special modulus `P` times extra primes `E`, so the division by `B` also does that by
-//! `P`, which relinearisation ends with. To line the two up, limbs modulo `QP` are held over `E`.
+//! `B` is the special modulus `P` times extra primes `E`, so dividing by `B` is also the ModDown
+//! that ends relinearisation. For that, the limbs modulo `QP` are kept divided by `E`.
 //!
-//! Where [`BaseConverter`] takes the other representative, a lift or a rounding error exceeds its half
-//! by a part in 2^23. Any representative gives the right plaintext.
+//! Where [`BaseConverter`] takes the other representative, a lift or a rounding error exceeds its
+//! half by a part in 2^23. Any representative gives the right plaintext.
 
 use std::sync::Arc;
 
@@ -30,13 +31,14 @@ fn product(primes: &[Prime], modulus: &Prime) -> u64 {
     modulus.product(primes.iter().map(|q| q.value()))
 }
 
-/// `B` is at least `Q/2`: that bit spares a whole prime when `Q`'s are as large as `B`'s.
+/// Whether `B` is at least `Q/2`. Allowing it one bit less than `Q` saves a whole prime when the
+/// primes of both are equally large.
 fn suffices(extra: &[Prime], limbs: usize, params: &Params) -> bool {
     let bits = |primes: &[Prime]| primes.iter().map(|q| (q.value() as f64).log2()).sum::<f64>();
     bits(params.special()) + bits(extra) >= bits(params.basis(limbs)) - 1.0
 }
 
-/// The primes of `Q`, `P` and `E` at one level, and where the first two end.
+/// The primes of `Q`, `P` and `E` at one level. Those of `Q` end at `limbs`, and `P`'s at `keyed`.
 struct Basis {
     primes: Vec<Prime>,
     limbs: usize,
@@ -44,7 +46,7 @@ struct Basis {
 }
 
 impl Basis {
-    /// What limb `index` is held over.
+    /// What limb `index` is kept divided by: `E` for the limbs of `QP`, and else 1.
     fn divisor(&self, index: usize) -> u64 {
         if index < self.keyed {
             product(&self.primes[self.keyed..], &self.primes[index])

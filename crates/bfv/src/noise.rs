@@ -1,10 +1,11 @@
-//! Bounds on noise, from public data alone.
+//! Bounds on noise from public data alone, in the canonical embedding norm (as in Gentry, Halevi
+//! and Smart, ePrint 2012/099).
 //!
-//! The noise of a ciphertext is the `v` in `(t/Q)(c0 + c1 s) = m + v + t k`, and decryption is right
-//! while its coefficients are below 1/2. What is bounded is its largest value at a complex root of
-//! `X^N + 1`. No coefficient exceeds that norm, rotations keep it, and it is subadditive and
-//! submultiplicative. So operands may be correlated in any way, as in `x + x` or in the powers of
-//! the secret that depth brings. Plaintexts are taken at their worst.
+//! The noise of a ciphertext is the `v` in `(t/Q)(c0 + c1 s) = m + v + t k`, and decryption is
+//! right while its coefficients are below 1/2. What is bounded is its largest value at a complex
+//! root of `X^N + 1`. No coefficient exceeds that norm, rotations keep it, and it is subadditive
+//! and submultiplicative. So operands may be correlated in any way, as in `x + x` or in the powers
+//! of the secret that depth brings. Plaintexts are taken at their worst.
 //!
 //! The one assumption is the usual one: ciphertexts' coefficients, their digits and their rounding
 //! errors behave as independent uniform values. See [`TAIL`] for the failure probability.
@@ -96,12 +97,12 @@ impl NoiseModel {
         self.random(2.0 / 3.0)
     }
 
-    /// Of coefficients in `[-1/2, 1/2]`.
+    /// The norm of a polynomial whose coefficients are uniform in `[-1/2, 1/2]`.
     fn uniform(&self) -> Noise {
         self.random(1.0 / 12.0)
     }
 
-    /// Of `u0 + u1 s`, for uniform `u0` and `u1`.
+    /// The norm of `u0 + u1 s`, for uniform `u0` and `u1`.
     fn pair(&self) -> Noise {
         self.uniform() * (Noise(0.0) + self.secret())
     }
@@ -116,8 +117,8 @@ impl NoiseModel {
         self.unit * Noise::of(self.degree as f64 / 2.0)
     }
 
-    /// Under the public key. The secret key gives less, but a computation that one party can do
-    /// should not fail for another.
+    /// The noise of an encryption under the public key. The secret key gives less, but a
+    /// computation that one party can do should not fail for another.
     pub fn fresh(&self) -> Noise {
         let errors = self.random(NOISE_VARIANCE) * (Noise(0.0) + self.secret() + self.secret());
         self.unit * errors * self.shrink + self.rounding() + self.plaintext()
@@ -133,7 +134,8 @@ impl NoiseModel {
         self.key_switch() * Noise::of(self.degree.ilog2().into())
     }
 
-    /// Of a relinearised product. Each operand's noise meets the other's whole `m + v + t k`.
+    /// The noise of a relinearised product. Each operand's noise is multiplied by the other's whole
+    /// `m + v + t k`.
     pub fn product(&self, left: Noise, right: Noise) -> Noise {
         // The auxiliary modulus, which one operand is switched to, is at least Q/2.
         let operands = left + right + self.rounding() * Noise(1.0);
@@ -146,12 +148,13 @@ impl NoiseModel {
         self.plain * Noise::of(period.min(self.degree / 2) as f64)
     }
 
-    /// Of a sum of `terms` rotations of one ciphertext, by doubling.
+    /// The noise of a sum of `terms` rotations of one ciphertext, by rotate-and-add.
     pub fn fold(&self, noise: Noise, terms: usize) -> Noise {
         if terms == 1 { noise } else { (noise + self.rotation()) * Noise::of(terms as f64) }
     }
 
-    /// Of a sum of `count` diagonals of this period, each with a rotation before and after it.
+    /// The noise of a sum of `count` diagonals of this period, each with a rotation before and
+    /// after it.
     pub fn diagonals(&self, noise: Noise, count: usize, period: usize) -> Noise {
         let each = (noise + self.rotation()) * self.plain_factor(period) + self.rotation();
         each * Noise::of(count as f64)

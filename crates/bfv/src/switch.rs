@@ -1,4 +1,5 @@
-//! Modulus switching. Once noise has swamped the low limbs, work is as good without them.
+//! Modulus switching (Brakerski, Gentry and Vaikuntanathan, ePrint 2011/277). Once the noise is far
+//! larger than the last primes, dropping them loses nothing and makes the remaining work cheaper.
 
 use std::borrow::Cow;
 

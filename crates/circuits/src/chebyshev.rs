@@ -1,3 +1,5 @@
+//! Chebyshev series on plain numbers, by Clenshaw's recurrence.
+
 use tenfold_base::{Result, threads};
 
 /// Points that go through Clenshaw's recurrence together, in the first-level cache.

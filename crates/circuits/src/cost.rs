@@ -1,3 +1,5 @@
+//! The cost model by which plans are compared: counts of NTTs and of pointwise products.
+
 use std::ops::{Add, Mul};
 use std::time::{Duration, Instant};
 
@@ -28,7 +30,7 @@ impl Cost {
         2 * Self::transform_time(prime) / PRODUCTS_PER_TRANSFORM as u32
     }
 
-    /// With its values and tables in the cache.
+    /// The time of one NTT, with its values and tables in the cache.
     pub fn transform_time(prime: &Prime) -> Duration {
         let mut limb = Limb::zero(prime.degree());
         let transform = |_| {
@@ -69,17 +71,17 @@ impl Switching {
         Self::conversion(self.key_limbs(limbs), self.width.min(limbs))
     }
 
-    /// The product with a key, once decomposed.
+    /// The gadget product, which is all that a hoisted rotation costs.
     pub fn rotation(self, limbs: usize) -> Cost {
         Cost::products(2 * self.key_limbs(limbs))
     }
 
-    /// Of one polynomial.
+    /// The ModDown of one polynomial.
     pub fn mod_down(self, limbs: usize) -> Cost {
         Self::conversion(limbs + self.special, self.special) + Cost::products(limbs)
     }
 
-    /// Without the lowering of its result.
+    /// A key switch whose ModDown is left pending.
     pub fn key_switch(self, limbs: usize) -> Cost {
         self.mod_up(limbs) + self.rotation(limbs)
     }

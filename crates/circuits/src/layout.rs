@@ -1,3 +1,5 @@
+//! Packing: how a vector lies in the slots of one ciphertext or more.
+
 use tenfold_base::{Error, Result, ensure, proto};
 
 /// Positions fit 32 bits, with room for padding.

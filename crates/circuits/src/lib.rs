@@ -1,4 +1,4 @@
-//! Computations built from many homomorphic operations.
+//! Computations built from many homomorphic operations: linear transforms and CKKS bootstrapping.
 
 pub mod bootstrap;
 mod chebyshev;

@@ -1,3 +1,6 @@
+//! Ciphertexts that track their exact scale, as in Kim, Papadimitriou and Polyakov
+//! (ePrint 2020/1118).
+
 use tenfold_base::{Result, ensure};
 use tenfold_ring::{Poly, Prime};
 use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Params, Quadratic, SecretKey};
@@ -13,7 +16,7 @@ pub struct Ciphertext {
     pub scale: f64,
 }
 
-/// What `scale` becomes when a ciphertext of `limbs` limbs loses its last `drop`.
+/// The scale after a rescale that drops the last `drop` of `limbs` limbs.
 pub fn rescaled(scale: f64, limbs: usize, drop: usize, params: &Params) -> Result<f64> {
     ensure!(
         drop < limbs,
@@ -38,7 +41,8 @@ pub fn integer_sum(
     }))
 }
 
-/// The sum of products and of an [`integer_sum`], not yet lowered. One of them may be empty.
+/// The relinearised sum of the products of `pairs` and the [`integer_sum`] of `terms`, with its
+/// ModDown pending. One of the two lists may be empty.
 pub fn quadratic_sum(
     pairs: &[(&rlwe::Ciphertext, &rlwe::Ciphertext)],
     terms: &[(&rlwe::Ciphertext, f64)],
@@ -82,7 +86,8 @@ impl Ciphertext {
         Ok(self)
     }
 
-    /// Multiplies the first `limbs` limbs and relinearises; rescaling by `drop` primes comes free.
+    /// Multiplies the first `limbs` limbs and relinearises; the ModDown also rescales by `drop`
+    /// primes.
     pub fn multiply(
         &self,
         other: &Self,

@@ -1,4 +1,5 @@
-//! Slots to polynomials and back. Slot `i` is the value at `exp(pi i / N)^(3^i)`, as in SEAL.
+//! CKKS encoding, by the canonical embedding. Slot `i` is the value at `exp(pi i / N)^(3^i)`, as in
+//! SEAL.
 //!
 //! Slots that repeat every `period` make a polynomial in `X^(N / 2 period)`. Only its `2 period`
 //! coefficients are ever computed, so a short vector is cheap in any ring.
@@ -94,7 +95,8 @@ fn interpolate(mut points: Vec<Complex>, plan: &Plan, scale: f64) -> Vec<f64> {
     coefficients
 }
 
-/// Integers of any size, in digits small enough for every kernel.
+/// Rounds doubles of any size to the residues of the nearest integers. Large ones are split into
+/// digits that every kernel can take.
 pub fn round(values: &[f64], basis: &[Prime]) -> Result<Poly<Coefficients>> {
     const DIGIT_BITS: u32 = 50;
     const DIGIT: f64 = (1u64 << DIGIT_BITS) as f64;

@@ -1,4 +1,5 @@
-//! CKKS: approximate arithmetic on vectors of real numbers.
+//! CKKS: approximate arithmetic on vectors of real numbers (Cheon, Kim, Kim and Song,
+//! ePrint 2016/421), in its RNS variant (ePrint 2018/931).
 
 mod ciphertext;
 mod encoder;

@@ -22,7 +22,7 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    /// Of two numbers whose difference has this sign.
+    /// Whether it holds for two numbers whose difference has this sign.
     pub fn holds(self, order: i64) -> bool {
         match self {
             Self::Less => order < 0,
@@ -37,7 +37,7 @@ impl Comparison {
 
 impl Circuit<'_> {
     /// A wire with the sign of the last place that is not zero. Each place is a wire and a radix
-    /// above its magnitude. A function of the sign mirrors itself, so it reads up to ±(space - 1).
+    /// above its magnitude. The table of the sign is negacyclic, so it reads up to ±(space - 1).
     pub(crate) fn order(&mut self, mut places: Vec<(Wire, i64)>) -> Wire {
         loop {
             let mut groups: Vec<(Wire, i64)> = Vec::new();
@@ -105,7 +105,7 @@ impl Circuit<'_> {
         })
     }
 
-    /// Digits of at most four values each.
+    /// `x` if the condition is 1, else `y`, for digits of at most four values each.
     pub(crate) fn select_digit(&mut self, condition: &Wire, x: &Wire, y: &Wire) -> Wire {
         match (condition.as_constant(), x.as_constant(), y.as_constant()) {
             (Some(0), ..) => y.clone(),
@@ -114,7 +114,8 @@ impl Circuit<'_> {
             (_, Some(x), _) => self.apply2(condition, y, |c, y| if c == 1 { x } else { y }),
             (_, _, Some(y)) => self.apply2(condition, x, |c, x| if c == 1 { x } else { y }),
             _ if x.magnitude().max(y.magnitude()) <= 1 && self.additions() >= SELECT_NOISE => {
-                // Of the 18 cases, those that are 16 apart have both digits -1 or both 1.
+                // There are 18 cases. Those that are 16 apart have both digits -1 or both 1, so one
+                // negacyclic table holds them all.
                 let packed = self.sum(&[(1, condition), (2, x), (6, y)]);
                 let chosen = self.apply(&packed, |w| match w & 1 {
                     1 => (w + 2).rem_euclid(6) / 2 - 1,

@@ -1,4 +1,5 @@
-//! Integers as residues by small coprime moduli. Sums and products have no carries at all.
+//! Integers in CRT form, as residues by small coprime moduli. Sums and products have no carries at
+//! all.
 
 use num_bigint::BigInt;
 
@@ -7,8 +8,9 @@ use crate::form::{inverse, residue};
 use crate::{Circuit, Form, Value};
 
 impl Circuit<'_> {
-    /// Brings a wire below `2 * modulus` within a table's reach, and keeps its residue. The step at
-    /// the modulus mirrors itself, so that table reads twice as far as others.
+    /// Takes a wire below `2 * modulus`, and subtracts the modulus where it must for the result to
+    /// fit a table. The table of that step is negacyclic, so it can read twice as many values as
+    /// others.
     fn fold(&mut self, wire: Wire, modulus: i64) -> Wire {
         if wire.width() <= self.space() {
             return wire;

@@ -1,4 +1,4 @@
-//! Integers of a fixed width, as digits from 0 to 3. Carries run in sequence, which takes the
+//! Integers of a fixed width, in radix 4. Carries ripple from digit to digit, which takes the
 //! fewest bootstraps and the most rounds.
 
 use num_bigint::BigInt;
@@ -9,7 +9,7 @@ use crate::{Circuit, Form, Value};
 
 /// The largest sum that one table reads.
 const CAPACITY: i64 = 15;
-/// Of subtracting four times a carry.
+/// The noise that subtracting four times a carry adds.
 const REMAINDER_NOISE: u64 = 16;
 
 /// A sum modulo `4^columns`. Each wire is moved to start from 0, and the constant makes up for it.

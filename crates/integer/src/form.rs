@@ -7,11 +7,12 @@ use tenfold_base::{Result, ensure};
 
 use crate::Requirements;
 
-/// Of a signed integer.
+/// The most bits of a signed integer.
 pub const MAX_BITS: u64 = 1 << 16;
-/// Of the ends of a message's range.
+/// The largest magnitude of either end of a message's range.
 pub(crate) const MAX_MESSAGE: i64 = 1 << 20;
-/// Two digits in base 4 fill 4 bits, and packing a digit with itself has a squared weight of 25.
+/// The least `message_bits` and `additions` for integers of several digits. Two digits in base 4
+/// fill 4 bits, and packing a digit with itself has a squared weight of 25.
 const ARITHMETIC: (u32, u64) = (4, 25);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +90,7 @@ impl Form {
         matches!(self, Self::Fixed { .. } | Self::Crt { .. })
     }
 
-    /// What holds under any key.
+    /// Checks the limits that do not depend on the key.
     pub(crate) fn check_size(&self) -> Result<()> {
         match self {
             Self::Signed { low, high } => {
@@ -176,7 +177,7 @@ impl Form {
         }
     }
 
-    /// Of a fresh value. A signed result may have others.
+    /// The number of digits of a fresh value. A signed result may have more or fewer.
     pub(crate) fn digit_count(&self) -> usize {
         match self {
             Self::Signed { low, high } => low.bits().max(high.bits()) as usize,
@@ -227,7 +228,7 @@ pub(crate) fn residue(value: &BigInt, modulus: i64) -> i64 {
     i64::try_from(value % modulus).unwrap_or(0).rem_euclid(modulus)
 }
 
-/// Of a number that is coprime to a small modulus.
+/// The inverse of a number that is coprime to a small modulus.
 pub(crate) fn inverse(value: i64, modulus: i64) -> i64 {
     (0..modulus).find(|other| (value * other).rem_euclid(modulus) == 1).unwrap_or(0)
 }

@@ -13,7 +13,7 @@ use crate::{Circuit, Cost, Form, Integer, Parameters, Requirements, Value};
 /// [`ServerKey::map`] starts another circuit at this size, which bounds its memory and still
 /// leaves every thread full batches.
 const CIRCUIT_SIZE: usize = 1 << 14;
-/// In the results of one call. Fresh, they take 2 GiB.
+/// The most digits in the results of one call. As fresh ciphertexts, they take 2 GiB.
 const MAX_DIGITS: usize = 1 << 24;
 
 fn check_digits(count: usize) -> Result<()> {

@@ -50,7 +50,7 @@ impl Circuit<'_> {
                 return Ok(circuit.signed_table(&index, |input| entry(input).clone()));
             }
 
-            // The low bits tell the values apart, so the table is turned to be indexed by them.
+            // The low bits tell the values apart, so the table is rotated until they index it.
             let bits = table.len().next_power_of_two().ilog2().max(1).next_multiple_of(2);
             let index = circuit.wrap(x, &Form::unsigned(bits)?)?;
             let turned = |i: i64| table.get(i.wrapping_sub(low) as usize % (1 << bits));

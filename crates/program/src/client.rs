@@ -71,7 +71,8 @@ impl Client {
 
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let spec = Arc::new(Spec::read(reader)?);
-        // The ring's tables and the secret take far more than their file. This only tries for it.
+        // The ring's tables and the secret take far more memory than their file, so this first
+        // checks that so much can be allocated.
         let limbs = spec.params.extended(spec.params.limbs()).len();
         memory::reserve(
             std::hint::black_box(&mut Vec::<u64>::new()),
@@ -145,8 +146,9 @@ impl Client {
         })
     }
 
-    /// `samples` names the one in each lane. The other lanes repeat one of those, since made-up
-    /// values could take a hidden one out of range. If there is none, that would harm nobody.
+    /// `samples` has the sample for each place in the group, or `None`. An empty place repeats a
+    /// real sample, since made-up values could take a hidden value out of range and spoil the
+    /// group. If there is no real sample, nothing can be spoiled.
     fn encrypt_group(&self, batch: &[&[f64]], samples: &[Option<usize>]) -> Result<Vec<Seeded>> {
         let (params, group_size) = (&self.spec.params, self.spec.group_size());
         let last = samples.iter().flatten().next_back();

@@ -17,7 +17,7 @@ use crate::{Cause, Client, OutputSpec, Refusal, Results};
 
 /// Decoding moves every slot by up to this share of the largest.
 pub(crate) const DECODING_ERROR: f64 = 1.0 / (1u64 << 51) as f64;
-/// A wrap leaves the coefficients of this many slots all small about once in 4^32 times.
+/// With this many slots, a wrap around the modulus goes unseen about once in 4^32 times.
 const TELLING_SLOTS: usize = 32;
 
 /// Where a reply's samples stand in the caller's batch.
@@ -32,17 +32,18 @@ pub struct Part<'a> {
 /// What the checks have found of one group.
 struct Verdicts {
     group_size: usize,
-    /// The number of the sample in lane 0.
+    /// The number of the sample that is member 0 of the group.
     first: usize,
-    /// The lanes that hold neither a stand-in nor padding.
+    /// The members that are neither a stand-in nor padding.
     live: Vec<usize>,
     blamed: BTreeMap<usize, String>,
-    /// What some sample did that costs the whole group.
+    /// Why the whole group is refused, if it is.
     spoiled: Option<&'static str>,
 }
 
 impl Verdicts {
-    /// `check` judges one lane, whose slots must be known to within `precision`.
+    /// Blames the members that fail `check`, whose slots must be known to within `precision`. After
+    /// an overflow, the group is spoiled and only a member that is itself huge is blamed.
     fn judge(
         &mut self,
         reading: &Reading,
@@ -127,7 +128,8 @@ impl Client {
         self.open(reply, part, None)
     }
 
-    /// With a `flood`, every check is of flooded values.
+    /// With a `flood`, the checks see the flooded values, so that a refusal leaks no more than a
+    /// result.
     pub(crate) fn open(
         &self,
         reply: &mut Reader,
@@ -184,7 +186,7 @@ impl Client {
             }
             verdicts.judge_guard(guard, &reading, precision);
         }
-        // A bootstrap of a value that is out of range may have spread it over the other lanes.
+        // A bootstrap of a value that is out of range may have spread it over the other members.
         let mixed = verdicts.spoiled.is_some() && spec.bootstrapper().is_some();
         for output in &spec.outputs {
             let OutputSpec { layout, limbs, message, .. } = output;

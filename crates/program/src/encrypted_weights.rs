@@ -36,7 +36,7 @@ impl Program {
         Ok(())
     }
 
-    /// What the host may see.
+    /// The program as the host may see it, with no weights, biases or notes.
     fn without_weights(&self) -> Result<Self> {
         let bare = |step: &Step| match &step.operation {
             Operation::Affine(sum) => {

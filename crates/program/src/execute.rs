@@ -1,4 +1,4 @@
-//! The program on ciphertexts.
+//! The executor, which runs a program on ciphertexts.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ pub(crate) struct Execution<'a> {
     pub evaluator: Evaluator<'a>,
     pub bootstrap_keys: Option<&'a BootstrapKeys>,
     pub progress: &'a Progress,
-    /// By step, in the units of `progress`.
+    /// The cost of each step, in the units of `progress`.
     pub costs: &'a [usize],
 }
 
@@ -57,7 +57,8 @@ impl Execution<'_> {
                 let means = self.program.bootstrapper.as_ref().zip(self.bootstrap_keys);
                 let (bootstrapper, keys) = means.ok_or_else(no_recipe)?;
                 let group_size = self.program.grouping.size;
-                // In turn: one keeps every thread busy, and takes much memory.
+                // Bootstraps run one at a time, since each keeps every thread busy and takes much
+                // memory.
                 let refresh = |(index, input)| {
                     let slots = (layout.held(size, index) * group_size, layout.period * group_size);
                     bootstrapper.bootstrap(input, slots, step.bound, keys)
@@ -90,7 +91,7 @@ impl Execution<'_> {
         }
     }
 
-    /// Without its bias.
+    /// A weighted sum of values and of deferred products, rescaled, without its bias.
     fn combination<'v>(
         &self,
         sum: &Sum<f64>,

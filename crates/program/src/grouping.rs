@@ -1,4 +1,4 @@
-//! Samples that share ciphertexts.
+//! Batching: a *group* of samples is interleaved in the slots of the same ciphertexts.
 
 use tenfold_base::{Result, ensure};
 use tenfold_circuits::Layout;
@@ -6,13 +6,13 @@ use tenfold_ckks::{coefficient_count, encode};
 use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::Params;
 
-/// Position `i` of sample `s` lies in slot `i * count + s`. A rotation by a multiple of `count`
-/// keeps the samples apart, so each sees a ring with that many times fewer slots, and layouts and
-/// plans are for that ring.
+/// Position `i` of member `s` lies in slot `i * size + s`. A rotation by a multiple of `size` keeps
+/// the samples apart, so each sees a ring with that many times fewer slots, and layouts and plans
+/// are for that ring.
 #[derive(Clone, Copy)]
 pub struct Grouping {
     pub size: usize,
-    /// Positions in a ciphertext.
+    /// The slots that each member has in a ciphertext.
     pub slots: usize,
 }
 
@@ -31,7 +31,7 @@ impl Grouping {
         Layout::dense(size, self.slots)
     }
 
-    /// Of a plaintext that [`Self::encode`] makes.
+    /// The number of coefficients of a plaintext that [`Self::encode`] makes.
     pub(crate) fn coefficient_count(self, period: usize) -> usize {
         coefficient_count(if period == 1 { 1 } else { period * self.size })
     }

@@ -70,7 +70,7 @@ impl Guard {
         Ok(Trimmed::new(&sum, self.limbs(), coefficient_count(self.period), params))
     }
 
-    /// Those that speak for one sample.
+    /// The means that depend on this member of the group.
     pub fn means<'a>(
         &self,
         reading: &'a Reading,

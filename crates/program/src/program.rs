@@ -22,8 +22,8 @@ pub struct Program {
     pub(crate) guard: Option<Guard>,
     pub(crate) bootstrapper: Option<Bootstrapper>,
     pub(crate) values: Vec<Value>,
-    /// By value: the factors of a product that only one combination reads. That computes it, and
-    /// so rounds once for the key and the rescale together.
+    /// The factors of each product that only one combination reads, by the product's value. That
+    /// combination computes the product itself, so that one ModDown also does its rescale.
     pub(crate) deferred: BTreeMap<usize, [usize; 2]>,
 }
 

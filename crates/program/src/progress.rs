@@ -1,3 +1,5 @@
+//! The progress of key generation and of a run.
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Counts of work that only grow, for another thread to draw a bar from their changes.

@@ -38,7 +38,7 @@ impl Reading {
         Ok(reading)
     }
 
-    /// The slots of one sample among `lanes`.
+    /// The slots of one member of a group.
     pub fn member(
         &self,
         member: usize,

@@ -63,7 +63,7 @@ impl Server {
         self.run_at_most(usize::MAX, request, reply)
     }
 
-    /// The same, with no more than `at_once` groups in memory, however many threads there are.
+    /// As [`Self::run`], with at most `at_once` groups in memory, however many threads there are.
     pub fn run_at_most(
         &self,
         at_once: usize,

@@ -1,9 +1,10 @@
-//! A decryption that is safe to show to those who hold the reply: its noise is flooded.
+//! Noise flooding, which makes a decryption safe to show to those who hold the reply. A raw CKKS
+//! decryption would give them the key (Li and Micciancio, ePrint 2020/1533).
 //!
-//! The spec is the server's word, so it does not state the noise. The flood is always as large as
-//! the tolerance allows, and the client measures whether the noise is small enough to hide in it.
-//! A measurement is itself a leak, of one bit. So the first that fails ends the key's sharing, and
-//! all of them together tell no more than which reply that was.
+//! The spec comes from the server, so it cannot be trusted to state the noise. The flood is always
+//! as large as the tolerance allows, and the client measures whether the noise is small enough to
+//! hide in it. A measurement is itself a leak, of one bit. So the first that fails ends the key's
+//! sharing, and all of them together tell no more than which reply that was.
 
 use std::path::Path;
 
@@ -19,7 +20,7 @@ const STATISTICAL_BITS: f64 = 30.0;
 /// The tolerance, in deviations of the flood. Eight of them, which one value in 10^15 exceeds, take
 /// half of it. The other half is for rounded weights.
 const TOLERANCE_DEVIATIONS: f64 = 16.0;
-/// The same for a guard, whose bound has a sixteenth of itself to spare.
+/// A guard's bound, in deviations of its flood. The bound has a sixteenth of itself to spare.
 const GUARD_DEVIATIONS: f64 = 256.0;
 
 /// How many times smaller than the tolerance the noise must be, in a ciphertext of so many slots.
@@ -69,7 +70,8 @@ impl Flood<'_> {
         guard.message.bound / GUARD_DEVIATIONS / verdicts.sqrt()
     }
 
-    /// Returns the lanes whose noise, as their imaginary parts show it, was beyond its bound.
+    /// Floods a guard. Returns the members whose noise, as their imaginary parts show it, was too
+    /// large for the flood.
     pub fn cover_guard(&mut self, reading: &mut Reading, guard: Guard) -> Vec<usize> {
         let (bound, group_size) = (self.guard_noise_bound(guard), self.spec.group_size());
         let quiet =
@@ -79,7 +81,7 @@ impl Flood<'_> {
         noisy
     }
 
-    /// The same, for an output.
+    /// As [`Self::cover_guard`], for an output.
     pub fn cover(&mut self, reading: &mut Reading, output: &OutputSpec) -> Vec<usize> {
         let (bound, group_size) = (self.noise_bound(output), self.spec.group_size());
         let quiet = |member| reading.member(member, group_size).all(|slot| slot.im.abs() <= bound);

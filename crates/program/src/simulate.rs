@@ -1,11 +1,12 @@
-//! The program on plain slots: the same packing and diagonals, and no noise.
+//! The simulator, which runs a program on plain slots with the same packing and diagonals, and no
+//! noise.
 
 use tenfold_base::{Error, Result, ensure, memory, threads};
 
 use crate::tensors::{count_at_once, refusal};
 use crate::{Cause, InputSpec, Model, Operation, Program, Refusal, Results};
 
-/// Samples whose results are held apart at a time.
+/// Samples that are simulated at a time, which bounds the memory of their separate results.
 const PART: usize = 4096;
 
 impl Model {
@@ -16,7 +17,7 @@ impl Model {
         self.simulate_each(batch)?.whole()
     }
 
-    /// The same, where a sample that is refused costs only itself.
+    /// As [`Self::simulate`], but a refused sample gives NaN and the others still run.
     pub fn simulate_each(&self, batch: &[&[f64]]) -> Result<Results> {
         self.check_plain("simulating")?;
         let (program, releases) = (&self.program, self.program.releases());

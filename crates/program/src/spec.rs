@@ -1,3 +1,5 @@
+//! The public description of a model, from which a client makes keys and requests.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -99,7 +101,8 @@ impl Spec {
         self.bootstrapper.as_ref()
     }
 
-    /// In bits, from the parameters alone. Bootstrapping's sparse key is checked for 128 and no more.
+    /// The security level in bits, from the parameters alone. Bootstrapping's sparse key is checked
+    /// for 128 and no more.
     pub fn security(&self) -> u32 {
         let primes = self.params.extended(self.params.limbs()).iter().map(|q| q.value());
         match self.bootstrapper {
@@ -252,8 +255,8 @@ impl Spec {
     }
 }
 
-/// It leaves out the fields that change no message, so that a client which does not know them
-/// names the spec alike. `model_id` covers them.
+/// The identifier of a spec. It leaves out the fields that change no request or reply, so that an
+/// older client, which does not know them, computes the same one. `model_id` covers them.
 fn identity(message: &proto::Spec) -> [u8; 16] {
     let mut named = proto::Spec { shares: 0, ..message.clone() };
     named.outputs.iter_mut().for_each(|output| output.error = 0.0);

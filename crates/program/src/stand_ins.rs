@@ -1,4 +1,5 @@
-//! How a client remembers which samples of a request are stand-ins, and tells the server nothing.
+//! How a client remembers which samples of a request are stand-ins, and tells the server nothing. A
+//! *stand-in* is a valid sample that is sent in place of one that was refused.
 //!
 //! The request carries a *note* of one bit a sample, encrypted and authenticated, which the reply
 //! repeats. A server may drop the note, but always repeats the request's name. So the name of a

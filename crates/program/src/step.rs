@@ -17,7 +17,7 @@ pub(crate) fn no_recipe() -> Error {
 /// Operands are numbers of values: the inputs first, then one for each step.
 #[derive(Clone)]
 pub enum Operation {
-    /// Elementwise. The scales multiply, and a later step brings the result down.
+    /// The elementwise product. The scales multiply, and a later step does the rescale.
     Product { left: usize, right: usize },
     /// The sum of numbers times operands. Each is rounded to the integer that brings its term to
     /// the result's scale.
@@ -59,7 +59,8 @@ pub(crate) struct Value {
 }
 
 impl<Factor> Sum<Factor> {
-    /// The scale at which a factor must meet an operand of this one.
+    /// The scale at which to encode a factor, so that its product with an operand of scale
+    /// `operand` has the sum's scale after the rescale.
     pub(crate) fn factor_scale(&self, operand: f64, limbs: usize, params: &Params) -> Result<f64> {
         Ok(self.scale / rescaled(1.0, limbs, self.drop, params)? / operand)
     }

@@ -18,9 +18,9 @@ pub struct StepSummary<'a> {
     pub dropped: usize,
     pub bootstraps: usize,
     pub cost: Cost,
-    /// Of its weights, encoded or encrypted.
+    /// The memory of its weights, encoded or encrypted.
     pub weight_bytes: usize,
-    /// Of the ciphertexts that are alive while it runs.
+    /// The memory of the ciphertexts that are alive while it runs.
     pub working_bytes: usize,
 }
 

@@ -167,7 +167,7 @@ pub(crate) fn count_samples(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<us
     Ok(count)
 }
 
-/// The same, for a batch that is taken whole.
+/// As [`count_samples`], for a batch that must fit one request.
 pub(crate) fn count_at_once(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
     let count = count_samples(inputs, batch)?;
     ensure!(

@@ -1,5 +1,6 @@
-//! The ciphertext arithmetic of the published caching schemes. What they make of it leaks its
-//! plaintext, so a [`Testbed`] has a key of its own, which nothing else can use or store.
+//! The ciphertext arithmetic of the published caching schemes, which `python/tenfold/research/`
+//! cites. What they make of it leaks its plaintext, so a [`Testbed`] has a key of its own, which
+//! nothing else can use or store.
 
 use std::sync::Arc;
 

@@ -1,3 +1,6 @@
+//! Galois automorphisms `X -> X^k`, which rotate the slots (Gentry, Halevi and Smart,
+//! ePrint 2012/099).
+
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! The choice of a SIMD instruction set, at run time.
+
 use std::sync::OnceLock;
 
 use tenfold_base::{Error, Result};

@@ -1,4 +1,8 @@
-//! Moving a polynomial from one basis of primes to another, or out of residues altogether.
+//! RNS base conversion, which ModUp, ModDown and rescaling are made of, and the way out of RNS.
+//!
+//! The conversion is that of HPS (Halevi, Polyakov and Shoup, ePrint 2018/117), in fixed point: it
+//! estimates the multiple of `Q` that the fast conversion of BEHZ (ePrint 2016/510) would leave in,
+//! and subtracts it.
 
 use tenfold_base::threads;
 use zeroize::Zeroizing;
@@ -25,7 +29,7 @@ fn cofactor(basis: &[Prime], skip: usize, modulus: &Modulus) -> u64 {
 }
 
 impl<'a> BaseConverter<'a> {
-    /// `limbs` are evaluations.
+    /// `limbs` are in NTT form.
     pub fn new(limbs: &[Limb], basis: &'a [Prime]) -> Self {
         Self::from_coefficients(basis, |i, q, factor| {
             Limb::with(limbs[i].len(), |out| q.interpolate_scaled(out, Some(&limbs[i]), factor))
@@ -86,7 +90,8 @@ impl<'a> BaseConverter<'a> {
     }
 }
 
-/// Divides by the primes of `basis` after the first `keep`, and rounds to nearest.
+/// Divides by the primes of `basis` after the first `keep`, and rounds to nearest. This is ModDown
+/// if those are the special primes, and a rescale or a modulus switch if they end the chain.
 pub fn divide_and_round(poly: &Poly, basis: &[Prime], keep: usize) -> Poly {
     let (kept, dropped) = basis.split_at(keep);
     if dropped.is_empty() {

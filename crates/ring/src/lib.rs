@@ -1,4 +1,5 @@
-//! Polynomials modulo `X^N + 1` and a product of word-sized primes.
+//! The ring `Z[X] / (X^N + 1)` modulo a product of word-sized primes, in the residue number system
+//! (RNS): a polynomial is one *limb* of residues for each prime.
 //!
 //! The conventions are SEAL's: the smallest primitive root, and evaluations in bit-reversed order.
 

@@ -21,11 +21,11 @@ type Shelves = [Vec<Block>; usize::BITS as usize];
 
 struct Pool {
     free: Shelves,
-    /// Never yet written, so they take no memory.
+    /// Blocks that were never written, and so take no memory yet.
     fresh: Shelves,
     /// The size of `free`.
     bytes: usize,
-    /// Given back since the pool was last drawn on.
+    /// The bytes that did not fit the pool and were freed, since the pool was last drawn on.
     overflow: usize,
 }
 
@@ -87,7 +87,7 @@ impl Pool {
 pub struct Limb(Block);
 
 impl Limb {
-    /// Gives the system the limbs that are kept for reuse, which it counts as taken.
+    /// Frees the limbs that are kept for reuse, since the system counts their memory as taken.
     pub fn release_spare() {
         let spare = lock_briefly(&POOL).map(|mut pool| {
             pool.bytes = 0;

@@ -1,3 +1,5 @@
+//! Scalar arithmetic modulo one word-sized number.
+
 use crate::Backend;
 use crate::kernels::{Constants, Kernel};
 

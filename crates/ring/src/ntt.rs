@@ -1,3 +1,6 @@
+//! The negacyclic number-theoretic transform (NTT), with the powers of the root merged into the
+//! twiddles as in Longa and Naehrig (ePrint 2016/504). The loops are in `kernels/transform.rs`.
+
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
@@ -86,7 +89,7 @@ impl Prime {
         self.tables.get_or_init(|| tables)
     }
 
-    /// Coefficients to evaluations.
+    /// The forward NTT: coefficients to evaluations.
     pub fn evaluate(&self, data: &mut [u64]) {
         self.evaluate_with(data, None, None);
     }
@@ -96,8 +99,8 @@ impl Prime {
         self.evaluate_with(out, Some((source, amount, bound)), None);
     }
 
-    /// Either of the above. With a `difference`, it leaves those values less the evaluations, times
-    /// that factor.
+    /// [`Self::evaluate`], or [`Self::evaluate_shifted`] if `shifted` is given. With a `difference`
+    /// of `(x, factor)`, the result is `(x - NTT) * factor`, which is how ModDown ends.
     pub(crate) fn evaluate_with(
         &self,
         data: &mut [u64],
@@ -107,7 +110,7 @@ impl Prime {
         self.modulus.forward(data, shifted, difference, &self.tables().forward);
     }
 
-    /// Evaluations to coefficients.
+    /// The inverse NTT: evaluations to coefficients.
     pub fn interpolate(&self, data: &mut [u64]) {
         self.interpolate_scaled(data, None, 1);
     }

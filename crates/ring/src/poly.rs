@@ -1,3 +1,5 @@
+//! Polynomials in RNS, whose type says whether they hold coefficients or evaluations.
+
 use std::marker::PhantomData;
 
 use tenfold_base::{random::Seed, threads};
@@ -7,7 +9,7 @@ use crate::{Limb, MIN_TRANSFORM, Prime};
 
 #[derive(Clone, PartialEq)]
 pub enum Coefficients {}
-/// The form in which products are pointwise.
+/// NTT form, in which products are pointwise.
 #[derive(Clone, PartialEq)]
 pub enum Evaluations {}
 
@@ -122,7 +124,8 @@ impl Poly<Coefficients> {
         }
     }
 
-    /// Transforms a plaintext of a subring, leaving it as short as the kernels take it.
+    /// The NTT of a plaintext that lies in a subring. Its evaluations repeat, so the result is
+    /// *short*: it holds each value once, down to the least length that the kernels take.
     pub fn evaluate_short(self, basis: &[Prime]) -> Poly {
         let len = Poly::stored_width(self.width());
         self.spread(len).evaluate(basis)

@@ -1,3 +1,5 @@
+//! The search for NTT-friendly primes, which are 1 modulo twice the ring degree.
+
 use crate::modulus::{multiply, power};
 
 /// Miller-Rabin with the first twelve primes as witnesses, which is exact below 2^64.

@@ -1,3 +1,5 @@
+//! RLWE ciphertexts, and their tensor product. `parts[0]` is the *body* and `parts[1]` the *mask*.
+
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::{Error, Result, ensure, random, threads};
 use tenfold_ring::{Limb, Poly, Start, Term};
@@ -69,7 +71,7 @@ impl Ciphertext {
         Ok(self.map(|k, part| part.add(&other.parts[k], basis)))
     }
 
-    /// `plain` may be short.
+    /// `plain` may be short, as [`Poly::evaluate_short`] leaves it.
     pub fn add_plain(&mut self, plain: &Poly, params: &Params) {
         let basis = params.basis(self.limbs());
         if plain.width() == params.degree() {
@@ -79,7 +81,7 @@ impl Ciphertext {
         }
     }
 
-    /// The product, on the first `limbs` limbs.
+    /// The tensor product, on the first `limbs` limbs. It has yet to be relinearised.
     pub fn tensor(&self, other: &Self, limbs: usize, params: &Params) -> Result<Quadratic> {
         Quadratic::sum(&[(self, other)], limbs, params)
     }

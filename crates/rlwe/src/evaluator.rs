@@ -1,3 +1,5 @@
+//! Relinearisation and rotations, each of which is a key switch whose ModDown is left pending.
+
 use std::borrow::Cow;
 
 use tenfold_base::{Error, Result, threads};
@@ -62,8 +64,8 @@ impl<'a> Evaluator<'a> {
         Ok(Lazy { inner, limbs, extended: true })
     }
 
-    /// Switches the mask that `digits` came from, adds the body of `wide`, permutes both halves, and
-    /// adds the raised `addend`: all on one block before the next.
+    /// One rotation: key-switches the mask that `digits` came from, adds the body of `lazy`,
+    /// applies the automorphism, and adds `addend`, which is extended.
     fn switch_and_permute(
         &self,
         digits: &Digits,
@@ -98,7 +100,7 @@ impl<'a> Evaluator<'a> {
         self.keys.id().check(lazy.inner.key)?;
         let (params, limbs, mask) = (self.params, lazy.limbs, &lazy.inner.parts[1]);
         let width = self.rotation_key(step, limbs)?.shape.digit_width;
-        // Only the mask has to come down; the body stays raised, and keeps its precision.
+        // Only the mask is decomposed, so only it needs a ModDown. The body keeps its precision.
         let mask = match lazy.extended {
             true => Cow::Owned(divide_and_round(mask, params.extended(limbs), limbs)),
             false => Cow::Borrowed(mask),
@@ -120,13 +122,14 @@ impl<'a> Evaluator<'a> {
         self.follow(lazy, &route)
     }
 
-    /// `wide` plus its rotation.
+    /// `lazy` plus its rotation.
     pub fn rotate_and_add<'w>(&self, lazy: Lazy<'w>, step: usize) -> Result<Lazy<'w>> {
         let (route, extended) = (self.route(step, lazy.limbs)?, lazy.into_extended(self.params));
         self.rotate_onto(&self.follow(extended.view(), &route[1..])?, route[0], Some(&extended))
     }
 
-    /// `wide` plus its rotation by each step, with one decomposition. Each step has a key of its own.
+    /// `lazy` plus its rotation by each step, with one decomposition. Each step has a key of its
+    /// own.
     pub fn add_rotations(&self, lazy: Lazy, steps: &[usize]) -> Result<Lazy<'static>> {
         self.keys.id().check(lazy.inner.key)?;
         let (params, limbs, extended) = (self.params, lazy.limbs, lazy.into_extended(self.params));
@@ -137,7 +140,7 @@ impl<'a> Evaluator<'a> {
         steps[1..].iter().try_fold(add(&extended, steps[0])?, |sum, &step| add(&sum, step))
     }
 
-    /// Prepares the first `limbs` limbs for keys whose digits are as wide as that for `step`.
+    /// Decomposes the first `limbs` limbs, into digits as wide as those of the key for `step`.
     pub fn hoist(
         &self,
         ciphertext: &'a Ciphertext,
@@ -156,7 +159,7 @@ impl<'a> Evaluator<'a> {
 }
 
 impl Hoisted<'_> {
-    /// The result is raised, even for a step of zero.
+    /// The result is extended, even for a step of zero.
     pub fn rotate(&self, step: usize) -> Result<Lazy<'_>> {
         let (evaluator, extended) = (&self.evaluator, &self.extended);
         if step == 0 {

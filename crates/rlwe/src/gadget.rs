@@ -1,4 +1,8 @@
-//! Hybrid key switching in its two separable halves: decomposition, and the product with a key.
+//! Hybrid key switching: the gadget decomposition with ModUp, and the gadget product with a key.
+//!
+//! The special primes `P` are Gentry, Halevi and Smart's (ePrint 2012/099), and digits of several
+//! limbs are Han and Ki's (ePrint 2019/688). The product is `P` times too large, until
+//! [`Lazy::mod_down`](crate::Lazy::mod_down) divides it.
 
 use std::borrow::Cow;
 
@@ -11,7 +15,7 @@ use crate::{Params, SwitchKey};
 /// leave the cache.
 const BLOCK_WORDS: usize = 1024;
 
-/// What [`Digits::gadget_product_with`] does on the way, beyond the product.
+/// Work that [`Digits::gadget_product_with`] does on each block while that is in the cache.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Extras<'a> {
     /// Whether the starts have yet to be multiplied by `P`.
@@ -22,15 +26,16 @@ pub(crate) struct Extras<'a> {
     pub addends: Option<[&'a [u64]; 2]>,
 }
 
-/// A polynomial cut into digits of a few limbs, each extended to the whole of `QP`.
+/// The gadget decomposition of a polynomial: digits of `width` limbs each.
 pub struct Digits<'a> {
     params: &'a Params,
     poly: &'a Poly,
     limbs: usize,
     width: usize,
     converters: Vec<BaseConverter<'a>>,
-    /// By prime, then digit. Empty unless hoisted: one product does better to extend a prime at a
-    /// time, while the result is still in the cache.
+    /// The digits after ModUp, by prime and then digit. It is empty unless hoisted: a single
+    /// product is faster if it does ModUp a prime at a time, and uses the result while that is in
+    /// the cache.
     hoisted: Vec<Vec<Cow<'a, Limb>>>,
 }
 
@@ -43,7 +48,7 @@ impl<'a> Digits<'a> {
         Self { params, poly, limbs, width, converters, hoisted: Vec::new() }
     }
 
-    /// Does all the transforms now, for several products to share.
+    /// Hoisting: does all of ModUp now, for several products to share.
     pub fn hoist(mut self) -> Self {
         self.hoisted = threads::map(self.params.extended(self.limbs).len(), |i| self.mod_up(i));
         self
@@ -53,6 +58,7 @@ impl<'a> Digits<'a> {
         self.width
     }
 
+    /// ModUp: every digit modulo prime `index` of `QP`. A digit's own limbs need no conversion.
     fn mod_up(&self, index: usize) -> Vec<Cow<'a, Limb>> {
         threads::map(self.converters.len(), |digit| {
             if index < self.limbs && index / self.width == digit {

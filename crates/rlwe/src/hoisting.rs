@@ -1,4 +1,6 @@
-//! Many rotations of one ciphertext, a prime at a time, so that its digits stay in the cache.
+//! Hoisted rotations (Halevi and Shoup, ePrint 2018/244): many rotations of one ciphertext share
+//! its decomposition. They advance together a prime at a time, so that the digits stay in the
+//! cache.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,7 +11,7 @@ use tenfold_ring::{Automorphism, Limb, Poly, Start, Term, galois_element};
 use crate::gadget::Extras;
 use crate::{Hoisted, Lazy, SwitchKey, tiles};
 
-/// A step that has a key of its own.
+/// The Galois key and the automorphism of one rotation.
 type KeyedStep<'a> = (&'a SwitchKey, Arc<Automorphism>);
 
 impl Hoisted<'_> {
@@ -19,7 +21,7 @@ impl Hoisted<'_> {
         Ok((key, Automorphism::new(degree, galois_element(degree, step))))
     }
 
-    /// Limb `index` of the raised result.
+    /// Limb `index` of the rotated ciphertext, in the extended basis.
     fn rotated_limb(&self, (key, automorphism): &KeyedStep, index: usize) -> [Limb; 2] {
         let starts = [Start::From(&self.extended.inner.parts[0][index]), Start::Zero];
         let extras = Extras { automorphism: Some(automorphism), ..Extras::default() };
@@ -44,9 +46,9 @@ impl Hoisted<'_> {
         Ok(steps.iter().filter_map(each).collect())
     }
 
-    /// For each group, the sum of its plaintexts times the rotations that they name by their place
-    /// in `steps`. Every step but zero has a key of its own, and the plaintexts are on the extended
-    /// basis. No rotation is ever held whole.
+    /// The inner sums of the baby-step giant-step method. A group's term `(i, plain)` is `plain`
+    /// times the rotation by `steps[i]`. Every step but zero needs a key of its own, and the
+    /// plaintexts are on the extended basis. Only one limb of each rotation is held at a time.
     pub fn weighted_sums(
         &self,
         steps: &[usize],

@@ -1,3 +1,5 @@
+//! A set of evaluation keys, and how to compose a rotation that has no key of its own.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ const EXPANDED_BYTES: usize = 1 << 30;
 pub struct EvaluationKeys {
     id: KeyId,
     keys: BTreeMap<KeyShape, Arc<SwitchKey>>,
-    /// The rotations that the Galois keys do.
+    /// The step of each Galois key.
     steps: BTreeSet<usize>,
     half_bytes: usize,
 }
@@ -87,7 +89,7 @@ impl EvaluationKeys {
         None
     }
 
-    /// The smallest key that does this to a ciphertext of `limbs` limbs.
+    /// The smallest key for `purpose` that covers a ciphertext of `limbs` limbs.
     pub fn find(&self, purpose: Purpose, limbs: usize) -> Option<&Arc<SwitchKey>> {
         let (shape, key) = self.keys.range(KeyShape { purpose, limbs, digit_width: 0 }..).next()?;
         (shape.purpose == purpose).then_some(key)

@@ -1,4 +1,8 @@
-//! What CKKS and BFV share: keys, encryption and hybrid key switching.
+//! Ring-LWE encryption (Lyubashevsky, Peikert and Regev, ePrint 2012/230) and key switching: what
+//! CKKS and BFV share.
+//!
+//! A key switch has three steps. `gadget.rs` has the gadget decomposition with ModUp, and the
+//! product with the key. `mod_down.rs` has ModDown, which divides by the special primes.
 
 mod ciphertext;
 mod evaluator;

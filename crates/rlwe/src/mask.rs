@@ -1,3 +1,5 @@
+//! The uniform polynomial `a` of an RLWE sample, which a seed can stand for.
+
 use std::borrow::Cow;
 
 use tenfold_base::container::{Reader, Writer};

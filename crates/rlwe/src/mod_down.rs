@@ -1,3 +1,9 @@
+//! ModDown: the division by the special primes `P` that ends a key switch.
+//!
+//! It is put off, so that a whole sum of key switches needs only one, which also does the rescale.
+//! With hoisting, that is the *double hoisting* of Bossuat, Mouchet, Troncoso-Pastoriza and Hubaux
+//! (ePrint 2020/1203).
+
 use std::borrow::Cow;
 
 use tenfold_base::{Result, threads};
@@ -5,8 +11,8 @@ use tenfold_ring::{Limb, Poly, Prime, Term, divide_and_round};
 
 use crate::{Ciphertext, Params, tiles};
 
-/// A ciphertext in the middle of a computation: as usual, or raised, that is, times `P` and modulo
-/// `QP`. Key switching leaves it raised, and one [`Lazy::lower`] then serves a whole sum.
+/// A ciphertext whose ModDown may be pending. It is either as usual, modulo `Q`, or *extended*:
+/// multiplied by `P` and modulo `QP`, as key switching leaves it.
 #[derive(Clone)]
 pub struct Lazy<'a> {
     pub(crate) inner: Cow<'a, Ciphertext>,
@@ -55,7 +61,7 @@ impl<'a> Lazy<'a> {
         Self { inner, limbs: self.limbs, extended: true }
     }
 
-    /// No longer raised.
+    /// The same ciphertext modulo `Q`, by a ModDown if it is extended.
     pub fn without_special(self, params: &Params) -> Self {
         if !self.extended {
             return self;
@@ -63,7 +69,7 @@ impl<'a> Lazy<'a> {
         Self { inner: Cow::Owned(self.mod_down(0, params)), limbs: self.limbs, extended: false }
     }
 
-    /// The ciphertext of one that is not raised. It may have more limbs.
+    /// The ciphertext inside, which must not be extended. It may have more than [`Self::limbs`].
     pub fn ciphertext(&self) -> &Ciphertext {
         assert!(!self.extended);
         &self.inner
@@ -81,12 +87,12 @@ impl<'a> Lazy<'a> {
     }
 
     /// The sum of `plain * ciphertext`, in one pass. There is at least one term; the ciphertexts
-    /// are all raised or all not, and the plaintexts are on their basis and of one length.
+    /// are all extended or all not, and the plaintexts are on their basis and of one length.
     pub fn sum_products(terms: &[(&Poly, &Lazy)], params: &Params) -> Lazy<'static> {
         Self::sums_of_products(&[terms], params).swap_remove(0)
     }
 
-    /// The same for each of several groups, which is faster if they share ciphertexts.
+    /// [`Self::sum_products`] for each group, which is faster if the groups share ciphertexts.
     pub fn sums_of_products(groups: &[&[(&Poly, &Lazy)]], params: &Params) -> Vec<Lazy<'static>> {
         let first = groups[0][0].1;
         let basis = first.basis(params);
@@ -102,7 +108,8 @@ impl<'a> Lazy<'a> {
         first.with_rows(rows)
     }
 
-    /// Others of its key and basis, from a row for each prime that has two limbs of each.
+    /// New ciphertexts with the key and basis of this one. `rows[i][j]` is limb `i` of both halves
+    /// of ciphertext `j`.
     pub(crate) fn with_rows(&self, rows: Vec<Vec<[Limb; 2]>>) -> Vec<Lazy<'static>> {
         let (count, mut rows) =
             (rows[0].len(), Vec::from_iter(rows.into_iter().map(Vec::into_iter)));
@@ -114,7 +121,8 @@ impl<'a> Lazy<'a> {
         (0..count).map(gather).collect()
     }
 
-    /// Divides by `P` if raised, and by the last `drop` primes of the chain, with one rounding.
+    /// ModDown and rescale, with one rounding: divides by `P` if extended, and by the last `drop`
+    /// primes of the chain.
     pub fn mod_down(&self, drop: usize, params: &Params) -> Ciphertext {
         self.inner.map(|_, part| divide_and_round(part, self.basis(params), self.limbs - drop))
     }

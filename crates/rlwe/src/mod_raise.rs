@@ -1,8 +1,9 @@
-//! Raising the modulus under a sparse secret (Bossuat, Troncoso-Pastoriza and Hubaux, 2022).
+//! ModRaise, the step of bootstrapping that gives a ciphertext all its primes back, with
+//! sparse-secret encapsulation (Bossuat, Troncoso-Pastoriza and Hubaux, ePrint 2022/024).
 //!
 //! A ciphertext modulo the first prime `q`, read as integers, decrypts to its plaintext plus a
-//! multiple of `q`. Under a secret with `h` nonzero coefficients that is a sum of `h + 1` numbers
-//! within `q / 2`, so the multiple is small, and not merely likely to be.
+//! multiple of `q`. Under a secret with `h` nonzero coefficients, that is a sum of `h + 1` numbers
+//! within `q / 2`. So the multiple is at most `(h + 1) / 2`, with no chance of failure.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -23,8 +24,9 @@ struct SingleDigitKey {
     mask: Mask,
 }
 
-/// The keys to a sparse secret and back. That secret encrypts one of them, on the first prime and
-/// the special primes of `low`, and is then wiped.
+/// The keys that switch to a sparse secret and back. Only `to_sparse` is encrypted under the sparse
+/// secret, on a modulus small enough for that: the first prime and the special primes of `low`. The
+/// sparse secret is wiped once the keys are made.
 pub struct ModRaiseKeys {
     to_sparse: SingleDigitKey,
     to_dense: SingleDigitKey,
@@ -80,13 +82,13 @@ impl SingleDigitKey {
     }
 }
 
-/// `low` and `tall` begin with the same prime.
+/// `low` has the primes before ModRaise and `high` those after it. They begin with the same prime.
 impl ModRaiseKeys {
     pub fn check(low: &Params) -> Result<()> {
         check_sparse(low.degree(), low.extended(1).iter().map(|q| q.value()))
     }
 
-    /// From one secret, on both sets of primes.
+    /// `low` and `high` are the same secret, on the two sets of primes.
     pub fn generate(low: &SecretKey, high: &SecretKey) -> Result<Self> {
         Self::check(low.params())?;
         let coefficients = Stream::fresh()?.sparse(low.params().degree(), SPARSE_WEIGHT);
@@ -101,8 +103,8 @@ impl ModRaiseKeys {
         })
     }
 
-    /// The first limb's plaintext plus at most `SPARSE_WEIGHT / 2` times the first prime in each
-    /// coefficient, on the whole of `tall`.
+    /// Takes the first limb to all the primes of `high`. Each coefficient of the plaintext gains a
+    /// multiple of the first prime, of at most `SPARSE_WEIGHT / 2` times.
     pub fn mod_raise(&self, ciphertext: &Ciphertext, low: &Params, high: &Params) -> Lazy<'static> {
         self.to_dense.switch(&self.to_sparse.switch(ciphertext, low).mod_down(0, low), high)
     }

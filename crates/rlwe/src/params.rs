@@ -1,3 +1,5 @@
+//! RLWE parameters: the ring degree, the modulus chain and the special primes.
+
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, container, ensure, proto, security::Security};
@@ -6,7 +8,7 @@ use tenfold_ring::{Backend, Prime};
 /// No secure modulus has room for more primes, and base conversion is exact up to this many.
 const MAX_PRIMES: usize = 200;
 
-/// A ring, a chain of primes `Q`, and the special primes `P` that key switching borrows.
+/// A ring, a chain of primes `Q`, and the special primes `P` that only key switching uses.
 ///
 /// They are secure by construction: there is no way to make them without the check.
 pub struct Params {
@@ -46,7 +48,7 @@ impl Params {
         Ok(Arc::new(params))
     }
 
-    /// Files never set the security level.
+    /// Checked for 128 bits, whatever the file claims.
     pub fn from_proto(message: Option<&proto::Parameters>) -> Result<Arc<Self>> {
         let message = message.ok_or_else(|| Error::malformed("the parameters are missing"))?;
         Self::new(

@@ -1,3 +1,5 @@
+//! Public-key encryption.
+
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};

@@ -1,3 +1,5 @@
+//! The secret key, with symmetric encryption and decryption.
+
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};
@@ -95,7 +97,8 @@ impl SecretKey {
         Ok(Seeded { key: self.id, body, mask: Mask::Expanded(seed, mask) })
     }
 
-    /// `start + mask * s`. With the ciphertext it gives away the key, so it is wiped too.
+    /// `start + mask * s`. Anyone with this and the ciphertext could solve for the key, so it is
+    /// wiped on drop.
     pub fn unmask(&self, start: Option<&Poly>, mask: &Poly) -> Zeroizing<Poly<Coefficients>> {
         let basis = self.params.basis(mask.limbs().len());
         Zeroizing::new(Poly::build(basis, self.params.degree(), |i, q, out| {
@@ -111,7 +114,7 @@ impl SecretKey {
         Ok(self.unmask(Some(&ciphertext.parts[0]), &ciphertext.parts[1]))
     }
 
-    /// The caller wipes its coefficients.
+    /// The caller must wipe the coefficients in the result.
     pub fn to_proto(&self) -> proto::SecretKey {
         let coefficients = self.coefficients.iter().map(|&c| (c + 1) as u8).collect();
         proto::SecretKey { key_id: self.id.0.into(), coefficients }

@@ -1,3 +1,5 @@
+//! Key-switching keys: the relinearisation key and Galois keys.
+
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::{Result, ensure, proto, threads};
 use tenfold_ring::{Automorphism, Limb, Poly, Start, galois_element};
@@ -28,7 +30,8 @@ pub struct KeyShape {
 }
 
 impl KeyShape {
-    /// With digits as wide as the special modulus, which keeps their noise near that of rounding.
+    /// The usual shape. Digits as wide as the special modulus keep the noise of a key switch near
+    /// that of rounding.
     pub fn new(purpose: Purpose, limbs: usize, params: &Params) -> Self {
         Self { purpose, limbs, digit_width: params.special().len().max(1) }
     }
@@ -133,7 +136,7 @@ impl SwitchKey {
         [body.clone(), mask.clone().into_poly(params.extended(self.shape.limbs))]
     }
 
-    /// Trades memory for speed.
+    /// Expands the masks from their seeds, which trades memory for speed.
     pub fn expand(&mut self, params: &Params) {
         self.digits.iter_mut().for_each(|(_, mask)| mask.expand(params.extended(self.shape.limbs)));
     }

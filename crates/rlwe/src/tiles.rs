@@ -3,8 +3,8 @@
 use tenfold_base::threads;
 use tenfold_ring::{Limb, Prime, Start, Term};
 
-/// Every sum is taken this far before any goes on, so that each ciphertext is read from memory once.
-/// Thirty-two of them then take 256 kB of the cache.
+/// All the sums are computed for this many words before any goes on, so that each ciphertext is
+/// read from memory once. The tiles of 32 ciphertexts then take 256 kB of the cache.
 const TILE_WORDS: usize = 512;
 
 /// Each group has a term or more, and all plaintexts are of one length.

@@ -1,3 +1,5 @@
+//! Smaller replies, which leave out the part of a ciphertext that decryption does not need.
+
 use tenfold_base::Result;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_ring::{Coefficients, Poly};

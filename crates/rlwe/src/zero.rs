@@ -1,10 +1,12 @@
+//! Encryptions of zero that are made ahead of time, so that encrypting later is one addition.
+
 use tenfold_ring::{Coefficients, Limb, Poly};
 use zeroize::Zeroizing;
 
 use crate::{KeyId, Mask, Params, Seeded};
 
-/// An encryption of zero, waiting for its one message. Beside the ciphertext that it becomes it
-/// gives away that message, so it is wiped on drop and has no `Clone`.
+/// An encryption of zero, for one use. Subtracting it from the ciphertext made of it would reveal
+/// the message, so it is wiped on drop and has no `Clone`.
 pub struct Zero {
     key: KeyId,
     body: Zeroizing<Poly>,
@@ -12,7 +14,7 @@ pub struct Zero {
 }
 
 impl Zero {
-    /// What `encrypt` makes of zero, on the whole chain.
+    /// Calls `encrypt` on the zero polynomial, over the whole chain.
     pub fn new<E>(
         params: &Params,
         encrypt: impl FnOnce(&Poly<Coefficients>) -> Result<Seeded, E>,

@@ -31,7 +31,7 @@ const NEARLY_FULL: f64 = 0.95;
 /// this are not doubted, since tight moduli leave little more room than that.
 const DOUBT: f64 = 256.0;
 
-/// A context, with a ladder of scales that ends at one of the user's.
+/// A context, whose levels' scales end at one of the user's.
 pub struct Reals {
     context: Context,
     engine: Arc<RealContext>,

@@ -1,4 +1,5 @@
-//! GGSW encryptions of the small key's bits, and blind rotation.
+//! The bootstrapping key, blind rotation and sample extraction. The key is a GGSW encryption of
+//! each bit of the LWE key, under the GLWE key.
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::random::Seed;
@@ -120,7 +121,8 @@ impl BootstrapKey {
         Self::expand(shape, Fourier::new(shape.degree, kernel), seeded.collect::<Result<_>>()?)
     }
 
-    /// Turns each table by its input's phase, through one pass over the key. Returns the
+    /// Blind rotation: multiplies each table's test polynomial by `X^-phase` of its input, with one
+    /// CMux for each bit of the LWE key. All inputs share one pass over the key. Returns the
     /// accumulators, one after another.
     pub fn blind_rotate(
         &self,
@@ -147,7 +149,7 @@ impl BootstrapKey {
             if step % 16 == 0 {
                 threads::checkpoint()?;
             }
-            // Each member of the batch fetches its share of the next step's key.
+            // Each bootstrap of the batch prefetches its share of the next step's key.
             let shares = next.chunks(next.len().div_ceil(inputs.len()));
             for ((accumulator, input), share) in
                 accumulators.chunks_mut(len).zip(inputs).zip(shares)
@@ -164,7 +166,7 @@ impl BootstrapKey {
         Ok(accumulators)
     }
 
-    /// One coefficient of an accumulator, as an LWE mask and body.
+    /// Sample extraction: one coefficient of an accumulator, as an LWE mask and body.
     pub fn sample_extract(&self, accumulator: &[f64], position: usize) -> (Vec<u32>, u32) {
         let degree = self.shape.degree;
         let word =

@@ -1,3 +1,5 @@
+//! LWE ciphertexts over the discretised torus.
+
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 

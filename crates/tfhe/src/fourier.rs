@@ -1,4 +1,4 @@
-//! The plan of a negacyclic FFT.
+//! The plan of the negacyclic FFT by which the external product multiplies polynomials.
 //!
 //! A real polynomial modulo `X^N + 1` is folded into a complex one modulo `X^(N/2) - i`. Each pass
 //! splits every factor `X^m - t` into two or four, with one twiddle for the whole factor, so there

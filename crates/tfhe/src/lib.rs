@@ -1,4 +1,5 @@
-//! TFHE: small encrypted messages, and any table applied to sums of them.
+//! TFHE (Chillotti, Gama, Georgieva and Izabachène, ePrint 2018/421): small encrypted messages, and
+//! any table applied to sums of them.
 //!
 //! The one operation is [`ServerKey::bootstrap`], which takes a batch of [`Lookup`]s. Every
 //! [`Ciphertext`] is fresh or the output of a bootstrap, so each has one unit of noise, and a

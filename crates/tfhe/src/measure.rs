@@ -1,4 +1,5 @@
-//! Holds a set of parameters to its predictions, under a key made for the purpose.
+//! Measures the real noise, failures and time of a set of parameters, under a key made for the
+//! purpose.
 
 use std::time::Instant;
 
@@ -19,7 +20,7 @@ const POOL: usize = 1024;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Measurement {
-    /// One bootstrap alone, the least of several.
+    /// The time of one bootstrap alone: the least of several tries.
     pub seconds: f64,
     /// Each bootstrap of a batch that shares a pass over the keys, on one thread.
     pub batched_seconds: f64,
@@ -89,7 +90,7 @@ impl Trial {
         Ok([output / (PASS * READINGS) as f64, total, failures])
     }
 
-    /// For each of `count` bootstraps on this thread.
+    /// The time of one bootstrap in a batch of `count`, on this thread.
     fn seconds(&self, input: &Ciphertext, count: usize, repeats: usize) -> Result<f64> {
         let lookups = vec![Lookup::of(input, &self.identity); count];
         (0..repeats).try_fold(f64::INFINITY, |least, _| {
@@ -108,7 +109,8 @@ pub fn measure(parameters: Parameters, samples: usize, backend: Backend) -> Resu
         "cannot measure {samples} samples. Give a number from 1 to {MAX_SAMPLES}."
     );
     let (client, bits) = (ClientKey::generate(parameters)?, parameters.requirements().message_bits);
-    // Adding 1 keeps 0, which is its own negative, from hiding a step off the table's end.
+    // A step off the table's end negates the entry. Entries start at 1, since 0 would not show
+    // that.
     let identity = Table::new(bits, 0, &(1..=1 << bits).collect::<Vec<_>>())?;
     let trial = Trial { server: ServerKey::generate_on(&client, backend)?, client, identity, bits };
 

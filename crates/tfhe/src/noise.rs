@@ -1,4 +1,4 @@
-//! The variance that each step adds, as a fraction of the torus, squared.
+//! TFHE's noise model: the variance that each step adds, as a fraction of the torus, squared.
 //!
 //! The model makes the usual assumption that rounding errors and digits are independent and
 //! uniform, and that their sum is normal. [`crate::measure`] tests it.
@@ -37,13 +37,13 @@ impl Noise {
         }
     }
 
-    /// What decides which entry of a table is read.
+    /// The variance at the input of blind rotation, which decides whether the right entry is read.
     pub fn total(&self, additions: u64) -> f64 {
         additions as f64 * self.bootstrap + self.key_switch + self.modulus_switch
     }
 }
 
-/// Of rounding to so many bits.
+/// The variance of rounding to so many bits.
 fn rounding(bits: u32) -> f64 {
     let steps = (1u64 << bits) as f64;
     1.0 / (12.0 * steps * steps)
@@ -72,13 +72,15 @@ pub(crate) fn bootstrap(lwe_dimension: usize, dimension: usize, step: f64) -> f6
     lwe_dimension as f64 * step + through_key(dimension) * rounding(32)
 }
 
-/// Centring leaves each rounding error multiplied by ±1/2, not by 0 or 1, which halves its share.
+/// Mean compensation leaves each rounding error multiplied by ±1/2, not by 0 or 1, which halves its
+/// share.
 pub(crate) fn key_switch(dimension: usize, digits: Decomposition, deviation: f64) -> f64 {
     let from_key = digits.levels as f64 * digit_square(digits) * deviation * deviation;
     dimension as f64 * (from_key + rounding(digits.bits()) / 4.0)
 }
 
-/// Centred likewise. The body's rounding adds nothing: the table's entries end on whole steps.
+/// This has mean compensation too. The body's rounding adds nothing: the table's entries end on
+/// whole steps.
 pub(crate) fn modulus_switch(lwe_dimension: usize, degree: usize) -> f64 {
     lwe_dimension as f64 * rounding(degree.ilog2() + 1) / 4.0
 }

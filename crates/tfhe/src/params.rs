@@ -10,7 +10,7 @@ pub const MAX_MESSAGE_BITS: u32 = 8;
 pub(crate) const DEGREE_BITS: std::ops::RangeInclusive<u32> = 8..=16;
 pub(crate) const MAX_LWE_DIMENSION: usize = 2048;
 pub(crate) const MAX_GLWE_DIMENSION: usize = 8;
-/// Of a ciphertext: `k * N`.
+/// The largest dimension of a ciphertext, `k * N`.
 pub(crate) const MAX_DIMENSION: usize = 1 << 16;
 /// Bits that all levels together may keep. The accumulator is a double, and a ciphertext 32 bits.
 pub(crate) const MAX_BOOTSTRAP_BITS: u32 = 48;
@@ -39,7 +39,7 @@ impl Default for Requirements {
 }
 
 impl Requirements {
-    /// That each is in its range, and not that any parameters meet them all.
+    /// Checks that each requirement is in its range, but not that any parameters meet them all.
     pub fn validate(&self) -> Result<()> {
         self.check().map(drop)
     }
@@ -66,7 +66,7 @@ impl Requirements {
     }
 }
 
-/// The leading `levels` digits of a number, in base `2^base_bits`.
+/// A gadget decomposition: the leading `levels` digits of a number, in base `2^base_bits`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Decomposition {
     pub base_bits: u32,
@@ -97,7 +97,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Of a ciphertext.
+    /// The LWE dimension of a ciphertext between bootstraps, `k * N`.
     pub fn dimension(&self) -> usize {
         self.glwe_dimension * self.degree
     }
@@ -128,12 +128,12 @@ impl Shape {
         (self.lwe_dimension + 1).next_multiple_of(16)
     }
 
-    /// Of the server key as it is sent, without the container's framing.
+    /// The size of the server key as it is sent, without the container's framing.
     pub fn key_bytes(&self) -> usize {
         8 * self.lwe_dimension * self.rows() * self.degree + 4 * self.switch_rows()
     }
 
-    /// Of the server key in use.
+    /// The memory of the server key in use.
     pub fn key_memory(&self) -> usize {
         let expanded = 8 * self.lwe_dimension * self.ggsw_len();
         self.key_bytes() + expanded + 4 * self.switch_rows() * self.switch_row_len()
@@ -191,7 +191,8 @@ impl Parameters {
         &self.requirements
     }
 
-    /// In bits. It is the level required, except for stored keys whose noise falls short of that.
+    /// The security level in bits. It is the level required, except for stored keys whose noise
+    /// falls short of that.
     pub fn security(&self) -> u32 {
         self.curve.level(&self.shape)
     }
@@ -210,7 +211,8 @@ impl Parameters {
         crate::noise::failure(variance, self.requirements.message_bits)
     }
 
-    /// For the secret key. A server key holds no secret, and is stored at any level.
+    /// Refuses to store a secret key below 128 bits. A server key holds no secret, and is stored at
+    /// any level.
     pub(crate) fn check_storable(&self) -> Result<()> {
         ensure!(
             self.requirements.security >= 128,

@@ -1,4 +1,5 @@
-//! The fastest parameters that meet the requirements, by exhaustive search.
+//! The fastest parameters that meet the requirements, by exhaustive search. The problem is posed as
+//! in Bergerat et al. (ePrint 2022/704): least cost, within a bound on the noise.
 
 use tenfold_base::{Error, Result, threads};
 

@@ -1,4 +1,5 @@
-//! The evaluation keys, and batches of programmable bootstraps.
+//! Batches of programmable bootstraps (Chillotti, Joye and Paillier, ePrint 2021/091). Each is a
+//! weighted sum, a key switch, a modulus switch, a blind rotation and a sample extraction.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! From the large key to the small one, and then to a modulus of `2N`.
+//! LWE key switching, from the large GLWE key to the small LWE key, and modulus switching to `2N`.
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::random::{Seed, Stream};
@@ -72,11 +72,11 @@ impl SwitchKey {
         Self::build(shape, kernel, seed, |row, _| bodies[row])
     }
 
-    /// The digits of a mask, and the sum of what they leave out.
+    /// The gadget decomposition of a mask, and the sum of what they leave out.
     ///
     /// Half a base can be written as `B/2` or as `-B/2` with a carry, and a coin decides. That
-    /// makes the digits' mean zero. It also makes two bootstraps of one input differ, so that
-    /// their noises are independent, as the count of additions assumes.
+    /// makes the digits' mean zero. It also makes two bootstraps of one input differ, so that their
+    /// noises are independent, as the count of additions assumes.
     fn decompose(&self, mask: &[u32]) -> Result<(Vec<u32>, i64)> {
         let switch = self.shape.switch;
         let coins = uniform(Stream::fresh()?, mask.len().div_ceil(32));
@@ -97,8 +97,9 @@ impl SwitchKey {
     /// Takes masks followed by their bodies, through one pass over the key. Each result is the
     /// rotations, below `2N`, and a body that is still a 32-bit word.
     ///
-    /// Both roundings are centred: a key's bit is 1/2 on average, so half of what is rounded off
-    /// the mask comes off the body.
+    /// Both roundings have mean compensation (de Ruijter, D'Anvers and Verbauwhede,
+    /// ePrint 2025/809): a key's bit is 1/2 on average, so half of what is rounded off the mask
+    /// comes off the body.
     pub fn switch_key_and_modulus(&self, inputs: &[Vec<u32>]) -> Result<Vec<(Vec<u32>, u32)>> {
         let (len, dimension) = (self.shape.switch_row_len(), self.shape.dimension());
         let digits = inputs.iter().map(|input| self.decompose(&input[..dimension]));

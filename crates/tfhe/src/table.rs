@@ -1,3 +1,6 @@
+//! Lookup tables, from which blind rotation makes its test polynomial. They are *negacyclic*:
+//! inputs that are half the torus apart give opposite outputs, before the offset is added.
+
 use tenfold_base::{Result, ensure};
 
 use crate::MAX_MESSAGE_BITS;

@@ -2,7 +2,8 @@
 //!
 //! Flooding alone does not hide a share. Lagrange weights are fractions, so with other parties' key
 //! shares it gives `s a` modulo a small number, free of noise. The masks are those of Ringtail
-//! (Boschini et al., 2024), with one key for each pair where it has one for each direction.
+//! (Boschini et al., ePrint 2024/1113), with one key for each pair where it has one for each
+//! direction.
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::random::Stream;

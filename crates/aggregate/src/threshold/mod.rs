@@ -1,4 +1,5 @@
-//! A secret that nobody ever holds: each party has a Shamir share of it.
+//! Threshold RLWE encryption. Nobody ever holds the secret: each party has a Shamir share of it, as
+//! in Mouchet, Bertrand and Hubaux (ePrint 2022/780).
 //!
 //! docs/internals/threshold-protocol.md states the protocol, and argues what it hides.
 

@@ -1,4 +1,5 @@
-//! Opening a sum: each of `threshold` parties gives a share, and anyone combines them.
+//! Threshold decryption, which *opens* a sum: each of `threshold` parties gives a decryption share
+//! with noise flooding, and anyone combines them.
 
 use std::path::Path;
 

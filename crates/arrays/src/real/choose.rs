@@ -81,7 +81,7 @@ impl Chain {
     pub(super) fn cost(&self) -> f64 {
         let weight = |&q: &u64| if (q as f64).log2() > FAST_BITS { WIDE_COST } else { 1.0 };
         let limbs: f64 = self.primes.iter().chain(&self.special).map(weight).sum();
-        // Each digit is transformed and multiplied into both halves; both are then lowered.
+        // Each digit is transformed and multiplied into both halves; both then get a ModDown.
         let mod_down = 2.0 + 0.5 * self.special.len() as f64;
         limbs * (1.7 * self.primes.len().div_ceil(self.special.len()) as f64 + mod_down)
     }

@@ -10,7 +10,7 @@ use crate::Keyring;
 
 pub type Settings = proto::RealSettings;
 
-/// Keys, and the ladder of levels. Level 0 is the lowest, and has no product left.
+/// Keys, and the scale of each level. Level 0 is the lowest, and has no product left.
 ///
 /// Every result at one level has the same scale, so any two of them add with no adjustment.
 pub struct RealContext {

@@ -61,8 +61,8 @@ impl RealVector {
         (ratio.round(), (ratio.round() / ratio - 1.0).abs() + FLOAT_ERROR)
     }
 
-    /// Whether a sum with another scale should take it [`Self::at_level_scale`]. If that would spoil it,
-    /// a level is the better price.
+    /// Whether a sum with another scale should first take it [`Self::at_level_scale`]. If that
+    /// would round it too coarsely, the sum spends a level instead.
     pub(super) fn should_restore_scale(&self) -> bool {
         self.marks.moved > 0 && (self.level == 0 || self.restoring_factor().1 <= COARSEST)
     }

@@ -55,7 +55,8 @@ pub(super) fn encoding_error(period: usize) -> f64 {
 }
 
 /// The deviation, in each slot, of the flood that hides a unit of noise over `shares` ciphertexts:
-/// `sqrt(12 shares) 2^(s/2)` on each coefficient (Li, Micciancio, Schultz and Sorrell, 2022).
+/// `sqrt(12 shares) 2^(s/2)` on each coefficient (Li, Micciancio, Schultz and Sorrell,
+/// ePrint 2022/816).
 pub(super) fn flooding(shares: u64, period: usize) -> f64 {
     (12.0 * shares as f64 * period.max(2) as f64).sqrt() * (STATISTICAL_BITS / 2.0).exp2()
 }

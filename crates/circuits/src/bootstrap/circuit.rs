@@ -1,4 +1,6 @@
-//! All that follows from a recipe and its primes as plain numbers: levels, scales, error and cost.
+//! The bootstrapping circuit as plain numbers: the levels, scales, error and cost that follow from
+//! a recipe and its primes. Nothing here needs a key or an NTT table, so candidates are cheap to
+//! compare.
 
 use std::ops::RangeInclusive;
 
@@ -11,9 +13,9 @@ use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
 use super::stages::{self, Stage};
 use crate::{Cost, Switching};
 
-/// The variance of the multiples of the first prime that raising adds.
+/// The variance of the multiples of the first prime that ModRaise adds.
 pub(super) const MULTIPLE_VARIANCE: f64 = (SPARSE_WEIGHT + 1) as f64 / 12.0;
-/// Scales are doubles, and the multiple of the prime meets their rounding too.
+/// Scales are doubles. Their rounding error is multiplied by the multiple of the first prime.
 pub(super) const SCALE_ERROR: f64 = MAX_MULTIPLE / (1u64 << 50) as f64;
 /// Far above any useful recipe's. They bound the keys and the work that a file can ask for.
 const MAX_PRIMES: usize = 64;
@@ -23,8 +25,8 @@ const MAX_TRANSFORM_PRIMES: usize = 8;
 /// The error of one bootstrap, as a share of the bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Accuracy {
-    /// The most that does not depend on keys and randomness. Most is the sine's bend, which falls
-    /// at least as the cube of the value.
+    /// A bound on the error that does not depend on keys or randomness. Most of it is the gap
+    /// between the sine and a straight line, which falls at least as the cube of the value.
     pub drift: f64,
     /// The standard deviation of the rest, in one slot.
     pub deviation: f64,
@@ -39,9 +41,9 @@ impl Accuracy {
 pub(super) struct Circuit {
     pub recipe: Recipe,
     degree: usize,
-    /// The chain's, then the sine's, then those of the transform up.
+    /// The primes of the chain, then those of EvalMod, then those of CoeffsToSlots.
     pub primes: Vec<u64>,
-    /// The limbs at which the sine begins.
+    /// The limbs at which EvalMod begins.
     pub eval_mod_limbs: usize,
     pub eval_mod: EvalMod,
 }
@@ -50,12 +52,12 @@ pub(super) fn bits(primes: &[u64]) -> f64 {
     primes.iter().map(|&q| (q as f64).log2()).sum()
 }
 
-/// Of a coefficient, after a division under the dense secret.
+/// The variance that a ModDown or a rescale adds to a coefficient, under the dense secret.
 pub(super) fn rounding_variance(degree: usize) -> f64 {
     (1.0 + degree as f64 * 2.0 / 3.0) / 12.0
 }
 
-/// Of a coefficient, after a product with a key.
+/// The variance that a gadget product adds to a coefficient.
 pub(super) fn switching_variance(
     degree: usize,
     primes: &[u64],
@@ -106,7 +108,7 @@ impl Circuit {
         self.recipe.slots as usize
     }
 
-    /// Below and above the bridge.
+    /// The shape of key switching before ModRaise, and after it.
     pub fn switching(&self) -> [Switching; 2] {
         let (width, special) = (self.recipe.digit_width as usize, self.recipe.special_primes.len());
         [
@@ -115,12 +117,12 @@ impl Circuit {
         ]
     }
 
-    /// A value at the bound, as a coefficient.
+    /// The size of the coefficient that holds a value at the bound.
     fn message_scale(&self) -> f64 {
         self.primes[0] as f64 / self.recipe.ratio
     }
 
-    /// Down, and up.
+    /// The stages of SlotsToCoeffs, and those of CoeffsToSlots.
     pub fn stages(&self, period: usize) -> [Vec<Stage>; 2] {
         let (recipe, primes) = (&self.recipe, &self.primes);
         let mut to_coeffs = stages::shapes(period, recipe.to_coeffs_bits, false);
@@ -128,14 +130,15 @@ impl Circuit {
         let factor = self.message_scale() / (2.0 * recipe.input_scale);
         stages::assign(&mut to_coeffs, factor, &primes[1..self.input_limbs()], self.input_limbs());
         let mut to_slots = stages::shapes(period, recipe.to_slots_bits, true);
-        // Summing the repeats, the transform and adding the conjugate multiply by the degree.
+        // The trace, the DFT and adding the conjugate together multiply by the degree.
         let factor = 2.0 * self.eval_mod.input_scale()
             / (MAX_MULTIPLE * primes[0] as f64 * self.degree as f64);
         stages::assign(&mut to_slots, factor, &primes[self.eval_mod_limbs..], primes.len());
         [to_coeffs, to_slots]
     }
 
-    /// At the longest period. A shorter one has fewer and smaller stages, with the same primes.
+    /// The error at the longest period. A shorter one has fewer and smaller stages on the same
+    /// primes, so it does no worse.
     pub fn accuracy(&self) -> Accuracy {
         let (recipe, degree, limbs) = (&self.recipe, self.degree, self.input_limbs());
         let (special, [to_coeffs, to_slots]) = (&recipe.special_primes, self.stages(self.slots()));
@@ -159,7 +162,7 @@ impl Circuit {
             .iter()
             .map(|stage| stage.cost(low))
             .chain(to_slots.iter().map(|stage| stage.cost(high)));
-        // The bridge, the sums of repeats and the two conjugates.
+        // The key switches of ModRaise, the trace and the two conjugations.
         let switches = (self.degree / 2 / period).ilog2() as usize + 3;
         let rest = self.eval_mod.cost(high) + high.whole(self.primes.len()) * switches;
         transforms.fold(rest, |sum, cost| sum + cost)

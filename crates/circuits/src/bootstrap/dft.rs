@@ -1,4 +1,5 @@
-//! The transform between slots and coefficients, on ciphertexts.
+//! SlotsToCoeffs and CoeffsToSlots: the homomorphic DFT, on ciphertexts. Each stage is a linear
+//! transform by baby steps and giant steps. `stages.rs` plans them.
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;
@@ -87,8 +88,9 @@ impl Dft {
         Self { stages: stages.into_iter().map(|stage| (stage, OnceLock::new())).collect() }
     }
 
-    /// The result times `factor`, and the primes that it has yet to drop. The first stage takes
-    /// that factor, and is then encoded afresh: going down, it has the shortest plaintexts.
+    /// Returns the DFT times `factor`, and how many primes its pending ModDown must drop. A factor
+    /// other than 1 goes into the first stage's weights, which are then encoded afresh. That is
+    /// cheap in SlotsToCoeffs, whose first stage has the shortest plaintexts.
     pub fn apply(
         &self,
         mut input: Ciphertext,

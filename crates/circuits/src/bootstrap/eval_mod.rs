@@ -1,8 +1,10 @@
-//! The circuit that takes a number to its distance from the nearest integer, if that is small.
+//! EvalMod: reduction modulo 1 of a number that is near an integer, approximated by a sine.
 //!
-//! A Chebyshev series gives `exp(i a / 2^r)`, and `r` squarings give `exp(i a)`. Unlike the cosine's
-//! double angle, a squaring only doubles noise, wherever the angle lies. Each correction squares
-//! once more and cancels a term of the sine's own series, as in `6a = 8 sin a - sin 2a`.
+//! A Chebyshev series gives `exp(i a / 2^r)`, and `r` squarings give `exp(i a)`, as in
+//! ePrint 2018/153 but with the Chebyshev basis of Chen, Chillotti and Song (ePrint 2018/1043).
+//! Unlike the cosine's double angle, a squaring only doubles noise, wherever the angle lies. Each
+//! correction squares once more and cancels a term of the sine's own series, as in
+//! `6a = 8 sin a - sin 2a`.
 //!
 //! The basis is `U(k) = 2 i^k T(k)`, in which `exp(i w x)` has the real coefficients `J(k, w)`, and
 //! `U(a + b) = U(a) U(b) - (-1)^b U(a - b)`.
@@ -19,7 +21,7 @@ use super::Recipe;
 use super::circuit::{Accuracy, rounding_variance};
 use crate::{Cost, Switching};
 
-/// No raised coefficient is more than this many times the first prime.
+/// After ModRaise, no coefficient is more than this many times the first prime. Papers call it `K`.
 pub(super) const MAX_MULTIPLE: f64 = (SPARSE_WEIGHT + 1) as f64 / 2.0;
 /// The weights of `sin a`, `sin 2a` and `sin 4a` that come nearest `a`, by the corrections made.
 pub(super) const CORRECTIONS: [&[f64]; 3] =
@@ -27,29 +29,31 @@ pub(super) const CORRECTIONS: [&[f64]; 3] =
 /// Parts of the series below this degree are plain sums of the basis.
 const LOW_DEGREES: usize = 4;
 
-/// Products, plus numbers times values, plus a constant, and then one level down.
+/// One level of the circuit: a sum of products of nodes, multiples of nodes and a constant,
+/// rescaled.
 #[derive(Clone, Default)]
 struct Node {
     products: Vec<(usize, usize)>,
     terms: Vec<(usize, f64)>,
     constant: f64,
-    /// Of its result.
+    /// The level of its result.
     level: usize,
     scale: f64,
 }
 
 pub(super) struct EvalMod {
-    /// The first is the input, `2 i x / REACH`, and each reads only earlier ones.
+    /// The first is the input, `2 i x / MAX_MULTIPLE`, and each reads only earlier ones.
     nodes: Vec<Node>,
     /// By level: its limbs, and what coming down to it divides a scale by.
     levels: Vec<(usize, f64)>,
     basis: BTreeMap<usize, usize>,
     ratio: f64,
-    /// That of the last square among the corrections.
+    /// The weight of the last square in [`CORRECTIONS`]. It is applied through the scale.
     weight: f64,
 }
 
-/// By the trapezoid rule, which for a periodic integrand is exact to double precision.
+/// The Bessel function `J`, by the trapezoid rule, which for a periodic integrand is exact to
+/// double precision.
 fn bessel(order: usize, argument: f64) -> f64 {
     const POINTS: usize = 256;
     let integrand = |k: usize| {
@@ -64,7 +68,7 @@ fn alternating(power: usize) -> f64 {
 }
 
 impl EvalMod {
-    /// `primes` are those of its levels, and lie above `limbs` others.
+    /// `primes` are those that it uses up. They lie above `limbs` others in the chain.
     pub fn new(recipe: &Recipe, primes: &[u64], limbs: usize) -> Self {
         let step = recipe.level_limbs as usize;
         let divisors = primes.chunks(step).map(|level| level.iter().map(|&q| q as f64).product());
@@ -125,7 +129,8 @@ impl EvalMod {
         made
     }
 
-    /// Splits off the upper half until the rest is low, and shallow enough to take numbers.
+    /// Paterson-Stockmeyer evaluation: divides by the basis element of half the degree, until the
+    /// remainder has a low degree and leaves a level for its coefficients.
     fn series(&mut self, mut coefficients: Vec<f64>, level: usize, scale: f64) -> usize {
         let mut node = Node { level, scale, ..Node::default() };
         let room = self.levels.len() - level;
@@ -155,12 +160,13 @@ impl EvalMod {
         self.levels[1].0 - self.levels[0].0
     }
 
-    /// That of the result's imaginary part, for a small positive angle.
+    /// The sign of the result's imaginary part, for a small positive angle.
     pub fn sign(&self) -> f64 {
         self.weight.signum()
     }
 
-    /// The last node is left raised and a level up, for its real part to be taken first.
+    /// The last ModDown and rescale are left pending, so that the caller can take the real part
+    /// first.
     pub fn evaluate(&self, input: Ciphertext, evaluator: Evaluator) -> Result<Lazy<'static>> {
         let (params, mut values) = (evaluator.params, vec![input]);
         for (index, node) in self.nodes.iter().enumerate().skip(1) {
@@ -201,12 +207,13 @@ impl EvalMod {
         values
     }
 
-    /// In the clear, as a share of the bound.
+    /// The result in the clear, as a share of the bound.
     fn result(&self, number: f64) -> f64 {
         self.simulate(number)[self.nodes.len() - 1].im * self.weight * self.ratio / TAU
     }
 
-    /// The scaled input, over `i`, at which the result is greatest, and that result.
+    /// The crest of the sine: the input at which the result is greatest, scaled and divided by `i`,
+    /// and that result.
     pub fn crest(&self) -> (f64, f64) {
         let (mut low, mut high) = (0.0, 0.5);
         while high - low > 1e-7 {
@@ -217,8 +224,8 @@ impl EvalMod {
         (2.0 * low / MAX_MULTIPLE * self.input_scale(), self.result(low))
     }
 
-    /// At the worst multiple of the prime: the error in the clear, and each node's rounding noise
-    /// times the result's derivative by that node.
+    /// The error at the worst multiple of the prime. It has two parts: the error in the clear, and
+    /// each node's rounding noise times the result's derivative by that node.
     pub fn accuracy(&self, degree: usize) -> Accuracy {
         let (last, to_result) = (self.nodes.len() - 1, self.weight * self.ratio / TAU);
         let mut worst = Accuracy { drift: 0.0, deviation: 0.0 };

@@ -12,7 +12,8 @@ use tenfold_rlwe::{
 use super::Bootstrapper;
 use crate::linear::fold_steps;
 
-/// Their masks stay seeded: making one again takes little longer than reading it from memory.
+/// The keys of ModRaise, and the evaluation keys before and after it. Their masks stay seeded,
+/// since expanding one takes little longer than reading it from memory.
 pub struct BootstrapKeys {
     pub(super) mod_raise: ModRaiseKeys,
     pub(super) low: EvaluationKeys,
@@ -24,7 +25,7 @@ impl Bootstrapper {
         [&self.low, &self.high]
     }
 
-    /// Below the bridge, and above it.
+    /// The keys that are needed before ModRaise, and those after it.
     fn shapes(&self) -> [Vec<KeyShape>; 2] {
         let (circuit, columns) = (&self.circuit, self.high.degree() / 2);
         let mut steps = [BTreeSet::new(), fold_steps(columns, 2).collect()];
@@ -65,7 +66,7 @@ impl Bootstrapper {
             .sum()
     }
 
-    /// As sent, without framing.
+    /// The size of the keys as they are sent, without framing.
     pub fn key_bytes(&self) -> usize {
         self.total(KeyShape::packed_bytes)
     }
@@ -78,7 +79,7 @@ impl Bootstrapper {
         self.sides().map(|params| secret.on(params))
     }
 
-    /// Hands over each key as it is made, with its side of the bridge.
+    /// Hands over each key as it is made, with its side: 0 before ModRaise and 1 after.
     fn make(
         &self,
         secrets: &[SecretKey; 2],

@@ -1,11 +1,13 @@
-//! CKKS bootstrapping of real slots.
+//! CKKS bootstrapping (Cheon, Han, Kim, Kim and Song, ePrint 2018/153) of real slots.
 //!
-//! The slots first move into coefficients, which is cheap on the few primes that are left. Raising
-//! the modulus then adds a small multiple of the first prime to each; they move back into slots,
-//! and a sine removes that multiple. Real slots fill only half the coefficients, so one sine does.
+//! SlotsToCoeffs (`dft.rs`) comes first, where few primes are left and it is cheap. ModRaise
+//! ([`ModRaiseKeys`]) then restores the modulus, and adds a small multiple of the first prime to
+//! each coefficient. CoeffsToSlots (`dft.rs`) moves those back into slots, where EvalMod
+//! (`eval_mod.rs`) removes the multiples. Real slots fill only half the coefficients, so one
+//! EvalMod is enough.
 //!
-//! It has primes, special primes and keys of its own, so the rest of a computation pays nothing for
-//! its tall modulus.
+//! Bootstrapping has primes, special primes and keys of its own, so the rest of a computation pays
+//! nothing for its large modulus.
 
 mod circuit;
 mod dft;
@@ -29,21 +31,22 @@ use dft::Dft;
 pub use keys::BootstrapKeys;
 pub use plan::{Goal, Plan};
 
+/// Bootstrapping's parameters, as they are stored.
 pub type Recipe = proto::Bootstrapping;
 
 /// A recipe, checked against the chain that it refreshes. It needs no key to describe itself.
 pub struct Bootstrapper {
     circuit: Circuit,
-    /// The primes that it reads, and all of them.
+    /// The parameters before ModRaise, and after it.
     low: Arc<Params>,
     high: Arc<Params>,
-    /// Down and up, by log2 of the period. Their plaintexts are made on first use.
+    /// SlotsToCoeffs and CoeffsToSlots, by log2 of the period. Plaintexts are made on first use.
     transforms: Vec<OnceLock<[Dft; 2]>>,
 }
 
 impl Bootstrapper {
     /// The recipe may come from anyone. Every key of the main secret lies on some of the primes of
-    /// `tall`, so that one modulus is what must be secure.
+    /// `high`, so that one modulus is what must be secure.
     pub fn new(params: &Params, recipe: Recipe) -> Result<Self> {
         let proto::Parameters { primes, special_primes, .. } = params.to_proto();
         let (degree, circuit) = (params.degree(), Circuit::new(params.degree(), &primes, recipe)?);
@@ -75,7 +78,7 @@ impl Bootstrapper {
         circuit::bits(&self.circuit.primes) + circuit::bits(&self.recipe().special_primes)
     }
 
-    /// As a share of the bound, for any period.
+    /// The error of one bootstrap as a share of the bound, for any period.
     pub fn accuracy(&self) -> Accuracy {
         self.circuit.accuracy()
     }
@@ -107,12 +110,14 @@ impl Bootstrapper {
         Ok(self.recipe().output_scale / bound)
     }
 
-    /// The same real values, on the whole chain. They repeat every `period` slots and lie within
-    /// `bound`. Larger ones come back too small, and from half the recipe's ratio on they wrap.
+    /// Returns the same real values on the whole chain. They repeat every `period` slots and must
+    /// lie within `bound`. Larger ones come back too small, and wrap from half the recipe's ratio
+    /// on.
     ///
-    /// Only the first `size` of each period are kept. The rest are padding, whose noise would grow
-    /// without end in an iteration that is steep at zero. A mask would cost a level, so they are
-    /// moved to the sine's crest, where it is flat, and its height is then taken from them.
+    /// Only the first `size` slots of each period are kept. The rest are padding and must come back
+    /// as zero, or an iteration that is steep at zero would amplify their noise without end. A
+    /// product with a mask would cost a level. So the padding is shifted to the crest of the sine,
+    /// where the slope is zero, and the crest's height is subtracted afterwards.
     pub fn bootstrap(
         &self,
         input: &Ciphertext,
@@ -136,22 +141,25 @@ impl Bootstrapper {
             .get_or_init(|| self.circuit.stages(period).map(Dft::new));
         let columns = self.high.degree() / 2;
 
-        // A whole factor brings any scale near the planned one, and the first weights do the rest.
+        // SlotsToCoeffs. A whole factor brings the scale near the planned one, and the weights of
+        // the first stage correct the rest. Adding the conjugate clears the imaginary parts.
         let factor = self.recipe().input_scale / (input.scale * bound);
         let scaled =
             integer_sum(&[(&input.inner, factor.floor())], self.low.basis(self.input_limbs()))?;
         let real = low.rotate_and_add(Lazy::of(&scaled, self.input_limbs()), columns)?;
         let (lowest, drop) =
             to_coeffs.apply(real.mod_down(0, low.params), factor / factor.floor(), low)?;
+        // ModRaise.
         let raised =
             keys.mod_raise.mod_raise(&lowest.mod_down(drop, low.params), low.params, high.params);
 
-        // Summing the repeats clears the coefficients outside the period's subring.
+        // CoeffsToSlots, after a trace that clears the coefficients outside the period's subring.
         let subring = fold_steps(columns, period)
             .try_fold(raised, |sum, step| high.rotate_and_add(sum, step))?;
         let (slots, drop) = to_slots.apply(subring.mod_down(0, high.params), 1.0, high)?;
         let mut real = high.rotate_and_add(slots, columns)?.mod_down(drop, high.params);
 
+        // EvalMod.
         let eval_mod = &self.circuit.eval_mod;
         let (crest, height) = eval_mod.crest();
         add_to_padding(&mut real, crest)?;

@@ -1,4 +1,5 @@
-//! From the precision wanted to the cheapest secure recipe.
+//! The search for bootstrapping's parameters: from the precision wanted to the cheapest secure
+//! recipe.
 
 use std::f64::consts::TAU;
 
@@ -16,14 +17,17 @@ use super::stages::{self, Stage};
 const PRIME_BITS: f64 = 50.0;
 /// Below this, primes with an NTT are too sparse to be near the size asked for.
 const LEAST_PRIME_BITS: f64 = 28.0;
-/// A value beyond its bound comes back beyond it, up to half this many times the bound.
+/// The least message ratio. A value beyond its bound still comes back beyond it, and so can be
+/// detected, up to half this many times the bound.
 const LEAST_RATIO: f64 = 32.0;
-/// Shares of the error: the sine's bend, the whole sine, and each of the three linear sources.
+/// Shares of the error: the gap between the sine and a straight line, all of EvalMod, and each of
+/// the three sources in the two DFTs.
 const BEND_SHARE: f64 = 0.2;
 const EVAL_MOD_SHARE: f64 = 0.9;
 const LINEAR_SHARE: f64 = 0.125;
 const TO_COEFFS_BITS: u32 = 5;
-/// Special primes cover a digit with this much to spare, which keeps baby steps as quiet as rounding.
+/// The special modulus exceeds a digit by this many bits, so that a baby step adds no more noise
+/// than a rounding.
 const SPARE_BITS: f64 = 3.0;
 
 pub struct Goal<'a> {
@@ -40,12 +44,13 @@ pub struct Goal<'a> {
 }
 
 pub struct Plan {
-    /// The floor's primes, then the levels'.
+    /// The primes that a bootstrap reads, then those of the levels.
     pub chain: Vec<u64>,
     pub recipe: Recipe,
 }
 
-/// A recipe whose primes are only sizes.
+/// A recipe with sizes in bits in place of its primes: those below the computation's levels, those
+/// above them, and the special ones.
 struct Draft {
     recipe: Recipe,
     bottom: Vec<f64>,
@@ -53,7 +58,8 @@ struct Draft {
     special: Vec<f64>,
 }
 
-/// Whole bits: a seed is expanded by rejection, which wastes least just below a power of two.
+/// Divides `total` bits among `count` primes. Sizes are whole, because a seed is expanded by
+/// rejection sampling, which wastes least just below a power of two.
 fn spread(total: f64, count: usize) -> Vec<f64> {
     vec![(total / count as f64).ceil().clamp(LEAST_PRIME_BITS, PRIME_BITS); count]
 }
@@ -123,7 +129,7 @@ impl Goal<'_> {
         Some(Plan { chain, recipe: circuit.recipe })
     }
 
-    /// For each shape of the sine that is precise enough, the smallest primes on which it is.
+    /// For each shape of EvalMod that is precise enough, the smallest primes on which it is.
     fn eval_mods(&self) -> Vec<(Recipe, Vec<f64>)> {
         let mut found = Vec::new();
         let shapes = (4..=6)
@@ -157,7 +163,8 @@ impl Goal<'_> {
         found
     }
 
-    /// The least at which the first term that the corrections leave is within its share.
+    /// The least message ratio at which the first term of the sine's series that the corrections
+    /// leave is within its share of the error.
     fn ratio(&self, corrections: u32) -> f64 {
         let power = 2 * corrections as i32 + 3;
         let weights = CORRECTIONS[corrections as usize].iter().zip(0..);
@@ -172,7 +179,7 @@ impl Goal<'_> {
         LINEAR_SHARE * self.error / self.deviations
     }
 
-    /// The scale at which the noise of the way down is well within a linear source's share.
+    /// The scale at which the noise of SlotsToCoeffs is well within a linear source's share.
     fn quiet_scale(&self) -> f64 {
         let degree = bootstrap_degree();
         let stages = stages::shapes(self.slots.max(2), TO_COEFFS_BITS, false);
@@ -197,7 +204,7 @@ impl Goal<'_> {
         let to_coeffs_bits = weight_bits(&to_coeffs, deviation)
             + (2.0 * recipe.input_scale * recipe.ratio).log2()
             - first;
-        // Guards and results use the floor's primes as levels, so those are all as large as can be.
+        // Guards and results use the bottom primes as levels, so those are all as large as can be.
         let bottom = [vec![first], vec![PRIME_BITS; primes_for(to_coeffs_bits)]].concat();
         let eval_mod_scale: f64 = eval_mod[..recipe.level_limbs as usize].iter().sum();
         let to_slots_bits =

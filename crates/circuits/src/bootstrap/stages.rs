@@ -1,7 +1,8 @@
-//! The shape of the transform between slots and coefficients: its stages, steps, scales and noise.
+//! The stages of SlotsToCoeffs and CoeffsToSlots, with their steps, scales and noise.
 //!
-//! It is a fast Fourier transform whose butterflies are merged a few levels at a time. The bit
-//! reversal is left out in both directions, since the sine treats all slots alike.
+//! The DFT is factored into sparse matrices, each of which merges a few levels of an FFT's
+//! butterflies (Chen, Chillotti and Song, ePrint 2018/1043; Cheon, Han and Hhan, ePrint 2018/1073).
+//! The bit reversal is left out in both directions, since EvalMod treats all slots alike.
 
 use std::ops::Range;
 
@@ -22,22 +23,22 @@ pub(super) struct Stage {
     /// Whether it spans the data's whole period, so that a step right is also a step left.
     pub wraps: bool,
     pub adjoint: bool,
-    /// Baby steps, zero included. A stage cut short by a small period has the whole stage's, so
-    /// that one set of keys serves every period.
+    /// The number of baby steps, zero included. A stage that a small period cuts short keeps the
+    /// number of a whole stage, so that one set of keys serves every period.
     pub babies: usize,
     pub limbs: usize,
     pub drop: usize,
-    /// Of its weights.
+    /// The scale at which its weights are encoded.
     pub scale: f64,
 }
 
 impl Stage {
-    /// That of its weights.
+    /// The period of its weights.
     pub fn period(&self) -> usize {
         self.stride * self.radix
     }
 
-    /// Of its diagonals, in strides.
+    /// The offsets of its diagonals, in strides.
     pub fn offsets(&self) -> Range<isize> {
         let radix = self.radix as isize;
         if self.wraps { 0..radix } else { 1 - radix..radix }
@@ -47,7 +48,7 @@ impl Stage {
         (0..self.babies.min(self.radix) * self.stride).step_by(self.stride)
     }
 
-    /// In multiples of `babies` strides.
+    /// Its giant steps, in multiples of `babies` strides.
     pub fn giants(&self) -> Range<isize> {
         let (offsets, babies) = (self.offsets(), self.babies as isize);
         offsets.start.div_euclid(babies)..(offsets.end - 1).div_euclid(babies) + 1
@@ -95,9 +96,9 @@ pub(super) fn shapes(period: usize, bits: u32, adjoint: bool) -> Vec<Stage> {
     stages
 }
 
-/// Gives the stages the scales that multiply their input by `gain` while they use up `primes`, the
-/// last of `limbs`. Each gets an equal share of the error, and drops the primes that it can without
-/// leaving the signal smaller than it began.
+/// Gives the stages the scales that multiply their input by `factor` while they use up `primes`,
+/// the last of `limbs`. Each gets an equal share of the error, and drops the primes that it can
+/// without leaving the signal smaller than it began.
 pub(super) fn assign(stages: &mut [Stage], factor: f64, primes: &[u64], limbs: usize) {
     let deviation = |stage: &Stage| stage.weight_variance().sqrt();
     let total = primes.iter().fold(factor, |total, &prime| total * prime as f64);
@@ -123,7 +124,7 @@ pub(super) fn weight_variance(stages: &[Stage]) -> f64 {
     stages.iter().map(each).sum()
 }
 
-/// The variance that rounding and baby steps add to a coefficient, before the last lowering. Each
+/// The variance that rounding and baby steps add to a coefficient, before the last ModDown. Each
 /// stage meets a signal at least as large as the first did.
 pub(super) fn added_variance(stages: &[Stage], degree: usize, switching: f64) -> f64 {
     stages.len() as f64 * (rounding_variance(degree) + 2.0 * switching)

@@ -1,4 +1,4 @@
-//! Running a plan on ciphertexts.
+//! Running a plan on ciphertexts: hoisted baby steps, sums of products, giant steps and folds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +24,8 @@ pub(super) trait Factors: Sync {
 }
 
 impl<W: Weight> LinearPlan<W> {
-    /// Slots for each position. A plan made for a smaller ring treats that many vectors alike.
+    /// How many vectors are interleaved in the slots. A plan made for a smaller ring applies to
+    /// each of them, if its steps are multiplied by this.
     fn group_size(&self, evaluator: Evaluator) -> usize {
         evaluator.params.degree() / 2 / self.columns
     }
@@ -65,8 +66,8 @@ impl<W: Weight> LinearPlan<W> {
         Ok(finished.into_values().collect())
     }
 
-    /// For each output and giant step among some diagonals, one of them and their sum of products.
-    /// If they have baby steps, they share one input.
+    /// The inner sums of the diagonals `numbers`: one for each output and giant step, beside a
+    /// diagonal that says which. If the diagonals have baby steps, they must share one input.
     fn inner_sums(
         &self,
         numbers: std::ops::Range<usize>,

@@ -1,9 +1,13 @@
-//! A plain sparse matrix times an encrypted vector, by diagonals.
+//! Linear transforms: a plain sparse matrix times an encrypted vector, by the diagonal method with
+//! baby-step giant-step (BSGS) rotations (Halevi and Shoup, ePrint 2018/244).
 //!
 //! Each diagonal is a rotation of the input times a plaintext. Its offset splits into a baby step,
-//! shared through one hoisted decomposition, and a giant step, applied to a whole sum. When the
-//! output's period is shorter than the input's, diagonals are as long as the input, so there are
-//! only as many as the output has slots, and rotate-and-add steps fold the partial sums together.
+//! shared through one hoisted decomposition, and a giant step, applied to a whole sum.
+//!
+//! When the output's period is shorter than the input's, diagonals are as long as the input, so
+//! there are only as many as the output has slots. Rotate-and-add steps then *fold* the partial
+//! sums together. That is the hybrid method of Gazelle (Juvekar, Vaikuntanathan and Chandrakasan,
+//! ePrint 2018/073).
 
 mod apply;
 mod format;
@@ -20,8 +24,8 @@ pub use weights::{Budget, Encode, EncodedWeights};
 
 use crate::{Cost, Layout, Switching};
 
-/// From this many diagonals for each baby step, it pays to bring the steps down from the special
-/// primes, for which the weights then need no limbs.
+/// With this many diagonals for each baby step, a ModDown of each baby step pays for itself, since
+/// the weights then need no limbs for the special primes.
 const DIAGONALS_TO_MOD_DOWN: usize = 8;
 
 pub trait Weight: Copy + Default + PartialEq + AddAssign + Send + Sync {}
@@ -93,15 +97,15 @@ impl<W: Weight> LinearPlan<W> {
         self.diagonals.iter().any(|diagonal| diagonal.baby != 0)
     }
 
-    /// Whether baby steps are rounded before they meet the weights, which adds a rescale's noise.
+    /// Whether baby steps get a ModDown before they meet the weights, which adds a rescale's noise.
     pub fn rounds_baby_steps(&self) -> bool {
         self.chained && self.diagonals.len() >= DIAGONALS_TO_MOD_DOWN * self.rotation_counts()[1]
     }
 
     /// The limbs of each encoded diagonal.
     pub fn plaintext_limbs(&self, limbs: usize, params: &Params) -> usize {
-        let raised = self.has_baby_steps() && !self.rounds_baby_steps();
-        if raised { params.extended(limbs).len() } else { limbs }
+        let extended = self.has_baby_steps() && !self.rounds_baby_steps();
+        if extended { params.extended(limbs).len() } else { limbs }
     }
 
     /// Every step that it needs a key for.
@@ -140,7 +144,8 @@ impl<W: Weight> LinearPlan<W> {
         self.diagonals.len()
     }
 
-    /// If each output is just one input, rotated: that input and the step, for each.
+    /// If each output ciphertext is just one input ciphertext rotated, the input and the step of
+    /// each.
     pub fn as_rotations(&self, one: W) -> Option<Vec<(usize, usize)>> {
         if self.diagonals.len() != self.output.ciphertexts || self.output.period < self.input.period
         {
@@ -165,7 +170,7 @@ impl<W: Weight> LinearPlan<W> {
         counts.into_iter().fold(0, usize::max)
     }
 
-    /// Without the final lowering, and with the weights already encoded.
+    /// The cost of applying it, without the final ModDown and with the weights already encoded.
     pub fn cost(&self, limbs: usize, params: &Params) -> Cost {
         let ([hoisted, babies, giants], switching) =
             (self.rotation_counts(), Switching::of(params));

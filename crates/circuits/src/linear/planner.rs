@@ -15,8 +15,8 @@ pub struct Entry<W> {
     pub weight: W,
 }
 
-/// What each rotation and each key counts for. A giant step pays for a decomposition, which baby
-/// steps share; a key costs bytes to send and memory traffic to use.
+/// The relative costs of rotations and keys. A giant step pays for its own decomposition, while
+/// baby steps share one. A key costs bytes to send and memory traffic to use.
 const BABY_COST: usize = 2;
 const GIANT_COST: usize = 6;
 const KEY_COST: usize = 2;
@@ -127,7 +127,7 @@ fn cost_of_span<W>(diagonals: &[Diagonal<W>], span: usize, chained: bool) -> usi
     let hoisted = distinct(babies.iter().map(|step| step.0)).len();
     let hops = giant_hops(giants.iter().copied(), chained);
     let keys = distinct(babies.iter().map(|step| step.1).chain(hops)).len();
-    // Hoisting is a giant step less its product with the key and its lowering.
+    // Hoisting is a giant step less its gadget product and its ModDown.
     hoisted * (GIANT_COST - BABY_COST - 1)
         + babies.len() * BABY_COST
         + giants.len() * GIANT_COST

@@ -58,7 +58,7 @@ pub trait Encode<W>: Fn(&[W], &[Prime]) -> Result<Poly<Coefficients>> + Sync {}
 impl<W, F: Fn(&[W], &[Prime]) -> Result<Poly<Coefficients>> + Sync> Encode<W> for F {}
 
 impl<W: Weight> LinearPlan<W> {
-    /// The product, one ciphertext for each of the output's, not yet lowered or rescaled.
+    /// The product, one ciphertext for each of the output's, with ModDown and the rescale pending.
     pub fn apply(
         &self,
         inputs: &[&Ciphertext],
@@ -72,7 +72,7 @@ impl<W: Weight> LinearPlan<W> {
         self.run(inputs, limbs, evaluator, &plain)
     }
 
-    /// The same, given an encryption of the [`Self::slots`] of each diagonal.
+    /// As [`Self::apply`], given an encryption of the [`Self::slots`] of each diagonal.
     pub fn apply_encrypted(
         &self,
         inputs: &[&Ciphertext],
@@ -95,7 +95,7 @@ impl<W: Weight> LinearPlan<W> {
         slots
     }
 
-    /// Its steps alone. Even where the runs end would tell which weights are equal.
+    /// The plan with only its steps. Even the ends of the runs would tell which weights are equal.
     pub fn without_weights(&self) -> Self {
         let bare = |diagonal: &Diagonal<W>| Diagonal { runs: Vec::new(), ..*diagonal };
         Self { diagonals: self.diagonals.iter().map(bare).collect(), ..*self }

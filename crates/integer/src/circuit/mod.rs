@@ -58,7 +58,8 @@ impl<'key> Circuit<'key> {
         Ok(Value { circuit: Some(self.id), ..Value::new(integer.form().clone(), digits) })
     }
 
-    /// Wraps every public operation.
+    /// Runs one public operation: checks that its operands are this circuit's, and reports any
+    /// failure that was recorded while it was built.
     pub(crate) fn operation<'v>(
         &mut self,
         operands: impl IntoIterator<Item = &'v Value>,
@@ -92,7 +93,8 @@ impl<'key> Circuit<'key> {
         self.key.requirements()
     }
 
-    /// How many inputs any table can have. One whose halves mirror each other can have twice that.
+    /// The size of the message space: how many inputs any table can have. A negacyclic table, whose
+    /// second half is a constant less its first, can have twice as many.
     pub(crate) fn space(&self) -> i64 {
         1 << self.requirements().message_bits
     }
@@ -154,7 +156,8 @@ impl<'key> Circuit<'key> {
         self.bootstrap(wire, &(wire.low..=wire.high).collect::<Vec<_>>())
     }
 
-    /// One bootstrap, or none where the function is constant or only shifts a quiet wire.
+    /// One bootstrap, or none where the function is constant or only adds a constant to, or
+    /// negates, a wire with one unit of noise.
     pub(crate) fn apply(&mut self, input: &Wire, function: impl Fn(i64) -> i64) -> Wire {
         let outputs: Vec<_> = (input.low..=input.high).map(function).collect();
         let has_slope = |slope: &i64| outputs.windows(2).all(|pair| pair[1] - pair[0] == *slope);
@@ -186,7 +189,7 @@ impl<'key> Circuit<'key> {
         self.sum_within(parts, self.additions())
     }
 
-    /// A weighted sum with at most `limit` noise. Parts are refreshed as needed, loudest first.
+    /// A weighted sum with at most `limit` noise. Parts are bootstrapped as needed, noisiest first.
     pub(crate) fn sum_within(&mut self, parts: &[(i64, &Wire)], limit: u64) -> Wire {
         let mut sum = Wire::combine(parts);
         if sum.noise() <= limit {
@@ -194,7 +197,8 @@ impl<'key> Circuit<'key> {
         }
         let mut parts: Vec<_> =
             parts.iter().map(|&(weight, wire)| (weight, wire.clone())).collect();
-        // A part with one unit of noise gains only if it shares its atom, so those come last.
+        // A part with one unit of noise is worth a bootstrap only if it shares its atom, so those
+        // come last.
         let saving = |(weight, wire): &(i64, Wire)| {
             (wire.noise().saturating_sub(1).saturating_mul(weight.pow(2) as u64), weight.abs())
         };

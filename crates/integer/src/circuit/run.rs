@@ -24,7 +24,7 @@ impl Cost {
         self.rounds.len()
     }
 
-    /// Adds work that does not depend on this.
+    /// Adds the cost of work that runs side by side with this.
     pub(crate) fn add_beside(&mut self, other: &Self) {
         self.rounds.resize(self.depth().max(other.depth()), 0);
         self.rounds.iter_mut().zip(&other.rounds).for_each(|(count, more)| *count += more);

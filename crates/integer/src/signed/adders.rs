@@ -11,7 +11,7 @@ use crate::{Circuit, Form, Requirements, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Carries {
-    /// One bootstrap for each of the three tests, and one to join two of them.
+    /// One bootstrap for each of the three tests of the carry's rule, and one to join two of them.
     Separate,
     /// One for the test of the digit below, and one for the rest.
     Chained,
@@ -50,7 +50,7 @@ impl Adder {
         self.carries
     }
 
-    /// The least that it runs under, at the default security and failure probability.
+    /// The least requirements that it runs under, at the default security and failure probability.
     pub fn requirements(self) -> Requirements {
         let Self { message_bits, additions, .. } = self;
         Requirements { message_bits, additions, ..Requirements::default() }

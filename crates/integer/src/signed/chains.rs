@@ -19,7 +19,8 @@ struct Step {
     is_factor: bool,
 }
 
-/// The fewest steps from 1 to an odd number, by Bernstein's search over both kinds of step.
+/// The fewest steps from 1 to an odd number, by a search over both kinds of step (Bernstein,
+/// "Multiplication by integer constants", 1986).
 fn chain(odd: i64, known: &mut HashMap<i64, Vec<Step>>) -> Vec<Step> {
     if odd == 1 || known.contains_key(&odd) {
         return known.get(&odd).cloned().unwrap_or_default();

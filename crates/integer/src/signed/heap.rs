@@ -1,8 +1,8 @@
-//! Carry-free sums of many small terms.
+//! Carry-free sums of many small terms, by column compression.
 //!
 //! Terms lie in columns of base 4. A column's mass is the largest magnitude that it can sum to. One
-//! bootstrap turns a group `w` of mass up to 10 into a carry `q` and a remainder `w - 4q` of mass 2.
-//! Once no column's mass exceeds 3, each is two binary digits. For two terms this is Avizienis's
+//! bootstrap turns a group `w` of mass up to 10 into a carry `q` and a remainder `w - 4q` of mass
+//! 2. Once no column's mass exceeds 3, each is two binary digits. For two terms this is Avizienis's
 //! adder on pairs of digits: three bootstraps for two bits, in two rounds.
 
 use num_bigint::BigInt;
@@ -13,7 +13,7 @@ use crate::{Circuit, Value};
 
 /// The noise that `- 4q` and a carry from below add to a group.
 const REMAINDER_NOISE: u64 = 17;
-/// Any table can read a group of this mass. The carry's table mirrors itself, and so reaches 10.
+/// Any table can read a group of this mass. The carry's table is negacyclic, and so reaches 10.
 const PLAIN_MASS: i64 = 7;
 
 /// A weight of 1 or 2, and a wire. Their product has a mass of at most 6.
@@ -37,7 +37,8 @@ fn compress(circuit: &mut Circuit, group: &[Entry], is_last: bool) -> (Wire, Wir
     let (mass, limit) = (mass(group), circuit.additions());
     let sum = circuit
         .sum_within(&parts(group), limit - if mass > PLAIN_MASS { REMAINDER_NOISE } else { 0 });
-    // Up to 6, a carry of 1 will do. Beyond, 6 must give 2 to mirror what -10 gives.
+    // Up to a mass of 6, a carry of 1 is enough. Beyond that, 6 must give 2, because -10 gives -2
+    // and the table is negacyclic.
     let quotient = |w: i64| w.signum() * ((w.abs() + 1 + i64::from(mass > 6)) / 4).min(2);
     let carry = circuit.apply(&sum, quotient);
     // A subtraction is free but noisy. If it would only be refreshed later, a lookup saves a round.

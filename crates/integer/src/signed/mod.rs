@@ -1,7 +1,8 @@
-//! Integers as binary digits of -1, 0 and 1, in which sums need no chain of carries.
+//! Integers in a redundant signed-digit form: binary digits of -1, 0 and 1, in which sums need no
+//! chain of carries (Avizienis, 1961).
 //!
-//! The form and its uses follow Klemsa and Önen, "Parallel Operations over TFHE-Encrypted
-//! Multi-Digit Integers". All sums, of two terms or of a product's thousands, go through [`Heap`].
+//! Its use with TFHE follows Klemsa and Önen's Parmesan (ePrint 2023/544). All sums, of two terms
+//! or of a product's thousands, go through [`Heap`].
 
 pub mod adders;
 mod chains;

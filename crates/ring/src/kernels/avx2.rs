@@ -1,4 +1,4 @@
-//! Four lanes.
+//! AVX2: vectors of four 64-bit lanes.
 
 use std::arch::x86_64::*;
 
@@ -146,7 +146,7 @@ impl HalfProducts for __m256i {
     }
 }
 
-/// From here to twice as much, a double's mantissa is the integer that it exceeds this by.
+/// For an integer `x` below 2^52, the mantissa of the double `2^52 + x` holds `x` itself.
 const TWO_TO_52: f64 = (1u64 << 52) as f64;
 
 /// Applies an instruction for doubles to vectors of words.

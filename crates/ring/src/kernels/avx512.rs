@@ -1,4 +1,5 @@
-//! Eight lanes. Primes below 2^50 use 52-bit multiplication (IFMA) if there is any, else doubles.
+//! AVX-512: vectors of eight lanes. Primes below 2^50 use 52-bit multiplication (IFMA) if there is
+//! any, else doubles.
 
 use std::arch::x86_64::*;
 

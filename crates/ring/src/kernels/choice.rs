@@ -18,7 +18,7 @@ const MAX_RUN: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kernel {
     Portable,
-    /// In the vectors of AVX2 or NEON.
+    /// Arithmetic in doubles, in the vectors of AVX2 or NEON.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Float,
     #[cfg(target_arch = "x86_64")]
@@ -120,7 +120,8 @@ impl Modulus {
         self.suited_to_operands(len, 0, bound)
     }
 
-    /// The same, and that takes operands up to `largest` in its sums.
+    /// As [`Self::suited`], with a kernel whose sums of products also take operands up to
+    /// `largest`.
     pub(super) fn suited_to_operands(&self, len: usize, largest: u64, bound: u64) -> Self {
         let backend = if len.is_multiple_of(MAX_RUN) { self.backend } else { Backend::PORTABLE };
         match Kernel::choose(backend, self.value(), largest.max(self.value()), bound) {

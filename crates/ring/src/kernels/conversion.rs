@@ -1,4 +1,5 @@
-//! What a change of basis does once, before its sums for each new prime.
+//! The first step of a base conversion, which all target primes share: the multiple of `Q` to
+//! subtract.
 
 use super::lanes::{Butterflies, Job, Lanes};
 use crate::{Limb, Prime};

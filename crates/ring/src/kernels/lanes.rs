@@ -99,7 +99,7 @@ pub(super) trait Multiplier: Copy {
     unsafe fn modulus(self) -> Self::V;
     /// `x` is below the largest modulus that this multiplier takes: 2^50 or 2^60.
     unsafe fn operand(self, x: Self::V) -> Self::Operand;
-    /// The same for a value that is held as a double.
+    /// As [`Self::operand`], for a value that is held as a double.
     #[inline(always)]
     unsafe fn operand_of_double(self, x: Self::V) -> Self::Operand {
         self.operand(x.to_integer())
@@ -121,8 +121,9 @@ pub(super) const MAX_TERMS: usize = 8;
 
 /// Products with constants, on values in a working form that is the multiplier's own.
 ///
-/// A form may let values grow until a step is told to `tidy`. Forward transforms say so as
-/// [`Self::untidy_stages`] asks, and inverse ones for each sum of two stages' sums.
+/// Reduction is lazy: values may grow until a step is told to `tidy`, that is, to reduce them. A
+/// forward NTT tidies as often as [`Self::untidy_stages`] asks. An inverse NTT tidies each value
+/// that has been a sum in two stages running.
 pub(super) trait Butterflies: Multiplier {
     /// How many forward stages may run from reduced values, or from the start of a tidy stage.
     unsafe fn untidy_stages(self) -> u32;
@@ -146,9 +147,9 @@ pub(super) trait Butterflies: Multiplier {
     unsafe fn leave(self, x: Self::V) -> Self::V;
     /// `(reduced - x) w`, in `[0, q)`.
     unsafe fn leave_difference(self, reduced: Self::V, x: Self::V, w: Factor<Self::V>) -> Self::V;
-    /// `x + y w` and `x - y w`.
+    /// The Cooley-Tukey butterfly: `x + y w` and `x - y w`.
     unsafe fn spread(self, pair: Pair<Self>, w: Factor<Self::V>, tidy: bool) -> Pair<Self>;
-    /// `x + y` and `(x - y) w`.
+    /// The Gentleman-Sande butterfly: `x + y` and `(x - y) w`.
     unsafe fn merge(self, pair: Pair<Self>, w: Factor<Self::V>, tidy: bool) -> Pair<Self>;
     /// The last inverse stage, which also scales the sum, and leaves the working form.
     unsafe fn merge_last(self, pair: Pair<Self>, factors: [Factor<Self::V>; 2]) -> Pair<Self>;

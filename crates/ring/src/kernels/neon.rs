@@ -1,5 +1,5 @@
-//! Two lanes, for primes below 2^50. Wider ones do better on the scalar multiplier, which has the
-//! 64-bit products that NEON lacks.
+//! NEON: vectors of two lanes, for primes below 2^50. Wider ones do better on the scalar
+//! multiplier, which has the 64-bit products that NEON lacks.
 
 use std::arch::aarch64::*;
 

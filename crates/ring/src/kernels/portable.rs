@@ -1,4 +1,4 @@
-//! One word at a time, on any CPU.
+//! The portable kernel: one word at a time, on any CPU.
 
 use super::lanes::{Butterflies, Constants, Factor, Lanes, Multiplier};
 use super::shoup::Shoup;

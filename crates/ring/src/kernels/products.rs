@@ -12,7 +12,7 @@ pub struct Term<'a, const K: usize> {
     pub others: [&'a [u64]; K],
 }
 
-/// How far a shared value reaches: one lane, a few, or at least the widest vector.
+/// How many lanes one shared value fills: one, a few, or at least the widest vector.
 const WORD: u8 = 0;
 const LANES: u8 = 1;
 const VECTOR: u8 = 2;

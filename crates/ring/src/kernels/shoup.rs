@@ -1,8 +1,9 @@
-//! Harvey's butterflies, for every multiplier that works on integers.
+//! Harvey's butterflies with lazy reduction (arXiv 1205.2926), for every multiplier that works on
+//! integers.
 
 use super::lanes::{Butterflies, Factor, Lanes, Multiplier, Pair, Size};
 
-/// Multiplication by a constant with a precomputed quotient.
+/// Shoup's multiplication by a constant, with a precomputed quotient.
 pub(super) trait Shoup: Multiplier {
     /// Lazy products lie in `[0, SLACK * q)`. Either 2 or 4.
     const SLACK: u64;

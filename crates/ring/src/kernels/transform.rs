@@ -21,9 +21,9 @@ fn cached_len<V: Lanes>(total: usize) -> usize {
 /// Transforms `data`, which lies in `[0, q)` before and after.
 struct Forward<'a> {
     data: &'a mut [u64],
-    /// What to transform instead: values of this size, plus a residue.
+    /// If given, the input is these values plus a residue, in place of `data`.
     shifted: Option<(&'a [u64], Size, u64)>,
-    /// What to leave instead: these values less the transform, times a factor.
+    /// If given as `(x, factor)`, the output is `(x - NTT) * factor`.
     difference: Option<(&'a [u64], Factor<u64>)>,
     twiddles: Twiddles,
 }
@@ -33,7 +33,7 @@ fn tidy_lengths<V: Lanes>(total: usize, untidy_stages: u32) -> usize {
     let (mut stages, mut lengths) = (outer_stages::<V>(total), 0);
     let mut len = total >> stages;
     while len > 2 * V::WIDTH {
-        // The innermost stages never tidy, so the last pass answers for them.
+        // The innermost stages never reduce, so the last pass must leave room for their growth.
         let next = if len == 8 * V::WIDTH { len.ilog2() } else { 2 };
         if stages + next > untidy_stages {
             (stages, lengths) = (0, lengths | len);
@@ -117,8 +117,8 @@ impl Job for Inverse {
 }
 
 impl Modulus {
-    /// Transforms `data`, or `source - amount` where both are below `bound`. With a `difference`,
-    /// it leaves those values less the transform, times that factor.
+    /// The NTT of `data`, or of `source - amount` where both are below `bound`. With a `difference`
+    /// of `(x, factor)`, the result is `(x - NTT) * factor`.
     pub(crate) fn forward(
         &self,
         data: &mut [u64],

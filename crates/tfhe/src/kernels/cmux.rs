@@ -1,4 +1,5 @@
-//! One step of blind rotation: `acc += GGSW(s) ⊡ (X^a * acc - acc)`.
+//! The CMux that is one step of blind rotation: `acc += GGSW(s) ⊡ (X^a * acc - acc)`, where `⊡` is
+//! the external product.
 //!
 //! Accumulators hold the torus as doubles in `[-1/2, 1/2]`. The FFT's own error is far above their
 //! precision, and no conversion to or from integers is left in the loop.
@@ -14,7 +15,7 @@ fn rounder(bits: u32) -> f64 {
     1.5 * (1u64 << (52 - bits)) as f64
 }
 
-/// One level's digits of `X^a * p - p`, each times its place value.
+/// One level of the gadget decomposition of `X^a * p - p`, each times its place value.
 #[derive(Clone, Copy)]
 struct Digits<V> {
     polynomial: *const f64,
