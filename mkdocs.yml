@@ -41,6 +41,7 @@ nav:
       - reference/api/research.md
   - Internals:
       - internals/architecture.md
+      - internals/glossary.md
       - internals/threshold-protocol.md
       - contributing.md
 

@@ -161,7 +161,7 @@ def test_a_file_that_cannot_be_read_says_why(text, words):
         read(text)
 
 
-def test_options_settle_what_the_file_does_not():
+def test_options_decide_what_the_file_does_not():
     assert numbers("0,1,2\n" + BODY, UNNAMED, header_row=1) == VALUES
     assert numbers("0,1,2\n" + BODY, header_row=0) == [[0, 1, 2], *VALUES]
     assert numbers(pd.DataFrame(VALUES).to_csv(), UNNAMED) == VALUES

@@ -79,7 +79,9 @@ def test_data_for_another_model_of_the_same_shape(small):
 
 def test_insecure_parameters():
     primes = [_native.prime_below(1 << bits, 4096, []) for bits in (50, 40, 20)]
-    header = SimpleNamespace(degree=4096, primes=primes[:2], special_primes=primes[2:], group_size=1)
+    header = SimpleNamespace(
+        degree=4096, primes=primes[:2], special_primes=primes[2:], group_size=1
+    )
     vars(header).update(
         inputs=[], outputs=[], guards=[], encrypted_weights=False, interface="", notes=""
     )

@@ -112,7 +112,7 @@ def test_a_plain_operand_may_change_after_it_was_used():
     check(x * x + term, [2, 4.75])
 
 
-def test_arrays_share_the_ladder():
+def test_arrays_share_the_scales_of_the_levels():
     context = ckks(ours, *UNLIKE)
     x = ours.ckks_vector(context, [1, 2])
     array = ours.to_array(x, bound=10, precision=10)

@@ -1,7 +1,9 @@
-"""How to evaluate a polynomial at the least depth, whatever the basis and the kind of value.
+"""Paterson-Stockmeyer evaluation of a polynomial (SIAM J. Comput., 1973), for any kind of value.
 
 A polynomial of degree `d` takes `ceil(log2(d + 1))` levels, and about `2 * sqrt(d)` products: it is
 split at powers of two until each part is a plain combination of a few low elements of the basis.
+This baby-step giant-step form, in the Chebyshev basis too, is Han and Ki's (ePrint 2019/688). The
+least depth is reached as in Bossuat et al. (ePrint 2020/1203).
 """
 
 from __future__ import annotations

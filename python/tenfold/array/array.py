@@ -245,16 +245,16 @@ class EncryptedArray(Storable):
     ) -> Any:
         return dispatch.function(function, args, kwargs)
 
-    def _hidden(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _needs_values(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
             "this needs the values of an encrypted array, which are hidden. Decrypt it first; to "
             "join encrypted arrays, use np.stack or np.concatenate."
         )
 
-    __array__ = __bool__ = __float__ = __int__ = __contains__ = _hidden
+    __array__ = __bool__ = __float__ = __int__ = __contains__ = _needs_values
 
     def __eq__(self, other: object) -> NoReturn:
-        self._hidden()
+        self._needs_values()
 
     def __hash__(self) -> int:
         return id(self)

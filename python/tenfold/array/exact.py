@@ -45,7 +45,7 @@ class ExactVector(NativeVector[_native.ExactVector]):
     def unchecked(self) -> ExactVector:
         return ExactVector(self.native.unchecked())
 
-    def as_condition(self, lanes: tuple[int, int] | None) -> ExactVector:
+    def as_condition(self, occupied: tuple[int, int] | None) -> ExactVector:
         try:
             # This is zero for 0 and for 1 alike, so the key's holder does not learn which.
             flags = self.multiply(self).subtract(self)

@@ -47,7 +47,7 @@ def room(size: int, slots: int) -> int:
 class Packing(NamedTuple):
     """Row-major; or with the batch axis last, padded so that it never straddles a rotation.
 
-    Then whatever treats each sample alike moves whole lanes, and needs few diagonals or none.
+    Then whatever treats each sample alike moves them together, with few diagonals or none.
     """
 
     shape: Shape
@@ -64,7 +64,7 @@ class Packing(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of the vector, which is never empty."""
+        """The size of the flat vector, which is never empty."""
         count = math.prod(self.shape)
         if self.batch_axis is None:
             return max(count, 1)
@@ -80,7 +80,7 @@ class Packing(NamedTuple):
         return self.size != math.prod(self.shape)
 
     @property
-    def lanes(self) -> tuple[int, int] | None:
+    def occupied(self) -> tuple[int, int] | None:
         """If it has gaps: how many positions hold values, at the start of every how many."""
         if self.batch_axis is None or not self.has_gaps:
             return None
@@ -104,7 +104,7 @@ class Packing(NamedTuple):
 
     def scatter(self, values: NDArray[Any]) -> NDArray[Any]:
         """The flat vector of `values`, broadcast to the shape."""
-        if values.shape != self.shape or not values.flags.c_contiguous or self.lanes:
+        if values.shape != self.shape or not values.flags.c_contiguous or self.occupied:
             reserve(self.size / _COPIES)
         if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)

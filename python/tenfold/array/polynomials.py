@@ -1,4 +1,4 @@
-"""Powers and polynomials of encrypted arrays."""
+"""Powers and polynomials of encrypted arrays, by the Paterson-Stockmeyer plans of `series`."""
 
 from __future__ import annotations
 

@@ -120,7 +120,7 @@ def checked(
     if not x.size:
         return x, 0.0
     vector: Any = x._vector
-    sure = vector.checked(cause, allowed, gap, x._packing.lanes, most)
+    sure = vector.checked(cause, allowed, gap, x._packing.occupied, most)
     return x._with(sure), vector.native.slack(most)
 
 

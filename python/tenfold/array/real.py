@@ -54,17 +54,17 @@ class RealVector(NativeVector[_native.RealVector]):
         cause: Cause,
         allowed: Interval,
         gap: Interval | None,
-        lanes: tuple[int, int] | None,
+        occupied: tuple[int, int] | None,
         most: float,
     ) -> RealVector:
-        return RealVector(self.native.checked(cause, allowed, gap, lanes, most))
+        return RealVector(self.native.checked(cause, allowed, gap, occupied, most))
 
     def unchecked(self) -> RealVector:
         return RealVector(self.native.unchecked())
 
-    def as_condition(self, lanes: tuple[int, int] | None) -> RealVector:
+    def as_condition(self, occupied: tuple[int, int] | None) -> RealVector:
         gap = None if self.native.is_smooth else (0.0, 1.0)
-        return self.checked("CONDITION", (0.0, 1.0), gap, lanes, _CONDITION_SLACK)
+        return self.checked("CONDITION", (0.0, 1.0), gap, occupied, _CONDITION_SLACK)
 
     def with_depth(self, levels: int) -> RealVector:
         return RealVector(self.native.with_depth(levels))

@@ -62,10 +62,10 @@ class Vector(ABC):
         return self
 
     @abstractmethod
-    def as_condition(self, lanes: tuple[int, int] | None) -> Vector:
+    def as_condition(self, occupied: tuple[int, int] | None) -> Vector:
         """Itself, refused with all that is made from it unless each value is 0 or 1.
 
-        `lanes` is as in a packing.
+        `occupied` is as in a packing.
         """
 
     def with_depth(self, levels: int) -> Vector:

@@ -44,7 +44,7 @@ class Results:
                 text = f"{rows.call(sent[sample])} was refused at encryption."
                 rows.faults.setdefault(sent[sample], text)
         skipped = len(rows.faults)
-        rows.settle(rows.record(refused, sent), skip=skip)
+        rows.stop_or_skip(rows.record(refused, sent), skip=skip)
         if skipped == len(rows.numbers):
             rows.list_faults(rows.faults)
         rows.require_any()

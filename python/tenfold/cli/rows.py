@@ -81,7 +81,7 @@ class Rows:
         more = len(texts) - _MOST_SHOWN
         say(*texts[:_MOST_SHOWN], *[f"... and {more} more."] * (more > 0), err=True)
 
-    def settle(self, indices: Collection[int], *, skip: bool) -> None:
+    def stop_or_skip(self, indices: Collection[int], *, skip: bool) -> None:
         """Lists these bad rows, and stops unless they may be skipped.
 
         With `skip` it goes on even if all are bad. The server chose the ranges, and would learn

@@ -61,7 +61,7 @@ class Options:
         return self.tolerance is not None or self.agreement is not None
 
     @property
-    def lanes(self) -> int:
+    def group_size(self) -> int:
         """The samples that share ciphertexts, if the ring has the slots."""
         return 1 << (int(self.batch) - 1).bit_length()
 

@@ -54,7 +54,7 @@ class _Compilation:
         self._traced, self._options, self._begin = traced, options, begin
         graph = traced.graph
         self._inputs = input_ranges(
-            graph, traced.samples, options.input_range, traced.input_range, options.lanes > 1
+            graph, traced.samples, options.input_range, traced.input_range, options.group_size > 1
         )
         self._survey = Survey(traced, self._inputs)
         self._task = find_task(traced, options, self._survey.exact)
@@ -84,7 +84,7 @@ class _Compilation:
         traced, survey, task, options = self._traced, self._survey, self._task, effort.options
         self._begin("fitting activations")
         spans, goals = self._spans(effort), Goals(traced, options, task, survey.exact, effort.ease)
-        search = Search(survey, spans, goals, options.lanes)
+        search = Search(survey, spans, goals, options.group_size)
         graph, levels, accuracy, changed = search.run()
 
         inputs, cover = self._inputs, self._inputs.stated and effort.cover > 1
@@ -126,6 +126,6 @@ class _Compilation:
             notes |= {"held_out": held_out, "least_agreement": least, "proved": proved}
 
         self._begin("choosing parameters")
-        hidden = bool(options.encrypted_weights)
-        public = Public(traced.interface, json.dumps(notes), hidden, errors)
-        return plan(graph, schedule(graph, options.lanes), ranges, options, public), cautions
+        encrypted = bool(options.encrypted_weights)
+        public = Public(traced.interface, json.dumps(notes), encrypted, errors)
+        return plan(graph, schedule(graph, options.group_size), ranges, options, public), cautions

@@ -21,7 +21,7 @@ class Nemesis(Scheme):
     """Encrypts `batch` reals to a ciphertext, at ring degree 4096. Insecure.
 
     `base` is the public vector in the cached ciphertext, with magnitudes from 1/2 to 2, and `sigma`
-    the deviation of the polynomial that is added last.
+    the deviation of the polynomial that is added last. From Zhao, arXiv 2412.14392.
     """
 
     def __init__(

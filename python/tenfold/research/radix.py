@@ -123,7 +123,10 @@ class RadixScheme(Scheme, ABC):
 
 
 class Rache(RadixScheme):
-    """Whole numbers from 0 to `2**bits - 1`, randomised by reshuffling radixes. Insecure."""
+    """Whole numbers from 0 to `2**bits - 1`, randomised by reshuffling radixes. Insecure.
+
+    From Tawose et al., SIGMOD 2023.
+    """
 
     def __init__(
         self,
@@ -178,7 +181,7 @@ class Chem(RadixScheme):
     """Cached powers, randomised by a random subset of `bits` cached zeros. Insecure.
 
     It takes whole numbers from 0 to `2**bits - 1`, or with `bound` reals of up to that magnitude,
-    which it quantises and offsets.
+    which it quantises and offsets. From Zhao, arXiv 2212.11475.
     """
 
     def __init__(

@@ -118,7 +118,7 @@ class Exchange:
             try:
                 if lost or not self._keys_sent:
                     self.send_keys()
-                return self._settle(send, job, limit, progress, sent=False).body
+                return self._await_answer(send, job, limit, progress, sent=False).body
             except KeyboardInterrupt:
                 with contextlib.suppress(ServiceError):
                     self._transport.call("DELETE", job())
@@ -146,7 +146,9 @@ class Exchange:
                     self.has_uploaded = True
                     return self._transport.call("POST", f"/v1/keys{self._wait}", file)
 
-            self._settle(send, lambda: f"/v1/keys/{self.key_id}", 0, lambda _: None, sent=True)
+            self._await_answer(
+                send, lambda: f"/v1/keys/{self.key_id}", 0, lambda _: None, sent=True
+            )
             self._keys_sent = True
 
     def drop_keys(self, retries: int) -> None:
@@ -157,7 +159,7 @@ class Exchange:
                 raise
         self._keys_sent = self.has_uploaded = False
 
-    def _settle(
+    def _await_answer(
         self,
         send: Callable[[], Answer],
         path: Callable[[], str],

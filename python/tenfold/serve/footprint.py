@@ -44,7 +44,7 @@ class Footprint:
         self.slack = _SLACK_BYTES + _SLAB_BYTES * limited
         # What the first jobs take for good: the threads, and slabs that encoded weights share.
         stacks = _CORE_STACK_BYTES * get_num_threads()
-        self.settling = _SLACK_BYTES + (stacks + 2 * _SLAB_BYTES + working) * limited
+        self.warm_up = _SLACK_BYTES + (stacks + 2 * _SLAB_BYTES + working) * limited
 
     def shared(self) -> int:
         """What jobs have yet to encode for all clients. It falls as they do."""

@@ -67,7 +67,7 @@ class Capacity:
         # A piece, the chunk that overfills it, and a copy.
         body, key_file = 3 * PIECE_BYTES, self.key_bytes * files_in_memory
         job = footprint.job(1) + footprint.thread
-        least = footprint.slack + footprint.settling + footprint.shared() + footprint.keys + job
+        least = footprint.slack + footprint.warm_up + footprint.shared() + footprint.keys + job
         least += WRITING_THREADS * footprint.thread + 4 * reply_limit(spec, 1)
         least += 2 * (body + key_file) + spec.request_bytes * files_in_memory
         fix = "Give it more, or compile the model with a smaller memory= or batch=."

@@ -73,7 +73,7 @@ def to_array(
         )
         vector: Any = functools.reduce(lambda a, b: a.add(b), parts)
         if engine.dtype == "float":
-            vector = getattr(vector, "on_ladder", None) or vector
+            vector = getattr(vector, "at_level_scale", None) or vector
             vector = RealVector(engine.native.release(vector.native, context._native))
     return EncryptedArray(context, vector, packing)
 

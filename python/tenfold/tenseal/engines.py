@@ -26,7 +26,7 @@ _NOISY_SHARE = 0.01
 # A fresh value's error is about the ring degree divided by the scale.
 _LEAST_SCALE_PER_DEGREE = 16
 # By how much repeated squaring may grow the user's scale. Above the first, a fresh value gets a
-# copy on the ladder of scales for its products. Above the second, that is the only one.
+# copy at its level's scale for its products. Above the second, that is the only one.
 _COPY_DRIFT, _MAX_DRIFT = 2, 16
 
 
@@ -97,7 +97,7 @@ class RealEngine(Engine):
         native = _native.SealReals(owner, scale)
         super().__init__(owner, native, Context._wrap(native.context))
         self.scale = scale
-        # Whether the ladder of scales starts below the user's. See scales.py.
+        # Whether the top level's scale is below the user's. See scales.py.
         self._lowered = self.context.scale != scale
         if self._lowered:
             self.wrap = FlexibleVector
@@ -107,20 +107,20 @@ class RealEngine(Engine):
             warn(f"a scale of {self.scale:g} is hardly above the noise. Use one such as 2**40.")
         depth = self.context.depth if like is None else like.depth
 
-        def on_ladder(values: Plain) -> RealVector:
+        def at_level_scale(values: Plain) -> RealVector:
             aligned = np.require(values, requirements=["C", "A"])
             return self.wrap(self.native.encrypt(aligned, depth))
 
         if not self._lowered or depth != self.context.depth or self.native.drift > _MAX_DRIFT:
-            return on_ladder(flat)
-        fresh = read_at(on_ladder(flat * (self.scale / self.context.scale)), self.scale)
-        copy = RealVector(on_ladder(flat).native) if self.native.drift > _COPY_DRIFT else None
-        return FlexibleVector(fresh.native, on_ladder=copy)
+            return at_level_scale(flat)
+        fresh = read_at(at_level_scale(flat * (self.scale / self.context.scale)), self.scale)
+        copy = RealVector(at_level_scale(flat).native) if self.native.drift > _COPY_DRIFT else None
+        return FlexibleVector(fresh.native, at_level_scale=copy)
 
     def adopt(self, vector: Any, size: int) -> Vector:
         # Its recipe would keep the former keys alive.
         if isinstance(vector, FlexibleVector):
-            vector = FlexibleVector(vector.native, on_ladder=vector.on_ladder)
+            vector = FlexibleVector(vector.native, at_level_scale=vector.at_level_scale)
         return self.repeat(vector, size)
 
     def _derive(self, operation: Any, vector: Any, *arguments: int) -> Vector:
@@ -196,7 +196,7 @@ class Keys:
         return engine
 
     def engine_under(self, context: Context, global_scale: float | None) -> Engine:
-        """The one whose ladder of scales an array's context has."""
+        """The engine whose levels have the scales of an array's context."""
         known = [*self._engines.values(), *([self.engine(global_scale)] if global_scale else [])]
         same = (x for x in known if getattr(x.context, "scale", None) == context.scale)
         return next(same, None) or self.engine(context.scale)

@@ -1,10 +1,11 @@
 """Values at the user's scale, on primes that lie well below it.
 
 Two values add at no depth only if their scales are equal, and a product's scale follows from its
-factors'. On such primes, the one ladder of scales that keeps the room for values starts a little
-below the user's scale. TenSEAL encrypts at the user's scale itself, and adds only what has that. A
-product with plain values puts such a value on the ladder, but `x * x` stays beside it. So for
-`x * x + 0.5 * x` to take one level, the second term is made again at the scale of the first.
+factors'. On such primes, the only scales for the levels that keep the room for values start a
+little below the user's scale. TenSEAL encrypts at the user's scale itself, and adds only what has
+that. A product with plain values brings such a value to its level's scale, but `x * x` stays off
+it. So for `x * x + 0.5 * x` to take one level, the second term is made again at the scale of the
+first.
 """
 
 from __future__ import annotations
@@ -42,19 +43,19 @@ def read_at(vector: RealVector, scale: float) -> RealVector:
 
 
 class FlexibleVector(RealVector):
-    """A vector that may be had at another scale: by its `recipe`, or as its copy `on_ladder`."""
+    """A vector that has other scales too: by its `recipe`, or as its copy `at_level_scale`."""
 
-    __slots__ = ("on_ladder", "recipe")
+    __slots__ = ("at_level_scale", "recipe")
 
     def __init__(
         self,
         native: _native.RealVector,
         recipe: Recipe | None = None,
-        on_ladder: RealVector | None = None,
+        at_level_scale: RealVector | None = None,
     ) -> None:
         super().__init__(native)
         self.recipe = recipe if recipe and recipe.steps <= _MAX_STEPS else None
-        self.on_ladder = on_ladder
+        self.at_level_scale = at_level_scale
 
     def negate(self) -> RealVector:
         return derive(RealVector.negate, [self])
@@ -113,8 +114,10 @@ def _recipe(vector: RealVector) -> Recipe | None:
 
 
 def _copies(vectors: Sequence[RealVector]) -> list[RealVector]:
-    """Those on the ladder, if every vector has one."""
-    copies = [x.on_ladder for x in vectors if isinstance(x, FlexibleVector) and x.on_ladder]
+    """The copies at their level's scale, if every vector has one."""
+    copies = [
+        x.at_level_scale for x in vectors if isinstance(x, FlexibleVector) and x.at_level_scale
+    ]
     return copies if len(copies) == len(vectors) else []
 
 
@@ -142,8 +145,8 @@ def derive(operation: Operation, operands: Sequence[RealVector]) -> RealVector:
 
     def matched(x: RealVector, recipe: Recipe | None) -> RealVector:
         own = scale_of(x)
-        bridged = own != target and target / _MAX_RATIO < own < target * _MAX_RATIO
-        return recipe.make(target) if recipe and bridged else _bare(x)
+        within_reach = own != target and target / _MAX_RATIO < own < target * _MAX_RATIO
+        return recipe.make(target) if recipe and within_reach else _bare(x)
 
     bare = list(map(matched, operands, recipes))
     result, recipe = operation(*bare), None

@@ -56,7 +56,7 @@ def screened(
     """For a compiled model, with what `screen` returns. With `skip`, any rows may be bad."""
     batch = read(paths, Target.of(spec), reading)
     flat = screen(batch, spec)
-    batch.rows.settle(batch.rows.faults, skip=skip)
+    batch.rows.stop_or_skip(batch.rows.faults, skip=skip)
     return batch, flat
 
 

@@ -90,7 +90,7 @@ class Column:
 
 
 def decimal_mark(columns: Sequence[Column], delimiter: str) -> tuple[Decimal | None, bool]:
-    """The mark that all of these numbers bear out, if any, and whether it settles a `1,234`."""
+    """The mark that all of these numbers bear out, if any, and whether it decides a `1,234`."""
     shown = dict.fromkeys(Decimal, 0)
     doubtful = dict.fromkeys(".,", 0)
     for column in columns:

@@ -151,10 +151,11 @@ class Builder:
         root, curve = self._curves.get(x.expression, (x.expression, IDENTITY))
         return Tensor(x.shape, root, x.batch), curve
 
-    def settle(self, x: Value) -> Value:
-        """Computes `x` now, so that its matrices are not folded into each of its readers.
+    def materialise(self, x: Value) -> Value:
+        """Gives `x` a node of its own, so that its matrices are not folded into each of its
+        readers.
 
-        Beside an activation that costs no depth.
+        That costs no depth if `x` is computed beside an activation, which is deeper.
         """
         if not isinstance(x, Tensor) or not x.expression.terms:
             return x
@@ -244,7 +245,7 @@ class Builder:
             node: compose(matrix, inner) if source.operators else matrix
             for node, inner in source.terms.items()
         }
-        # A node that is not read would still count towards the depth.
+        # Terms with no entries are dropped, or their nodes would still count towards the depth.
         terms = {node: product for node, product in terms.items() if product.nnz}
         return self._derive(terms, matrix @ source.bias, source)
 

@@ -18,11 +18,11 @@ from .graph import Output
 from .matrices import Array
 from .traced import Traced
 
-# Only a classifier ends in one of the first. An embedding may be normalised too.
+# Only a classifier ends in one of these steps. Normalising is no proof: embeddings end in it too.
 _CLASS_ENDS = (after.Argmax, after.Softmax, after.LogSoftmax, after.Sigmoid)
 _ENDS = (*_CLASS_ENDS, after.Normalise)
-# If one score is the largest this often, they are more likely quantities of different kinds. Or the
-# other classes are rare, and then their values matter as a regression's do.
+# If one score is the largest this often, they are more likely quantities of different kinds. If
+# they are classes after all, the others are rare, and their values matter as a regression's do.
 _DOMINANT = 0.9
 # Classes compete, so their scores seldom rise and fall together with this mean correlation.
 _TOGETHER = 0.5

@@ -29,7 +29,7 @@ class Curve:
     activated: bool
     # 1 if it is known never to fall, -1 if never to rise, else 0.
     direction: int
-    # Of the number that it is a function of.
+    # The interval that its argument must lie in.
     domain: Domain = EVERYWHERE
     # Larger than its operands', so that sorting by it gives an order of evaluation.
     serial: int = field(default_factory=lambda: next(_SERIALS))

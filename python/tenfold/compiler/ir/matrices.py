@@ -13,7 +13,7 @@ from scipy.sparse import coo_array, csr_array
 from tenfold._util import memory
 from tenfold.errors import UnsupportedError
 
-# In place of a position: a zero that is no element, such as padding.
+# An index that picks no element and gives zero, as padding does.
 ABSENT = -1
 MAX_ENTRIES = 2**27
 # Folding saves a level, which is not worth a matrix that is both large and much denser.
@@ -29,7 +29,7 @@ Array = NDArray[Any]
 
 
 def check_entries(count: int, bytes_each: int = 8) -> None:
-    """Before so many are made."""
+    """Refuses a matrix of `count` entries that is over the limit or would not fit in memory."""
     if count > MAX_ENTRIES:
         raise UnsupportedError(
             f"a matrix of {count:,} entries is over the limit of 2**27. Use a smaller layer."
@@ -96,7 +96,7 @@ def total(left: csr_array, right: csr_array) -> csr_array:
 
 
 def worth_folding(outer: csr_array, inners: Sequence[csr_array]) -> bool:
-    """Judges from the patterns alone, without forming the products."""
+    """Whether `outer` times each of `inners` stays sparse enough, judged from their patterns."""
     pattern = _pattern(outer)
     allowed = max(_FOLD_GROWTH * (outer.nnz + sum(m.nnz for m in inners)), _FOLD_ENTRIES)
     bound = sum(np.minimum(pattern @ np.diff(m.indptr), m.shape[1]).sum() for m in inners)

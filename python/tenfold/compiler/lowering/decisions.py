@@ -1,4 +1,4 @@
-"""A step that is exactly 0 or 1, or else refused."""
+"""Comparisons whose result is exactly 0 or 1. An input too near the threshold is refused."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from ..ir.builder import Builder
 from ..ir.matrices import Array
 from ..ir.tensor import Value
 
-# A step is accepted this far from -1 or 1, and its polynomial may take the second part of that.
+# The centred step is accepted within `_SLACK` of -1 or 1. Its polynomial may use `_STEP_ERROR` of
+# that.
 _SLACK, _STEP_ERROR = 0.5, 0.4
 
 
@@ -23,7 +24,7 @@ def decide(builder: Builder, x: Value, step: Callable[[Array], Array] | None = N
         centred = builder.add(builder.multiply(x, np.asarray(2.0)), np.asarray(-1.0))
     else:
         centred = builder.activate(x, lambda t: 2 * step(t) - 1, error=_STEP_ERROR)
-    centred = builder.settle(centred)
+    centred = builder.materialise(centred)
     domain = (1 - _SLACK) ** 2, (1 + _SLACK) ** 2
     factor = builder.activate(builder.multiply(centred, centred), _half_inverse_root, domain=domain)
     return builder.add(builder.multiply(centred, factor), np.asarray(0.5))

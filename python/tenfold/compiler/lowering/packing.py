@@ -1,4 +1,4 @@
-"""Where values lie in slots, and the plan of each matrix.
+"""Packing: where values lie in slots, and the plan of each matrix.
 
 Hidden values are dense and row-major. An input is the client's to arrange, at no cost: if only one
 matrix reads it, each slot can hold whichever element is useful there, and repeats are welcome.
@@ -32,14 +32,14 @@ class Packed:
     graph: Graph
     degree: int
     # Samples that share ciphertexts. Periods, packings and plans are for one of them.
-    lanes: int
+    group_size: int
     # By input: for each slot, 1 + the element that it holds, or 0. Empty for row-major order.
     packings: list[Packing]
     # By node, then term.
     plans: dict[int, list[_native.LinearPlan]]
 
     def period(self, size: int) -> int:
-        return _period(size, self.degree // 2 // self.lanes)
+        return _period(size, self.degree // 2 // self.group_size)
 
     def ciphertexts(self, size: int) -> int:
         return -(-size // self.period(size))
@@ -52,9 +52,9 @@ class Packed:
         return np.pad(batch, ((0, 0), (1, 0)))[:, packing] if packing.size else batch
 
 
-def pack(graph: Graph, degree: int, lanes: int) -> Packed:
-    nodes, slots = list(graph.nodes), degree // 2 // lanes
-    growth = 1 if lanes == 1 else _BATCH_GROWTH
+def pack(graph: Graph, degree: int, group_size: int) -> Packed:
+    nodes, slots = list(graph.nodes), degree // 2 // group_size
+    growth = 1 if group_size == 1 else _BATCH_GROWTH
     packings = [np.zeros(0, np.int64) for _ in graph.inputs]
     for index, source in enumerate(graph.inputs):
         readers = [number for number, node in enumerate(nodes) if index in node.operands]
@@ -73,7 +73,7 @@ def pack(graph: Graph, degree: int, lanes: int) -> Packed:
         for number, node in enumerate(nodes)
         if isinstance(node, Affine)
     }
-    return Packed(graph, Graph(tuple(nodes), graph.outputs), degree, lanes, packings, plans)
+    return Packed(graph, Graph(tuple(nodes), graph.outputs), degree, group_size, packings, plans)
 
 
 def _period(size: int, slots: int) -> int:
@@ -93,7 +93,7 @@ def _plan(matrix: csr_array, slots: int, chained: bool = False) -> _native.Linea
 
 
 def _work(matrix: csr_array, slots: int) -> int:
-    """In products with a plaintext, at the few limbs that an input typically has."""
+    """The cost of a matrix, in products with a plaintext, at the few limbs that an input has."""
     plan, received = _plan(matrix, slots), -(-matrix.shape[1] // slots)
     hoisted, babies, giants = plan.rotation_counts
     return plan.diagonals + 10 * (hoisted + received) + 8 * babies + 24 * giants

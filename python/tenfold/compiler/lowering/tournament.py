@@ -1,5 +1,7 @@
 """Maxima, as tournaments of `max(a, b) = (a + b) / 2 + |a - b| / 2`.
 
+The identity is used as in Cheon et al. (ePrint 2019/417), with a fitted polynomial for `|x|`.
+
 A matrix costs a product for each distinct distance that it moves an element. Closing the gaps that
 a stride leaves, along all axes at once, moves every element by a distance of its own. So each round
 closes those of one axis, innermost first, and its vectors keep the others as zeros.
@@ -21,7 +23,7 @@ _HALF = np.asarray(0.5)
 
 
 def maximum(builder: Builder, operands: Sequence[Value]) -> Value:
-    """Of tensors and constants, elementwise."""
+    """The elementwise maximum of tensors and constants."""
     fused = builder.fuse(_largest, *operands, rising=True)
     if fused is not None:
         return fused
@@ -45,7 +47,7 @@ def _larger(builder: Builder, a: Value, b: Value) -> Value:
     if not isinstance(b, Tensor):
         return builder.add(builder.activate(builder.subtract(a, b), relu, rising=True), b)
     distance = builder.activate(builder.subtract(a, b), np.abs)
-    return builder.multiply(builder.add(builder.settle(builder.add(a, b)), distance), _HALF)
+    return builder.multiply(builder.add(builder.materialise(builder.add(a, b)), distance), _HALF)
 
 
 def maximum_over(builder: Builder, x: Tensor, windows: Array, batch: Batch | None) -> Value:
@@ -54,7 +56,8 @@ def maximum_over(builder: Builder, x: Tensor, windows: Array, batch: Batch | Non
     if not (curve.activated and curve.direction):
         return _tournament(builder, x, windows, batch)
     if curve.is_relu and len(windows) & (len(windows) - 1):
-        # Zero takes a place that would be a bye, and the activation's whole depth is saved.
+        # ReLU is a maximum with zero. Zero enters the tournament in a place that would be empty,
+        # which saves the activation's whole depth.
         zero = np.full_like(windows[:1], ABSENT)
         return _tournament(builder, source, np.concatenate([windows, zero]), batch)
     # A monotone function commutes with the maximum, and after it runs on fewer values.
@@ -79,12 +82,12 @@ def _tournament(builder: Builder, x: Tensor, places: Array, batch: Batch | None)
         # Interleaving takes time and memory in proportion to the span, so that is checked first.
         if rows.max() >= MAX_ELEMENTS or (rows := _interleave(rows, winners)).max() >= MAX_ELEMENTS:
             rows = _interleave(_spaced(shape, {}), winners)
-        # A player with a bye is its own mean.
+        # A value with no opponent is paired with itself.
         first, second = places[:winners], np.concatenate([places[winners:], places[pairs:winners]])
         size = int(rows.max()) + 1
         mean = _mix(builder, x, rows, first, second, 0.5, size)
         half = _mix(builder, x, rows[:pairs], first[:pairs], second[:pairs], -0.5, size)
-        result = builder.add(builder.settle(mean), builder.activate(half, np.abs))
+        result = builder.add(builder.materialise(mean), builder.activate(half, np.abs))
         assert isinstance(result, Tensor)
         x, places = result, rows
     return builder.gather(x, places[0], batch)

@@ -1,4 +1,4 @@
-"""The primes, and with them every value's exact scale."""
+"""The modulus chain of a program that does not bootstrap, and with it every value's exact scale."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ class Scales:
         )
 
     def before(self, number: int) -> float:
-        """The least scale before the rescale. A product has none, so this sets its own."""
+        """The least scale of a task before its rescale. A product has no rescale, so this also
+        records it as the product's scale."""
         operands = [self.values[operand] for operand in self._tasks[number].operands]
         if self._tasks[number].action is Action.PRODUCT:
             self.values[number] = math.prod(operands)
@@ -65,7 +66,8 @@ class Scales:
 
 
 def least_bits(order: Schedule, degree: int) -> float:
-    """Each stage, the output and key switching need a prime, and a guard's stages a larger one."""
+    """A lower bound on the modulus. Each stage, the output and key switching need a prime, and a
+    guard's stages a larger one."""
     guarded = len({order.tasks[number].stage for number in order.basis})
     return (order.stages + 2 - guarded) * SMALLEST_PRIME_BITS + guarded * math.log2(degree << 10)
 
@@ -75,7 +77,7 @@ def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Ite
     seen = set()
     for special in _SPECIAL_COUNTS:
         for excess in _EXCESS_BITS:
-            chain = _settle(order, needs, degree, limit, excess, special)
+            chain = _consistent_chain(order, needs, degree, limit, excess, special)
             if chain and special <= len(chain.primes):
                 shape = (special, chain.base, *chain.limbs)
                 if shape not in seen:
@@ -83,10 +85,11 @@ def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Ite
                     yield chain
 
 
-def _settle(
+def _consistent_chain(
     order: Schedule, needs: Needs, degree: int, limit: int, excess: int, special: int
 ) -> Chain | None:
-    """Key-switching noise depends on the primes and they on it, so this assumes, then checks."""
+    """The primes depend on the noise of key switching, and that on the primes. So this assumes ever
+    more noise, until the primes that it gets make no more than was assumed."""
     for assumed in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
         variance = assumed * degree * _native.NOISE_VARIANCE / 12
         chain = _build(order, needs, degree, limit, excess, special, variance)
@@ -102,7 +105,7 @@ def prime_bits(primes: list[int]) -> float:
 
 
 def switching_excess(primes: list[int], special: list[int]) -> float:
-    """The variance of key switching, beside that of one digit as large as the special modulus."""
+    """The variance of key switching, as a multiple of that of one digit of the size of `P`."""
     digits = (primes[start : start + len(special)] for start in range(0, len(primes), len(special)))
     return sum(4.0 ** (prime_bits(digit) - prime_bits(special)) for digit in digits)
 

@@ -1,4 +1,4 @@
-"""The compiler's decisions, as a program for the core."""
+"""The last pass: writes the compiler's decisions as a program for the Rust core."""
 
 from __future__ import annotations
 
@@ -51,13 +51,13 @@ def emit(
         degree=packed.degree,
         primes=chain.primes,
         special_primes=chain.special,
-        group_size=packed.lanes,
+        group_size=packed.group_size,
         bootstrapping=chain.bootstrapping,
         inputs=inputs,
         outputs=outputs,
         guards=[task for task, _ in order.guards.values()],
-        # A bootstrap lets one sample's stray value into the others.
-        guard_per_sample=packed.lanes > 1 and chain.bootstrapping is None,
+        # A bootstrap spreads one sample's out-of-range value over the others.
+        guard_per_sample=packed.group_size > 1 and chain.bootstrapping is None,
         **public._asdict(),
     )
     numbers = range(len(inputs), len(order.tasks))
@@ -87,7 +87,7 @@ def _step(
         terms = list(zip(task.operands, task.weights, strict=True))
         bias = [task.constant] if task.constant else []
         if whole and isinstance(node, Polynomial) and (spare := packed.padding(node.size)):
-            # The slots that pad it held zero, and must again.
+            # Padding must stay zero, so the polynomial's value at zero is subtracted there.
             at_zero = float(node.function(np.zeros(1))[0])
             bias = [task.constant] * node.size + [task.constant - at_zero] * spare
         return _native.Step.combine(node.label, bound, limbs, terms, (bias, drop, scale))

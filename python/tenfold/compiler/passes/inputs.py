@@ -24,7 +24,7 @@ _TENSOR_MARGIN = 1.5
 # A column has far fewer values to go by than a whole tensor.
 _COLUMN_MARGIN = 2.0
 # How many deviations from its median a column may go. By Chebyshev's inequality, whatever the
-# distribution, under one value in 1,000 is beyond the second.
+# distribution, under one value in 1,000 is beyond 32.
 _DEVIATIONS = {Tails.NORMAL: 7.0, Tails.LONG: 32.0}
 # More columns than this are features of one kind, such as pixels or an embedding.
 _MANY_COLUMNS = 128
@@ -39,7 +39,7 @@ class Inputs:
     """Each interval has one value for the tensor, or one for each element."""
 
     accepted: list[Interval]
-    # Without the room that is left for the tails.
+    # The accepted range without the room that is left for the tails.
     usual: list[Interval]
     tails: Tails
     # Whether `input_range` gave any, and whether that goes well beyond the samples.
@@ -51,7 +51,8 @@ def input_ranges(
     graph: Graph, samples: list[Floats], stated: Any, default: Any, batched: bool = False
 ) -> Inputs:
     """`stated` is the user's `input_range`, and `default` a front end's."""
-    # An outlier that `encrypt` refuses costs only itself, and one that overflows costs its group.
+    # In a batch, an outlier that overflows spoils its whole group, while one that `encrypt` refuses
+    # costs only itself. So a front end's default range is narrowed to the likely values.
     fenced = batched and stated is None and any(isinstance(x, Activation) for x in graph.nodes)
     given = _by_name(default if stated is None else stated, graph)
     accepted, usual, tails, roomy = [], [], Tails.NONE, False
@@ -127,7 +128,7 @@ def _tails(node: Input, batch: Floats) -> Tails:
 
 
 def _varied(batch: Floats) -> Any:
-    """A column that mostly repeats one value, like an edge pixel, has not shown its spread."""
+    """By column, whether it has enough distinct values to show its spread."""
     distinct = 1 + (np.diff(np.sort(batch, axis=0), axis=0) != 0).sum(axis=0)
     return distinct >= max(8, min(len(batch) // 2, 32))
 
@@ -142,7 +143,7 @@ def _usual_range(node: Input, batch: Floats) -> Interval:
 
 
 def _accepted_range(node: Input, batch: Floats, usual: Interval, tails: Tails) -> Interval:
-    """A wider range costs a bit of the modulus for each doubling, and no depth."""
+    """The usual range plus room for the tails. Each doubling costs one bit of modulus."""
     low, high = usual
     if tails and len(node.shape) == 1:
         far = _column_tails(batch, tails)

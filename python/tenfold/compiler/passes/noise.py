@@ -1,4 +1,4 @@
-"""The scales that keep every output within its tolerance.
+"""Noise analysis: the scales that keep every output within its tolerance.
 
 Noise enters at encryption, at each rescale, at baby steps, and where weights are rounded. How much
 of it reaches an output is measured, to first order, on the probe inputs. Each source then gets an
@@ -20,9 +20,9 @@ from tenfold.errors import RangeError
 from ..ir.graph import Affine, Graph, Polynomial, Product
 from ..lowering.packing import Packed
 from ..options import SMALLEST
-from .gains import Gains
 from .ranges import Ranges
 from .schedule import Action, Schedule
+from .sensitivity import Sensitivity
 
 # The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
 # its tail is Laplace's: exp(-12 * sqrt(2)) = 4e-8.
@@ -36,16 +36,17 @@ FLOAT_ERROR = 2.0**-50
 HEADROOM = 2.0**4
 # With no such slots, a wrapped value passes for a true one about once in this many times.
 UNPADDED_HEADROOM = 2.0**24
-# A guard may be one real number too. Its sum has 4 times its scale and some slack, and primes fall
-# short of the size asked for.
+# A guard may have no padding either. The factor of 32 covers the scale of the guards' sum, which is
+# 4 times theirs, its slack, and primes that fall short of the size asked for.
 GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
 # Twelve deviations of noise then move a guard by less than half its range.
 _GUARD_STEADINESS = 8.0
 # T(n) at x + ie grows like cosh(n e / sqrt(1 - x^2)), so imaginary noise in a polynomial's operand
 # can trip its guard. Noise this far below 1 / n is harmless up to 2^-9 from the interval's ends.
 _OPERAND_STEADINESS = 256.0
-# A bootstrap's error is a bend, a ripple and noise. One source's share covers this many deviations
-# of them all, and the bends of all bootstraps together may take this part of the tolerance.
+# A bootstrap's error is the sine's departure from a line (its *bend*), the error of the series, and
+# noise. One source's share of the tolerance covers this many deviations of all three. The bends of
+# all bootstraps together may take `_BEND_SHARE` of the tolerance.
 _BOOTSTRAP_DEVIATIONS = 8.0
 _BEND_SHARE = 0.25
 # In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
@@ -54,7 +55,7 @@ _SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
 # A client that shares measures the guard's noise too, so even a value that barely reaches an output
 # is kept this much steadier.
 _SHARED_GUARDS = 2.0**20
-# The least bound on the noise that a client can measure in doubles, beside the output's bound.
+# The least noise that a client can measure in doubles, as a share of the output's bound.
 _MEASURABLE = 2.0**-49
 
 
@@ -93,12 +94,14 @@ def refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
 
 
 class NoiseModel:
-    """For one packing, and any schedule of it."""
+    """Finds the least scales for a packed graph, under any schedule of it."""
 
-    def __init__(self, packed: Packed, ranges: Ranges, hidden_weights: bool, shares: int) -> None:
-        self._packed, self._ranges, self._hidden_weights = packed, ranges, hidden_weights
+    def __init__(
+        self, packed: Packed, ranges: Ranges, encrypted_weights: bool, shares: int
+    ) -> None:
+        self._packed, self._ranges, self._encrypted_weights = packed, ranges, encrypted_weights
         probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
-        self._gains = Gains(packed.graph, probes, ranges.tolerances)
+        self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
         self._steadiness: list[float] = []
         # How many times further than usual below the tolerance the noise must stay.
@@ -122,25 +125,25 @@ class NoiseModel:
         for task in (task for task in order.tasks if task.action is Action.AFFINE):
             for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
                 if plan.rotation_counts[1]:
-                    lowered = plan.rounds_baby_steps or self._hidden_weights
-                    rotated[operand] = rotated.get(operand, False) or lowered
+                    rounded = plan.rounds_baby_steps or self._encrypted_weights
+                    rotated[operand] = rotated.get(operand, False) or rounded
         needs = []
         for number, task in enumerate(order.tasks):
             if task.action is Action.PRODUCT:
                 needs.append(Need(0.0, 0.0, False, []))
                 continue
-            gains = share * self._gains.at(task.node)
-            weight, weight_scales = self._weights(order, number, gains, periods[task.node])
+            impact = share * self._sensitivity.at(task.node)
+            weight, weight_scales = self._weights(order, number, impact, periods[task.node])
             # A client that shares takes every output to be as noisy as a rescale.
             shared = self._shareable and number in order.outputs
             fresh = task.action is Action.INPUT and not shared
             variance = _native.NOISE_VARIANCE + 1 / 12 if fresh else _rounding_variance(degree)
             # An encrypted bias is as noisy as a rounding.
-            noisy_bias = self._hidden_weights and task.action is Action.AFFINE
+            noisy_bias = self._encrypted_weights and task.action is Action.AFFINE
             variance += (rotated.get(number, False) + noisy_bias) * _rounding_variance(degree)
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
-        strays = packed.lanes > 1 and not refreshed
+        strays = packed.group_size > 1 and not refreshed
         rooms = {
             task: _room(packed, ranges, output.node, limit, strays, bool(order.guards))
             for task, output, limit in outputs
@@ -150,20 +153,22 @@ class NoiseModel:
         return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
 
     def _bootstrap_error(self, bounds: dict[int, float], share: float) -> float:
-        gains = [share * self._gains.at(node).max() * bound for node, bound in bounds.items()]
-        bend = self._gains.bend(bounds) / _BEND_SHARE if bounds else 0.0
-        return 1 / _coarse(max(LINEAR_REGIME, bend, max(gains, default=0) / _BOOTSTRAP_DEVIATIONS))
+        impact = [
+            share * self._sensitivity.at(node).max() * bound for node, bound in bounds.items()
+        ]
+        bend = self._sensitivity.bend(bounds) / _BEND_SHARE if bounds else 0.0
+        return 1 / _coarse(max(LINEAR_REGIME, bend, max(impact, default=0) / _BOOTSTRAP_DEVIATIONS))
 
     def _weights(
-        self, order: Schedule, number: int, gains: Floats, period: int
+        self, order: Schedule, number: int, impact: Floats, period: int
     ) -> tuple[float, list[float]]:
         """A task's weight, and the least scale of each of its factors."""
-        packed, task, values = self._packed, order.tasks[number], self._gains.values
+        packed, task, values = self._packed, order.tasks[number], self._sensitivity.values
         node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
         slots, floor = packed.degree / 2, LINEAR_REGIME / bound
         steadiness = floor * math.sqrt(slots)
-        # What noise in this task's result gains on its way to an output.
-        reach = gains.max() * math.sqrt(period)
+        # How much the noise in this task's result is amplified on its way to an output.
+        reach = impact.max() * math.sqrt(period)
         if number in order.basis:
             steadiness = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
             reach *= 2 * _spread(node) if isinstance(node, Polynomial) else 0
@@ -179,13 +184,13 @@ class NoiseModel:
             weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
         elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []
-            strict = gains * (self._quiet if self._hidden_weights else rounded)
+            strict = impact * (self._quiet if self._encrypted_weights else rounded)
             for (operand, matrix), plan in zip(node.terms, packed.plans[task.node], strict=True):
                 norms = _touched_norms(values[operand], plan, packed.period(node.size))
                 rounding = self._weight_noise(packed, plan, period)
                 weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
                 largest = max(largest, np.abs(matrix.data).max(initial=0) * norms.max())
-        if gains.max() * largest * FLOAT_ERROR > 1:
+        if impact.max() * largest * FLOAT_ERROR > 1:
             raise RangeError(
                 f"the tolerance needs {node.label!r} to be more precise than double-precision "
                 "numbers are. Use a larger tolerance=, or bring the features to similar sizes."
@@ -194,8 +199,8 @@ class NoiseModel:
 
     def _weight_noise(self, packed: Packed, plan: _native.LinearPlan, period: int) -> float:
         """The deviation of a diagonal's error in one slot, before division by its scale."""
-        slots = plan.period * packed.lanes
-        if self._hidden_weights:
+        slots = plan.period * packed.group_size
+        if self._encrypted_weights:
             return math.sqrt(max(slots, period) * _rounding_variance(packed.degree))
         # Real slots make the coefficients symmetric, so all their rounding is real too.
         return math.sqrt((slots if plan.period > 1 else 2) / 6)
@@ -224,12 +229,13 @@ def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[flo
 
 
 def _rounding_variance(degree: int) -> float:
-    """Of a coefficient after a rescale, or after encryption with the public key."""
+    """The variance of a coefficient after a rescale, or after encryption with the public key."""
     return (2 + degree * 2 / 3) / 12
 
 
 def _spread(node: Polynomial) -> float:
-    """Noise in T(2) reaches T(k) up to k^2 / 4 times as large, and that in others less."""
+    """How much a polynomial amplifies noise in its basis. The worst is noise in T(2), which reaches
+    T(k) up to k^2 / 4 times as large."""
     degrees = np.arange(len(node.coefficients))
     return float(np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1))
 
@@ -238,14 +244,14 @@ def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
     """How many times smaller than the tolerance the noise must be, for a flood to hide it."""
     margins = []
     for output, tolerance in zip(packed.graph.outputs, ranges.tolerances, strict=True):
-        slots = packed.period(packed.graph.nodes[output.node].size) * packed.lanes
+        slots = packed.period(packed.graph.nodes[output.node].size) * packed.group_size
         margins.append(_native.Program.share_margin(shares, slots))
         if tolerance < (least := _MEASURABLE * margins[-1] * ranges.bounds[output.node]):
             raise RangeError(
                 f"shareable=True keeps the noise 2**{math.log2(margins[-1]):.0f} times below the "
                 f"tolerance, and for output {output.name!r} that is finer than double-precision "
                 f"numbers are. Use tolerance={2.0 ** math.ceil(math.log2(4 * least))} or more, "
-                f"{'a smaller batch=, ' * (packed.lanes > 1)}or shareable=False."
+                f"{'a smaller batch=, ' * (packed.group_size > 1)}or shareable=False."
             )
     return max(margins)
 
@@ -253,7 +259,8 @@ def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
 def _room(
     packed: Packed, ranges: Ranges, node: int, tolerance: float, strays: bool, guarded: bool
 ) -> tuple[float, float]:
-    """With `strays`, one sample that wraps would cost the others in its ciphertexts."""
+    """The magnitude of an output that must not wrap, and the one that it cannot exceed. `strays`
+    says that one sample which wraps would spoil the others of its group."""
     bound, proof = ranges.bounds[node] + tolerance, _coarse(ranges.proved[node] + tolerance)
     if strays and guarded:
         # The proof is for samples that pass their guards.
@@ -276,7 +283,7 @@ def _periods(packed: Packed) -> list[int]:
     Repeats of a value carry independent noise through the same computation, and decryption
     averages them. What is left has the variance of one coefficient times this period.
     """
-    periods = [max(packed.period(node.size) * packed.lanes, 2) for node in packed.graph.nodes]
+    periods = [max(packed.period(node.size) * packed.group_size, 2) for node in packed.graph.nodes]
     for number, node in reversed(list(enumerate(packed.graph.nodes))):
         for operand in node.operands:
             periods[operand] = max(periods[operand], periods[number])

@@ -1,4 +1,4 @@
-"""Which values to bootstrap, for the least work in all.
+"""Bootstrap placement: which values to bootstrap, for the least work in all.
 
 A value is computed at the lowest level that its readers allow, since lower is cheaper. So the
 search runs from the outputs back. Its state is the level that each pending value must have, which
@@ -11,11 +11,12 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Partial placements that are kept. A chain of residual blocks has far fewer, so there it is exact.
+# The width of the beam search. A chain of residual blocks has far fewer partial placements, so
+# there the search is exact.
 _BEAM = 2000
 # A key switch's time grows about as this power of its limbs. Level 0 has a few limbs already.
 _GROWTH = 1.3
-_FLOOR_LIMBS = 3
+_INPUT_LIMBS = 3
 # A bootstrap takes about this many key switches, on this many limbs above the top level.
 _BOOTSTRAP_SWITCHES = 40
 _BOOTSTRAP_LIMBS = 12
@@ -43,11 +44,11 @@ _State = tuple[tuple[int, int], ...]
 
 
 def _switch(level: float) -> float:
-    return float(max(level + _FLOOR_LIMBS, 1) ** _GROWTH)
+    return float(max(level + _INPUT_LIMBS, 1) ** _GROWTH)
 
 
 def place(nodes: Sequence[Work], top: int) -> Placement | None:
-    """None if some node is deeper than the `top` levels that a bootstrap gives."""
+    """The cheapest placement, or None if a node is deeper than the `top` levels of a bootstrap."""
     bootstrap = _BOOTSTRAP_SWITCHES * _switch(top + _BOOTSTRAP_LIMBS)
     states: dict[_State, Placement] = {(): Placement(0.0, frozenset())}
     for number, node in reversed(list(enumerate(nodes))):

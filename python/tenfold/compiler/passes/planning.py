@@ -12,9 +12,9 @@ from tenfold.errors import DepthError, UnsupportedError
 from ..ir.graph import Graph
 from ..lowering.packing import Packed, pack
 from ..options import Options
+from .bootstrapped_chain import choose_bootstrapped_chains
 from .chain import Chain, choose_chains, least_bits
 from .emit import Public, emit
-from .ladder import choose_ladders
 from .noise import NoiseModel
 from .ranges import Ranges
 from .schedule import Schedule
@@ -56,12 +56,12 @@ def _candidates(
 
     @functools.lru_cache(maxsize=2)
     def prepare(degree: int) -> tuple[Packed, NoiseModel]:
-        packed = pack(graph, degree, min(options.lanes, degree // 2))
+        packed = pack(graph, degree, min(options.group_size, degree // 2))
         return packed, NoiseModel(packed, ranges, public.encrypted_weights, public.shares)
 
     def candidate(packed: Packed, order: Schedule, chain: Chain) -> Candidate:
         program, degree = emit(packed, order, ranges, chain, public), packed.degree
-        groups = math.ceil(options.batch / packed.lanes)
+        groups = math.ceil(options.batch / packed.group_size)
         return program.cost * groups * degree * math.log2(degree), program
 
     found, smallest = list[Candidate](), math.inf
@@ -79,7 +79,8 @@ def _candidates(
     obstacle = _against_bootstrapping(options)
     if not obstacle and smallest >= _native.bootstrap_degree():
         packed, noise = prepare(_native.bootstrap_degree())
-        found += [candidate(packed, *ladder) for ladder in choose_ladders(packed, ranges, noise)]
+        chosen = choose_bootstrapped_chains(packed, ranges, noise)
+        found += [candidate(packed, *pair) for pair in chosen]
     if obstacle and not found:
         raise DepthError(
             f"the model has {order.stages} stages of products, which no ring has room for at "

@@ -1,4 +1,4 @@
-"""How large each value gets: proved by interval arithmetic where that is tight, else calibrated.
+"""Range analysis: a bound on each value, by interval arithmetic if that is tight, else by samples.
 
 Bounds and tolerances reach the public spec, so they are powers of two.
 """

@@ -1,4 +1,4 @@
-"""The order of work, in stages.
+"""Scheduling: the order of work in stages, and so where the rescales go.
 
 A stage multiplies values together, applies matrices to the products, and only then rescales. So a
 square and the layer after it share one prime, which halves the limbs that a network needs. A
@@ -18,8 +18,8 @@ from ..ir.graph import Graph, Input, Polynomial, Product
 
 # A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
 _GUARD_REACH = 1.1
-# The guards of bootstrapped values are added after the polynomials are fitted, and may make the sum
-# that one slot must outweigh this many times as large.
+# The guards of bootstrapped values are added after the polynomials are fitted. They may multiply
+# `guard_weight` by up to this much.
 _LATER_GUARDS = 8
 
 
@@ -67,7 +67,7 @@ class _Scheduler:
         self.tasks: list[Task] = []
         # By the task of the input, and the degree.
         self.basis: dict[tuple[int, int], int] = {}
-        self._settled: dict[int, int] = {}
+        self._rescaled: dict[int, int] = {}
 
     def add(
         self,
@@ -83,11 +83,11 @@ class _Scheduler:
         self.tasks.append(Task(action, node, tuple(operands), stage, tuple(weights), constant))
         return len(self.tasks) - 1
 
-    def settle(self, task: int) -> int:
-        """Brings down a product that no matrix follows."""
-        if self.tasks[task].action is Action.PRODUCT and task not in self._settled:
-            self._settled[task] = self.add(Action.COMBINE, self.tasks[task].node, [task], [1.0])
-        return self._settled.get(task, task)
+    def rescale(self, task: int) -> int:
+        """The task's result after a rescale. Only a product needs a task for that, made once."""
+        if self.tasks[task].action is Action.PRODUCT and task not in self._rescaled:
+            self._rescaled[task] = self.add(Action.COMBINE, self.tasks[task].node, [task], [1.0])
+        return self._rescaled.get(task, task)
 
     def chebyshev(self, node: int, x: int, degree: int) -> int:
         if degree > 1 and (x, degree) not in self.basis:
@@ -110,7 +110,7 @@ class _Scheduler:
             )
             for factor, k in part.products
         ]
-        terms = [(self.settle(task) if i else task, 1.0) for i, task in enumerate(products)]
+        terms = [(self.rescale(task) if i else task, 1.0) for i, task in enumerate(products)]
         terms += [(self.chebyshev(node, x, k), weight) for weight, k in part.terms]
         operands, weights = zip(*(terms or [(x, 0.0)]), strict=True)
         return self.add(Action.COMBINE, node, operands, weights, part.constant)
@@ -118,7 +118,7 @@ class _Scheduler:
 
 def schedule(
     graph: Graph,
-    lanes: int,
+    group_size: int,
     refreshed: Collection[int] | None = None,
     unproved: Mapping[int, float] | None = None,
 ) -> Schedule:
@@ -126,8 +126,8 @@ def schedule(
     guarded, since a bootstrap would bend a larger value with no sign of it."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
     unproved = unproved or {}
-    # Each sample has its own guard, unless a bootstrap mixes the lanes.
-    lanes = min(lanes, 2) if refreshed is None else lanes
+    # Each sample has its own guard, unless a bootstrap mixes the samples.
+    group_size = min(group_size, 2) if refreshed is None else group_size
     sizes = [
         n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
     ]
@@ -136,36 +136,36 @@ def schedule(
         if isinstance(node, Input):
             result = scheduler.add(Action.INPUT, number, ())
         elif isinstance(node, Product):
-            result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.settle, operands)])
+            result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.rescale, operands)])
         elif isinstance(node, Polynomial):
             plan = series.split(node.coefficients.tolist(), series.divide_chebyshev, staggered=True)
             result = scheduler.polynomial(number, operands[0], plan)
-            weight = guard_weight(node.size, sizes, lanes)
+            weight = guard_weight(node.size, sizes, group_size)
             degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
             guards[number] = scheduler.chebyshev(number, operands[0], degree), degree
             watched[number] = node.operand
         else:
             result = scheduler.add(Action.AFFINE, number, operands)
         if refreshed is not None:
-            result = scheduler.settle(result)
+            result = scheduler.rescale(result)
         if number in (refreshed or ()):
             result = scheduler.add(Action.BOOTSTRAP, number, [result])
             if number in unproved:
                 unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
                 scheduler.basis[unit, 1] = unit
-                degree = _guard_degree(guard_weight(node.size, sizes, lanes), 1, _GUARD_REACH)
+                degree = _guard_degree(guard_weight(node.size, sizes, group_size), 1, _GUARD_REACH)
                 guards[number] = scheduler.chebyshev(number, unit, degree), degree
                 watched[number] = number
         results.append(result)
-    outputs = [scheduler.settle(results[output.node]) for output in graph.outputs]
+    outputs = [scheduler.rescale(results[output.node]) for output in graph.outputs]
     basis = set(scheduler.basis.values())
     return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
 
 
-def guard_weight(size: int, sizes: Sequence[int], lanes: int) -> float:
-    """A reply shows a guard's mean over a period, summed over all guarded ciphertexts. One slot
-    that is this large outweighs them all."""
-    return 2 * lanes * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
+def guard_weight(size: int, sizes: Sequence[int], group_size: int) -> float:
+    """How large one slot of a guard must be to trip it. A reply shows only the mean over a period,
+    summed over all guarded ciphertexts, so that slot must outweigh all the others."""
+    return 2 * group_size * ((1 << (size - 1).bit_length()) * len(sizes) + sum(sizes))
 
 
 def guard_reach(weight: float, terms: int, sharpness: int = 1) -> float:
@@ -175,7 +175,8 @@ def guard_reach(weight: float, terms: int, sharpness: int = 1) -> float:
 
 
 def _guard_degree(weight: float, terms: int, reach: float) -> int:
-    """At four times a polynomial's degree, the guard trips before any term of the polynomial, or
-    its noise, has grown by more than a few times."""
+    """The degree of a guard that is sure to trip by `reach`. It is at least four times the
+    polynomial's, so that it trips before any term of the polynomial, or its noise, has grown by
+    more than a few times."""
     sure = math.acosh(weight) / math.acosh(reach)
     return 1 << (max(math.ceil(sure), 4 * terms) - 1).bit_length()

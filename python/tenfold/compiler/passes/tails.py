@@ -21,7 +21,7 @@ FEWEST = 8
 
 
 class Tails(IntEnum):
-    """Of a model's inputs."""
+    """How far beyond its samples a model's inputs may go."""
 
     # The samples crowd at the ends of their range, as pixels do.
     NONE = 0
@@ -31,12 +31,12 @@ class Tails(IntEnum):
 
 
 def gumbel(highs: Floats, caution: float = 1.0) -> float:
-    """What one in 10,000 exceeds, from each sample's greatest value."""
+    """The value that one fresh sample in 10,000 exceeds, from each sample's greatest value."""
     return float(max(highs.max(), highs.mean() + caution * _EXTREME_DEVIATIONS * highs.std()))
 
 
 def pareto(magnitudes: Floats) -> Floats:
-    """The same along axis 0 if the tail is a power law, by Hill's estimate of its exponent."""
+    """As `gumbel`, along axis 0, for a tail that is a power law, by Hill's estimator."""
     falling = np.sort(magnitudes, axis=0)[::-1].clip(min=SMALLEST)
     if len(falling) < FEWEST:
         return np.asarray(falling[0])

@@ -120,7 +120,7 @@ class TracedVector(Vector):
         result.is_decided, result.is_smooth = is_sharp, not is_sharp or result.is_smooth
         return result
 
-    def as_condition(self, lanes: tuple[int, int] | None) -> TracedVector:
+    def as_condition(self, occupied: tuple[int, int] | None) -> TracedVector:
         if self.is_decided or self.is_smooth:
             return self
         return self._record("where", lambda x: decide(self.builder, x))

@@ -224,7 +224,7 @@ def _run(
             _run(builder, node, attributes, _at(operands, probe), versions)
             for probe in range(len(PROBES))
         ]
-        return [_settled(Varying(values)) for values in zip(*runs, strict=True)]
+        return [_constant_if_equal(Varying(values)) for values in zip(*runs, strict=True)]
     if not encrypted:
         result = fold(node, attributes, operands, versions)
     elif name in OPERATORS:
@@ -235,14 +235,14 @@ def _run(
         result = OPERATORS[name](builder, attributes, *wide)
     else:
         raise UnsupportedError(f"{name} cannot take an encrypted operand here. Remove it.")
-    return [_settled(x) for x in (result if isinstance(result, tuple) else (result,))]
+    return [_constant_if_equal(x) for x in (result if isinstance(result, tuple) else (result,))]
 
 
 def _at(operands: list[Any], probe: int) -> list[Any]:
     return [x.values[probe] if isinstance(x, Varying) else x for x in operands]
 
 
-def _settled(result: Value | Varying) -> Value | Varying:
+def _constant_if_equal(result: Value | Varying) -> Value | Varying:
     if isinstance(result, Varying):
         first, *others = result.values
         return first if all(np.array_equal(first, other) for other in others) else result

@@ -132,7 +132,7 @@ def _checked(traced: Traced, inputs: list[Floats], expected: list[Array]) -> Tra
         if theirs.dtype.kind == "f":
             agrees = errors.max() <= _AGREEMENT * np.abs(theirs).max()
         else:
-            # Rounding may settle a near tie the other way.
+            # Rounding may decide a near tie the other way.
             agrees = np.count_nonzero(errors) <= errors.size // 50
         if not agrees:
             raise UnsupportedError(

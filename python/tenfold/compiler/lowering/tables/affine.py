@@ -26,8 +26,8 @@ from .features import (
 )
 
 INPUT = "x"
-# A column is accepted this many of its samples' widths beyond them, since real tables have long
-# tails. Each doubling costs one bit.
+# A column's accepted range goes beyond its samples by this many times their width, since real
+# tables have long tails. Each doubling costs one bit.
 REACH = 8.0
 # With fewer distinct values, a column has not shown its spread.
 _VARIED = 8
@@ -160,14 +160,14 @@ class OnServer:
 
 
 def product(builder: Builder, factors: Sequence[Value]) -> Value:
-    """At the least depth. Each half takes every other factor, which evens out their sizes."""
+    """A product at the least depth. Each half takes every other factor, to even out their sizes."""
     if len(factors) == 1:
         return factors[0]
     return builder.multiply(product(builder, factors[::2]), product(builder, factors[1::2]))
 
 
 def _ranges(samples: Floats) -> tuple[Floats, Floats]:
-    """Rounded outward to whole widths, since ranges are public."""
+    """Each column's accepted range, rounded outward to whole widths, since it is public."""
     low = np.nan_to_num(np.fmin.reduce(samples, axis=0))
     high = np.nan_to_num(np.fmax.reduce(samples, axis=0))
     distinct = 1 + (np.diff(np.sort(samples, axis=0), axis=0) > 0).sum(axis=0)

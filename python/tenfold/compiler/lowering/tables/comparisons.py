@@ -1,8 +1,9 @@
 """Exact comparisons of the client's digits with the server's thresholds.
 
-A lane holds one comparison. For each digit, "greater" and "equal" are linear in the client's 16
-flags, and a block of 16 lanes lies in the same slots as those flags, so the first matrices have
-few diagonals. Products then merge neighbouring digits until one is left.
+Each position of a vector holds one comparison. For each digit, "greater" and "equal" are linear in
+the client's 16 flags, and a block of 16 positions lies in the same slots as those flags, so the
+first matrices have few diagonals. Products then merge neighbouring digits until one is left, in
+logarithmic depth (Garay, Schoenmakers and Villegas, PKC 2007).
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 @dataclass(frozen=True)
 class Form:
-    """By lane, `bias` plus a weighted sum of a few elements of a vector."""
+    """By position, `bias` plus a weighted sum of a few elements of a vector."""
 
     weights: Floats
     columns: NDArray[np.int64]
@@ -64,16 +65,16 @@ def block_order(count: int, blocks: int) -> list[int]:
 
 
 def compare(builder: Builder, flags: Value, greater: Floats, equal: Floats, count: int) -> Value:
-    """By lane, 1 if the first of `count` digits that is not equal is greater, else 0.
+    """By position, 1 if the first of `count` digits that is not equal is greater, else 0.
 
-    `flags` has the shape `(blocks, lanes)`, flattened, in `block_order`. `greater` and `equal` have
-    the shape `(blocks, lanes, 17)`: weights on the flags of the lane's block, and a bias.
+    `flags` has the shape `(blocks, size)`, flattened, in `block_order`. `greater` and `equal` have
+    the shape `(blocks, size, 17)`: weights on the flags of the position's block, and a bias.
     """
-    blocks, lanes, _ = greater.shape
-    lane = np.arange(lanes)[:, None]
-    own = lane // BASE * BASE + np.arange(BASE)
+    blocks, size, _ = greater.shape
+    position = np.arange(size)[:, None]
+    own = position // BASE * BASE + np.arange(BASE)
     states = [
-        [Form(x[block, :, :-1], place * lanes + own, x[block, :, -1]) for x in (greater, equal)]
+        [Form(x[block, :, :-1], place * size + own, x[block, :, -1]) for x in (greater, equal)]
         for place, block in enumerate(block_order(count, blocks))
     ]
     states, further = states[:count], states[count:]
@@ -92,8 +93,8 @@ def compare(builder: Builder, flags: Value, greater: Floats, equal: Floats, coun
         value = builder.multiply(_apply(builder, left, value), _apply(builder, right, value))
         if len(highs) == 1:
             return value
-        ones, zeros = np.ones((lanes, 1)), np.zeros(lanes)
-        parts = [Form(ones, place * lanes + lane, zeros) for place in range(len(left))]
+        ones, zeros = np.ones((size, 1)), np.zeros(size)
+        parts = [Form(ones, place * size + position, zeros) for place in range(len(left))]
         states = [parts[place : place + 2] for place in range(0, len(parts), 2)]
         highs, lows = states[: len(states) // 2], states[len(states) // 2 :]
 

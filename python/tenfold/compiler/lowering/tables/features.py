@@ -138,7 +138,7 @@ class ClientPlan:
         self._single: dict[tuple[Precision, bool], bool] = {}
 
     def precision(self, precision: Precision) -> int | None:
-        """What a step calls it."""
+        """The number by which the client's steps refer to this precision, or None for doubles."""
         if precision == DOUBLE:
             return None
         return self._precisions.setdefault(precision, len(self._precisions))

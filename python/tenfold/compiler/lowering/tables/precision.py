@@ -28,7 +28,7 @@ class Precision:
 
     @staticmethod
     def join(parts: Iterable[Precision]) -> Precision:
-        """Of arrays that are put side by side."""
+        """The precision of arrays that are put side by side."""
         distinct = set(parts)
         if DOUBLE in distinct:
             return DOUBLE
@@ -36,7 +36,7 @@ class Precision:
         return Precision(raw, frozenset().union(*(part.groups for part in distinct)))
 
     def converted(self) -> Precision:
-        """Of the array once it holds floats."""
+        """The precision of the array once it has been converted to floats."""
         if not self.raw:
             return self
         partner = min(self.groups, key=sorted, default=frozenset())

@@ -86,7 +86,8 @@ def read_splits(
         scaled = any(step.precision != DOUBLE for step in x.scaling)
         if scaled or (test(i, x, own)(gap) != test(i, x, ())(gap)).any():
             precisions[x.source] |= own
-    # Beside doubles, a column is taken in one mix of types: the samples', or the likeliest other.
+    # Besides doubles, a column is accepted in one mix of types: that of the samples, or else the
+    # one that they would have as float32.
     singles = {
         column: plan.single(own) or plan.single(own, narrowed=True) or own
         for column, own in precisions.items()
@@ -126,7 +127,7 @@ def read_splits(
             keys = before.order_key(thresholds[exact].astype(f"f{width // 8}") + 0)
             greater[exact], equal[exact, :size] = 0, _above(before.digits(keys, width))[1]
             greater[exact, size - 1], equal[exact, size - 1] = equal[exact, size - 1], 0
-        # NaN sets no flag, so the top digit settles it.
+        # NaN sets no flag, so the top digit decides its way.
         greater[where, 0, 0] -= gap_right
         greater[where, 0, BASE] += gap_right
         if single := singles[feature.source]:
@@ -137,7 +138,7 @@ def read_splits(
             above[:, 0, 0] -= gap_right
             same[:, 1:, 0] -= 1
             greater[where, count:], equal[where, count:] = above, same
-    # No weight falls on the repeats that fill a short source.
+    # A short source is padded by repeating its columns. Those repeats get zero weights.
     filled = [
         np.append(np.resize(columns, count * BASE), np.resize(columns[::-1], extra * BASE)[::-1])
         for columns in flags.values()
@@ -192,7 +193,7 @@ def _above(digits: Indices) -> tuple[Indices, Indices]:
 
 
 def _above_single(digits: Indices, gap_right: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-    """A first digit of 0 stands for NaN, and settles it. One of 1 leaves it to the others."""
+    """A first digit of 0 stands for NaN, and decides the split. With 1, the others decide."""
     greater, equal = _above(np.pad(digits, ((0, 0), (1, 0)), constant_values=1))
     greater[:, 0, 0] += gap_right
     greater[:, 0, 1] -= gap_right

@@ -1,7 +1,8 @@
 """An ensemble of decision trees as a graph of affine maps and products, with no approximation.
 
 Every split is decided; a matrix counts, for each leaf, the wrong turns on the way to it; a
-polynomial that is 1 at zero and 0 at every other count picks the leaves; a matrix sums them.
+polynomial that is 1 at zero and 0 at every other count picks the leaves; a matrix sums them. The
+counts are the path costs of Tai, Ma, Zhao and Chow (ESORICS 2017).
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ from tenfold.model.steps.before import BASE
 from .affine import INPUT, product
 from .comparisons import block_order, compare
 from .features import ClientPlan, Feature
-from .lanes import Lanes, choose_lanes
 from .splits import Indices, Tree, read_splits
+from .tree_layout import TreeLayout, choose_layout
 
 MAX_FLAGS = 1 << 20
 MAX_DEPTH = 64
@@ -55,29 +56,29 @@ def trace_trees(
     leaf_tree, values, turns = _paths(trees)
     splits = read_splits(plan, features, trees, bits, missing)
     digits, blocks = splits.digits, splits.flags.shape[1]
-    lanes = choose_lanes(splits.source, split_tree, leaf_tree, blocks)
-    _check_size(lanes.size * digits, len(split_tree))
-    check_trees(lanes.size * blocks, len(split_tree), memory)
-    columns = splits.flags[lanes.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
+    layout = choose_layout(splits.source, split_tree, leaf_tree, blocks)
+    _check_size(layout.size * digits, len(split_tree))
+    check_trees(layout.size * blocks, len(split_tree), memory)
+    columns = splits.flags[layout.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
     plan.disclose(
         "The spec shows which columns the trees test and roughly how often, which are scaled "
         "together, and the ensemble's size and depth. It holds no threshold, leaf value or path."
     )
 
-    greater, equal = np.zeros((2, blocks, lanes.size, BASE + 1))
-    greater[:, lanes.splits] = splits.greater.transpose(1, 0, 2)
-    equal[:, lanes.splits] = splits.equal.transpose(1, 0, 2)
-    # Two spare lanes always take the largest values that any can, so that the ranges found from
+    greater, equal = np.zeros((2, blocks, layout.size, BASE + 1))
+    greater[:, layout.splits] = splits.greater.transpose(1, 0, 2)
+    equal[:, layout.splits] = splits.equal.transpose(1, 0, 2)
+    # Two spare positions always take the largest values that any can, so that the ranges found from
     # the samples hold for every row.
     greater[:digits, -1, BASE] = equal[:digits, -2, BASE] = 1
     builder = Builder()
     flags = builder.input(Input(INPUT, columns.shape), columns.shape, None)
-    reached = _reach(builder, compare(builder, flags, greater, equal, digits), lanes, turns)
+    reached = _reach(builder, compare(builder, flags, greater, equal, digits), layout, turns)
 
     builder.operator = "Leaves"
     check_entries(len(bias) * reached.size)
     weights = np.zeros((len(bias), reached.size))
-    weights[:, lanes.leaves] = values.T
+    weights[:, layout.leaves] = values.T
     matrix = row_matrix(weights, positions(reached.shape), reached.size)
     total = builder.add(builder.linear(matrix, reached, bias.shape, None), bias)
     return builder.finish([builder.output("y", total, bias.shape)]), columns.tolist()
@@ -116,17 +117,17 @@ def _paths(trees: Sequence[Tree]) -> tuple[Indices, Floats, Indices]:
     return np.array(owners), np.array(values), np.array(turns, np.int64).reshape(-1, 3)
 
 
-def _reach(builder: Builder, right: Value, lanes: Lanes, turns: Indices) -> Value:
+def _reach(builder: Builder, right: Value, layout: TreeLayout, turns: Indices) -> Value:
     """By leaf position, 1 if the row ends there, else 0."""
     builder.operator = "Paths"
-    leaf, split, side = lanes.leaves[turns[:, 0]], lanes.splits[turns[:, 1]], turns[:, 2]
+    leaf, split, side = layout.leaves[turns[:, 0]], layout.splits[turns[:, 1]], turns[:, 2]
     depth = int(np.bincount(leaf, minlength=1).max())
-    # Spare leaves have each count that there is, again for the ranges' sake.
-    bias = np.append(np.bincount(leaf, side, lanes.leaf_size), np.arange(depth + 1.0))
-    zero_rows, zero_columns = _every_diagonal(lanes)
+    # Spare leaves take every possible count, so that the ranges found from samples cover them all.
+    bias = np.append(np.bincount(leaf, side, layout.leaf_size), np.arange(depth + 1.0))
+    zero_rows, zero_columns = _every_diagonal(layout)
     where = np.append(leaf, zero_rows), np.append(split, zero_columns)
     entries = np.append(1.0 - 2 * side, np.zeros(len(zero_rows)))
-    matrix = coo_array((entries, where), shape=(len(bias), lanes.size)).tocsr()
+    matrix = coo_array((entries, where), shape=(len(bias), layout.size)).tocsr()
     # The roots 1, 2, ... pair off about their middle, so one square serves them all.
     pairs = (depth + 1) // 2
     middle = pairs + 0.5 if depth > 1 else 1.0
@@ -144,9 +145,9 @@ def _reach(builder: Builder, right: Value, lanes: Lanes, turns: Indices) -> Valu
     return product(builder, factors)
 
 
-def _every_diagonal(lanes: Lanes) -> tuple[Indices, Indices]:
+def _every_diagonal(layout: TreeLayout) -> tuple[Indices, Indices]:
     """Entries on each diagonal that any trees could use, so that the keys show nothing of paths."""
-    rows, columns = (np.arange(0, size, lanes.groups) for size in (lanes.leaf_size, lanes.size))
+    rows, columns = (np.arange(0, size, layout.groups) for size in (layout.leaf_size, layout.size))
     across = np.meshgrid(rows[rows % _STRETCH == 0], columns)
     down = np.meshgrid(rows, columns[columns % _STRETCH == 0])
     return np.append(across[0], down[0]), np.append(across[1], down[1])

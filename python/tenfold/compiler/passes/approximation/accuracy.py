@@ -58,7 +58,7 @@ View = Callable[[list[Floats]], Floats]
 
 
 class Limit(NamedTuple):
-    """On the errors of some numbers that are made of the outputs, by column."""
+    """The largest and the median error allowed in each column of a `view` of the outputs."""
 
     goal: str
     view: View
@@ -68,13 +68,13 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`load` is above 1 if a goal is missed, and grows with the error. `goal` has the most."""
+    """`load` is the worst ratio of an error to its limit, and `goal` names that limit."""
 
     agreement: float | None
     error: float
     load: float
     goal: str
-    # The share of made-up inputs whose class changes.
+    # The share of made-up inputs, which are blends of two samples, whose class changes.
     blends: float = 0.0
 
     def least_agreement(self, changed: int, count: int) -> float | None:
@@ -109,10 +109,13 @@ class Goals:
     def worst_allowed(self) -> list[float]:
         """By output: the error that the polynomials may make on any input, for `tolerance=`."""
         assert self.tolerance is not None
-        gains = map(self.gain, range(len(self._exact)))
-        return [self.tolerance * (1 / gain - _NOISE_SHARE / max(gain, 1)) for gain in gains]
+        magnifications = map(self.magnification, range(len(self._exact)))
+        return [
+            self.tolerance * (1 / magnification - _NOISE_SHARE / max(magnification, 1))
+            for magnification in magnifications
+        ]
 
-    def gain(self, output: int) -> float:
+    def magnification(self, output: int) -> float:
         """By how much the client's steps multiply a small error of this output."""
         bound, small = float(self._exact[output].max()) + math.log(_EXP_REACH), 2.0**-40
         once, twice = (self._shown_error(output, k * small, bound) for k in (1, 2))
@@ -122,7 +125,7 @@ class Goals:
     def stated_error(
         self, output: int, worst: float, rounding: float, noise: float, bound: float
     ) -> float:
-        """For the spec, and so a power of two or the stated tolerance."""
+        """The error for the spec. That is public, so it is a power of two or the tolerance."""
         # The tolerance of the noise is 12 deviations, of which a little rounding may take 3.
         total = worst + max(noise, 0.75 * noise + rounding)
         error = max(self._shown_error(output, total, bound), noise)
@@ -143,7 +146,7 @@ class Goals:
             return [self._traced.tolerance for _ in outputs], list(map(self._finest, outputs))
         fitted = any(isinstance(node, Activation) for node in self._traced.graph.nodes)
         share = self.tolerance * (_NOISE_SHARE if fitted else 1)
-        return [share / max(self.gain(i), 1) for i in outputs], [math.inf for _ in outputs]
+        return [share / max(self.magnification(i), 1) for i in outputs], [math.inf for _ in outputs]
 
     def _finest(self, output: int) -> float:
         values, is_score = self._exact[output], output in self.task.scores
@@ -159,14 +162,14 @@ class Goals:
         results = [x for x in self._interface.results if x.output == output]
         is_score = output in self.task.scores
         # Whether the scores themselves never reach the user.
-        hidden = is_score and bool(results)
+        unseen = is_score and bool(results)
         for result in results if is_score else ():
             view = functools.partial(self._shown, output, result.steps)
             numbers = view(self._exact)
             if numbers.dtype.kind != "f":
                 continue
             if not (result.steps and 0 <= numbers.min() <= numbers.max() <= 1):
-                hidden = False
+                unseen = False
             else:
                 limit = _PROBABILITY_ERROR * min(self._ease, 1.5)
                 yield Limit(f"the default for the probabilities of {name!r}", view, limit)
@@ -182,7 +185,7 @@ class Goals:
             if not (self._traced.classify and self._interface.results):
                 share = _SCORE_SHARE if self._traced.classify else _VALUE_SHARE
                 yield Limit(goal, _output(output), share * size)
-        elif self.task.guessed or not hidden:
+        elif self.task.guessed or not unseen:
             width, typical = self._spreads(output, values)
             largest = share * np.minimum(self._ease * width, size)
             median = np.maximum(2 * share * typical, _FINEST_MEDIAN * share * width) * self._ease
@@ -236,7 +239,7 @@ def _output(index: int) -> View:
 
 
 def _log_odds(scores: Floats, apart: bool) -> Floats:
-    """Of each class: by its own sigmoid if they are `apart`, else by the softmax."""
+    """The log-odds of each class: by its own sigmoid if they are `apart`, else by the softmax."""
     if apart or scores.shape[1] == 1:
         return scores
     logs = special.log_softmax(scores, axis=1)
@@ -255,7 +258,7 @@ def looks_memorised(task: Task, exact: list[Floats], real: int) -> bool:
 
 
 class Judge:
-    """For some inputs, of which the first `real` are samples and the rest are made up."""
+    """Measures outputs against the goals. The first `real` inputs are samples, the rest made up."""
 
     def __init__(self, goals: Goals, exact: list[Floats], real: int, memorised: bool) -> None:
         self._goals, self._exact, self._real, self._memorised = goals, exact, real, memorised
@@ -308,6 +311,6 @@ class Judge:
         factor = max(1.0, min(max(_COUNTABLE_RATE, _COUNTABLE / count), 0.3) / allowed)
         both = self.changed(exact, errors, factor) + self.changed(exact, errors, -factor)
         rate = (both + 1 / count) / 2 / factor * min(1.0, allowed * count * factor)
-        # Magnifying hides a rate that is high already.
+        # Magnified errors understate a rate that is high already, so that is counted directly.
         counted = self.changed(exact, errors, 1)
         return max(rate, counted) if counted * count >= _COUNTABLE else rate

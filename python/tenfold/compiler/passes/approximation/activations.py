@@ -29,7 +29,7 @@ Levels = dict[int, int]
 
 
 class OutOfReachError(DepthError):
-    """With what the deepest polynomials do reach."""
+    """Even the deepest polynomials miss a goal. `worst_errors` gives the errors that they have."""
 
     worst_errors: Callable[[], list[float]]
 
@@ -46,7 +46,9 @@ class Approximated(NamedTuple):
 class Search:
     """Deepens whichever polynomial harms the outputs most, until the goals are met."""
 
-    def __init__(self, survey: Survey, spans: dict[int, Span], goals: Goals, lanes: int) -> None:
+    def __init__(
+        self, survey: Survey, spans: dict[int, Span], goals: Goals, group_size: int
+    ) -> None:
         self._survey, self._goals, self._graph = survey, goals, survey.graph
         self._fitters, self._mapped = dict[int, Fitter](), dict[int, Affine]()
         self._worst: dict[tuple[int, ...], tuple[list[float], bool]] = {}
@@ -54,11 +56,11 @@ class Search:
         for number, span in spans.items():
             node = self._graph.nodes[number]
             assert isinstance(node, Activation)
-            # A tolerance is for every input. But a fit that is equally far off everywhere does
-            # harm in a sum of many elements, most of which least squares would leave nearly exact.
+            # A tolerance is for every input, which calls for a minimax fit. But where many elements
+            # are summed, least squares does better, since it leaves most of them nearly exact.
             is_even = goals.tolerance is not None and _summed(self._graph, number) <= 2
             values = None if is_even else survey.operands[number]
-            fitter = Fitter(node, span, values, guard_weight(node.size, sizes, lanes))
+            fitter = Fitter(node, span, values, guard_weight(node.size, sizes, group_size))
             self._fitters[number] = fitter
             self._mapped[number] = _mapped(self._graph.nodes[node.operand], fitter)
         self._sensitivities = self._measure_sensitivities()
@@ -96,7 +98,7 @@ class Search:
         return Approximated(self._substitute(levels), levels, accuracy, changed)
 
     def worst_errors(self, levels: Levels) -> tuple[list[float], bool]:
-        """By output, over all accepted inputs; and whether those are proved."""
+        """Each output's largest error over all accepted inputs, and whether those are proved."""
         if (key := tuple(levels.values())) not in self._worst:
             survey, accepted = self._survey, self._survey.inputs.accepted
             fits = {number: self._fitters[number].fit(depth) for number, depth in levels.items()}

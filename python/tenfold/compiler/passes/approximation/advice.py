@@ -51,7 +51,7 @@ def on_effort(effort: Effort, errors: Sequence[float]) -> Iterator[str]:
 
 
 def on_stated_range(graph: Graph, spans: dict[int, Span], ranges: Ranges) -> Iterator[str]:
-    """What it would cost to accept all of it, if that is not done."""
+    """A warning if part of `input_range` may be refused, with the cost of accepting all of it."""
     guarded = {node.operand for node in graph.nodes if isinstance(node, Polynomial)}
     ratios = (proof / bound for proof, bound in zip(ranges.proved, ranges.bounds, strict=True))
     short = {number: ratio for number, ratio in enumerate(ratios) if number not in guarded}
@@ -72,7 +72,7 @@ def on_stated_range(graph: Graph, spans: dict[int, Span], ranges: Ranges) -> Ite
 def explained(
     error: DepthError, options: Options, survey: Survey, passes: Callable[[Options], bool]
 ) -> DepthError:
-    """With the goal and the layer, and an option that has been tried."""
+    """The error, with the goal and the layer at fault, and an option that was tried and passes."""
     graph, text = survey.graph, str(error)
     if not isinstance(error, OutOfReachError):
         stated = {"tolerance": options.tolerance, "agreement": options.agreement}

@@ -1,4 +1,4 @@
-"""What a compilation tries for, from the most that is wanted to the least that will do."""
+"""The attempts of a compilation, from the most ambitious to the least that is acceptable."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from ..inputs import Inputs
 from ..tails import Tails
 from .intervals import Span
 
-# To accept every input in range, activations get up to this many times their usual intervals; or
-# the second, if a stated range leaves room beyond the samples. Where that is not enough they get
-# the first, unless they would need over the third.
+# To accept every input in range, an activation's interval may grow `_COVER` times, or
+# `_ROOMY_COVER` times if a stated range goes beyond the samples. Where that is not enough it still
+# grows `_COVER` times, unless it would need more than `_HOPELESS`.
 _COVER, _ROOMY_COVER, _HOPELESS = 4.0, 64.0, 256.0
-# Nor may that take a server beyond this many bytes, unless `memory=` allows it: for a stated range,
-# and for a batch.
+# Wider intervals may not take a server beyond this many bytes, unless `memory=` allows it. The
+# first limit is for a stated range, and the second for a batch.
 _RANGE_MEMORY, _BATCH_MEMORY = 4 << 30, 2 << 30
 # Default goals that are out of reach first allow this many times their errors.
 _EASE = 4.0
@@ -38,7 +38,8 @@ Spans = Callable[[Effort], dict[int, Span]]
 
 
 def efforts(options: Options, inputs: Inputs, spans: Spans) -> list[Effort]:
-    """A stated tolerance is never eased, and a stated agreement only to the samples themselves."""
+    """The attempts, in order. A stated tolerance is never eased, and a stated agreement only to the
+    samples themselves."""
     wide, narrow = Effort(options, inputs.tails), Effort(options, None)
     usual = spans(wide)
     if not inputs.tails and spans(narrow) == usual:
@@ -58,7 +59,7 @@ def _covering(usual: Effort, inputs: Inputs, shortfall: float) -> Iterator[Effor
     """Efforts to refuse nothing within a stated range. In a batch that is worth trying too, since
     one sample that is far beyond an activation's interval spoils its whole group."""
     options = usual.options
-    if not (inputs.stated or (options.lanes > 1 and shortfall > 1)):
+    if not (inputs.stated or (options.group_size > 1 and shortfall > 1)):
         return
     room = min(options.room, _RANGE_MEMORY if inputs.stated else _BATCH_MEMORY)
     frugal = usual._replace(options=replace(options, memory=options.memory or room))

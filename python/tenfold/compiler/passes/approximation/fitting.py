@@ -18,8 +18,8 @@ from .intervals import Span
 MAX_LEVELS = 10
 # The weight that is spread over the whole interval, to keep the error small where no sample was.
 _UNSEEN_SHARE = 0.05
-# The function is sampled at this many Chebyshev nodes for each term, and at no fewer than the
-# second number. Between two nodes, the error at a kink can exceed theirs by the third.
+# The function is sampled at so many Chebyshev nodes for each term, and at least `_FEWEST_NODES`.
+# Between two nodes, the error at a kink can be `_BETWEEN_NODES` times that at the nodes.
 _NODES_PER_TERM, _FEWEST_NODES, _BETWEEN_NODES = 128, 1 << 14, 1.05
 # Near a pole a guard is made this much sharper, if that keeps the fit away from it.
 _SHARPNESS = (1, 2, 4, 8)
@@ -38,8 +38,8 @@ class Fit(NamedTuple):
 
 
 class Fitter:
-    """Chebyshev series in `(x - middle) / radius`, by least squares where the values lie; or with
-    no values, for a small largest error."""
+    """Fits Chebyshev series in `(x - middle) / radius`: by least squares where the values lie, or
+    with no values, near to minimax."""
 
     def __init__(
         self, node: Activation, span: Span, values: Floats | None, guard_weight: float

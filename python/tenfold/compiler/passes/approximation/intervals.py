@@ -14,8 +14,8 @@ from tenfold.errors import RangeError
 from ..tails import Tails, extent
 
 _MARGIN = 1.5
-# An end that inputs can reach is moved out by this share of the width, so that noise does not carry
-# them over it; or by the second, where the errors of earlier polynomials could.
+# An end that inputs can reach is moved out by a share of the width, so that errors do not carry
+# them over it. The first share covers noise, and the second also earlier polynomials' errors.
 _PADS = 2.0**-10, 2.0**-6
 # A root is steepest at the end of its domain, and a polynomial resolves most at the very end of its
 # interval. So there the pad is this much smaller.
@@ -85,7 +85,8 @@ def _span(
         edge, is_pole = _edge(node, last, end + sign * width / 4)
         # Each distance is outward from the last sample.
         wish, allowed, room = (sign * (x - last) for x in (end, stated, edge))
-        # A root's end is costly too, and need not be reached if the samples keep well away from it.
+        # The end of a root's domain is as costly to fit as a pole. It is treated as one if the
+        # samples keep well away from it.
         is_pole |= allowed == np.inf and np.inf > room > (seen[1] - seen[0]) / 2
         if is_pole and allowed >= room:
             allowed = (1 - _SHORT_OF_POLE) * room

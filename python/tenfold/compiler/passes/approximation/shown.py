@@ -11,7 +11,7 @@ from tenfold.compiler.options import LARGEST, SMALLEST
 from tenfold.model.steps import Interface, after
 
 _TRIED_SAMPLES = 256
-# As a share of the least among those samples.
+# A norm is assumed to be at least this share of the least among those samples.
 _LEAST_NORM = 1 / 8
 
 

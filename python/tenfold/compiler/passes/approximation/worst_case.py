@@ -16,15 +16,16 @@ from tenfold.compiler.ir.graph import Activation, Affine, Graph, Polynomial, Pro
 
 from ..inputs import Interval
 
-# The operations that a search may take, unless that would leave it fewer climbers or steps than
-# the least of these.
+# The operations that a search may take. It gets its least climbers and steps in any case. A
+# *climber* is a point that follows the gradient of the error.
 _WORK = 1e9
 _CLIMBERS, _STEPS, _DRAWS_PER_CLIMBER = (8, 192), (12, 36), 16
 # After so many steps the worse half of the climbers start again, near the better half.
 _ROUND = 9
 # A first step is between these powers of two, in deviations of the samples.
 _RATES = -7, 0
-# What is stated, as a multiple of what a whole search finds, and a search that is cut short.
+# The stated error is the largest found, times the first margin after a full search and the second
+# after one that `_WORK` cut short.
 _MARGINS = 1.5, 2.5
 # A runtime also rounds each partial sum, and the layers that are folded into one here.
 _ROUNDING_MARGIN = 16.0
@@ -150,7 +151,7 @@ class _Search:
 
 
 def _gradient(graph: Graph, values: list[Floats], seeds: Mapping[int, Floats]) -> Floats:
-    """By the inputs, of the sum of `seeds` times these nodes' values."""
+    """The gradient, by the inputs, of the sum of `seeds` times these nodes' values."""
     slopes = dict(seeds)
     for number in range(len(graph.nodes) - 1, len(graph.inputs) - 1, -1):
         if (slope := slopes.pop(number, None)) is None:

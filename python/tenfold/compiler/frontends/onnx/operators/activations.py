@@ -102,7 +102,7 @@ def _prelu(builder: Builder, _: Attributes, x: Value, slope: Value) -> Value:
         return builder.activate(x, functools.partial(_leaky_relu, alpha=alpha), rising=alpha >= 0)
     # An activation treats all elements alike, so the slopes go in the matrices beside it.
     kink = builder.multiply(builder.activate(x, relu, rising=True), 1 - slopes)
-    return builder.add(builder.settle(builder.multiply(x, slopes)), kink)
+    return builder.add(builder.materialise(builder.multiply(x, slopes)), kink)
 
 
 OPERATORS: Mapping[str, Operator] = {

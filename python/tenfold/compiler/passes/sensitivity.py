@@ -1,4 +1,7 @@
-"""How much of the noise at one place reaches an output, to first order, on the probe inputs."""
+"""Sensitivity analysis: how much of the noise at one node reaches an output, to first order.
+
+It is measured on the *probes*, the accepted inputs that drive the values hardest.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,15 @@ from tenfold._util.conversion import Floats
 from ..ir.graph import Affine, Graph, Polynomial, Product
 
 _TRIALS = 12
-# Where a polynomial is flat on every probe, another input may still find it this steep.
+# A polynomial may be flat at every probe and steep at another input. So its slope counts as at
+# least this share of its steepest.
 _LEAST_SLOPE = 0.25
-# That is a share of its steepest slope this far from the centre. At the very ends a fit ripples up
-# to ten times as steeply as its function rises, which would compound over the layers.
+# The steepest slope is sought this far from the centre. At the very ends a fit ripples up to ten
+# times as steeply as its function rises, which would compound over the layers.
 _INTERIOR = 0.9
 
 
-class Gains:
+class Sensitivity:
     def __init__(self, graph: Graph, probes: list[Floats], tolerances: list[float]) -> None:
         self._graph, self._tolerances = graph, tolerances
         self.values = graph.evaluate(probes)
@@ -30,7 +34,8 @@ class Gains:
                 slopes = node.slope(self.values[node.operand])
                 floored = np.maximum(np.abs(slopes), _LEAST_SLOPE * steepest)
                 self._slopes[number] = np.copysign(floored, slopes)
-        # A pass back from each output value serves all sites. Trials serve one.
+        # With few outputs, a backward pass from each gives every node's sensitivity exactly. With
+        # many, random forward trials estimate it for one node at a time.
         results = sum(graph.nodes[output.node].size for output in graph.outputs)
         few = results <= _TRIALS * len(graph.nodes) // 2
         self._known = self._everywhere() if few else {}
@@ -47,8 +52,12 @@ class Gains:
         return self._known[site]
 
     def bend(self, bounds: dict[int, float]) -> float:
-        """The largest error of an output, in tolerances, if each of these nodes gains the cube of
-        its value, both as shares of its bound. That is no noise: it follows the signal."""
+        """The largest error of an output, in tolerances, from the sine in bootstraps of these
+        nodes.
+
+        The sine adds a multiple of the value's cube, taken here as `value**3 / bound**2`. Unlike
+        noise, that follows the signal and does not average out.
+        """
         if (key := frozenset(bounds.items())) not in self._bends:
             # NumPy's power is many times slower than products.
             cubes = {i: np.square(self.values[i] / bound) * self.values[i] for i, bound in key}
@@ -77,16 +86,16 @@ class Gains:
 
     def _everywhere(self) -> dict[int, Floats]:
         nodes, probes = self._graph.nodes, len(self.values[0])
-        gains = {number: np.zeros(probes) for number in range(len(nodes))}
+        found = {number: np.zeros(probes) for number in range(len(nodes))}
         for output, tolerance in zip(self._graph.outputs, self._tolerances, strict=True):
             for unit in np.eye(nodes[output.node].size):
                 slopes = {output.node: np.tile(unit / tolerance, (probes, 1))}
                 while slopes:
                     slope = slopes.pop(number := max(slopes))
-                    gains[number] = np.maximum(gains[number], np.linalg.norm(slope, axis=1))
+                    found[number] = np.maximum(found[number], np.linalg.norm(slope, axis=1))
                     parts = [(i, slope * factor) for i, factor in self._factors(number)]
                     if isinstance(node := nodes[number], Affine):
                         parts = [(i, slope @ matrix) for i, matrix in node.terms]
                     for operand, part in parts:
                         slopes[operand] = slopes.get(operand, 0.0) + part
-        return gains
+        return found

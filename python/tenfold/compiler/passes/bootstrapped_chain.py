@@ -1,4 +1,4 @@
-"""Programs that bootstrap: one short ladder of equal levels, used again and again."""
+"""The modulus chain of a program that bootstraps: a few equal levels, used again and again."""
 
 from __future__ import annotations
 
@@ -23,15 +23,16 @@ _MOST_LEVELS = 24
 _PLACEMENTS = 2
 # Outputs and guards mostly fit a level below that of a bootstrap, but may need more room.
 _LOWEST_LEVELS = (-1, 0, 1, 2)
-# A level's bits beyond what its products need. With too few, each product's scale is rounded up,
-# and its square is then further beyond the level.
+# The bits that a level has beyond what its products need. With too few, each product's scale is
+# rounded up, and the excess doubles with every square.
 _MARGINS = (1.0, 2.5)
 _MOST_EXCESS = 8.0
 _MOST_SPECIAL = 8
 
 
 class _Planner:
-    """A search that fails takes a second, so none is made that asks for as much as a failed one."""
+    """Finds bootstrapping's parameters. A search that fails takes a second, so one that asks for at
+    least as much as a failed one is skipped."""
 
     def __init__(self) -> None:
         self._failed: list[tuple[float, ...]] = []
@@ -48,10 +49,10 @@ class _Planner:
         return plan
 
 
-def choose_ladders(
+def choose_bootstrapped_chains(
     packed: Packed, ranges: Ranges, noise: NoiseModel
 ) -> Iterator[tuple[Schedule, Chain]]:
-    graph, lanes = packed.graph, packed.lanes
+    graph, group_size = packed.graph, packed.group_size
     # A value that could leave its range unseen is guarded once bootstrapped.
     polynomials = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Polynomial)}
     watched = {*polynomials, *(node.operand for node in polynomials.values())}
@@ -60,11 +61,11 @@ def choose_ladders(
         for number, (bound, proof) in enumerate(zip(ranges.bounds, ranges.proved, strict=True))
         if bound < proof and number not in watched and graph.nodes[number].operands
     }
-    everywhere, planner = schedule(graph, lanes, unproved.keys(), unproved), _Planner()
+    everywhere, planner = schedule(graph, group_size, unproved.keys(), unproved), _Planner()
     for lowest in _LOWEST_LEVELS:
         found, nodes = 0, _work(packed, everywhere, lowest)
         for top, placement in _placements(nodes):
-            order = schedule(graph, lanes, placement.refreshed, unproved)
+            order = schedule(graph, group_size, placement.refreshed, unproved)
             chains = list(_chains(packed, order, noise.needs(order), ranges, top, planner))
             yield from ((order, chain) for chain in chains)
             found += bool(chains)
@@ -75,7 +76,7 @@ def choose_ladders(
 
 
 def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
-    """From a schedule in which every value that would need a guard has one."""
+    """The depth and cost of each node. `order` must guard every value that could need a guard."""
     graph, tasks = packed.graph, order.tasks
     least = {output.node: lowest for output in graph.outputs}
     refreshed = {}
@@ -103,7 +104,7 @@ def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
 
 
 def _placements(nodes: list[Work]) -> list[tuple[int, Placement]]:
-    """Each with the fewest levels that allow it, cheapest first."""
+    """The placements of bootstraps, cheapest first, each with the fewest levels that allow it."""
     found: dict[frozenset[int], tuple[int, Placement]] = {}
     for top in range(1, _MOST_LEVELS + 1):
         if (placement := place(nodes, top)) and placement.refreshed:
@@ -114,18 +115,19 @@ def _placements(nodes: list[Work]) -> list[tuple[int, Placement]]:
 def _chains(
     packed: Packed, order: Schedule, needs: Needs, ranges: Ranges, top: int, planner: _Planner
 ) -> Iterator[Chain]:
-    """Key-switching noise depends on the primes and they on it, so this assumes, then checks."""
+    """The chains for one placement. The primes depend on the noise of key switching and that on the
+    primes, so this assumes a noise, and keeps the chains that make no more."""
     bounds = {
         number: refresh_bound(packed.graph, ranges, task.node)
         for number, task in enumerate(order.tasks)
         if task.action is Action.BOOTSTRAP
     }
     sizes = (packed.graph.nodes[order.tasks[number].node].size for number in bounds)
-    slots = max(map(packed.period, sizes)) * packed.lanes
+    slots = max(map(packed.period, sizes)) * packed.group_size
     for assumed in (2.0**-4, 16.0):
         variance = assumed * packed.degree * _native.NOISE_VARIANCE / 12
-        ladder = _Ladder(order, needs, packed.degree, variance, bounds, slots)
-        chain = next(filter(None, (ladder.build(top, each, planner) for each in _MARGINS)), None)
+        levels = _EqualLevels(order, needs, packed.degree, variance, bounds, slots)
+        chain = next(filter(None, (levels.build(top, each, planner) for each in _MARGINS)), None)
         if chain is None:
             return
         specials = (chain.special[:count] for count in range(1, _MOST_SPECIAL + 1))
@@ -140,7 +142,7 @@ def _chains(
             return
 
 
-class _Ladder:
+class _EqualLevels:
     def __init__(
         self,
         order: Schedule,
@@ -181,9 +183,9 @@ class _Ladder:
         return plan and self._descend(plan, len(plan.chain) - len(levels), step, least.values)
 
     def _descend(
-        self, plan: _native.BootstrapPlan, floor: int, step: int, least: list[float]
+        self, plan: _native.BootstrapPlan, input_limbs: int, step: int, least: list[float]
     ) -> Chain | None:
-        """Every task as low as its readers allow. None if the ladder is too short after all."""
+        """Puts every task as low as its readers allow. None if there are too few levels."""
         tasks, primes = self._order.tasks, plan.chain
         rooms = (2 * _MOST_EXCESS * least[i] * room for i, (room, _) in self._needs.outputs.items())
         room = math.log2(max(rooms))
@@ -196,7 +198,9 @@ class _Ladder:
             if wanted[number] > len(primes):
                 return None
             drops[number] = step * (task.action in (Action.AFFINE, Action.COMBINE))
-            limbs[number] = floor if number in self._bounds else wanted[number] + drops[number]
+            limbs[number] = (
+                input_limbs if number in self._bounds else wanted[number] + drops[number]
+            )
             for operand in task.operands:
                 wanted[operand] = max(wanted[operand], limbs[number])
         scales = self._scales()
