@@ -14,7 +14,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c lint lint-rust lint-python docs bench fuzz check-packages check-versions check-neon
+.PHONY: demo test test-rust test-python test-c lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
@@ -22,7 +22,7 @@ demo: .venv/.built
 # The Rust and Python halves are independent, so `make -j` runs them side by side. The Python
 # half is the longer, so the other is `nice` to it.
 test: test-python test-rust test-c
-lint: lint-python lint-rust docs
+lint: lint-python lint-rust lint-wasm docs
 
 test-rust:
 	nice cargo test $(TESTED)
@@ -45,6 +45,11 @@ lint-rust:
 	nice cargo clippy --workspace --all-targets --features tenfold-python/insecure-test-ring -- -D warnings
 	nice cargo clippy $(NTT) --target-dir target --all-targets -- -D warnings
 	nice cargo clippy $(TFHE_RS) -- -D warnings
+
+# The library must build for a browser, which has no threads or files and a 32-bit usize.
+# Needs `rustup target add wasm32-unknown-unknown`.
+lint-wasm:
+	nice cargo clippy -p tenfold --target wasm32-unknown-unknown -- -D warnings
 
 lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use tenfold_base::Error;
+use tenfold_base::ErrorKind;
 use tenfold_seal_format::{Context, Reals, Residues, Selection};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -13,6 +13,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             let (again, same) = Context::read(&bytes).unwrap();
             assert_eq!((again.held(), same), (context.held(), settings));
         }
-        Err(error) => assert!(matches!(error, Error::Format(_) | Error::Security(_)), "{error}"),
+        Err(error) => {
+            assert!(matches!(error.kind(), ErrorKind::Format | ErrorKind::Security), "{error}")
+        }
     }
 });

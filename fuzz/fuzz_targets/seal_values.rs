@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use tenfold_base::{Error, Result};
+use tenfold_base::{ErrorKind, Result};
 use tenfold_seal_format::{Context, Form, Parameters, Reals, Residues, choose_primes};
 
 const DEGREE: usize = 2048;
@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let bytes = tenfold_fuzz::expand(input);
     for form in [Form::Vector, Form::Tensor] {
         for error in [real(&bytes, form), exact(&bytes, form)].into_iter().filter_map(Result::err) {
-            assert!(matches!(error, Error::Format(_)), "{error}");
+            assert_eq!(error.kind(), ErrorKind::Format, "{error}");
         }
     }
 });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{ErrorKind, Result, ensure};
 
 use crate::header::{MAX_SEEDED, describe, merge_labels};
 use crate::{Header, Sum};
@@ -71,9 +71,9 @@ impl Aggregator {
         let header = Header::read(reader, self.header().map(|sum| &sum.scheme))?;
         self.check(&header)?;
         let what = describe(&header.message.receipts);
-        Sum::read(header, reader).map_err(|error| match error {
-            Error::Format(text) => Error::Format(format!("in {what}, {text}")),
-            other => other,
+        Sum::read(header, reader).map_err(|error| match error.kind() {
+            ErrorKind::Format => ErrorKind::Format.error(format!("in {what}, {error}")),
+            _ => error,
         })
     }
 
@@ -109,7 +109,7 @@ impl Aggregator {
     /// With `expand`, decryption takes the same time for any number of updates.
     pub fn write(&mut self, writer: &mut Writer, expand: bool) -> Result<()> {
         let sum = self.sum.as_mut().ok_or_else(|| {
-            Error::Range("there are no updates in the sum. Give at least one.".into())
+            ErrorKind::Range.error("there are no updates in the sum. Give at least one.")
         })?;
         if expand {
             sum.expand()?;

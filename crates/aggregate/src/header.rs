@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenfold_base::container::{Kind, Reader};
 use tenfold_base::proto::{Receipt, UpdateHeader, UpdateTensor};
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{Error, ErrorKind, Result, ensure};
 use tenfold_rlwe::KeyId;
 
 use crate::terms::check_bound;
@@ -152,9 +152,9 @@ impl Header {
         let settings = message.settings.unwrap_or_default();
         let known = known.filter(|scheme| scheme.settings == settings).cloned();
         let header = known.map_or_else(|| Scheme::new(settings), Ok);
-        header.and_then(|scheme| Self::new(scheme, message)).map_err(|error| match error {
-            Error::Range(_) | Error::Shape(_) => Error::malformed("its settings are impossible"),
-            other => other,
+        header.and_then(|scheme| Self::new(scheme, message)).map_err(|error| match error.kind() {
+            ErrorKind::Range | ErrorKind::Shape => Error::malformed("its settings are impossible"),
+            _ => error,
         })
     }
 

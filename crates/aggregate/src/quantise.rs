@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tenfold_base::proto::{SumSettings, UpdateTensor};
-use tenfold_base::{Error, Result};
+use tenfold_base::{ErrorKind, Result};
 
 use crate::Scheme;
 use crate::header::is_integer;
@@ -62,7 +62,7 @@ impl Values<'_> {
         if self.all_within(if clip { f64::MAX } else { bound }) {
             return Ok(());
         }
-        Err(Error::Range(if self.all_within(f64::MAX) {
+        Err(ErrorKind::Range.error(if self.all_within(f64::MAX) {
             format!(
                 "tensor {name:?} has a value beyond its bound of {bound}. Pass clip=True, or use \
                  a key with a larger bound for it."

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenfold_base::proto::SumSettings;
 use tenfold_base::random::NOISE_VARIANCE;
-use tenfold_base::{Error, Result, ensure, security::Security};
+use tenfold_base::{ErrorKind, Result, ensure, security::Security};
 use tenfold_ring::{Coefficients, Limb, Poly, Prime, prime_below};
 use tenfold_rlwe::Params;
 use zeroize::Zeroizing;
@@ -101,7 +101,7 @@ impl Scheme {
             _ => Self::threshold(settings, sum_bits)?,
         };
         found.map(Arc::new).ok_or_else(|| {
-            Error::Range(format!(
+            ErrorKind::Range.error(format!(
                 "{} clients with {} bits and weights up to {} need more than the {MAX_WIDTH} bits \
                  that a value may take. Use fewer bits, or count weights in larger units.",
                 settings.clients, settings.bits, settings.max_weight

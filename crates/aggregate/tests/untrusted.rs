@@ -3,7 +3,7 @@
 use tenfold_aggregate::{Aggregator, Encrypt, SharedKey, Terms, Update, Values};
 use tenfold_base::container::Kind;
 use tenfold_base::proto::{SumSettings, TensorBound, UpdateBlock, UpdateHeader, UpdateTensor};
-use tenfold_base::{Error, Result, files};
+use tenfold_base::{ErrorKind, Result, files};
 
 type Change = fn(&mut UpdateHeader, &mut UpdateBlock);
 
@@ -63,7 +63,8 @@ fn malformed_updates_are_refused_before_anything_is_allocated_for_them() -> Resu
         let added = files::read_from(&mut &bytes[..], |r| Aggregator::default().read(r)).map(drop);
         let decrypted = files::read_from(&mut &bytes[..], |r| key.decrypt(r)).map(drop);
         assert!(
-            matches!((added, decrypted), (Err(Error::Format(_)), Err(Error::Format(_)))),
+            [added.err(), decrypted.err()].map(|e| e.map(|e| e.kind()))
+                == [Some(ErrorKind::Format); 2],
             "{index}"
         );
     }
@@ -75,7 +76,9 @@ fn a_wrong_mask_or_an_impossible_value_is_an_error_and_not_a_number() -> Result<
     let key = key()?;
     let decrypt = |change| files::read_from(&mut &altered(&key, change)?[..], |r| key.decrypt(r));
     assert_eq!(decrypt(|_, _| ())?.values, [0.0; 50]);
-    assert!(matches!(decrypt(|_, block| block.seeds[0] ^= 1), Err(Error::Format(_))));
-    assert!(matches!(decrypt(|_, block| block.body[32..].fill(0)), Err(Error::Format(_))));
+    assert!(decrypt(|_, block| block.seeds[0] ^= 1).is_err_and(|e| e.kind() == ErrorKind::Format));
+    assert!(
+        decrypt(|_, block| block.body[32..].fill(0)).is_err_and(|e| e.kind() == ErrorKind::Format)
+    );
     Ok(())
 }

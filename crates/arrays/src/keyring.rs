@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use tenfold_base::container::{Reader, Writer};
+use tenfold_base::memory::{product, sum};
 use tenfold_base::pool::{Pool, Precompute};
 use tenfold_base::{Error, Result, proto, security::Security, threads};
 use tenfold_circuits::bootstrap::{BootstrapKeys, Bootstrapper};
@@ -102,20 +103,14 @@ impl Keyring {
     }
 
     pub fn secret(&self) -> Result<&Arc<SecretKey>> {
-        self.secret.as_ref().ok_or_else(|| {
-            Error::MissingKey("this context is public, and has no secret key. Use the context that public() was called on.".into())
-        })
+        self.secret.as_ref().ok_or(Error::NoSecretKey)
     }
 
     pub fn public_key(&self) -> Result<Arc<PublicKey>> {
         if let Some(key) = self.public.load_full() {
             return Ok(key);
         }
-        let secret = self.secret.as_ref().ok_or_else(|| {
-            Error::MissingKey(
-                "this context has no key to encrypt with. Use one that public() made.".into(),
-            )
-        })?;
+        let secret = self.secret.as_ref().ok_or(Error::NoPublicKey)?;
         let key = Arc::new(PublicKey::generate(secret)?);
         self.public.store(Some(Arc::clone(&key)));
         Ok(key)
@@ -125,14 +120,12 @@ impl Keyring {
         if let Some(keys) = self.bootstrap_keys.load_full() {
             return Ok(keys);
         }
-        let (bootstrapper, secret) = self.bootstrapper.as_ref().zip(self.secret.as_ref()).ok_or_else(|| {
-            Error::MissingKey(
-                "an array has run out of levels, and this context has no keys to bootstrap it. Use one \
-                 that public() made with no argument."
-                    .into(),
-            )
-        })?;
-        reserve_keys(bootstrapper.key_memory() + bootstrapper.working_bytes())?;
+        let (bootstrapper, secret) = self
+            .bootstrapper
+            .as_ref()
+            .zip(self.secret.as_ref())
+            .ok_or(Error::NoBootstrappingKeys)?;
+        reserve_keys(sum([bootstrapper.key_memory(), bootstrapper.working_bytes()]))?;
         let keys = Arc::new(bootstrapper.generate_keys(secret)?);
         self.bootstrap_keys.store(Some(Arc::clone(&keys)));
         Ok(keys)
@@ -183,8 +176,8 @@ impl Keyring {
             }
             shape
         };
-        let bodies: usize = missing.iter().map(|&purpose| shape(purpose).half_bytes(params)).sum();
-        reserve_keys(bodies + bodies.min(EXPANDED_KEY_BYTES))?;
+        let bodies = sum(missing.iter().map(|&purpose| shape(purpose).half_bytes(params)));
+        reserve_keys(sum([bodies, bodies.min(EXPANDED_KEY_BYTES)]))?;
         let generate = |purpose| SwitchKey::generate(secret, shape(purpose));
         let mut grown = EvaluationKeys::clone(&keys);
         for key in threads::try_map_owned(missing.into_iter().collect(), generate)? {
@@ -211,7 +204,7 @@ impl Keyring {
             purposes.filter(|&purpose| keys.find(purpose, limbs).is_none()).collect();
         let each = KeyShape::new(Purpose::Relinearise, limbs, params).half_bytes(params);
         let general = self.general_set();
-        let fits = keys.half_bytes() + missing.len() * each <= DIRECT_KEY_BYTES;
+        let fits = sum([keys.half_bytes(), product([missing.len(), each])]) <= DIRECT_KEY_BYTES;
         if fits || missing.iter().all(|purpose| general.contains(purpose)) {
             self.make(missing, limbs)
         } else {
@@ -317,7 +310,7 @@ impl Keyring {
         let mut keys = EvaluationKeys::new(id);
         for _ in 0..message.switch_keys {
             let largest = KeyShape::new(Purpose::Relinearise, params.limbs(), &params);
-            reserve_keys(2 * largest.half_bytes(&params))?;
+            reserve_keys(product([2, largest.half_bytes(&params)]))?;
             keys.insert(SwitchKey::read(reader, &params)?, &params);
         }
         let keyed = bootstrapper.as_ref().filter(|_| message.has_bootstrap_keys);

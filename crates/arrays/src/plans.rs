@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tenfold_base::memory::product;
 use tenfold_base::{Result, threads};
 use tenfold_circuits::Layout;
 use tenfold_circuits::linear::{Entry, LinearPlan, Weight};
@@ -12,7 +13,7 @@ use crate::memory::reserve;
 
 const WHAT: &str = "this matrix product or rearrangement";
 const FIX: &str = "It takes a rotation for each distance that values move. Rearrange the values \
-                   before encrypting them, give encrypt a batch_axis, or work on smaller pieces.";
+                   before encrypting them, give encrypt a batch axis, or work on smaller pieces.";
 
 /// An entry that starts a diagonal of its own takes this many bytes, and each earlier one up to
 /// this many again when a table grows. Memory is asked for once in so many entries.
@@ -39,7 +40,8 @@ impl<W: Weight> Plan<W> {
         let (from, to) = (input.period.ilog2(), output.period.ilog2());
         let entries = entries.enumerate().map_while(|(count, entry)| {
             if (count + 1) % ENTRIES_AT_ONCE == 0 {
-                room = reserve(ENTRIES_AT_ONCE * ENTRY_BYTES + count * GROWTH_BYTES, WHAT, FIX);
+                let growth = count.saturating_mul(GROWTH_BYTES);
+                room = reserve(growth.saturating_add(ENTRIES_AT_ONCE * ENTRY_BYTES), WHAT, FIX);
             }
             if let Some((first, last)) = spans.get_mut(entry.row >> to) {
                 let source = (entry.column >> from).min(input.ciphertexts - 1);
@@ -69,8 +71,9 @@ impl<W: Weight> Plan<W> {
         let arriving = if hoisted > 1 { pending.min(diagonals / inputs) } else { 0 };
         let ciphertexts = pending + arriving + 2 * babies / hoisted.max(1) + outputs + limbs;
         let plaintexts = diagonals.min(PLAINTEXTS_AT_ONCE * threads::width());
-        let words = 2 * (ciphertexts * params.degree() + plaintexts * plan.period());
-        8 * words * plan.plaintext_limbs(limbs, params)
+        let words =
+            product([ciphertexts, params.degree()]).saturating_add(plaintexts * plan.period());
+        product([2, words, plan.plaintext_limbs(limbs, params), size_of::<u64>()])
     }
 
     /// The keys for `copies` applications side by side, if those fit in memory with them.
@@ -80,7 +83,7 @@ impl<W: Weight> Plan<W> {
         limbs: usize,
         keyring: &Keyring,
     ) -> Result<Arc<EvaluationKeys>> {
-        let bytes = copies * self.working_bytes(limbs, keyring);
+        let bytes = copies.saturating_mul(self.working_bytes(limbs, keyring));
         reserve(bytes, WHAT, FIX)?;
         let keys = keyring.for_rotations(self.steps.rotations(), limbs)?;
         reserve(bytes, WHAT, FIX).map(|()| keys)

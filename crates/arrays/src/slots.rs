@@ -1,5 +1,6 @@
 //! Rearrangements that need no plaintext, and so are the same in every scheme and cost no depth.
 
+use tenfold_base::memory::{limit, product};
 use tenfold_base::{Result, ensure, threads};
 use tenfold_circuits::{Layout, MAX_ELEMENTS};
 use tenfold_rlwe::{Ciphertext, Lazy};
@@ -9,17 +10,15 @@ use crate::memory::reserve_vector;
 use crate::strided::window;
 
 /// The memory that one vector may take.
-const MAX_VECTOR_BYTES: usize = 16 << 30;
+const MAX_VECTOR_BYTES: usize = limit(16 << 30);
 
 /// The layout of `size` values, if `limbs` limbs of it are within the limits.
 pub fn check_size(size: usize, limbs: usize, keyring: &Keyring) -> Result<Layout> {
     let layout = Layout::dense(size.min(MAX_ELEMENTS), keyring.slots());
-    let bytes = layout.ciphertexts * limbs * keyring.params().degree() * 16;
+    let bytes = product([layout.ciphertexts, limbs, keyring.params().degree(), 16]);
     ensure!(
         (1..=MAX_ELEMENTS).contains(&size) && bytes <= MAX_VECTOR_BYTES,
-        Shape,
-        "an encrypted array of {size} values is outside the limits: from 1 to 2^30 values, in at most \
-         16 GiB. Split it."
+        InvalidArraySize { size, limit_bytes: MAX_VECTOR_BYTES }
     );
     Ok(layout)
 }

@@ -4,7 +4,8 @@
 //! each comes a checksum of everything so far, so damage is found before a message is parsed and
 //! neither side ever holds more than one.
 
-use std::io::{ErrorKind, Read, Write};
+use std::fmt;
+use std::io::{ErrorKind::UnexpectedEof, Read, Write};
 
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
@@ -14,18 +15,24 @@ use crate::{Error, Result, ensure, threads};
 
 const MAGIC: &[u8; 8] = b"\x89TENFOLD";
 const LOCKED_MAGIC: &[u8; 8] = b"\x89TENLOCK";
+/// The version of the container's format, which this release writes and reads.
 pub const VERSION: u16 = 1;
+/// The length of a [`Header`].
 pub const HEADER_BYTES: usize = 12;
+/// The length of the checksum after each message.
 pub const CHECKSUM_BYTES: usize = 16;
-/// The largest real messages are a layer's bias and an input's packing, of 2^22 values at most.
+/// The limit on one message. The largest that Tenfold writes are a layer's bias and an input's
+/// packing, of 2^22 values at most.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 27;
-/// Two bytes of an empty entry decode to over a hundred, so entries are counted first. The longest
-/// real list is a spec's keys, of which the largest ring has 2^17.
+/// The limit on a message's fields, which are counted before it is decoded: an empty entry of two
+/// bytes decodes to over a hundred. The longest honest list is a spec's keys, up to 2^17.
 const MAX_FIELDS: usize = 1 << 18;
 /// A buffer grows by this much at most before the bytes to fill it have arrived.
 const READ_STEP: usize = 1 << 21;
 
+/// What a container holds. The number is stored in its header, and `Display` gives it in words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
 pub enum Kind {
     Model = 1,
     Spec = 2,
@@ -87,14 +94,17 @@ const KINDS: &[(Kind, &str)] = &[
 ];
 
 impl Kind {
+    /// The kind with this number, if this release knows it.
     pub fn from_code(code: u16) -> Option<Self> {
         KINDS.iter().map(|row| row.0).find(|kind| *kind as u16 == code)
     }
 
+    /// The kind in words, for a message: "a compiled model".
     pub fn describe(self) -> &'static str {
         KINDS.iter().find(|row| row.0 == self).map_or("data", |row| row.1)
     }
 
+    /// Whether it holds a secret key. Such buffers are wiped, and such files are private.
     pub fn is_secret(self) -> bool {
         matches!(
             self,
@@ -106,7 +116,9 @@ impl Kind {
 /// The first bytes of a container, or of the lock around one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
+    /// Whether the container is encrypted under a passphrase.
     pub locked: bool,
+    /// The version of the format, of the container or of the lock.
     pub version: u16,
     /// The number of a [`Kind`], or of one that a later release added.
     pub code: u16,
@@ -126,9 +138,16 @@ impl Header {
         })
     }
 
+    /// The bytes that [`Self::parse`] reads.
     pub fn to_bytes(self) -> Vec<u8> {
         let magic = if self.locked { LOCKED_MAGIC } else { MAGIC };
         [&magic[..], &self.version.to_le_bytes(), &self.code.to_le_bytes()].concat()
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.describe())
     }
 }
 
@@ -175,26 +194,27 @@ impl Drop for State {
     }
 }
 
+/// Writes a container, one message at a time.
 pub struct Writer<'a> {
     sink: &'a mut (dyn Write + Send),
     state: State,
 }
 
 impl<'a> Writer<'a> {
+    /// Writes the header.
     pub fn new(sink: &'a mut (dyn Write + Send), kind: Kind) -> Result<Self> {
         let header = Header { locked: false, version: VERSION, code: kind as u16 }.to_bytes();
         sink.write_all(&header)?;
         Ok(Self { sink, state: State::new(kind, &header) })
     }
 
+    /// Writes a message and its checksum.
     pub fn put(&mut self, message: &impl Message) -> Result<()> {
         threads::checkpoint()?;
         let length = message.encoded_len();
         ensure!(
             length <= MAX_MESSAGE_BYTES,
-            Unsupported,
-            "one part of {} takes {length} bytes, and the limit is {MAX_MESSAGE_BYTES}. Use smaller tensors.",
-            self.state.kind.describe()
+            PartTooLarge { kind: self.state.kind, bytes: length, limit: MAX_MESSAGE_BYTES }
         );
         self.state.clear_buffer();
         self.state.buffer.reserve(length);
@@ -211,6 +231,7 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// Reads a container, one message at a time.
 pub struct Reader<'a> {
     source: &'a mut (dyn Read + Send),
     state: State,
@@ -218,15 +239,9 @@ pub struct Reader<'a> {
 
 fn read_exact(source: &mut dyn Read, into: &mut [u8]) -> Result<()> {
     source.read_exact(into).map_err(|cause| match cause.kind() {
-        ErrorKind::UnexpectedEof => Error::Format(
-            "the data ends too early: it is empty, or was truncated. Copy or send it again.".into(),
-        ),
+        UnexpectedEof => Error::Truncated,
         _ => cause.into(),
     })
-}
-
-fn damaged(sign: &str) -> Error {
-    Error::Format(format!("the data was altered or damaged: {sign}. Copy or send it again."))
 }
 
 fn check_field_count(mut message: &[u8]) -> Result<()> {
@@ -242,50 +257,40 @@ fn check_field_count(mut message: &[u8]) -> Result<()> {
 }
 
 impl<'a> Reader<'a> {
+    /// Reads and checks the header.
     pub fn new(source: &'a mut (dyn Read + Send)) -> Result<Self> {
         let mut header = [0; HEADER_BYTES];
         read_exact(source, &mut header)?;
-        ensure!(
-            header.starts_with(MAGIC),
-            Format,
-            "this is not Tenfold data: it does not start with Tenfold's signature. Give what a \
-             Tenfold save, to_bytes, encrypt or run produced, unchanged and in binary mode."
-        );
-        let field = |at: usize| u16::from_le_bytes([header[at], header[at + 1]]);
-        let (version, code) = (field(8), field(10));
+        let Some(Header { locked: false, version, code }) = Header::parse(&header) else {
+            return Err(Error::NotTenfoldData);
+        };
         let kind =
             KINDS.iter().map(|row| row.0).find(|kind| *kind as u16 == code && version == VERSION);
-        let kind = kind.ok_or_else(|| {
-            Error::Format(format!(
-                "the data is of kind {code} in format version {version}, which this Tenfold does \
-                 not know: it is newer, or damaged. Upgrade Tenfold, or copy the data again."
-            ))
-        })?;
+        let kind = kind.ok_or(Error::UnknownFormat { code, version })?;
         Ok(Self { source, state: State::new(kind, &header) })
     }
 
+    /// What the header says that the container holds.
     pub fn kind(&self) -> Kind {
         self.state.kind
     }
 
+    /// Refuses a container of any other kind.
     pub fn expect(&self, kind: Kind) -> Result<()> {
-        let (wanted, found) = (kind.describe(), self.kind().describe());
-        ensure!(
-            kind == self.kind(),
-            Format,
-            "this data holds {found}. Give {wanted} here instead."
-        );
+        ensure!(kind == self.kind(), WrongKind { found: self.kind(), wanted: kind });
         Ok(())
     }
 
+    /// Reads the next message, and decodes it once its checksum has matched.
     pub fn take<M: Message + Default>(&mut self) -> Result<M> {
         threads::checkpoint()?;
         let mut prefix = [0; 4];
         read_exact(self.source, &mut prefix)?;
         let length = u32::from_le_bytes(prefix) as usize;
-        if length > MAX_MESSAGE_BYTES {
-            return Err(damaged("a part claims more than the 128 MiB allowed"));
-        }
+        ensure!(
+            length <= MAX_MESSAGE_BYTES,
+            Damaged { sign: "a part claims more than the 128 MiB allowed" }
+        );
         self.state.clear_buffer();
         let buffer = &mut self.state.buffer;
         while buffer.len() < length {
@@ -296,9 +301,7 @@ impl<'a> Reader<'a> {
         let mut stored = [0; CHECKSUM_BYTES];
         read_exact(self.source, &mut stored)?;
         self.state.absorb_buffer();
-        if stored != self.state.digest {
-            return Err(damaged("a checksum does not match"));
-        }
+        ensure!(stored == self.state.digest, Damaged { sign: "a checksum does not match" });
         check_field_count(&self.state.buffer)?;
         M::decode(&self.state.buffer[..]).map_err(Error::malformed)
     }
@@ -312,7 +315,7 @@ impl<'a> Reader<'a> {
     pub fn finish(self) -> Result<()> {
         match self.source.read(&mut [0])? {
             0 => Ok(()),
-            _ => Err(damaged("there are bytes after its end")),
+            _ => Err(Error::Damaged { sign: "there are bytes after its end" }),
         }
     }
 }
@@ -320,7 +323,7 @@ impl<'a> Reader<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::proto::Residues;
+    use crate::{ErrorKind, proto::Residues};
 
     fn sample() -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -346,7 +349,7 @@ mod tests {
     #[test]
     fn every_truncation_extension_and_flipped_bit_is_refused() {
         let bytes = sample();
-        let refused = |bytes: &[u8]| matches!(read(bytes), Err(Error::Format(_)));
+        let refused = |bytes: &[u8]| read(bytes).is_err_and(|e| e.kind() == ErrorKind::Format);
         assert!((0..bytes.len()).all(|end| refused(&bytes[..end])));
         assert!(refused(&[&bytes[..], &[0]].concat()));
         for bit in 0..8 * bytes.len() {
@@ -360,6 +363,6 @@ mod tests {
     fn reordered_messages_are_refused() {
         let mut bytes = sample();
         bytes[HEADER_BYTES..].rotate_left(4 + 42 + CHECKSUM_BYTES);
-        assert!(matches!(read(&bytes), Err(Error::Format(_))));
+        assert!(matches!(read(&bytes), Err(Error::Damaged { .. })));
     }
 }

@@ -1,7 +1,7 @@
 //! Containers on disk.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ pub fn write(path: &Path, kind: Kind, body: impl FnOnce(&mut Writer) -> Result<(
 }
 
 /// [`write()`], for any bytes.
+#[cfg(not(target_family = "wasm"))]
 pub fn replace(
     path: &Path,
     is_secret: bool,
@@ -43,7 +44,7 @@ pub fn replace(
             .make_in(folder.unwrap_or(Path::new(".")), |name| options.open(name))?;
         // Secrets bypass buffers that nobody would wipe.
         let capacity = if is_secret { 0 } else { 1 << 16 };
-        let mut sink = BufWriter::with_capacity(capacity, draft.as_file_mut());
+        let mut sink = io::BufWriter::with_capacity(capacity, draft.as_file_mut());
         body(&mut sink)?;
         sink.flush()?;
         drop(sink);
@@ -53,7 +54,18 @@ pub fn replace(
     })
 }
 
-/// Waits for the lock beside a file that is itself replaced at each write. Dropping it unlocks.
+/// Fails, as the standard library's functions on files do in WebAssembly.
+#[cfg(target_family = "wasm")]
+pub fn replace(
+    path: &Path,
+    _is_secret: bool,
+    _body: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<()> {
+    Err(Error::File { path: path.into(), source: io::ErrorKind::Unsupported.into() })
+}
+
+/// Waits for an exclusive lock on `path` with the extension `.lock`. The file itself cannot be
+/// locked, since each write replaces it. Dropping the result unlocks.
 pub fn lock_beside(path: &Path) -> Result<File> {
     let path = path.with_extension("lock");
     naming(&path, || {
@@ -77,6 +89,7 @@ pub fn read<T>(path: &Path, body: impl FnOnce(&mut Reader) -> Result<T>) -> Resu
     })
 }
 
+/// Reads a container from `source` through `body`, and checks that nothing follows it.
 pub fn read_from<T>(
     source: &mut (dyn io::Read + Send),
     body: impl FnOnce(&mut Reader) -> Result<T>,
@@ -121,7 +134,7 @@ impl Write for GrowingSink {
     }
 }
 
-/// If the kind is secret, wiping the result is up to the caller.
+/// The container that `body` writes. If the kind is secret, the caller must wipe it.
 pub fn to_bytes(kind: Kind, body: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
     if kind.is_secret() {
         let mut sink = SecretSink::default();

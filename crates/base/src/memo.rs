@@ -1,6 +1,7 @@
 //! Process-wide caches that survive `fork`.
 //!
-//! A child inherits locks held by threads that it does not have, so nothing here waits for one.
+//! A forked child has only the thread that forked, so a lock that another thread held stays locked
+//! forever. Nothing here waits for a lock without a time limit.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,15 +14,13 @@ pub fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..256).find_map(|_| mutex.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
 }
 
-/// The same, for a registry of keys that cannot be done without. It waits for about a second.
+/// [`lock_briefly`] for a registry of keys, which unlike a cache cannot be skipped. It tries for
+/// about a second, and then fails.
 pub fn lock_registry<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     let pause = |_: &()| std::thread::sleep(Duration::from_millis(1));
-    (0..1000).find_map(|_| lock_briefly(mutex).ok_or(()).inspect_err(pause).ok()).ok_or_else(|| {
-        Error::Unsupported(
-            "this process was forked while a key was being loaded. Load keys before forking."
-                .into(),
-        )
-    })
+    (0..1000)
+        .find_map(|_| lock_briefly(mutex).ok_or(()).inspect_err(pause).ok())
+        .ok_or(Error::ForkedWhileLoading)
 }
 
 /// Remembers up to `capacity` results of a pure function, and starts afresh when full.
@@ -35,6 +34,7 @@ impl<K: Ord, V> Memo<K, V> {
         Self { entries: Mutex::new(BTreeMap::new()), capacity }
     }
 
+    /// The result for `key`, from `compute` if it is not remembered or the cache is busy.
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> Arc<V> {
         if let Some(value) = lock_briefly(&self.entries).and_then(|map| map.get(&key).cloned()) {
             return value;

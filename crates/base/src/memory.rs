@@ -10,11 +10,11 @@ use crate::{Error, Result};
 
 pub(crate) const LINE_WORDS: usize = 8;
 
-/// Words that start on a cache line.
+/// A row of 64-bit words that starts on a cache line.
 pub struct Block(Place);
 
 enum Place {
-    /// With room to skip to the first line.
+    /// Longer than the block by seven words, so that the block can start on a cache line.
     Heap(Vec<u64>),
     #[cfg(target_os = "linux")]
     Slab(slab::Piece),
@@ -74,13 +74,29 @@ impl DerefMut for Block {
     }
 }
 
+/// A limit of so many bytes, or of the largest allocation if that is less, as it is where `usize`
+/// has 32 bits. It is below `usize::MAX`, so a size that saturated is always over it.
+pub const fn limit(bytes: u64) -> usize {
+    if bytes < isize::MAX as u64 { bytes as usize } else { isize::MAX as usize }
+}
+
+/// The product of sizes, or `usize::MAX` if it is more. With 32 bits, sizes that a file may claim
+/// would otherwise wrap around and pass for small.
+pub fn product(factors: impl IntoIterator<Item = usize>) -> usize {
+    factors.into_iter().fold(1, usize::saturating_mul)
+}
+
+/// The sum of sizes, or `usize::MAX` if it is more.
+pub fn sum(terms: impl IntoIterator<Item = usize>) -> usize {
+    terms.into_iter().fold(0, usize::saturating_add)
+}
+
 /// Makes room for `more` items in a buffer that grows with the user's data, where `Vec` would abort.
 pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
     buffer.try_reserve(more).or_else(|_| buffer.try_reserve_exact(more)).map_err(|_| {
-        Error::Memory(format!(
-            "this process could not get {} MiB of memory. Give it more, or split the data.",
-            (buffer.len().saturating_add(more).saturating_mul(size_of::<T>())) >> 20
-        ))
+        Error::OutOfMemory {
+            bytes: (buffer.len().saturating_add(more) as u64).saturating_mul(size_of::<T>() as u64),
+        }
     })
 }
 
@@ -94,7 +110,8 @@ fn maps_are_limited() -> bool {
     })
 }
 
-/// Whether so many new threads would leave the work any room under such a limit.
+/// Whether `count` new threads would leave memory for the work, under such a limit.
+#[cfg(not(target_family = "wasm"))]
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn make_room_for_threads(count: usize) -> bool {
     #[cfg(target_os = "linux")]
@@ -113,8 +130,8 @@ pub(crate) fn make_room_for_threads(count: usize) -> bool {
     true
 }
 
-/// The GNU allocator keeps free pages that lie below any live block until it is asked for them.
-/// Others return them by themselves.
+/// Returns free pages to the system. The GNU allocator keeps those that lie below any live block
+/// until it is asked; other allocators need no call.
 pub fn release_free_pages() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {

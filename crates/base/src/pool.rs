@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwap;
 
-use crate::{Result, ensure, threads};
+use crate::{Result, ensure, memory, threads};
 
-/// A thousand updates of a million values.
-pub const MAX_POOL_BYTES: usize = 8 << 30;
+/// The memory that one pool may take: enough for a thousand federated updates of a million values.
+pub const MAX_POOL_BYTES: usize = memory::limit(8 << 30);
 
 /// Tells a process from all its ancestors. Its id alone would not: ids are reused, and repeat
 /// across namespaces.
@@ -27,7 +27,9 @@ impl Process {
     pub fn current() -> Self {
         #[cfg(unix)]
         count_forks();
-        Self { id: std::process::id(), forks: FORKS.load(Relaxed) }
+        // WebAssembly has no processes, and asking for the id panics.
+        let id = if cfg!(target_family = "wasm") { 0 } else { std::process::id() };
+        Self { id, forks: FORKS.load(Relaxed) }
     }
 }
 
@@ -49,6 +51,7 @@ fn count_forks() {
     }
 }
 
+/// A pool's items, and the process that made them. A forked child replaces it by an empty one.
 struct Shelf<T> {
     owner: Process,
     items: Mutex<Vec<T>>,
@@ -67,14 +70,15 @@ impl<T> Shelf<T> {
 
 impl<T> Drop for Shelf<T> {
     fn drop(&mut self) {
-        // A fork may have caught another thread halfway through a change.
+        // If another thread held the lock at a fork, the child's list may be half changed. It is
+        // leaked, since dropping it would be unsafe.
         if self.owner != Process::current() && self.items.try_lock().is_err() {
             std::mem::forget(std::mem::take(&mut self.items));
         }
     }
 }
 
-/// The items are secret, and should wipe themselves when dropped.
+/// Items that are each handed out once. They are secret, and should wipe themselves when dropped.
 pub struct Pool<T>(ArcSwap<Shelf<T>>);
 
 impl<T> Default for Pool<T> {
@@ -103,7 +107,7 @@ impl<T: Send> Pool<T> {
     }
 }
 
-/// Whatever encrypts, and keeps a pool of zeros to do it with.
+/// A key or a context that keeps a pool of encrypted zeros, to make later encryptions faster.
 pub trait Precompute: Sync {
     type Zero: Send;
 
@@ -114,13 +118,7 @@ pub trait Precompute: Sync {
 
     fn check_room(&self, count: usize) -> Result<()> {
         let bytes = count.saturating_add(self.pool().count()).saturating_mul(self.zero_bytes());
-        ensure!(
-            bytes <= MAX_POOL_BYTES,
-            Range,
-            "the pool would take {} MiB, and the limit is {}. Precompute less at a time.",
-            bytes >> 20,
-            MAX_POOL_BYTES >> 20
-        );
+        ensure!(bytes <= MAX_POOL_BYTES, PoolTooLarge { bytes, limit: MAX_POOL_BYTES });
         Ok(())
     }
 

@@ -9,19 +9,16 @@ use zeroize::Zeroizing;
 pub use crate::uniform::Uniform;
 use crate::{Error, Result};
 
-/// Coin pairs in a sample of noise. It bounds the sample's magnitude.
+/// A sample of noise is the difference of two sums of this many random bits, so it is no larger.
 pub const NOISE_BOUND: u64 = 21;
 /// σ = 3.24, just above the 3.2 that the security table assumes.
 pub const NOISE_VARIANCE: f64 = NOISE_BOUND as f64 / 2.0;
 
+/// Random bytes from the operating system, or from a browser's `crypto.getRandomValues`.
 pub fn from_os<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| {
-        Error::Security(format!(
-            "the operating system gave no randomness ({cause}). Allow this process to use its \
-             random source."
-        ))
-    })?;
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::NoRandomness { cause: cause.to_string() })?;
     Ok(bytes)
 }
 
@@ -34,8 +31,9 @@ impl Seed {
         from_os().map(Self)
     }
 
-    /// Uniform words, for an expansion of another kind. Streams of different numbers are
-    /// independent. A seed is used either this way or through `expand`, never both.
+    /// Uniform words, for a caller that turns them into residues in its own way. Streams of
+    /// different numbers are independent. A seed is used either this way or through `expand`, never
+    /// both.
     pub fn stream(&self, number: u64) -> Stream {
         Stream::keyed(&self.0, number)
     }
@@ -46,7 +44,7 @@ impl Seed {
         Uniform::new(&self.0, modulus)
     }
 
-    /// The first of those values.
+    /// Fills `out` with the first values of [`Self::uniform`].
     pub fn expand(&self, modulus: u64, out: &mut [u64]) {
         self.uniform(modulus).fill(out);
     }

@@ -4,10 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::{Error, Result, ensure};
 
+/// A level of security against known classical attacks, which limits the modulus at each ring
+/// degree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Security {
+    /// 128 bits, the default.
     Bits128,
+    /// 192 bits.
     Bits192,
+    /// 256 bits.
     Bits256,
     /// 128 bits by the standard of 2018, which SEAL follows. Only for TenSEAL's programs and files.
     Bits128Of2018,
@@ -51,6 +56,7 @@ fn testing() -> bool {
     cfg!(feature = "insecure-test-ring") && TESTING.load(Relaxed)
 }
 
+/// The ring degree of all parameters that bootstrap.
 pub fn bootstrap_degree() -> usize {
     if testing() { TEST_DEGREE } else { BOOTSTRAP_DEGREE }
 }
@@ -59,25 +65,26 @@ fn bits(primes: impl Iterator<Item = u64>) -> f64 {
     primes.map(|prime| (prime as f64).log2()).sum()
 }
 
-/// For the whole modulus of a key under the sparse secret.
+/// Checks the whole modulus of a key that is under bootstrapping's sparse secret.
 pub fn check_sparse(degree: usize, primes: impl Iterator<Item = u64>) -> Result<()> {
     let bits = bits(primes);
     ensure!(
         degree == bootstrap_degree() && bits <= f64::from(SPARSE_LIMIT),
-        Security,
-        "bootstrapping's sparse key is secure with up to {SPARSE_LIMIT} bits of modulus at ring \
-         degree {BOOTSTRAP_DEGREE}, and would have {} bits at degree {degree}. If these parameters \
-         came from someone else, do not use them.",
-        bits.ceil()
+        InsecureSparseKey {
+            bits: bits.ceil(),
+            degree,
+            limit: SPARSE_LIMIT,
+            limit_degree: BOOTSTRAP_DEGREE
+        }
     );
     Ok(())
 }
 
 impl Security {
-    /// The level that a user names.
+    /// The level of 128, 192 or 256 bits.
     pub fn from_bits(bits: u32) -> Result<Self> {
         let level = LEVELS.into_iter().find(|level| level.bits() == bits);
-        level.ok_or_else(|| Error::Range(format!("security is {bits}. Give 128, 192 or 256.")))
+        level.ok_or(Error::InvalidSecurity { bits })
     }
 
     /// The bits of the highest level that a whole modulus keeps to, or 0 if it is below them all.
@@ -87,6 +94,7 @@ impl Security {
         LEVELS.into_iter().rfind(holds).map_or(0, Self::bits)
     }
 
+    /// The level in bits.
     pub fn bits(self) -> u32 {
         match self {
             Self::Bits128 | Self::Bits128Of2018 => 128,
@@ -102,23 +110,16 @@ impl Security {
         rows.map(move |row| (if testing { TEST_DEGREE } else { row.0 }, row.1[self as usize]))
     }
 
-    /// `primes` is the whole modulus, special primes included.
+    /// Refuses a modulus that is too large for this level. `primes` includes the special primes.
     pub fn check(self, degree: usize, primes: impl Iterator<Item = u64>) -> Result<()> {
-        let (_, limit) = self.limits().find(|row| row.0 == degree).ok_or_else(|| {
-            Error::Security(format!(
-                "ring degree {degree} has no security estimate. Use a power of two from 1024 to \
-                 131072."
-            ))
-        })?;
+        let (_, limit) = self
+            .limits()
+            .find(|row| row.0 == degree)
+            .ok_or(Error::NoSecurityEstimate { degree })?;
         let bits = bits(primes);
         ensure!(
             bits <= f64::from(limit),
-            Security,
-            "a modulus of {} bits at ring degree {degree} is below {}-bit security, which allows \
-             {limit} bits. Use a larger ring degree or a smaller modulus; if these parameters came \
-             from someone else, do not use them.",
-            bits.ceil(),
-            self.bits()
+            InsecureModulus { bits: bits.ceil(), degree, security: self.bits(), limit }
         );
         Ok(())
     }
@@ -132,7 +133,8 @@ mod tests {
     fn the_limit_is_exact_to_the_bit() {
         let modulus = |last: u32| [1 << 50, 1 << 50, 1 << 50, 1 << 50, 1 << last].into_iter();
         assert!(Security::Bits128.check(8192, modulus(14)).is_ok());
-        assert!(matches!(Security::Bits128.check(8192, modulus(15)), Err(Error::Security(_))));
+        let refused = Security::Bits128.check(8192, modulus(15));
+        assert!(matches!(refused, Err(Error::InsecureModulus { bits: 215.0, limit: 214, .. })));
         assert!(Security::Bits192.check(8192, modulus(14)).is_err());
         let of = |last: u32| Security::of(8192, [1 << 50, 1 << 50, 1 << last].into_iter());
         assert_eq!([14, 15, 47, 48].map(of), [256, 192, 192, 128]);

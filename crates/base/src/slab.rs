@@ -1,5 +1,5 @@
-//! Blocks in Linux's huge pages. One takes a single fault where small pages take 512, and keys
-//! stream through far fewer misses of the address cache.
+//! Blocks in Linux's huge pages. A huge page takes one page fault where small pages take 512, and
+//! reading a large key causes far fewer misses in the TLB.
 
 #![allow(unsafe_code)]
 
@@ -30,7 +30,8 @@ unsafe impl Sync for Piece {}
 unsafe impl Send for Slab {}
 unsafe impl Sync for Slab {}
 
-/// The last piece comes first in memory.
+/// Maps a slab and cuts it into blocks of `len` words, listed from the highest address down. There
+/// are none if `len` is out of range or the mapping fails.
 pub fn cut(len: usize) -> Vec<Piece> {
     if !(MIN_WORDS..=HUGE_PAGE / 8).contains(&len) {
         return Vec::new();
@@ -62,7 +63,8 @@ impl Drop for Piece {
         let start = self.words.cast::<c_void>().map_addr(|at| at.next_multiple_of(page));
         let end = (self.words.addr() + 8 * self.words.len()) / page * page;
         unsafe {
-            // Else the system would fill the hole again, to make a huge page of its neighbours.
+            // Without this, the system would fill the hole again to make a huge page of its
+            // neighbours.
             libc::madvise(self.slab.0, MAPPED_BYTES, libc::MADV_NOHUGEPAGE);
             libc::madvise(start, end.saturating_sub(start.addr()), libc::MADV_DONTNEED);
         }

@@ -12,6 +12,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{Error, Result, ensure, memo::lock_briefly, memory};
 
+/// The most threads that may be asked for.
 pub const MAX_THREADS: usize = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -23,9 +24,10 @@ static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 /// How the work on this thread learns that it should stop.
 #[derive(Clone)]
 enum Watch {
-    /// The work runs on its caller's thread, and asks for itself.
+    /// The work runs on its caller's thread, and calls `should_stop` at its checkpoints.
     Inline { should_stop: fn() -> bool, asked: Instant },
-    /// The caller asks while it waits, and raises this flag.
+    /// The work runs in the pool. Its caller calls `should_stop` while it waits, and sets this
+    /// flag.
     Flag(Arc<AtomicBool>),
 }
 
@@ -39,11 +41,11 @@ pub fn work_alone(alone: bool) -> bool {
     ALONE.replace(alone)
 }
 
+/// Sets how many threads all later work in this process uses.
 pub fn set_count(count: i64) -> Result<()> {
     ensure!(
         (1..=MAX_THREADS as i64).contains(&count),
-        Range,
-        "cannot use {count} threads. Give a number from 1 to {MAX_THREADS}."
+        InvalidThreadCount { count, limit: MAX_THREADS }
     );
     COUNT.store(count as usize, Relaxed);
     Ok(())
@@ -55,11 +57,7 @@ pub fn count() -> Result<usize> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let text = std::env::var("TENFOLD_THREADS").unwrap_or_default();
         let wanted = if text.is_empty() { cores as i64 } else { text.trim().parse().unwrap_or(0) };
-        set_count(wanted).map_err(|_| {
-            Error::Range(format!(
-                "TENFOLD_THREADS is {text:?}. Set it to a number from 1 to {MAX_THREADS}, or unset it."
-            ))
-        })?;
+        set_count(wanted).map_err(|_| Error::InvalidThreadVariable { text, limit: MAX_THREADS })?;
     }
     Ok(COUNT.load(Relaxed))
 }
@@ -150,6 +148,7 @@ pub fn width() -> usize {
     if is_parallel() { rayon::current_num_threads() } else { 1 }
 }
 
+/// `task(0)` to `task(count - 1)`, in order.
 pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
     if count < 2 || !is_parallel() {
         return (0..count).map(task).collect();

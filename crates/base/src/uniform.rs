@@ -1,12 +1,14 @@
-//! What a public seed stands for. A seeded key spends most of its product here.
+//! Expands a public seed into uniform residues. Multiplying by a key whose mask is kept as a seed
+//! spends most of its time here.
 
 use crate::random::Stream;
 
 /// Words are drawn in multiples of this.
 const BATCH: usize = 32;
 
-/// The words of AES-256 on a counter and the modulus, cut to the modulus's bits, without those that
-/// are too large. Stored files depend on this exact procedure. Its time depends on the values.
+/// Rejection sampling: each word of AES-256 in counter mode, with the modulus as its nonce, is cut
+/// to the modulus's bits, and dropped if it is too large. Stored files depend on this exact
+/// procedure. Its time depends on the values, which are public.
 pub struct Uniform {
     source: Source,
     modulus: u64,

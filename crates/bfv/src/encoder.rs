@@ -43,9 +43,7 @@ impl Encoder {
     pub fn new(params: &Arc<Params>, modulus: u64) -> Result<Self> {
         ensure!(
             params.extended(params.limbs()).iter().all(|q| q.value() != modulus),
-            Security,
-            "the plaintext modulus {modulus} is also a prime of the ciphertext modulus. Use \
-             distinct primes."
+            PlainModulusRepeated { modulus }
         );
         let modulus = Prime::new(modulus, params.degree(), Backend::current()?)?;
         Ok(Self { params: Arc::clone(params), modulus })

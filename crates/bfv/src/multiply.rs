@@ -112,9 +112,7 @@ impl Multiplier {
         let taken: Vec<_> = params.extended(limbs).iter().map(|q| q.value()).collect();
         let (mut extra, mut prime) = (Vec::new(), EXTRA_LIMIT);
         while !suffices(&extra, limbs, params) {
-            prime = prime_below(prime, degree, &taken).ok_or_else(|| {
-                Error::Unsupported("there are too few primes. Use a smaller modulus.".into())
-            })?;
+            prime = prime_below(prime, degree, &taken).ok_or(Error::NoAuxiliaryPrimes)?;
             extra.push(Prime::new(prime, degree, Backend::current()?)?);
         }
         Ok(Self { params: Arc::clone(params), extra })
@@ -139,13 +137,9 @@ impl Multiplier {
         left.key.check(right.key)?;
         keys.id().check(left.key)?;
         assert_eq!(left.limbs(), right.limbs());
-        let key = keys.find(Purpose::Relinearise, left.limbs()).ok_or_else(|| {
-            Error::MissingKey(
-                "a product of encrypted values needs the relinearisation key. Load them with a \
-                 context that public() made."
-                    .into(),
-            )
-        })?;
+        let key = keys
+            .find(Purpose::Relinearise, left.limbs())
+            .ok_or(Error::NoExactRelinearisationKey)?;
         let basis = self.basis(left.limbs());
         let tensor = basis.tensor(left, right, t);
         let high = basis.divide(|i| &tensor[2][i]);

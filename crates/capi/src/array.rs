@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use tenfold_arrays::{exact::ExactVector, real::RealVector};
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, Result, ensure, proto};
+use tenfold_base::{Error, ErrorKind, Result, ensure, proto};
 use tenfold_circuits::MAX_ELEMENTS;
 
 use crate::calls::{Outcome, TenfoldStatus, answer, create, given, guarded, slice};
@@ -44,7 +44,7 @@ pub struct TenfoldArrayInfo {
 }
 
 pub fn mixed_schemes() -> Error {
-    Error::KeyMismatch("one is real and the other exact. Use one context for both.".into())
+    ErrorKind::KeyMismatch.error("one is real and the other exact. Use one context for both.")
 }
 
 pub fn count_of(shape: &[usize]) -> Result<usize> {
@@ -63,7 +63,7 @@ pub unsafe fn shape_for(count: usize, shape: *const usize, rank: usize) -> Outco
     let shape = unsafe { slice(shape, rank, "shape") }?;
     if count_of(shape)? != count {
         let text = format!("{count} values do not fill the shape {shape:?}. Make the two agree.");
-        return Err(Error::Shape(text).into());
+        return Err(ErrorKind::Shape.error(text).into());
     }
     Ok(shape.to_vec())
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tenfold_base::{Error, threads};
+use tenfold_base::{Error, ErrorKind, threads};
 
 /// After any but the first, `tenfold_last_error` gives the cause and the fix.
 #[repr(C)]
@@ -37,18 +37,18 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let status = match &error {
-            Error::Depth(_) => TenfoldStatus::Depth,
-            Error::Range(_) => TenfoldStatus::Range,
-            Error::KeyMismatch(_) => TenfoldStatus::KeyMismatch,
-            Error::MissingKey(_) => TenfoldStatus::MissingKey,
-            Error::Security(_) => TenfoldStatus::Security,
-            Error::Format(_) => TenfoldStatus::Format,
-            Error::Shape(_) => TenfoldStatus::Shape,
-            Error::Unsupported(_) | Error::Memory(_) => TenfoldStatus::Unsupported,
-            Error::File { .. } | Error::Io(_) => TenfoldStatus::Io,
+        let status = match error.kind() {
+            ErrorKind::Depth => TenfoldStatus::Depth,
+            ErrorKind::Range => TenfoldStatus::Range,
+            ErrorKind::KeyMismatch => TenfoldStatus::KeyMismatch,
+            ErrorKind::MissingKey => TenfoldStatus::MissingKey,
+            ErrorKind::Security => TenfoldStatus::Security,
+            ErrorKind::Format => TenfoldStatus::Format,
+            ErrorKind::Shape => TenfoldStatus::Shape,
+            ErrorKind::Unsupported | ErrorKind::Memory => TenfoldStatus::Unsupported,
+            ErrorKind::Io => TenfoldStatus::Io,
             // Nothing here asks work to stop.
-            Error::Interrupted => TenfoldStatus::Internal,
+            ErrorKind::Interrupted => TenfoldStatus::Internal,
         };
         Self(status, error.to_string())
     }

@@ -8,7 +8,7 @@ use tenfold_arrays::exact::{Choices, ExactContext, Settings};
 use tenfold_arrays::real::{RealContext, Requirements};
 use tenfold_base::container::{Kind, Reader};
 use tenfold_base::security::Security::Bits128;
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{ErrorKind, Result, ensure};
 
 use crate::calls::{TenfoldStatus, create, given, guarded, slice, threaded};
 use crate::plain::checked_width;
@@ -27,7 +27,7 @@ impl TenfoldContext {
         match reader.kind() {
             Kind::RealContext | Kind::PublicRealContext => RealContext::read(reader).map(Real),
             Kind::ExactContext | Kind::PublicExactContext => ExactContext::read(reader).map(Exact),
-            kind => Err(Error::Format(format!(
+            kind => Err(ErrorKind::Format.error(format!(
                 "this data holds {}. Give what a context stored.",
                 kind.describe()
             ))),

@@ -1,6 +1,6 @@
 //! Encrypting and decrypting arrays.
 
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{ErrorKind, Result, ensure};
 
 use crate::array::{TenfoldArray, Vector, mixed_schemes, shape_for};
 use crate::calls::{TenfoldStatus, check_span, create, given, guarded, misuse, threaded};
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn tenfold_context_encrypt(
                 let (has, needs) = (plain.decimals, context.settings().decimals());
                 if has != needs {
                     let text = format!("the values have {has} decimals. Give them {needs}.");
-                    return Err(Error::Range(text).into());
+                    return Err(ErrorKind::Range.error(text).into());
                 }
                 Vector::Exact(threaded(|| context.encrypt(plain.values))?)
             }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use tenfold_base::Error;
+use tenfold_base::ErrorKind;
 use tenfold_base::container::Kind;
 use tenfold_program::Spec;
 
@@ -68,7 +68,7 @@ pub fn tensor(name: &str, shape: &[u32]) -> TenfoldTensor {
 
 pub fn numbered<'a, T>(items: &'a [T], index: usize, what: &str) -> Outcome<&'a T> {
     let absent = || format!("there is no {what} {index}. Give an index below {}.", items.len());
-    Ok(items.get(index).ok_or_else(|| Error::Shape(absent()))?)
+    Ok(items.get(index).ok_or_else(|| ErrorKind::Shape.error(absent()))?)
 }
 
 /// A spec comes from the server, so this checks all of it, its security first.

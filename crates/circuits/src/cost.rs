@@ -1,8 +1,8 @@
 //! The cost model by which plans are compared: counts of NTTs and of pointwise products.
 
 use std::ops::{Add, Mul};
-use std::time::{Duration, Instant};
 
+use tenfold_base::time::{Duration, Instant};
 use tenfold_ring::{Limb, Prime};
 use tenfold_rlwe::Params;
 

@@ -21,7 +21,7 @@ impl Layout {
     }
 
     pub fn positions(&self) -> usize {
-        self.period * self.ciphertexts
+        self.period.saturating_mul(self.ciphertexts)
     }
 
     /// How many of `size` values one ciphertext holds.

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use tenfold_base::Error;
+use tenfold_base::ErrorKind;
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::security::{Security, bootstrap_degree, use_insecure_test_ring};
 use tenfold_circuits::bootstrap::{BootstrapKeys, Bootstrapper, Goal, Plan, Recipe};
@@ -142,7 +142,7 @@ fn a_recipe_is_checked_for_security_and_sense() {
         primes
     };
     let refusal = |params: &Params, recipe| match Bootstrapper::new(params, recipe) {
-        Err(Error::Security(text)) => text,
+        Err(error) if error.kind() == ErrorKind::Security => error.to_string(),
         other => panic!("not refused as insecure: {:?}", other.err()),
     };
     let digit_width = own.primes.len() as u32;
@@ -168,6 +168,6 @@ fn a_recipe_is_checked_for_security_and_sense() {
     for edit in edits {
         let mut recipe = own.clone();
         edit(&mut recipe);
-        assert!(matches!(Bootstrapper::new(&params, recipe), Err(Error::Format(_))));
+        assert!(Bootstrapper::new(&params, recipe).is_err_and(|e| e.kind() == ErrorKind::Format));
     }
 }

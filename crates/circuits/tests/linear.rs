@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenfold_base::container::Kind;
-use tenfold_base::{Error, files, security::Security};
+use tenfold_base::{ErrorKind, files, security::Security};
 use tenfold_circuits::Layout;
 use tenfold_circuits::linear::{Budget, EncodedWeights, Entry, LinearPlan};
 use tenfold_ckks::{Ciphertext, encode};
@@ -123,5 +123,5 @@ fn weights_beyond_the_budget_are_encoded_at_each_use() {
 fn an_entry_outside_the_matrix_is_refused() {
     let (layout, entry) = (Layout::dense(4, SLOTS), Entry { row: 4, column: 0, weight: 1.0 });
     let plan = LinearPlan::new([entry].into_iter(), layout, layout, N);
-    assert!(matches!(plan, Err(Error::Shape(_))));
+    assert!(plan.is_err_and(|e| e.kind() == ErrorKind::Shape));
 }

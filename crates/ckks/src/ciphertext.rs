@@ -18,12 +18,7 @@ pub struct Ciphertext {
 
 /// The scale after a rescale that drops the last `drop` of `limbs` limbs.
 pub fn rescaled(scale: f64, limbs: usize, drop: usize, params: &Params) -> Result<f64> {
-    ensure!(
-        drop < limbs,
-        Depth,
-        "this operation needs {drop} more primes, and only {} are left. Use parameters with more depth.",
-        limbs - 1
-    );
+    ensure!(drop < limbs, OutOfPrimes { needs: drop, left: limbs - 1 });
     Ok(params.basis(limbs)[limbs - drop..].iter().fold(scale, |scale, q| scale / q.value() as f64))
 }
 

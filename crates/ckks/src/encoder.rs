@@ -107,11 +107,7 @@ pub fn round(values: &[f64], basis: &[Prime]) -> Result<Poly<Coefficients>> {
         let digits: Vec<_> = values.iter().map(|&value| nearest(value)).collect();
         return Ok(Poly::from_signed(&digits, 1 << DIGIT_BITS, basis));
     }
-    ensure!(
-        values.iter().all(|value| value.is_finite()),
-        Range,
-        "a value is NaN, infinite or too large to encode. Give finite numbers."
-    );
+    ensure!(values.iter().all(|value| value.is_finite()), NotEncodable);
     let high: Vec<_> = values.iter().map(|value| (value / DIGIT).trunc()).collect();
     let low: Vec<_> = values.iter().zip(&high).map(|(value, high)| value - high * DIGIT).collect();
     let high = round(&high, basis)?.scale(basis, |_, _| 1 << DIGIT_BITS);

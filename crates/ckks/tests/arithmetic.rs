@@ -2,7 +2,7 @@
 
 #![cfg(test)]
 
-use tenfold_base::{Error, security::Security};
+use tenfold_base::{ErrorKind, security::Security};
 use tenfold_ckks::{Ciphertext, Complex, decode, encode, integer_sum, rescaled};
 use tenfold_ring::prime_below;
 use tenfold_rlwe::*;
@@ -50,7 +50,7 @@ fn encoding_pads_with_zeros_and_takes_scales_beyond_a_word() {
         }
     }
     for bad in [f64::NAN, f64::INFINITY, f64::MAX] {
-        assert!(matches!(encode(&[bad, 0.0], 2, SCALE, basis), Err(Error::Range(_))));
+        assert!(encode(&[bad, 0.0], 2, SCALE, basis).is_err_and(|e| e.kind() == ErrorKind::Range));
     }
 }
 
@@ -69,7 +69,9 @@ fn products_keep_exact_scales_until_the_primes_run_out() {
         let cubic = shifted.multiply(&fresh, 2, 1, evaluator).unwrap();
         let expected = |i: usize| x[i % period].powi(3) + x[i % period].powi(2);
         assert_close(&cubic.decrypt(period, &secret).unwrap(), expected, 1e-6);
-        assert!(matches!(cubic.multiply(&cubic, 1, 1, evaluator), Err(Error::Depth(_))));
+        assert!(
+            cubic.multiply(&cubic, 1, 1, evaluator).is_err_and(|e| e.kind() == ErrorKind::Depth)
+        );
     }
 }
 

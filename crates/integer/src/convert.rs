@@ -1,6 +1,6 @@
 //! From one form to another, when asked and when two operands meet.
 
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{Error, ErrorKind, Result, ensure};
 
 use crate::circuit::Wire;
 use crate::fixed::Columns;
@@ -9,9 +9,8 @@ use crate::signed::Heap;
 use crate::{Circuit, Comparison, Form, Value};
 
 pub(crate) fn unsupported(what: &str, form: &Form) -> Error {
-    Error::Unsupported(format!(
-        "{form} integers have no {what}. Convert them to another form first."
-    ))
+    ErrorKind::Unsupported
+        .error(format!("{form} integers have no {what}. Convert them to another form first."))
 }
 
 impl Circuit<'_> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use num_bigint::BigInt;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::proto::{self, integer_header::Form as Code};
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{Error, ErrorKind, Result, ensure};
 use tenfold_tfhe::{Ciphertext, KeyId};
 
 use crate::form::MAX_MESSAGE;
@@ -77,7 +77,7 @@ impl Digit {
 }
 
 pub(crate) fn not_encrypted() -> Error {
-    Error::Security("a cleartext key and its values hide nothing, so they cannot be stored or sent. Use a real key.".into())
+    ErrorKind::Security.error("a cleartext key and its values hide nothing, so they cannot be stored or sent. Use a real key.")
 }
 
 impl Integer {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use num_bigint::BigInt;
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Error, Result, ensure, threads};
+use tenfold_base::{Error, ErrorKind, Result, ensure, threads};
 use tenfold_tfhe::{self as tfhe, KeyId};
 
 use crate::integer::{Digit, Sample, not_encrypted};
@@ -84,7 +84,7 @@ impl ClientKey {
                 0..=64 => format!("{low} to {high}"),
                 bits => format!("{bits} bits"),
             };
-            return Err(Error::Range(format!(
+            return Err(ErrorKind::Range.error(format!(
                 "a value does not fit: this {form} integer holds {range}. Use more bits."
             )));
         }

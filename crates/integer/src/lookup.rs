@@ -1,7 +1,7 @@
 //! Any function of an integer with few possible values.
 
 use num_bigint::BigInt;
-use tenfold_base::{Error, Result};
+use tenfold_base::{ErrorKind, Result};
 
 use crate::circuit::Wire;
 use crate::form::{MAX_MESSAGE, residue};
@@ -19,7 +19,7 @@ impl Circuit<'_> {
             let (low, high) = x.range();
             let ends = i64::try_from(&low).ok().zip(i64::try_from(&high).ok());
             let (low, high) = ends.filter(|_| high - low < MAX_TABLE.into()).ok_or_else(|| {
-                Error::Range(format!(
+                ErrorKind::Range.error(format!(
                     "a table can have {MAX_TABLE} entries, and this {} integer has more possible \
                      values. Convert it to a narrower form.",
                     x.form

@@ -5,7 +5,7 @@
 mod common;
 
 use common::*;
-use tenfold_base::Error;
+use tenfold_base::ErrorKind;
 use tenfold_base::random::Seed;
 use tenfold_integer::*;
 
@@ -250,18 +250,25 @@ fn a_running_sum_grows_with_its_bounds_and_not_with_its_length() {
 fn mistakes_are_errors() {
     let (keys, byte) = (Keys::cleartext(4, 85), Form::unsigned(8).unwrap());
     let (x, wide) = (keys.encrypt(1, &byte), keys.encrypt(1, &Form::signed(3000).unwrap()));
-    assert!(matches!(keys.client.encrypt(&256.into(), &byte), Err(Error::Range(_))));
-    assert!(matches!(keys.run([&x, &x], |c, x, _| c.add(x, &plain(256))), Err(Error::Range(_))));
-    assert!(matches!(keys.run([&x, &wide], RING[0].1), Err(Error::Unsupported(_))));
-    assert!(matches!(keys.run([&wide, &wide], RING[2].1), Err(Error::Unsupported(_))));
-    assert!(matches!(keys.run([&wide, &wide], TABLES[0].1), Err(Error::Range(_))));
+    assert!(keys.client.encrypt(&256.into(), &byte).is_err_and(|e| e.kind() == ErrorKind::Range));
+    assert!(
+        keys.run([&x, &x], |c, x, _| c.add(x, &plain(256)))
+            .is_err_and(|e| e.kind() == ErrorKind::Range)
+    );
+    assert!(keys.run([&x, &wide], RING[0].1).is_err_and(|e| e.kind() == ErrorKind::Unsupported));
+    assert!(keys.run([&wide, &wide], RING[2].1).is_err_and(|e| e.kind() == ErrorKind::Unsupported));
+    assert!(keys.run([&wide, &wide], TABLES[0].1).is_err_and(|e| e.kind() == ErrorKind::Range));
     let foreign = Keys::cleartext(4, 85).encrypt(1, &byte);
-    assert!(matches!(keys.run([&x, &foreign], RING[0].1), Err(Error::KeyMismatch(_))));
+    assert!(keys.run([&x, &foreign], RING[0].1).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
     let stray = keys.server.circuit().input(&x).unwrap();
-    assert!(matches!(keys.server.circuit().negate(&stray), Err(Error::KeyMismatch(_))));
-    assert!(matches!(keys.server.circuit().run(&[stray]), Err(Error::KeyMismatch(_))));
-    assert!(matches!(
-        Keys::cleartext(3, 85).client.encrypt(&1.into(), &byte),
-        Err(Error::Unsupported(_))
-    ));
+    assert!(
+        keys.server.circuit().negate(&stray).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch)
+    );
+    assert!(keys.server.circuit().run(&[stray]).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
+    assert!(
+        Keys::cleartext(3, 85)
+            .client
+            .encrypt(&1.into(), &byte)
+            .is_err_and(|e| e.kind() == ErrorKind::Unsupported)
+    );
 }

@@ -4,7 +4,7 @@
 
 use tenfold_base::container::{Kind, Reader};
 use tenfold_base::proto::{IntegerDigit, IntegerHeader, TfheWords};
-use tenfold_base::{Error, Result, files};
+use tenfold_base::{ErrorKind, Result, files};
 use tenfold_integer::*;
 
 type Parts = (IntegerHeader, IntegerDigit, TfheWords);
@@ -25,7 +25,7 @@ fn a_malformed_integer_is_refused() {
         key.decrypt(&files::read_from(&mut &bytes[..], Integer::read)?)
     };
     assert_eq!(open(|_| ()).unwrap(), 1.into());
-    assert!(matches!(open(|parts| parts.1.offset = 4), Err(Error::Range(_))));
+    assert!(open(|parts| parts.1.offset = 4).is_err_and(|e| e.kind() == ErrorKind::Range));
     let changes: [fn(&mut Parts); 11] = [
         |parts| parts.0.digits = u32::MAX,
         |parts| parts.0.digits = 0,
@@ -40,6 +40,6 @@ fn a_malformed_integer_is_refused() {
         |parts| (parts.2.seed, parts.2.words) = (vec![], vec![0; 400]),
     ];
     for (i, change) in changes.into_iter().enumerate() {
-        assert!(matches!(open(change), Err(Error::Format(_))), "change {i}");
+        assert!(open(change).is_err_and(|e| e.kind() == ErrorKind::Format), "change {i}");
     }
 }

@@ -1,10 +1,10 @@
 //! The side that holds the data and the secret key.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
+use tenfold_base::time::SystemTime;
 use tenfold_base::{Result, memory, proto, threads};
 use tenfold_ckks::encode;
 use tenfold_rlwe::{KeyId, PublicKey, SecretKey, Seeded, SwitchKey, Zero};

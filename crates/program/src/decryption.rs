@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use tenfold_base::container::{Kind, Reader};
-use tenfold_base::{Result, ensure, memory, proto};
+use tenfold_base::{Error, Result, ensure, memory, proto};
 use tenfold_ckks::Complex;
 
 use crate::guard::Guard;
@@ -36,7 +36,7 @@ struct Verdicts {
     first: usize,
     /// The members that are neither a stand-in nor padding.
     live: Vec<usize>,
-    blamed: BTreeMap<usize, String>,
+    blamed: BTreeMap<usize, Error>,
     /// Why the whole group is refused, if it is.
     spoiled: Option<&'static str>,
 }
@@ -50,8 +50,7 @@ impl Verdicts {
         precision: f64,
         mut check: impl FnMut(usize) -> Result<()>,
     ) {
-        let failure =
-            |&member: &usize| check(member).err().map(|error| (member, error.to_string()));
+        let failure = |&member: &usize| check(member).err().map(|error| (member, error));
         let mut failures = Vec::from_iter(self.live.iter().filter_map(failure));
         if !failures.is_empty() && self.live.len() > 1 {
             let (largest, all) = (peak(&reading.slots), failures.len() == self.live.len());
@@ -64,8 +63,8 @@ impl Verdicts {
                 });
             }
         }
-        for (member, text) in failures {
-            self.blamed.entry(member).or_insert(text);
+        for (member, error) in failures {
+            self.blamed.entry(member).or_insert(error);
         }
     }
 
@@ -77,10 +76,7 @@ impl Verdicts {
             self.judge(reading, precision, |member| {
                 ensure!(
                     guard.means(reading, member, group_size).all(within),
-                    Range,
-                    "sample {} took a hidden value beyond the range that its activation was fitted \
-                     on, so it is unlike the samples. Compile with samples like it.",
-                    first + member
+                    ActivationOutOfRange { sample: first + member }
                 );
                 Ok(())
             });
@@ -98,21 +94,19 @@ impl Verdicts {
         let others = live.iter().filter(|member| !blamed.contains_key(member));
         let samples = Vec::from_iter(others.map(|member| first + member));
         let ends = live.first().zip(live.last()).map(|(start, end)| (first + start, first + end));
-        let lost = spoiled.zip(ends).filter(|_| !samples.is_empty()).map(|(deed, (start, end))| {
-            (deed, format!("one of samples {start} to {end}, which share ciphertexts,"))
+        let lost = spoiled.zip(ends).filter(|_| !samples.is_empty());
+        let group = lost.map(|(deed, (first, last))| {
+            let error = Error::GroupSpoiled { first, last, deed };
+            Refusal { samples, cause: Cause::Group, error }
         });
-        let remark = lost.as_ref().map_or_else(String::new, |(_, one)| {
-            format!(" It is {one} and that whole group is spoiled.")
-        });
-        let group = lost.map(|(deed, one)| {
-            let text = format!(
-                "{one} {deed} and spoiled that whole group. The others may be good, and are lost \
-                 with it. Compile with a smaller batch=, or with samples that cover these inputs."
-            );
-            Refusal { samples, cause: Cause::Group, text }
-        });
-        let own = move |(member, text)| {
-            Refusal::of(first + member, Cause::Range, format!("{text}{remark}"))
+        let own = move |(member, error)| {
+            let error = match lost {
+                Some((_, (first, last))) => {
+                    Error::InSpoiledGroup { error: Box::new(error), first, last }
+                }
+                None => error,
+            };
+            Refusal::of(first + member, Cause::Range, error)
         };
         blamed.into_iter().map(own).chain(group)
     }
@@ -222,12 +216,8 @@ impl Client {
     }
 }
 
-fn stand_in(number: usize) -> Refusal {
-    let text = format!(
-        "sample {number} was refused at encryption, and a stand-in was sent. Decrypt with \
-         errors=\"mask\"; spec.refusals(x) says what is wrong with it."
-    );
-    Refusal::of(number, Cause::Input, text)
+fn stand_in(sample: usize) -> Refusal {
+    Refusal::of(sample, Cause::Input, Error::StandIn { sample })
 }
 
 fn check_slots<'a>(
@@ -243,11 +233,11 @@ fn check_slots<'a>(
     let padding = real.take(output.layout.positions()).skip(output.size);
     ensure!(
         slots.map(|slot| slot.im).chain(padding).all(|zero| zero.abs() <= message.tolerance),
-        Range,
-        "output {:?} of sample {number} overflowed or is less precise than the tolerance {}: its \
-         input took a value beyond the compiled range. Compile with samples like it.",
-        message.name,
-        message.tolerance
+        OutputImprecise {
+            output: message.name.clone(),
+            sample: number,
+            tolerance: message.tolerance
+        }
     );
     Ok(())
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Result, ensure, proto, threads};
+use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_rlwe::{Ciphertext, KeyId, PublicKey};
 
 use crate::model::Weights;
 use crate::{Model, Operation, Program, Spec, Step, Sum};
 
-const MAX_WEIGHT_BYTES: usize = 32 << 30;
+const MAX_WEIGHT_BYTES: usize = memory::limit(32 << 30);
 
 pub(crate) struct EncryptedWeights {
     pub key: KeyId,
@@ -19,20 +19,9 @@ pub(crate) struct EncryptedWeights {
 
 impl Program {
     fn check_encrypted_weights(&self) -> Result<()> {
-        ensure!(
-            self.header.encrypted_weights,
-            Unsupported,
-            "this model's parameters leave no room for the noise of encrypted weights. Compile it \
-             with encrypted_weights=True."
-        );
-        let bytes: usize = self.summary().iter().map(|step| step.weight_bytes).sum();
-        ensure!(
-            bytes <= MAX_WEIGHT_BYTES,
-            Unsupported,
-            "the encrypted weights would take {} MiB; the limit is {} MiB. Use a smaller model or batch.",
-            bytes >> 20,
-            MAX_WEIGHT_BYTES >> 20
-        );
+        ensure!(self.header.encrypted_weights, NoRoomForEncryptedWeights);
+        let bytes = memory::sum(self.summary().iter().map(|step| step.weight_bytes));
+        ensure!(bytes <= MAX_WEIGHT_BYTES, WeightsTooLarge { bytes, limit: MAX_WEIGHT_BYTES });
         Ok(())
     }
 
@@ -54,13 +43,8 @@ impl Program {
 }
 
 impl Model {
-    pub(crate) fn check_plain(&self, purpose: &str) -> Result<()> {
-        ensure!(
-            self.kind() == Kind::Model,
-            Unsupported,
-            "this model's weights are encrypted, and {purpose} needs them plain. Use the model that \
-             encrypt_weights was called on."
-        );
+    pub(crate) fn check_plain(&self, purpose: &'static str) -> Result<()> {
+        ensure!(self.kind() == Kind::Model, WeightsEncrypted { purpose });
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! The executor, which runs a program on ciphertexts.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use tenfold_base::time::{Duration, Instant};
 use tenfold_base::{Result, threads};
 use tenfold_circuits::{bootstrap::BootstrapKeys, linear::LinearPlan};
 use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum, quadratic_sum};

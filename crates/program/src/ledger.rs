@@ -1,14 +1,14 @@
 //! How many ciphertexts' decryptions a key has shared. The count only grows.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use tenfold_base::container::Kind;
 use tenfold_base::pool::Process;
-use tenfold_base::{Error, Result, ensure, files, memo::lock_registry, proto};
+use tenfold_base::{Error, ErrorKind, Result, ensure, files, memo::lock_registry, proto};
 use tenfold_rlwe::KeyId;
 
 pub struct Ledger {
@@ -43,36 +43,22 @@ impl Ledger {
             reader.expect(Kind::ShareCount).and_then(|()| reader.take::<proto::ShareCount>())
         });
         let stored = match stored {
-            Err(Error::File { source, .. }) if source.kind() == ErrorKind::NotFound => {
+            Err(Error::File { source, .. }) if source.kind() == NotFound => {
                 return Ok(());
             }
-            Err(Error::Format(_)) => {
-                return Err(Error::Format(format!(
-                    "{} should hold the count of what this key has shared, and is damaged. Make a \
-                     new client.",
-                    path.display()
-                )));
+            Err(e) if e.kind() == ErrorKind::Format => {
+                return Err(Error::LedgerDamaged { path: path.into() });
             }
             other => other?,
         };
-        ensure!(
-            stored.key_id == self.key.0,
-            KeyMismatch,
-            "{} counts the shares of another key. Give each key a ledger of its own.",
-            path.display()
-        );
+        ensure!(stored.key_id == self.key.0, OtherLedger { path: path.into() });
         self.shared.fetch_max(stored.shared, SeqCst);
         Ok(())
     }
 
     /// Replaces the count by what `next` makes of it, in `file` too.
     pub fn change(&self, file: Option<&Path>, next: impl Fn(u64) -> Result<u64>) -> Result<()> {
-        ensure!(
-            file.is_some() || self.owner == Process::current(),
-            Security,
-            "this client came through a fork, so it cannot know what its parent has shared. Save it \
-             before forking: it then keeps the count in a file."
-        );
+        ensure!(file.is_some() || self.owner == Process::current(), SharedAfterFork);
         let _lock = file.map(files::lock_beside).transpose()?;
         self.catch_up(file)?;
         let mut before = self.shared();

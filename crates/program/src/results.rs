@@ -1,7 +1,5 @@
 //! The outputs of a batch, of which some samples may be refused.
 
-use std::fmt::Display;
-
 use tenfold_base::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,18 +15,18 @@ pub enum Cause {
 pub struct Refusal {
     pub samples: Vec<usize>,
     pub cause: Cause,
-    pub text: String,
+    pub error: Error,
 }
 
 impl Refusal {
-    pub(crate) fn of(sample: usize, cause: Cause, text: impl Display) -> Self {
-        Self { samples: vec![sample], cause, text: text.to_string() }
+    pub(crate) fn of(sample: usize, cause: Cause, error: Error) -> Self {
+        Self { samples: vec![sample], cause, error }
     }
 }
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::Range(refusal.text)
+        refusal.error
     }
 }
 

@@ -30,15 +30,11 @@ impl Server {
             spec.read_envelope(keys, Kind::EvaluationKeys, None)?;
         ensure!(
             !matches!(&model.weights, Weights::Encrypted(encrypted) if encrypted.key != id),
-            KeyMismatch,
-            "the model's weights are encrypted for another client than the one that made these \
-             evaluation keys. Use one client for public_key() and evaluation_keys()."
+            WeightsForOtherClient
         );
         ensure!(
             count as usize == spec.keys.len(),
-            MissingKey,
-            "the model needs {} keys, and got {count}. Send what the client's evaluation_keys() makes.",
-            spec.keys.len()
+            WrongKeyCount { needs: spec.keys.len(), got: count }
         );
         let (mut loaded, room) = (EvaluationKeys::new(id), model.program.cache_bytes());
         for shape in &spec.keys {

@@ -31,14 +31,6 @@ pub fn share_margin(shares: u64, slots: usize) -> f64 {
     TOLERANCE_DEVIATIONS * flooding * (STATISTICAL_BITS / 2.0).exp2()
 }
 
-fn not_shareable() -> Error {
-    Error::Security(
-        "this model has no bits to spare for a shared decryption. Its owner must compile it with \
-         shareable=True."
-            .into(),
-    )
-}
-
 pub(crate) struct Flood<'a> {
     spec: &'a Spec,
     stream: Stream,
@@ -100,15 +92,8 @@ impl Spec {
 
     /// Refuses what the spec alone shows to be unsafe, which tells nothing of any key.
     pub fn check_shareable(&self) -> Result<()> {
-        if self.shares() == 0 {
-            return Err(not_shareable());
-        }
-        ensure!(
-            self.bootstrapper().is_none(),
-            Security,
-            "this spec claims to be shareable and bootstraps, which keeps too little precision and \
-             hides the noise from the client. Do not share its results."
-        );
+        ensure!(self.shares() > 0, ModelNotShareable);
+        ensure!(self.bootstrapper().is_none(), ShareableBootstraps);
         for output in &self.outputs {
             let (message, slots) = (&output.message, output.layout.period * self.group_size());
             // Eight deviations of the rounding in one rescale, and the rounding of doubles.
@@ -116,10 +101,7 @@ impl Spec {
             let least = (rescale / message.scale).max(4.0 * DECODING_ERROR * message.bound);
             ensure!(
                 self.noise_bound(output) >= least,
-                Security,
-                "this spec claims to be shareable, but output {:?} has no room below its tolerance \
-                 for a flood that hides its noise. Its owner must compile it with shareable=True.",
-                message.name
+                NoRoomToFlood { output: message.name.clone() }
             );
         }
         Ok(())
@@ -137,7 +119,7 @@ impl Client {
     /// Results and refusals that may be shown. Nothing is returned before it has been counted.
     pub fn share(&self, reply: &mut Reader, part: Part, file: Option<&Path>) -> Result<Results> {
         self.spec.check_shareable()?;
-        let ledger = self.ledger.as_ref().ok_or_else(not_shareable)?;
+        let ledger = self.ledger.as_ref().ok_or(Error::ModelNotShareable)?;
         let (spec, shares) = (&*self.spec, self.spec.shares());
         let mut flood = Flood { spec, stream: Stream::fresh()?, covered: 0, too_noisy: false };
         let results = self.open(reply, part, Some(&mut flood))?;
@@ -145,20 +127,11 @@ impl Client {
             let left = shares.saturating_sub(shared);
             ensure!(
                 flood.covered <= left,
-                Security,
-                "a key may share the decryptions of {shares} ciphertexts. This one has {left} left, \
-                 and the reply has {}. Make a new client, or rotate a remote client's key.",
-                flood.covered
+                ClientSharesSpent { shares, left, needs: flood.covered }
             );
             Ok(if flood.too_noisy { shares } else { shared + flood.covered })
         })?;
-        ensure!(
-            !flood.too_noisy,
-            Security,
-            "this reply has more noise than the flood hides: a sample is far from those that the \
-             model was compiled with, or the server does not keep to its spec. This key will share \
-             nothing more. Make a new client, if you trust the server."
-        );
+        ensure!(!flood.too_noisy, TooNoisyToShare);
         Ok(results)
     }
 }

@@ -1,7 +1,7 @@
 //! The simulator, which runs a program on plain slots with the same packing and diagonals, and no
 //! noise.
 
-use tenfold_base::{Error, Result, ensure, memory, threads};
+use tenfold_base::{ErrorKind, Result, ensure, memory, threads};
 
 use crate::tensors::{count_at_once, refusal};
 use crate::{Cause, InputSpec, Model, Operation, Program, Refusal, Results};
@@ -24,12 +24,14 @@ impl Model {
         let count = count_at_once(&program.inputs, batch)?;
         let mut results = Results::empty(program.outputs.len());
         for (values, (_, output)) in results.outputs.iter_mut().zip(&program.outputs) {
-            memory::reserve(values, count * output.size)?;
+            memory::reserve(values, count.saturating_mul(output.size))?;
         }
         let attempt = |number| match refusal(&program.inputs, batch, number) {
             Some(refusal) => Ok(Err(refusal)),
             None => match program.simulate(batch, number, &releases) {
-                Err(Error::Range(text)) => Ok(Err(Refusal::of(number, Cause::Range, text))),
+                Err(error) if error.kind() == ErrorKind::Range => {
+                    Ok(Err(Refusal::of(number, Cause::Range, error)))
+                }
                 other => other.map(Ok),
             },
         };
@@ -94,9 +96,7 @@ impl Program {
             };
             ensure!(
                 result.iter().fold(true, |fits, value| fits & (value.abs() <= step.bound)),
-                Range,
-                "sample {number} takes layer {:?} beyond its compiled range, so it is unlike the samples. Compile with samples like it.",
-                step.label
+                LayerOutOfRange { layer: step.label.clone(), sample: number }
             );
             values.push(result);
             released.iter().for_each(|&value| values[value] = Vec::new());

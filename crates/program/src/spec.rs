@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::security::Security;
-use tenfold_base::{Result, ensure, proto, threads};
+use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_circuits::bootstrap::Bootstrapper;
 use tenfold_ckks::coefficient_count;
 use tenfold_rlwe::{KeyId, KeyShape, Params};
@@ -16,8 +16,8 @@ use crate::tensors::{count_samples, refusal};
 use crate::{Grouping, InputSpec, MAX_BATCH, OutputSpec, Refusal};
 
 /// What a spec may ask of a client, far above any model that fits a computer's memory.
-const MAX_KEY_BYTES: usize = 32 << 30;
-const MAX_SAMPLE_BYTES: usize = 4 << 30;
+const MAX_KEY_BYTES: usize = memory::limit(32 << 30);
+const MAX_SAMPLE_BYTES: usize = memory::limit(4 << 30);
 const MAX_TENSORS: usize = 1024;
 
 /// All that a client needs to use a model, and none of its weights.
@@ -83,12 +83,12 @@ impl Spec {
         );
         ensure!(
             spec.key_bytes() <= MAX_KEY_BYTES && spec.request_bytes() <= MAX_SAMPLE_BYTES,
-            Unsupported,
-            "the model needs {} MiB of keys and {} MiB for each group of samples; the limits are {} and {} MiB. Use a smaller model.",
-            spec.key_bytes() >> 20,
-            spec.request_bytes() >> 20,
-            MAX_KEY_BYTES >> 20,
-            MAX_SAMPLE_BYTES >> 20
+            ModelTooLarge {
+                key_bytes: spec.key_bytes(),
+                request_bytes: spec.request_bytes(),
+                key_limit: MAX_KEY_BYTES,
+                request_limit: MAX_SAMPLE_BYTES
+            }
         );
         Ok(spec)
     }
@@ -113,12 +113,7 @@ impl Spec {
 
     pub fn check_security(&self, least: Security) -> Result<()> {
         let (own, least) = (self.security(), least.bits());
-        ensure!(
-            own >= least,
-            Security,
-            "this model's parameters give {own}-bit security, and at least {least} bits are \
-             demanded. Ask its owner to compile it with security={least}."
-        );
+        ensure!(own >= least, ModelTooWeak { security: own, least });
         Ok(())
     }
 
@@ -180,19 +175,19 @@ impl Spec {
     /// Sizes leave out the container's framing, about 25 bytes a limb.
     pub fn key_bytes(&self) -> usize {
         let own = self.keys.iter().map(|key| key.packed_bytes(&self.params));
-        own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)).sum()
+        memory::sum(own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)))
     }
 
     /// For one group of samples.
     pub fn request_bytes(&self) -> usize {
         let limbs = self.params.basis(self.params.limbs()).iter();
         let each: usize = limbs.map(|q| q.packed_bytes(self.params.degree())).sum();
-        each * self.request_ciphertexts()
+        each.saturating_mul(self.request_ciphertexts())
     }
 
     /// For one group of samples.
     pub fn request_ciphertexts(&self) -> usize {
-        self.inputs.iter().map(|input| input.layout.ciphertexts).sum()
+        memory::sum(self.inputs.iter().map(|input| input.layout.ciphertexts))
     }
 
     /// For one group of samples.
@@ -202,9 +197,9 @@ impl Spec {
             self.params.basis(limbs).iter().map(|q| q.packed_bytes(values)).sum()
         };
         let outputs = self.outputs.iter().map(|OutputSpec { layout, limbs, .. }| {
-            layout.ciphertexts * trimmed(*limbs, layout.period * self.grouping.size)
+            layout.ciphertexts.saturating_mul(trimmed(*limbs, layout.period * self.grouping.size))
         });
-        outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))).sum()
+        memory::sum(outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))))
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
@@ -229,17 +224,9 @@ impl Spec {
     ) -> Result<(KeyId, proto::Envelope)> {
         reader.expect(kind)?;
         let envelope: proto::Envelope = reader.take()?;
-        let (found, what) = (KeyId::from_bytes(&envelope.key_id)?, kind.describe());
-        ensure!(
-            envelope.spec_id == self.id,
-            KeyMismatch,
-            "this data holds {what} for another model, or another compilation of it. Make the client from this model's spec."
-        );
-        ensure!(
-            key.is_none_or(|key| key == found),
-            KeyMismatch,
-            "this data holds {what} under another client's key. Use one client to make the evaluation keys, encrypt and decrypt."
-        );
+        let found = KeyId::from_bytes(&envelope.key_id)?;
+        ensure!(envelope.spec_id == self.id, OtherModel { found: kind });
+        ensure!(key.is_none_or(|key| key == found), OtherClient { found: kind });
         ensure!(
             envelope.count as usize <= MAX_BATCH,
             malformed,

@@ -91,9 +91,7 @@ impl NoteKey {
             let wanted = self.derive(Purpose::Tag, &[id, &bits], TAG_BYTES);
             ensure!(
                 id.len() == 16 && tag.iter().zip(wanted).fold(0, |all, (a, b)| all | (a ^ b)) == 0,
-                Format,
-                "the reply's note of stand-ins was altered, or is another request's. Get the reply \
-                 from the server again."
+                NoteAltered
             );
             for (number, flag) in flags.iter_mut().enumerate() {
                 *flag = bits[number / 8] >> (number % 8) & 1 == 1;
@@ -102,19 +100,11 @@ impl NoteKey {
             ensure!(
                 known.is_some_and(|known| !known.is_empty())
                     || id.get(..NONCE_BYTES).is_none_or(|nonce| self.marked(nonce) != id),
-                Format,
-                "this reply's request had stand-ins for bad samples, and nothing here says which. \
-                 If `tenfold encrypt` made it, use `tenfold decrypt` with its list of rows. \
-                 Otherwise the server dropped the note of them, as Tenfold's first release does: \
-                 use a later one, or a remote client."
+                NoteMissing
             );
         }
         for &number in known.unwrap_or_default() {
-            ensure!(
-                number < flags.len(),
-                Format,
-                "the reply has fewer samples than its request. Give the reply to that request."
-            );
+            ensure!(number < flags.len(), ReplyTooShort);
             flags[number] = true;
         }
         Ok(flags)

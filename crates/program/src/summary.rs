@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tenfold_base::memory::{limit, product, sum};
 use tenfold_circuits::{Cost, Switching, bootstrap::Bootstrapper, linear::LinearPlan};
 use tenfold_ring::Poly;
 
@@ -9,7 +10,7 @@ use crate::step::Value;
 use crate::{Operation, Program, Step};
 
 /// Caches fill only what a server's other needs leave of this, so that it fits a machine of 8 GiB.
-const MEMORY_GOAL: usize = 5 << 30;
+const MEMORY_GOAL: usize = limit(5 << 30);
 const MAX_CACHE_BYTES: usize = 1 << 30;
 
 pub struct StepSummary<'a> {
@@ -80,7 +81,7 @@ impl Program {
             true => 2 * limbs * degree,
             false => width * plan.plaintext_limbs(limbs, &self.params),
         };
-        plan.diagonal_count() * words * size_of::<u64>()
+        product([plan.diagonal_count(), words, size_of::<u64>()])
     }
 
     /// The baby steps and digits of one input, and each giant step's sum.
@@ -89,7 +90,7 @@ impl Program {
             (plan.rotation_counts(), plan.output().ciphertexts);
         let digits = limbs.div_ceil(self.params.special().len().max(1));
         let polynomials = digits + 2 * (babies / hoisted.max(1) + giants + 2 * outputs);
-        polynomials * self.params.extended(limbs).len() * self.limb_bytes()
+        product([polynomials, self.params.extended(limbs).len(), self.limb_bytes()])
     }
 
     /// For one group of samples that share ciphertexts.
@@ -105,8 +106,9 @@ impl Program {
     }
 
     fn summary_if_cached(&self) -> Vec<StepSummary<'_>> {
-        let bytes = |value: &Value| 2 * value.layout.ciphertexts * value.limbs * self.limb_bytes();
-        let mut alive: usize = self.values[..self.inputs.len()].iter().map(bytes).sum();
+        let bytes =
+            |value: &Value| product([2, value.layout.ciphertexts, value.limbs, self.limb_bytes()]);
+        let mut alive = sum(self.values[..self.inputs.len()].iter().map(bytes));
         let mut summaries = Vec::new();
         for ((step, result), released) in self.results().zip(self.releases()) {
             let (plans, limbs) = (|| step.operation.plans(), step.limbs);
@@ -116,17 +118,18 @@ impl Program {
             let scratch =
                 scratch.chain(bootstrapper.map(Bootstrapper::working_bytes)).fold(0, usize::max);
             let deferred = self.deferred.contains_key(&(self.inputs.len() + summaries.len()));
-            alive += bytes(result);
+            alive = sum([alive, bytes(result)]);
             summaries.push(StepSummary {
                 label: &step.label,
                 limbs,
                 dropped: limbs.saturating_sub(result.limbs),
                 bootstraps: result.layout.ciphertexts * usize::from(bootstraps),
                 cost: self.step_cost(step, result, deferred),
-                weight_bytes: plans().map(|plan| self.weight_bytes(plan, limbs)).sum(),
-                working_bytes: alive + scratch,
+                weight_bytes: sum(plans().map(|plan| self.weight_bytes(plan, limbs))),
+                working_bytes: sum([alive, scratch]),
             });
-            alive -= released.iter().map(|&value| bytes(&self.values[value])).sum::<usize>();
+            alive =
+                alive.saturating_sub(sum(released.iter().map(|&value| bytes(&self.values[value]))));
         }
         summaries
     }
@@ -139,11 +142,11 @@ impl Program {
             .filter(|(step, _)| matches!(step.operation, Operation::Bootstrap { .. }));
         let periods: BTreeSet<_> = refreshed.map(|(_, value)| self.period(value)).collect();
         let plaintexts = periods.into_iter().map(|period| bootstrapper.plaintext_bytes(period));
-        bootstrapper.key_memory() + plaintexts.sum::<usize>()
+        sum(plaintexts.chain([bootstrapper.key_memory()]))
     }
 
     fn key_bytes(&self) -> usize {
-        self.keys().iter().map(|key| key.half_bytes(&self.params)).sum()
+        sum(self.keys().iter().map(|key| key.half_bytes(&self.params)))
     }
 
     /// What a server cannot do without, on one thread: keys' bodies, the compact weights,
@@ -151,10 +154,11 @@ impl Program {
     fn least_bytes(&self, steps: &[StepSummary]) -> usize {
         let plans = self.steps.iter().flat_map(|step| step.operation.plans());
         let working = steps.iter().map(|step| step.working_bytes).fold(0, usize::max);
-        self.key_bytes()
-            + plans.map(|plan| plan.bytes()).sum::<usize>()
-            + self.bootstrapping_bytes()
-            + working
+        sum(plans.map(|plan| plan.bytes()).chain([
+            self.key_bytes(),
+            self.bootstrapping_bytes(),
+            working,
+        ]))
     }
 
     fn cache_bytes_beside(&self, steps: &[StepSummary]) -> usize {
@@ -170,12 +174,12 @@ impl Program {
     pub(crate) fn memory_parts(&self) -> MemoryParts {
         let steps = self.summary_if_cached();
         let cache = self.cache_bytes_beside(&steps);
-        let weights: usize = steps.iter().map(|step| step.weight_bytes).sum();
+        let weights = sum(steps.iter().map(|step| step.weight_bytes));
         let encoded = if self.header.encrypted_weights { 0 } else { weights.min(cache) };
         let refresh_keys = self.bootstrapper.as_ref().map_or(0, Bootstrapper::key_memory);
         MemoryParts {
-            shared: encoded + self.bootstrapping_bytes() - refresh_keys,
-            keys: self.key_bytes() + self.key_bytes().min(cache) + refresh_keys,
+            shared: sum([encoded, self.bootstrapping_bytes() - refresh_keys]),
+            keys: sum([self.key_bytes(), self.key_bytes().min(cache), refresh_keys]),
             working: steps.iter().map(|step| step.working_bytes).fold(0, usize::max),
         }
     }
@@ -184,8 +188,8 @@ impl Program {
     pub fn memory(&self) -> usize {
         let steps = self.summary_if_cached();
         let cache = self.cache_bytes_beside(&steps);
-        let weights: usize = steps.iter().map(|step| step.weight_bytes).sum();
+        let weights = sum(steps.iter().map(|step| step.weight_bytes));
         let held = if self.header.encrypted_weights { weights } else { weights.min(cache) };
-        self.least_bytes(&steps) + self.key_bytes().min(cache) + held
+        sum([self.least_bytes(&steps), self.key_bytes().min(cache), held])
     }
 }

@@ -73,15 +73,17 @@ impl InputSpec {
         {
             ensure!(
                 value.is_finite(),
-                Range,
-                "element {element} of sample {number} of input {name:?} is NaN or infinite. Replace it with a finite number."
+                InputNotFinite { input: name.clone(), sample: number, element }
             );
             ensure!(
                 (low..=high).contains(&value),
-                Range,
-                "element {element} of sample {number} of input {name:?} is outside the compiled range \
-                 [{low}, {high}]. Scale inputs as the samples were, or compile with samples like it \
-                 or a wider input_range=."
+                InputOutOfRange {
+                    input: name.clone(),
+                    sample: number,
+                    element,
+                    low: *low,
+                    high: *high
+                }
             );
         }
         Ok(())
@@ -139,9 +141,7 @@ impl OutputSpec {
         let proto::OutputSpec { name, bound, tolerance, .. } = &self.message;
         ensure!(
             values.iter().all(|value| value.abs() <= bound + tolerance),
-            Range,
-            "output {name:?} of sample {number} is beyond the compiled range ±{bound}, so its input is \
-             unlike the samples. Compile with samples like it."
+            OutputOutOfRange { output: name.clone(), sample: number, bound: *bound }
         );
         Ok(())
     }
@@ -149,20 +149,10 @@ impl OutputSpec {
 
 /// The number of samples in a batch, which holds one row-major array for each input.
 pub(crate) fn count_samples(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
-    ensure!(
-        batch.len() == inputs.len(),
-        Shape,
-        "the model has {} inputs, not {}. Give one array for each.",
-        inputs.len(),
-        batch.len()
-    );
+    ensure!(batch.len() == inputs.len(), WrongInputCount { needs: inputs.len(), got: batch.len() });
     let count = batch[0].len() / inputs[0].size;
     for (input, values) in inputs.iter().zip(batch) {
-        ensure!(
-            values.len() == count * input.size,
-            Shape,
-            "the inputs hold different numbers of samples. Give each the same number."
-        );
+        ensure!(values.len() == count * input.size, SampleCountsDiffer);
     }
     Ok(count)
 }
@@ -170,11 +160,7 @@ pub(crate) fn count_samples(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<us
 /// As [`count_samples`], for a batch that must fit one request.
 pub(crate) fn count_at_once(inputs: &[InputSpec], batch: &[&[f64]]) -> Result<usize> {
     let count = count_samples(inputs, batch)?;
-    ensure!(
-        count <= MAX_BATCH,
-        Shape,
-        "{count} samples exceed the limit of {MAX_BATCH} at once. Split the batch."
-    );
+    ensure!(count <= MAX_BATCH, TooManySamples { count, limit: MAX_BATCH });
     Ok(count)
 }
 

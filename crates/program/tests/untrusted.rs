@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, Result, files, proto, security::Security};
+use tenfold_base::{ErrorKind, Result, files, proto, security::Security};
 use tenfold_circuits::Layout;
 use tenfold_circuits::linear::{Entry, LinearPlan};
 use tenfold_program::{Client, Model, Operation, Program, Server, Spec, Step, Sum};
@@ -88,7 +88,10 @@ fn an_insecure_spec_is_refused() {
         |spec| parameters(spec).primes.clear(),
     ];
     for (number, change) in changes.into_iter().enumerate() {
-        assert!(matches!(altered_spec(change), Err(Error::Security(_))), "change {number}");
+        assert!(
+            altered_spec(change).is_err_and(|e| e.kind() == ErrorKind::Security),
+            "change {number}"
+        );
     }
 }
 
@@ -116,7 +119,10 @@ fn an_inconsistent_spec_is_refused() {
         |spec| spec.keys.push(spec.keys[0]),
     ];
     for (number, change) in changes.into_iter().enumerate() {
-        assert!(matches!(altered_spec(change), Err(Error::Format(_))), "change {number}");
+        assert!(
+            altered_spec(change).is_err_and(|e| e.kind() == ErrorKind::Format),
+            "change {number}"
+        );
     }
 }
 

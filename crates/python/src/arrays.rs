@@ -6,7 +6,7 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use tenfold_arrays::{Keyring, Rotations, memory};
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, Result, proto};
+use tenfold_base::{Error, ErrorKind, Result, proto};
 
 use crate::calls::{call, call_here};
 use crate::storage::{Stored, store};
@@ -41,7 +41,7 @@ pub fn watch_memory() {
             // Anything else was raised by a signal's handler.
             available.map(|bytes| bytes as usize).map_err(|error| {
                 match error.is_instance_of::<PyMemoryError>(py) {
-                    true => Error::Memory(error.value(py).to_string()),
+                    true => ErrorKind::Memory.error(error.value(py).to_string()),
                     false => Error::Interrupted,
                 }
             })

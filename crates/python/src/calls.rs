@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError};
 use pyo3::prelude::*;
-use tenfold_base::{Error, Result, threads};
+use tenfold_base::{Error, ErrorKind, Result, threads};
+
+use crate::advice;
 
 thread_local! {
     /// What a signal handler or a cancellation raised while Rust was working.
@@ -51,32 +53,38 @@ fn tenfold_error(py: Python, class: &str, text: String) -> PyErr {
 }
 
 pub fn exception(py: Python, error: Error) -> PyErr {
-    let class = match &error {
-        Error::Depth(_) => "DepthError",
-        Error::Range(_) => "RangeError",
-        Error::KeyMismatch(_) => "KeyMismatchError",
-        Error::MissingKey(_) => "MissingKeyError",
-        Error::Security(_) => "SecurityError",
-        Error::Format(_) => "FormatError",
-        Error::Shape(_) => "ShapeError",
-        Error::Unsupported(_) => "UnsupportedError",
-        Error::Memory(_) => "OutOfMemoryError",
-        Error::File { source, .. } | Error::Io(source) => {
-            let path = if let Error::File { path, .. } = &error { Some(path) } else { None };
-            // Python picks the subclass from the number, which on Windows is no `errno`.
-            return match source.raw_os_error().filter(|_| cfg!(unix)) {
-                Some(code) => {
-                    let text = source.to_string().replace(&format!(" (os error {code})"), "");
-                    PyOSError::new_err((code, text, path.map(|path| path.as_os_str().to_owned())))
-                }
-                None => std::io::Error::new(source.kind(), error.to_string()).into(),
-            };
-        }
-        Error::Interrupted => {
+    let class = match error.kind() {
+        ErrorKind::Depth => "DepthError",
+        ErrorKind::Range => "RangeError",
+        ErrorKind::KeyMismatch => "KeyMismatchError",
+        ErrorKind::MissingKey => "MissingKeyError",
+        ErrorKind::Security => "SecurityError",
+        ErrorKind::Format => "FormatError",
+        ErrorKind::Shape => "ShapeError",
+        ErrorKind::Unsupported => "UnsupportedError",
+        ErrorKind::Memory => "OutOfMemoryError",
+        ErrorKind::Io => return os_error(&error),
+        ErrorKind::Interrupted => {
             return RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(()));
         }
     };
-    tenfold_error(py, class, error.to_string())
+    tenfold_error(py, class, advice::message(&error))
+}
+
+fn os_error(error: &Error) -> PyErr {
+    let (source, path) = match error {
+        Error::File { source, path } => (source, Some(path.as_os_str().to_owned())),
+        Error::Io(source) => (source, None),
+        _ => return PyOSError::new_err(error.to_string()),
+    };
+    // Python picks the subclass from the number, which on Windows is no `errno`.
+    match source.raw_os_error().filter(|_| cfg!(unix)) {
+        Some(code) => {
+            let text = source.to_string().replace(&format!(" (os error {code})"), "");
+            PyOSError::new_err((code, text, path))
+        }
+        None => std::io::Error::new(source.kind(), error.to_string()).into(),
+    }
 }
 
 /// For work too short to be worth waking threads for.

@@ -7,7 +7,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::{prelude::*, types::PyBytes};
 use tenfold_aggregate::{self as aggregate, Encrypt, Mean, Terms, Update, Values};
 use tenfold_base::container::Kind;
-use tenfold_base::{Error, Result, proto};
+use tenfold_base::{ErrorKind, Result, proto};
 
 use crate::calls::{call, exception};
 use crate::pool::Pool;
@@ -172,7 +172,9 @@ impl SharedKey {
         on_failure: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Decrypted<'py>> {
         let opened = call(py, || Ok(self.0.open(&total.read(|reader| self.0.read_sum(reader))?)))?;
-        if let (Err(Error::Format(_)), Some(on_failure)) = (&opened, on_failure) {
+        if let (Err(error), Some(on_failure)) = (&opened, on_failure)
+            && error.kind() == ErrorKind::Format
+        {
             on_failure.call0()?;
         }
         Ok(decrypted(py, opened.map_err(|error| exception(py, error))?))

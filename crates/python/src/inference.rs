@@ -32,7 +32,8 @@ fn arrays(py: Python<'_>, values: Vec<Vec<f64>>) -> Arrays<'_> {
 type Refusal = (Vec<usize>, &'static str, String);
 type Results<'py> = (Arrays<'py>, Vec<Refusal>);
 
-fn refusal(program::Refusal { samples, cause, text }: program::Refusal) -> Refusal {
+fn refusal(program::Refusal { samples, cause, error }: program::Refusal) -> Refusal {
+    let text = crate::advice::message(&error);
     let cause = match cause {
         Cause::Input => "input",
         Cause::Range => "range",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tenfold_base::container::{Kind, Reader};
-use tenfold_base::{Error, Result, threads};
+use tenfold_base::{ErrorKind, Result, threads};
 use tenfold_integer::{
     self as integer, BigInt, Circuit, Comparison, Form, Logic, Requirements, Shift, Value,
 };
@@ -170,10 +170,8 @@ fn operate(circuit: &mut Circuit, name: &str, operands: &[Value], count: u64) ->
         ("maximum", [x, y]) => circuit.maximum(x, y),
         ("minimum", [x, y]) => circuit.minimum(x, y),
         ("select", [condition, x, y]) => circuit.select(condition, x, y),
-        _ => Err(Error::Unsupported(format!(
-            "{name} is no operation on {} integers.",
-            operands.len()
-        ))),
+        _ => Err(ErrorKind::Unsupported
+            .error(format!("{name} is no operation on {} integers.", operands.len()))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `tenfold._native`: conversions between Python and the crates, with no logic of its own.
 
+mod advice;
 mod arrays;
 mod bootstrapping;
 mod calls;

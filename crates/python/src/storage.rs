@@ -8,7 +8,7 @@ use pyo3::{IntoPyObjectExt, pybacked::PyBackedBytes, types::PyBytes};
 use tenfold_aggregate as aggregate;
 use tenfold_arrays::{exact, real};
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, Result, files};
+use tenfold_base::{ErrorKind, Result, files};
 use tenfold_program as program;
 use zeroize::Zeroizing;
 
@@ -61,7 +61,7 @@ pub fn store(
              process more memory.",
             kind.describe()
         );
-        exception(py, Error::Memory(text))
+        exception(py, ErrorKind::Memory.error(text))
     })
 }
 
@@ -88,9 +88,8 @@ pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
         }
         Kind::Spec => Ok(Loaded::Spec(Spec(Arc::new(program::Spec::read(reader)?)))),
         Kind::Client => Ok(Loaded::Client(Client(program::Client::read(reader)?.into()))),
-        Kind::ShareCount => Err(Error::Format(
-            "this data holds a count of shared decryptions, which a client keeps beside its key. Load that key instead.".into(),
-        )),
+        Kind::ShareCount => Err(ErrorKind::Format.error(
+            "this data holds a count of shared decryptions, which a client keeps beside its key. Load that key instead.")),
         Kind::SharedKey => {
             Ok(Loaded::SharedKey(SharedKey(aggregate::SharedKey::read(reader)?.into())))
         }
@@ -99,7 +98,7 @@ pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
             Ok(Loaded::ThresholdKey(ThresholdKey(aggregate::ThresholdKey::read(reader)?.into())))
         }
         kind @ (Kind::Update | Kind::Hello | Kind::Deal | Kind::Share | Kind::Ledger) => {
-            Err(Error::Format(format!(
+            Err(ErrorKind::Format.error(format!(
                 "this data holds {}, which is used as it is. Give updates to aggregate, hellos and deals to a Party, and sums and shares to a key's decrypt.",
                 kind.describe()
             )))
@@ -121,7 +120,7 @@ pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
             let shape = read_shape(reader)?;
             Ok(Loaded::ExactArray(ExactVector(exact::ExactVector::read(reader)?), shape))
         }
-        kind => Err(Error::Format(format!(
+        kind => Err(ErrorKind::Format.error(format!(
             "this data holds {}, which is used as it is. Give evaluation keys to Server, a public key to Model.encrypt_weights, a request to Server.run and a reply to Client.decrypt.",
             kind.describe()
         ))),

@@ -55,10 +55,7 @@ impl Backend {
         let backend = *available.iter().rfind(matches).ok_or_else(|| {
             let mut names: Vec<_> = available.iter().map(|backend| backend.name()).collect();
             names.dedup();
-            Error::Unsupported(format!(
-                "TENFOLD_SIMD is {wanted:?}, but this CPU runs only {}. Name one of them, or unset it.",
-                names.join(", ")
-            ))
+            Error::InvalidSimdVariable { text: wanted, available: names.join(", ") }
         })?;
         Ok(*CURRENT.get_or_init(|| backend))
     }

@@ -37,15 +37,11 @@ impl Prime {
         static SHARED: Memo<(u64, usize, Backend), OnceLock<Tables>> = Memo::new(64);
         ensure!(
             degree.is_power_of_two() && (MIN_TRANSFORM..=1 << 20).contains(&degree),
-            Security,
-            "{degree} is no ring degree. Use a power of two."
+            InvalidDegree { degree }
         );
         ensure!(
             value >> MAX_PRIME_BITS == 0 && value % (2 * degree as u64) == 1 && is_prime(value),
-            Security,
-            "{value} cannot be a modulus at ring degree {degree}. Use a prime below 2^60 that is 1 \
-             modulo {}; if these parameters came from someone else, do not use them.",
-            2 * degree
+            InvalidPrime { value, degree }
         );
         let tables = SHARED.get((value, degree, backend), OnceLock::new);
         Ok(Self { modulus: Modulus::new(value, backend), degree, tables })

@@ -20,11 +20,7 @@ impl KeyId {
     }
 
     pub fn check(self, other: Self) -> Result<()> {
-        ensure!(
-            self == other,
-            KeyMismatch,
-            "the values belong to different keys. Encrypt them all under one."
-        );
+        ensure!(self == other, KeysDiffer);
         Ok(())
     }
 }

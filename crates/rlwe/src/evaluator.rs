@@ -24,10 +24,7 @@ pub struct Hoisted<'a> {
 
 impl<'a> Evaluator<'a> {
     fn missing(&self, step: usize) -> Error {
-        Error::MissingKey(format!(
-            "there is no key to rotate by {step} slots, nor a few that add up to it. Have the holder \
-             of the secret key include it: public() with no argument has keys for every rotation."
-        ))
+        Error::NoRotationKey { step }
     }
 
     fn route(&self, step: usize, limbs: usize) -> Result<Vec<usize>> {
@@ -42,13 +39,7 @@ impl<'a> Evaluator<'a> {
     pub fn relinearise(&self, product: &Quadratic) -> Result<Lazy<'static>> {
         self.keys.id().check(product.key)?;
         let (params, limbs) = (self.params, product.parts[0].limbs().len());
-        let key = self.keys.find(Purpose::Relinearise, limbs).ok_or_else(|| {
-            Error::MissingKey(
-                "there is no relinearisation key, which a product of encrypted values needs. Have \
-                 the holder of the secret key make one."
-                    .into(),
-            )
-        })?;
+        let key = self.keys.find(Purpose::Relinearise, limbs).ok_or(Error::NoRelinearisationKey)?;
         let digits = Digits::decompose(&product.parts[2], limbs, key.shape.digit_width, params);
         let rows = threads::map(params.extended(limbs).len(), |i| {
             let start =

@@ -28,16 +28,10 @@ impl Params {
         let all = [primes, special].concat();
         ensure!(
             !primes.is_empty() && all.len() <= MAX_PRIMES,
-            Security,
-            "{} primes cannot make a modulus. Use from 1 to {MAX_PRIMES}.",
-            primes.len()
+            InvalidPrimeCount { count: primes.len(), limit: MAX_PRIMES }
         );
         security.check(degree, all.iter().copied())?;
-        ensure!(
-            all.iter().enumerate().all(|(i, prime)| !all[..i].contains(prime)),
-            Security,
-            "a prime appears twice in the modulus. Use distinct primes."
-        );
+        ensure!(all.iter().enumerate().all(|(i, prime)| !all[..i].contains(prime)), RepeatedPrime);
         let backend = Backend::current()?;
         let all =
             all.iter().map(|&q| Prime::new(q, degree, backend)).collect::<Result<Vec<_>>>()?;

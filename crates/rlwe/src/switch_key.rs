@@ -1,7 +1,7 @@
 //! Key-switching keys: the relinearisation key and Galois keys.
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Result, ensure, proto, threads};
+use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_ring::{Automorphism, Limb, Poly, Start, galois_element};
 use zeroize::Zeroizing;
 
@@ -43,12 +43,12 @@ impl KeyShape {
     /// Its size in a file, without framing.
     pub fn packed_bytes(&self, params: &Params) -> usize {
         let limbs = params.extended(self.limbs).iter().map(|q| q.packed_bytes(params.degree()));
-        self.digits() * limbs.sum::<usize>()
+        self.digits().saturating_mul(limbs.sum())
     }
 
     /// The memory of its bodies, and as much again for its masks once expanded.
     pub fn half_bytes(&self, params: &Params) -> usize {
-        self.digits() * params.extended(self.limbs).len() * params.degree() * 8
+        memory::product([self.digits(), params.extended(self.limbs).len(), params.degree(), 8])
     }
 
     pub fn to_proto(&self) -> proto::SwitchKey {

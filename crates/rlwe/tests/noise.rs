@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenfold_base::container::Kind;
 use tenfold_base::random::{NOISE_VARIANCE, Seed};
-use tenfold_base::{Error, files, security::Security};
+use tenfold_base::{ErrorKind, files, security::Security};
 use tenfold_ring::{Coefficients, Poly, Start, galois_element, prime_below, to_floats};
 use tenfold_rlwe::*;
 
@@ -204,11 +204,11 @@ fn missing_low_and_foreign_keys_are_refused() {
     let evaluator = Evaluator { params, keys: &keys };
     let [own, foreign] = [&ours, &theirs].map(|secret| encrypt(&message(7), secret));
     let rotate = |ciphertext, limbs, step| evaluator.rotate(Lazy::of(ciphertext, limbs), step);
-    assert!(matches!(rotate(&own, 2, 1), Err(Error::MissingKey(_))));
-    assert!(matches!(rotate(&own, 3, 2), Err(Error::MissingKey(_))));
+    assert!(rotate(&own, 2, 1).is_err_and(|e| e.kind() == ErrorKind::MissingKey));
+    assert!(rotate(&own, 3, 2).is_err_and(|e| e.kind() == ErrorKind::MissingKey));
     let square = own.tensor(&own, 2, params).unwrap();
-    assert!(matches!(evaluator.relinearise(&square), Err(Error::MissingKey(_))));
-    assert!(matches!(rotate(&foreign, 2, 2), Err(Error::KeyMismatch(_))));
-    assert!(matches!(own.add(&foreign, params), Err(Error::KeyMismatch(_))));
-    assert!(matches!(ours.decrypt(&foreign), Err(Error::KeyMismatch(_))));
+    assert!(evaluator.relinearise(&square).is_err_and(|e| e.kind() == ErrorKind::MissingKey));
+    assert!(rotate(&foreign, 2, 2).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
+    assert!(own.add(&foreign, params).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
+    assert!(ours.decrypt(&foreign).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenfold_arrays::exact::{ExactContext, ExactVector};
 use tenfold_arrays::sum_strided;
-use tenfold_base::{Error, Result};
+use tenfold_base::{ErrorKind, Result};
 use tenfold_bfv::switch_up;
 
 use crate::chunks::{Loaded, masked, period_of_sum, repeat};
@@ -19,7 +19,7 @@ pub struct Residues {
 impl Residues {
     pub fn new(context: &Context) -> Result<Self> {
         let modulus = context.parameters().plain_modulus.ok_or_else(|| {
-            Error::Unsupported("this context is for CKKS. Make one for BFV.".into())
+            ErrorKind::Unsupported.error("this context is for CKKS. Make one for BFV.")
         })?;
         let engine = ExactContext::modular(Arc::clone(context.keyring()), modulus)?;
         Ok(Self { context: context.clone(), engine })

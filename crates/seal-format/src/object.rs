@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Read;
 
-use tenfold_base::{Error, Result};
+use tenfold_base::{Error, ErrorKind, Result};
 use zeroize::Zeroize;
 
 const SIGNATURE: [u8; 3] = [0x5e, 0xa1, HEADER_BYTES as u8];
@@ -21,7 +21,7 @@ const MAX_WINDOW_BITS: u32 = 23;
 const MAX_RESERVED: usize = 1 << 24;
 
 pub fn invalid(what: impl Display) -> Error {
-    Error::Format(format!(
+    ErrorKind::Format.error(format!(
         "the data is not valid TenSEAL data: {what}. Give what serialize() returned, whole and \
          unchanged, to the loader for its type."
     ))

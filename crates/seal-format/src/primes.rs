@@ -1,6 +1,6 @@
 //! The primes that SEAL picks, so that contexts made apart from the same arguments agree.
 
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{ErrorKind, Result, ensure};
 use tenfold_ring::{MAX_PRIME_BITS, prime_below};
 
 use crate::parameters::MAX_PRIMES;
@@ -14,7 +14,7 @@ fn largest(degree: usize, sizes: &[i64]) -> Result<Vec<u64>> {
             prime_below(1 << size, degree, &primes).filter(|prime| prime >> (size - 1) == 1)
         });
         primes.push(found.ok_or_else(|| {
-            Error::Security(format!(
+            ErrorKind::Security.error(format!(
                 "ring degree {degree} has too few primes of {bits} bits. Use sizes from {} to 60.",
                 degree.ilog2() + 7
             ))

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use tenfold_base::Error;
+use tenfold_base::ErrorKind;
 use tenfold_ring::Poly;
 use tenfold_rlwe::{Evaluator, Lazy};
 use tenfold_seal_format::{
@@ -61,10 +61,12 @@ fn a_loaded_context_rotates_a_loaded_vector() {
 #[test]
 fn other_keys_and_parameters_are_noticed() {
     let (first, second, bfv) = (context(None), context(None), context(Some(12289)));
-    assert!(matches!(first.check_same_key(&second), Err(Error::KeyMismatch(_))));
+    assert!(first.check_same_key(&second).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
     assert!(first.check_same_key(&first.to_public().unwrap()).is_ok());
     let bytes = vector(&first).write(first.parameters()).unwrap();
-    assert!(matches!(Encrypted::read(&bytes, Form::Vector, &bfv), Err(Error::Format(_))));
+    assert!(
+        Encrypted::read(&bytes, Form::Vector, &bfv).is_err_and(|e| e.kind() == ErrorKind::Format)
+    );
 }
 
 #[test]
@@ -72,7 +74,7 @@ fn false_sizes_and_unreduced_coefficients_are_refused() {
     let context = context(None);
     let refused = |encrypted: Encrypted, form| {
         let bytes = encrypted.write(context.parameters()).unwrap();
-        matches!(Encrypted::read(&bytes, form, &context), Err(Error::Format(_)))
+        Encrypted::read(&bytes, form, &context).is_err_and(|e| e.kind() == ErrorKind::Format)
     };
     for dimensions in [vec![], vec![0], vec![1025], vec![1024, 1]] {
         assert!(refused(Encrypted { dimensions, ..vector(&context) }, Form::Vector));
@@ -91,9 +93,12 @@ fn false_sizes_and_unreduced_coefficients_are_refused() {
 #[test]
 fn the_limit_of_2018_is_kept_and_no_native_file_can_use_it() {
     let parameters = |sizes| Parameters::new(DEGREE, &choose_primes(DEGREE, sizes)?, None);
-    assert!(matches!(parameters(&[27, 28]), Err(Error::Security(_))));
+    assert!(parameters(&[27, 28]).is_err_and(|e| e.kind() == ErrorKind::Security));
     let stored = parameters(&[27, 27]).unwrap().params.to_proto();
-    assert!(matches!(tenfold_rlwe::Params::from_proto(Some(&stored)), Err(Error::Security(_))));
+    assert!(
+        tenfold_rlwe::Params::from_proto(Some(&stored))
+            .is_err_and(|e| e.kind() == ErrorKind::Security)
+    );
 }
 
 /// A context, then its private bytes, its public bytes, and a vector whose body is not compressed.
@@ -130,7 +135,7 @@ proptest! {
         }
         let errors = [Context::read(&bytes).err(), Reals::read(&bytes, Form::Vector, context, None).err()];
         for error in errors.into_iter().flatten() {
-            prop_assert!(matches!(error, Error::Format(_) | Error::Security(_)), "{error}");
+            prop_assert!(matches!(error.kind(), ErrorKind::Format | ErrorKind::Security), "{error}");
         }
     }
 
@@ -138,7 +143,7 @@ proptest! {
     fn truncated_bytes_are_refused(end in any::<Index>()) {
         let (context, [_, public, vector]) = &*SAMPLES;
         let (public, vector) = (&public[..end.index(public.len())], &vector[..end.index(vector.len())]);
-        prop_assert!(matches!(Context::read(public), Err(Error::Format(_))));
-        prop_assert!(matches!(Encrypted::read(vector, Form::Vector, context), Err(Error::Format(_))));
+        prop_assert!(Context::read(public).is_err_and(|e| e.kind() == ErrorKind::Format));
+        prop_assert!(Encrypted::read(vector, Form::Vector, context).is_err_and(|e| e.kind() == ErrorKind::Format));
     }
 }

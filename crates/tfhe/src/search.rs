@@ -1,7 +1,7 @@
 //! The fastest parameters that meet the requirements, by exhaustive search. The problem is posed as
 //! in Bergerat et al. (ePrint 2022/704): least cost, within a bound on the noise.
 
-use tenfold_base::{Error, Result, threads};
+use tenfold_base::{Error, ErrorKind, Result, threads};
 
 use crate::noise::{bootstrap, budget, key_switch, modulus_switch, rotation_step};
 use crate::params::{
@@ -98,7 +98,7 @@ fn explain(wanted: Requirements, most_additions: u64) -> Error {
             "Use fewer additions between bootstraps, or fewer message bits",
         ),
     };
-    Error::Unsupported(format!(
+    ErrorKind::Unsupported.error(format!(
         "no parameters give {message_bits}-bit messages with additions={additions}, a failure \
          probability of 2**{:.0} and {security}-bit security: within a degree of 65536 and 16 GiB \
          of keys, {cause}. {fix}.",

@@ -1,6 +1,6 @@
 //! The least noise that keeps LWE with a binary secret hard.
 
-use tenfold_base::{Error, Result};
+use tenfold_base::{Error, ErrorKind, Result};
 
 use crate::Shape;
 
@@ -41,7 +41,7 @@ const WEAK_LEVELS: [(usize, u32); 7] =
 const WEAKEST: u32 = 184;
 
 fn no_estimate(bits: u32) -> Error {
-    Error::Security(format!(
+    ErrorKind::Security.error(format!(
         "there is no estimate for {bits}-bit security. Use 128, 132 or 192; 80 and 112 are for \
          comparison with old results."
     ))

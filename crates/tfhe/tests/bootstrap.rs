@@ -1,7 +1,7 @@
 #![allow(clippy::panic, clippy::unwrap_used)]
 
 use tenfold_base::container::Kind;
-use tenfold_base::{Error, files, proto, threads};
+use tenfold_base::{ErrorKind, files, proto, threads};
 use tenfold_ring::Backend;
 use tenfold_tfhe::*;
 
@@ -51,12 +51,15 @@ fn a_loaded_key_applies_any_table_on_every_back_end() {
     let sum = |terms| server.bootstrap(&[Lookup { terms, constant: -1, table }]);
     let (one, copy, two) = (&inputs[1], &inputs[1].clone(), &inputs[2]);
     assert_eq!(client.decrypt(&sum(vec![(2, one), (1, two)]).unwrap()[0]).unwrap(), 3);
-    assert!(matches!(sum(vec![(2, one), (1, copy)]), Err(Error::Depth(_))), "its norm is 9");
+    assert!(
+        sum(vec![(2, one), (1, copy)]).is_err_and(|e| e.kind() == ErrorKind::Depth),
+        "its norm is 9"
+    );
     assert!(sum(vec![(1, one)]).unwrap() != sum(vec![(1, one)]).unwrap(), "shared noise");
     let foreign = ClientKey::generate(*client.parameters()).unwrap().encrypt(1).unwrap();
-    assert!(matches!(sum(vec![(1, &foreign)]), Err(Error::KeyMismatch(_))));
-    assert!(matches!(client.decrypt(&foreign), Err(Error::KeyMismatch(_))));
-    assert!(matches!(Table::new(2, 0, &[0, 1, 2, 3, 4, 5]), Err(Error::Range(_))));
+    assert!(sum(vec![(1, &foreign)]).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
+    assert!(client.decrypt(&foreign).is_err_and(|e| e.kind() == ErrorKind::KeyMismatch));
+    assert!(Table::new(2, 0, &[0, 1, 2, 3, 4, 5]).is_err_and(|e| e.kind() == ErrorKind::Range));
 }
 
 #[test]
@@ -123,13 +126,15 @@ fn a_file_cannot_name_parameters_that_are_weak_or_huge() {
         files::read_from(&mut &bytes.unwrap()[..], ClientKey::read).map(drop)
     };
     assert!(load(|_| ()).is_ok());
-    assert!(matches!(load(|p| p.security = 0), Err(Error::Security(_))));
-    assert!(matches!(load(|p| p.security = 80), Err(Error::Security(_))));
-    assert!(matches!(load(|p| p.lwe_dimension = 449), Err(Error::Security(_))));
-    assert!(matches!(load(|p| p.additions = 1 << 30), Err(Error::Range(_))));
-    assert!(matches!(load(|p| p.failure = f64::NAN), Err(Error::Range(_))));
-    assert!(matches!(load(|p| p.degree = 1 << 31), Err(Error::Unsupported(_))));
-    assert!(matches!(load(|p| p.switch_levels = u32::MAX), Err(Error::Unsupported(_))));
-    assert!(matches!(load(|p| p.bootstrap_base_bits = 0), Err(Error::Unsupported(_))));
-    assert!(matches!(load(|p| p.lwe_dimension += 1), Err(Error::Format(_))));
+    assert!(load(|p| p.security = 0).is_err_and(|e| e.kind() == ErrorKind::Security));
+    assert!(load(|p| p.security = 80).is_err_and(|e| e.kind() == ErrorKind::Security));
+    assert!(load(|p| p.lwe_dimension = 449).is_err_and(|e| e.kind() == ErrorKind::Security));
+    assert!(load(|p| p.additions = 1 << 30).is_err_and(|e| e.kind() == ErrorKind::Range));
+    assert!(load(|p| p.failure = f64::NAN).is_err_and(|e| e.kind() == ErrorKind::Range));
+    assert!(load(|p| p.degree = 1 << 31).is_err_and(|e| e.kind() == ErrorKind::Unsupported));
+    assert!(
+        load(|p| p.switch_levels = u32::MAX).is_err_and(|e| e.kind() == ErrorKind::Unsupported)
+    );
+    assert!(load(|p| p.bootstrap_base_bits = 0).is_err_and(|e| e.kind() == ErrorKind::Unsupported));
+    assert!(load(|p| p.lwe_dimension += 1).is_err_and(|e| e.kind() == ErrorKind::Format));
 }

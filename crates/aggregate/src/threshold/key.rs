@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
 use tenfold_base::random::{Seed, Stream};
-use tenfold_base::{Error, Result, ensure, proto, threads};
+use tenfold_base::{Error, ErrorKind, Result, ensure, proto, threads};
 use tenfold_ring::Poly;
 use tenfold_rlwe::KeyId;
 use zeroize::Zeroizing;
@@ -96,7 +96,8 @@ impl ThresholdKey {
 
     pub(super) fn holder(&self) -> Result<&Holder> {
         self.holder.as_ref().ok_or_else(|| {
-            Error::MissingKey("this key is public, and holds no share. Use a party's own.".into())
+            ErrorKind::MissingKey
+                .error("this key is public, and holds no share. Use a party's own.")
         })
     }
 

@@ -9,7 +9,7 @@
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::random::{self, Seed, Stream};
-use tenfold_base::{Error, Result, ensure, proto};
+use tenfold_base::{Error, ErrorKind, Result, ensure, proto};
 use tenfold_ring::{Limb, Poly, Prime, Start};
 use zeroize::Zeroizing;
 
@@ -292,7 +292,7 @@ impl Party {
 }
 
 fn other_roster(party: u32) -> Error {
-    Error::KeyMismatch(format!(
+    ErrorKind::KeyMismatch.error(format!(
         "the deal of party {party} was made from other hellos. Give every party the same ones."
     ))
 }

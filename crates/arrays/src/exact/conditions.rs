@@ -1,7 +1,7 @@
 //! Values that must be 0 or 1. Every result takes them along, and decryption verifies them.
 
 use num_bigint::BigUint;
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{ErrorKind, Result, ensure};
 
 use super::{ExactContext, ExactVector};
 use crate::checks::name;
@@ -42,15 +42,10 @@ impl ExactContext {
                 };
                 all & !(differs(&[]) & differs(&one))
             }),
-            Err(Error::Range(_)) => false,
+            Err(e) if e.kind() == ErrorKind::Range => false,
             Err(other) => return Err(other),
         };
-        ensure!(
-            are_flags,
-            Range,
-            "the condition of np.where held a value other than 0 and 1, and an exact array cannot \
-             be compared with zero. Encrypt the condition as booleans."
-        );
+        ensure!(are_flags, ExactConditionNotBoolean);
         Ok(())
     }
 }

@@ -45,8 +45,7 @@ impl ExactContext {
         ensure!(
             (1..=MAX_MODULI).contains(&moduli.len())
                 && moduli.iter().enumerate().all(|(i, t)| !moduli[..i].contains(t)),
-            Range,
-            "the plaintext moduli are unusable. Give from 1 to {MAX_MODULI} distinct primes."
+            InvalidPlainModuli { limit: MAX_MODULI }
         );
         let encoders = moduli.iter().map(|&t| Encoder::new(params, t)).collect::<Result<_>>()?;
         let largest = moduli.iter().copied().fold(0, u64::max);
@@ -63,16 +62,9 @@ impl ExactContext {
         let decimals = context.settings.decimals();
         ensure!(
             context.holds(decimals),
-            Range,
-            "the plaintext moduli are too small: with its guard bits, this bound needs a product of \
-             over {} bits. Give more or larger ones, or a smaller bound.",
-            context.settings.space(decimals).bits()
+            PlainModuliTooSmall { needs_bits: context.settings.space(decimals).bits() }
         );
-        ensure!(
-            model.fresh().room() > 0.0,
-            Depth,
-            "the modulus leaves no room for noise. Use more primes, or smaller plaintext moduli."
-        );
+        ensure!(model.fresh().room() > 0.0, NoNoiseRoom);
         Ok(Arc::new(context))
     }
 
@@ -122,8 +114,7 @@ impl ExactContext {
             self.params().fingerprint() == other.params().fingerprint()
                 && self.settings == other.settings
                 && self.plain_moduli() == other.plain_moduli(),
-            KeyMismatch,
-            "the values name one key but differ in their parameters. Encrypt them under one context."
+            ExactContextsDiffer
         );
         Ok(())
     }
@@ -139,11 +130,7 @@ impl ExactContext {
     /// `values` are in units of the last decimal.
     pub fn encrypt(self: &Arc<Self>, values: Integers) -> Result<ExactVector> {
         let (layout, decimals) = (self.layout(values.len())?, self.settings.decimals());
-        ensure!(
-            values.within(&self.settings.limit(decimals)),
-            Range,
-            "a value to encrypt is beyond the context's bound. Use a larger bound."
-        );
+        ensure!(values.within(&self.settings.limit(decimals)), ExactValueBeyondBound);
         let count = self.encoders.len() * layout.ciphertexts;
         reserve_vector(count * self.params().limbs() * self.params().degree() * 16)?;
         let seeded = threads::try_map(count, |index| {
@@ -194,12 +181,7 @@ impl ExactContext {
             values.iter().for_each(|value| narrowed.extend(value.iter().take(width)));
             Ok((narrowed, values.within(&limit)))
         })?;
-        ensure!(
-            chunks.iter().fold(true, |all, (_, within)| all & within),
-            Range,
-            "a result is beyond the context's bound. Use a larger bound: it must cover sums and \
-             products too."
-        );
+        ensure!(chunks.iter().fold(true, |all, (_, within)| all & within), ExactResultBeyondBound);
         let mut words = Vec::with_capacity(layout.positions() * width);
         chunks.iter().for_each(|(chunk, _)| words.extend_from_slice(chunk));
         words.truncate(vector.size * width);

@@ -18,12 +18,7 @@ impl ExactContext {
     }
 
     fn write_with(&self, keyring: &Keyring, writer: &mut Writer) -> Result<()> {
-        ensure!(
-            !self.modular,
-            Unsupported,
-            "TenSEAL's integers have no bound on their noise, which Tenfold's files need. Convert \
-             the array with tenfold.tenseal.from_array, and serialize that."
-        );
+        ensure!(!self.modular, UnboundedNoise);
         keyring.write(writer)?;
         writer.put(&proto::ExactSettings {
             depth: self.settings.depth() as u32,
@@ -97,7 +92,8 @@ impl ExactVector {
     fn read_one(reader: &mut Reader, context: Arc<ExactContext>) -> Result<(Self, u32)> {
         let message: proto::ExactVector = reader.take()?;
         let (settings, params, noise) = (&context.settings, context.params(), Noise(message.noise));
-        let (size, depth) = (message.size as usize, message.depth as usize);
+        let (size, depth) =
+            (usize::try_from(message.size).unwrap_or(usize::MAX), message.depth as usize);
         let shares = message.shares as usize;
         // Platforms round logarithms differently, hence the spare bit.
         ensure!(

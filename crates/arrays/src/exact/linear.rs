@@ -65,7 +65,7 @@ impl ExactVector {
                 self.successor("plain product", noise, self.decimals + weights.decimals)
             }
         }?;
-        reserve_vector(self.memory() / input.ciphertexts * output.ciphertexts)?;
+        reserve_vector((self.memory() / input.ciphertexts).saturating_mul(output.ciphertexts))?;
         let keys =
             plans[0].keys(context.encoders.len().min(threads::width()), limbs, &context.keyring)?;
         let parts = threads::try_map(context.encoders.len(), |k| {

@@ -19,8 +19,7 @@ impl ExactVector {
         ensure!(
             plain.decimals <= settings.decimals()
                 && plain.values.within(&settings.plain_limit(plain.decimals)),
-            Range,
-            "a plain operand is beyond the context's bound or decimals. Use a context with more."
+            ExactOperandBeyondBound
         );
         Ok(())
     }

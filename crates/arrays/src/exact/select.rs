@@ -44,10 +44,10 @@ fn bits(primes: &[u64]) -> Vec<f64> {
 
 impl Shape {
     /// Of a product and a dozen rotations, in transforms of one word.
-    fn cost(&self) -> usize {
+    fn cost(&self) -> u64 {
         let (limbs, special) = (self.chain.len(), self.special.len());
         let key_switch = (2 * limbs.div_ceil(special) + 1) * (limbs + special);
-        (18 * limbs + 12 * key_switch) * self.degree * self.degree.ilog2() as usize
+        (18 * limbs + 12 * key_switch) as u64 * self.degree as u64 * u64::from(self.degree.ilog2())
     }
 
     /// Whether noise lasts for `depth` products and, given `spare`, for sums and that many plain
@@ -115,22 +115,22 @@ impl Choices {
         space: &BigUint,
         (degree, limit): (usize, u32),
         spare: Option<usize>,
-    ) -> Option<(usize, Shape, Vec<u64>)> {
+    ) -> Option<(u64, Shape, Vec<u64>)> {
         let mut shapes = self.shapes(degree, limit);
         let cheapest = |plain_bits| shapes.iter().position(|s| s.lasts(depth, plain_bits, spare));
         let priced = |moduli: Vec<u64>| {
             let index = cheapest(bits(&moduli).into_iter().fold(0.0, f64::max))?;
-            Some((shapes[index].cost() * moduli.len(), index, moduli))
+            Some((shapes[index].cost() * moduli.len() as u64, index, moduli))
         };
         let mut best = self.plain_moduli.clone().and_then(priced);
         // Moduli have at most 60 bits, and none is below 2N.
         let total = space.bits() as usize;
         let counts = total.div_ceil(59)..=total.div_ceil(16).min(MAX_MODULI);
         for count in counts.filter(|_| self.plain_moduli.is_none()) {
-            let beats = |cost: usize| best.as_ref().is_none_or(|best| cost < best.0);
+            let beats = |cost: u64| best.as_ref().is_none_or(|best| cost < best.0);
             // An estimate first, since finding the primes is the slow part.
             let estimate = cheapest((total - 1) as f64 / count as f64);
-            if estimate.is_some_and(|index| beats(shapes[index].cost() * count)) {
+            if estimate.is_some_and(|index| beats(shapes[index].cost() * count as u64)) {
                 let found = priced(self.plain_moduli(space, count, degree));
                 best = found.filter(|found| beats(found.0)).or(best);
             }
@@ -150,29 +150,18 @@ impl Choices {
             self.degree.map_or_else(|| suits(degree), |given| given == degree)
         });
         let rings: Vec<_> = rings.collect();
-        let largest = self.degree.or(rings.last().map(|ring| ring.0)).ok_or_else(|| {
-            Error::Security(
-                "the given primes suit no ring. Each must be 1 modulo twice the ring degree."
-                    .into(),
-            )
-        })?;
+        let largest =
+            self.degree.or(rings.last().map(|ring| ring.0)).ok_or(Error::NoRingForPrimes)?;
         let modulus = [&self.primes, &self.special_primes].into_iter().flatten().flatten();
         security.check(largest, modulus.copied())?;
-        ensure!(
-            self.given().all(is_prime),
-            Security,
-            "a given modulus is not prime. Use primes that are 1 modulo twice the ring degree."
-        );
+        ensure!(self.given().all(is_prime), NotPrime);
         ensure!(
             self.given().all(|prime| prime % (2 * largest as u64) == 1),
-            Security,
-            "a given modulus does not suit the ring. Use primes that are 1 modulo {}.",
-            2 * largest
+            PrimeUnsuited { degree: largest }
         );
         ensure!(
             [&self.primes, &self.special_primes].into_iter().flatten().all(|p| !p.is_empty()),
-            Security,
-            "a list of primes is empty. Give at least one in each, or leave them to Tenfold."
+            NoPrimes
         );
         let search = |spare| {
             let found = rings.iter().filter_map(|&ring| self.best(depth, &space, ring, spare));
@@ -182,19 +171,8 @@ impl Choices {
         let fixed = self.degree.is_some() || self.given().next().is_some();
         let less = (0..PLAIN_PRODUCTS).rev().map(Some).chain([None]).filter(|_| fixed);
         let found = [Some(PLAIN_PRODUCTS)].into_iter().chain(less).find_map(search);
-        let (_, shape, moduli) = found.ok_or_else(|| {
-            let fix = match fixed {
-                true => {
-                    "Leave the ring degree and the moduli to Tenfold, or give a larger ring and \
-                     modulus, with at least one special prime and no more of them than primes."
-                }
-                false => "Use a smaller depth or bound.",
-            };
-            Error::Depth(format!(
-                "no secure parameters leave noise room for depth {depth} at {} bits. {fix}",
-                security.bits()
-            ))
-        })?;
+        let (_, shape, moduli) =
+            found.ok_or(Error::NoExactParameters { depth, security: security.bits(), fixed })?;
         let mut taken: Vec<_> = self.given().chain(moduli.iter().copied()).collect();
         let mut find = |given: &Option<Vec<u64>>, sizes: &[f64]| {
             let next = |size: &f64| {

@@ -28,22 +28,10 @@ fn power_of_ten(exponent: u32) -> BigUint {
 impl Settings {
     /// `bound` is little-endian, in units of the last decimal.
     pub fn new(depth: usize, bound: &[u8], decimals: u32) -> Result<Self> {
-        ensure!(
-            depth <= MAX_DEPTH,
-            Depth,
-            "no secure parameters reach depth {depth}. Use a smaller depth."
-        );
-        ensure!(
-            decimals <= MAX_DECIMALS,
-            Range,
-            "{decimals} decimals are too many. Use at most {MAX_DECIMALS}."
-        );
+        ensure!(depth <= MAX_DEPTH, DepthTooLarge { depth });
+        ensure!(decimals <= MAX_DECIMALS, TooManyDecimals { decimals, limit: MAX_DECIMALS });
         let bound = BigUint::from_bytes_le(bound);
-        ensure!(
-            (1..=MAX_BITS).contains(&bound.bits()),
-            Range,
-            "the bound is out of range. Use one from a unit of the last decimal to 2**{MAX_BITS}."
-        );
+        ensure!((1..=MAX_BITS).contains(&bound.bits()), InvalidExactBound { limit_bits: MAX_BITS });
         Ok(Self { depth, bound, decimals })
     }
 
@@ -81,12 +69,7 @@ impl Settings {
     pub(super) fn planned_space(&self) -> Result<BigUint> {
         let decimals = u128::from(self.decimals) << (self.depth + 1);
         let space = self.space(decimals.min(MAX_BITS.into()) as u32);
-        ensure!(
-            space.bits() <= MAX_BITS,
-            Range,
-            "this bound, with the {decimals} decimals that products can reach, needs integers of \
-             over {MAX_BITS} bits. Use a smaller bound or depth, or fewer decimals."
-        );
+        ensure!(space.bits() <= MAX_BITS, IntegersTooWide { decimals, limit_bits: MAX_BITS });
         Ok(space)
     }
 }

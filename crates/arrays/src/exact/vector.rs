@@ -86,23 +86,21 @@ impl ExactVector {
     }
 
     /// A result with no ciphertexts yet, if the context has room for its noise and decimals.
-    pub(super) fn successor(&self, what: &str, noise: Noise, decimals: u32) -> Result<Self> {
+    pub(super) fn successor(
+        &self,
+        what: &'static str,
+        noise: Noise,
+        decimals: u32,
+    ) -> Result<Self> {
         let larger = self.context.settings.depth() + 1;
         let room = self.context.model.fold(noise, self.shares).room();
         ensure!(
             self.context.modular || room > 0.0,
-            Depth,
-            "this {what} needs {:.0} more bits of noise room than are left. Plain products, \
-             selections and long sums use it up, as encrypted products do. Use \
-             ExactContext(depth={larger}) or more.",
-            (-room).floor() + 1.0
+            NoiseRoomExceeded { operation: what, bits: (-room).floor() + 1.0, depth: larger }
         );
         ensure!(
             decimals == self.decimals || self.context.holds(decimals),
-            Depth,
-            "this {what} would have {decimals} decimals, since products add them up, and the \
-             context has no room for so many. Use ExactContext(depth={larger}) or more, or multiply \
-             plain factors together first."
+            DecimalsExceeded { operation: what, decimals, depth: larger }
         );
         let (context, (ciphertexts, seeds, gathered)) = (Arc::clone(&self.context), <_>::default());
         Ok(Self {
@@ -132,9 +130,7 @@ impl ExactVector {
     pub(super) fn check_size(&self, size: usize, or_one: bool) -> Result<()> {
         ensure!(
             size == self.size || or_one && size == 1,
-            Shape,
-            "the operands have {} and {size} values. Give them one size.",
-            self.size
+            SizesDiffer { left: self.size, right: size }
         );
         Ok(())
     }
@@ -142,7 +138,7 @@ impl ExactVector {
     /// Times the integer whose residue `factor` gives.
     pub(super) fn scale(
         &self,
-        what: &str,
+        what: &'static str,
         decimals: u32,
         factor: impl Fn(&Modulus) -> u64,
     ) -> Result<Self> {
@@ -205,10 +201,7 @@ impl ExactVector {
         self.check_size(other.size, true)?;
         let depth = self.depth.min(other.depth).checked_sub(1).ok_or_else(|| {
             let (has, needs) = (context.settings.depth(), context.settings.depth() + 1);
-            Error::Depth(format!(
-                "this product needs depth {needs}, but the context has {has}. Use \
-                 ExactContext(depth={needs})."
-            ))
+            Error::ExactDepthExceeded { needs, has }
         })?;
         if self.shares > 1 || other.shares > 1 {
             return self.gathered()?.multiply(other.gathered()?);

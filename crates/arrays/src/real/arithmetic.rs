@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tenfold_base::{Error, Result, ensure, threads};
+use tenfold_base::{ErrorKind, Result, ensure, threads};
 use tenfold_ckks::encode;
 use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
@@ -17,11 +17,7 @@ pub(super) fn magnitude_of(values: &[f64]) -> Result<f64> {
     // The bits of magnitudes order as their values do, with infinity and NaN last.
     let largest =
         f64::from_bits(values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest)));
-    ensure!(
-        largest.is_finite(),
-        Range,
-        "a plain operand holds NaN or infinity. Give finite numbers."
-    );
+    ensure!(largest.is_finite(), OperandNotFinite);
     Ok(largest)
 }
 
@@ -50,12 +46,7 @@ impl RealVector {
     }
 
     fn check_size_of(&self, size: usize) -> Result<()> {
-        ensure!(
-            size == self.size,
-            Shape,
-            "the operands have {} and {size} values. Give them one size.",
-            self.size
-        );
+        ensure!(size == self.size, SizesDiffer { left: self.size, right: size });
         Ok(())
     }
 
@@ -102,7 +93,7 @@ impl RealVector {
     pub fn combine<'a>(terms: &[(&'a Self, f64)]) -> Result<Self> {
         let lowest = terms.iter().map(|term| term.0).min_by_key(|vector| vector.level);
         let lowest = lowest.ok_or_else(|| {
-            Error::Shape("there is nothing to sum. Give one term or more.".into())
+            ErrorKind::Shape.error("there is nothing to sum. Give one term or more.")
         })?;
         let free = |(vector, weight): &(&Self, f64)| {
             vector.level > lowest.level || weight.fract() == 0.0 && vector.scale == lowest.scale

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer, fingerprint};
+use tenfold_base::memory::limit;
 pub use tenfold_base::proto::real_check::Cause;
 use tenfold_base::{Error, Result, ensure, proto, threads};
 
@@ -71,43 +72,16 @@ impl Rule {
 
     fn refusal(&self, is_inside: bool, bound: f64) -> Error {
         let (Interval { low, high }, gap) = (self.allowed, self.gap.unwrap_or(Interval::ZERO).high);
-        let interval =
-            format!("about ({}, {})", rounded(low, high - low), rounded(high, high - low));
-        Error::Range(match self.cause {
-            Cause::Stated => format!(
-                "a value lay outside the interval that was stated for it with within(), {interval}. \
-                 State one that holds every value."
-            ),
-            Cause::Function => format!(
-                "a function's input lay outside its interval, {interval}, or its own error took it \
-                 there. Give an interval that holds every input, with room for that error."
-            ),
-            Cause::Comparison if is_inside => format!(
-                "two values were too close to compare: they tied, or differed by less than the gap \
-                 of about {}. Compare with a number between the values that occur, as in x > 64.5, \
-                 and narrow the gap with within(); or give functions.greater a gap=, which accepts a \
-                 smooth step inside it.",
-                rounded(gap, gap)
-            ),
-            Cause::Comparison => format!(
-                "the difference of two compared values lay outside its interval, {interval}. Give \
-                 an interval that holds both operands."
-            ),
-            Cause::Condition => {
-                "the condition of np.where held a value other than 0 and 1. Give it \
-                                 a comparison or booleans; to blend, write c * a + (1 - c) * b."
-                    .into()
-            }
-            Cause::Bootstrap => format!(
-                "an array was beyond the context's bound of {bound} when it was bootstrapped, which \
-                 bends its values. Use a bound that covers every value, intermediate ones included."
-            ),
-            Cause::Factor => format!(
-                "an intermediate value beyond the context's bound of {bound} met a plain factor too \
-                 small for the precision. Use a larger bound or precision, or multiply plain factors \
-                 together first."
-            ),
-        })
+        let (low, high) = (rounded(low, high - low), rounded(high, high - low));
+        match self.cause {
+            Cause::Stated => Error::OutsideStatedInterval { low, high },
+            Cause::Function => Error::OutsideFunctionInterval { low, high },
+            Cause::Comparison if is_inside => Error::TooCloseToCompare { gap: rounded(gap, gap) },
+            Cause::Comparison => Error::OutsideComparisonInterval { low, high },
+            Cause::Condition => Error::ConditionNotBoolean,
+            Cause::Bootstrap => Error::BootstrappedBeyondBound { bound },
+            Cause::Factor => Error::FactorTooSmall { bound },
+        }
     }
 }
 
@@ -142,7 +116,7 @@ impl Check {
 
     pub fn read(reader: &mut Reader, context: &Arc<RealContext>) -> Result<Self> {
         let message: proto::RealCheck = reader.take()?;
-        let (held, stride) = (message.held as usize, message.stride as usize);
+        let (held, stride) = (message.held, message.stride);
         ensure!(
             held <= stride && (held > 0) == (stride > 0),
             malformed,
@@ -152,7 +126,7 @@ impl Check {
             allowed: Interval::from_proto(message.allowed)?
                 .ok_or_else(|| Error::malformed("a check has no interval"))?,
             gap: Interval::from_proto(message.gap)?,
-            occupied: (stride > 0).then_some((held, stride)),
+            occupied: (stride > 0).then_some((limit(held), limit(stride))),
             cause: Cause::try_from(message.cause).map_err(Error::malformed)?,
         };
         let place = (message.size, message.level, message.scale);
@@ -195,7 +169,7 @@ impl RealVector {
         reserve(
             self.memory() / self.limbs() * limbs,
             "the copy that decryption will check",
-            "Work on fewer values at a time, or drop earlier copies with unchecked().",
+            "Work on fewer values at a time, or drop earlier copies with the unchecked method.",
         )?;
         let copies = self.ciphertexts.iter().map(|ciphertext| ciphertext.prefix(limbs)).collect();
         let check = Check {

@@ -90,21 +90,11 @@ impl Chain {
 impl Requirements {
     pub(super) fn check(&self) -> Result<()> {
         let Self { precision, bound, shares, .. } = *self;
-        ensure!(
-            bound.is_finite() && bound > 0.0,
-            Range,
-            "bound is {bound}. Give a positive, finite number."
-        );
-        ensure!(
-            shares <= MAX_SHARES,
-            Range,
-            "cannot share {shares} decryptions. Ask for at most 2^40."
-        );
+        ensure!(bound.is_finite() && bound > 0.0, InvalidBound { bound });
+        ensure!(shares <= MAX_SHARES, TooManyShares { shares });
         ensure!(
             precision <= 200 && 2.0 * bound * FLOAT_ERROR <= self.tolerance(),
-            Range,
-            "precision={precision} with bound={bound} needs more digits than double-precision numbers \
-             keep: precision + log2(bound) must be at most 48. Lower one, or use an ExactContext."
+            TooPrecise { precision, bound }
         );
         Ok(())
     }
@@ -197,14 +187,9 @@ impl Requirements {
                 .filter(|chain| chain.special.len() <= chain.primes.len())
                 .min_by(|a, b| a.cost().total_cmp(&b.cost()))
         });
-        let chain = chain.ok_or_else(|| {
-            Error::Depth(format!(
-                "depth={} at this precision and bound does not fit the largest ring at {}-bit \
-                 security. Ask for less depth, less precision or a smaller bound, or use depth=None \
-                 to bootstrap at 128 bits.",
-                self.depth,
-                self.security.bits()
-            ))
+        let chain = chain.ok_or_else(|| Error::NoRingForDepth {
+            depth: self.depth,
+            security: self.security.bits(),
         })?;
         let params = Params::new(chain.degree, &chain.primes, &chain.special, self.security)?;
         RealContext::new(Keyring::generate(params, chain.degree / 2)?, chain.settings)
@@ -222,15 +207,9 @@ impl Requirements {
         let params = Params::new(degree, primes, special, self.security)?;
         ensure!(
             self.depth < primes.len() && (1..=primes.len()).contains(&special.len()),
-            Depth,
-            "depth={} needs more than {0} primes, and from one to as many special primes. Give more.",
-            self.depth
+            TooFewPrimes { depth: self.depth }
         );
-        ensure!(
-            scale.is_finite() && scale >= 1.0,
-            Range,
-            "the scale is {scale}. Give a number such as 2**40."
-        );
+        ensure!(scale.is_finite() && scale >= 1.0, InvalidScale { scale });
         let Self { precision, bound, .. } = *self;
         let settings = self.settings(scale, primes.len() - self.depth);
         let context = RealContext::new(Keyring::generate(params, degree / 2)?, settings)?;
@@ -239,18 +218,21 @@ impl Requirements {
             let (scale, room) = (context.scale(level), bits(&primes[..context.limbs(level)]));
             ensure!(
                 scale >= least,
-                Range,
-                "these primes need a scale of 2^{:.1} for precision={precision} and bound={bound}, and \
-                 have 2^{:.1}. Use a larger scale or special prime, or ask for less.",
-                least.log2(),
-                scale.log2()
+                ScaleTooSmall {
+                    precision,
+                    bound,
+                    needs_bits: least.log2(),
+                    has_bits: scale.log2()
+                }
             );
             ensure!(
                 self.base_bits(scale) <= room,
-                Range,
-                "with {level} products left, values up to {bound} need {:.0} bits of primes, and there \
-                 are {room:.0}. Use a larger first prime, primes as large as the scale, or a smaller bound.",
-                self.base_bits(scale).ceil()
+                PrimesTooSmall {
+                    level,
+                    bound,
+                    needs_bits: self.base_bits(scale).ceil(),
+                    has_bits: room
+                }
             );
         }
         Ok(context)

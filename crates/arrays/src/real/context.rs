@@ -69,8 +69,7 @@ impl RealContext {
                 .iter()
                 .chain([&settings.bound])
                 .all(|value| value.is_finite() && *value > 0.0),
-            Range,
-            "the bound or the scale is not a positive number at every level. Use a scale near the primes' size."
+            ScaleDrifts
         );
         Ok(Arc::new(context))
     }
@@ -139,13 +138,9 @@ impl RealContext {
     }
 
     /// The level below, for an operation that needs one.
-    pub(super) fn below(&self, level: usize, operation: &str) -> Result<usize> {
+    pub(super) fn below(&self, level: usize, operation: &'static str) -> Result<usize> {
         let (has, needs) = (self.depth(), self.depth() + 1);
-        ensure!(
-            level > 0,
-            Depth,
-            "this {operation} needs depth {needs}, but the context has {has}. Use Context(depth={needs}) or more, or depth=None to bootstrap."
-        );
+        ensure!(level > 0, OutOfLevels { operation, needs, has });
         Ok(level - 1)
     }
 
@@ -154,8 +149,7 @@ impl RealContext {
         ensure!(
             self.params().fingerprint() == other.params().fingerprint()
                 && self.settings == other.settings,
-            KeyMismatch,
-            "the values belong to contexts with different parameters. Encrypt them all under one."
+            ContextsDiffer
         );
         Ok(())
     }

@@ -38,7 +38,7 @@ impl RealVector {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let steps = moves.iter().map(|step| step.1).filter(|&step| step != 0);
         let keys = context.keyring().for_rotations(steps, limbs)?;
-        reserve_vector(self.memory() / self.ciphertexts.len() * moves.len())?;
+        reserve_vector((self.memory() / self.ciphertexts.len()).saturating_mul(moves.len()))?;
         let evaluator = Evaluator { params, keys: &keys };
         let rotate = |(input, step): (usize, usize)| {
             Ok(evaluator

@@ -31,26 +31,20 @@ impl Requirements {
         self.check()?;
         ensure!(
             self.security == Security::Bits128,
-            Security,
-            "depth=None cannot give {}-bit security: bootstrapping needs a very long modulus and a \
-             sparse secret, and has parameters for 128 bits only. Give a depth, or use security=128.",
-            self.security.bits()
+            BootstrapSecurity { security: self.security.bits() }
         );
         let degree = bootstrap_degree();
         let least = self.least_scale(degree, Noise::new(degree, &[], &[u64::MAX], 0));
         let start = least.log2().ceil().max(f64::from(degree.ilog2()) + 14.0).exp2();
         let mut scales = (0..=EXTRA_BITS).map(|extra| start * 2f64.powi(extra));
-        let (chain, plan) = scales.find_map(|scale| self.refreshed_chain(scale)).ok_or_else(|| {
-            Error::Depth(format!(
-                "bootstrapping cannot give precision={} with bound={} and {} levels{}. It keeps up to \
-                 about 30 bits of precision + log2(bound): lower one of them or the levels, or give a \
-                 depth.",
-                self.precision,
-                self.bound,
-                self.depth,
-                if self.shares > 0 { ", and bits to share decryptions" } else { "" }
-            ))
-        })?;
+        let (chain, plan) = scales.find_map(|scale| self.refreshed_chain(scale)).ok_or(
+            Error::BootstrapTooCoarse {
+                precision: self.precision,
+                bound: self.bound,
+                levels: self.depth,
+                shareable: self.shares > 0,
+            },
+        )?;
         let params = Params::new(degree, &chain.primes, &chain.special, Security::Bits128)?;
         let bootstrapper = Bootstrapper::new(&params, plan.recipe)?;
         let mut keyring = Keyring::generate(params, degree / 2)?;
@@ -108,8 +102,8 @@ impl RealVector {
         let source = restored.checked(rule, range * OVERSHOOT)?;
         if self.refreshed.get().is_none() {
             let (keys, layout) = (keyring.bootstrap_keys()?, self.layout());
-            let result = self.memory() / self.limbs() * context.params().limbs();
-            let bytes = result + bootstrapper.working_bytes();
+            let result = (self.memory() / self.limbs()).saturating_mul(context.params().limbs());
+            let bytes = result.saturating_add(bootstrapper.working_bytes());
             reserve(
                 bytes,
                 "this bootstrap",

@@ -34,8 +34,7 @@ impl RealContext {
         let layout = check_size(values.len(), params.limbs(), self.keyring())?;
         ensure!(
             values.iter().fold(true, |fits, value| fits & (value.abs() <= bound)),
-            Range,
-            "a value is NaN, or beyond the context's bound of {bound}. Replace it, or use a larger bound."
+            ValueBeyondBound { bound }
         );
         reserve_vector(layout.ciphertexts * params.limbs() * params.degree() * 16)?;
         let seeded = threads::try_map(layout.ciphertexts, |index| {
@@ -79,17 +78,13 @@ impl RealContext {
             let slots = self.decrypt_slots(vector, index)?;
             ensure!(
                 slots.iter().fold(true, |fits, slot| fits & (slot.re.abs() <= limit)),
-                Range,
-                "the result is beyond the context's bound of {bound}. Use a bound that covers every \
-                 value, sums and intermediate ones included."
+                ResultBeyondBound { bound }
             );
             // Imaginary parts should be zero and went through the same operations, so they measure
             // the error that this very computation had.
             ensure!(
                 slots.iter().fold(true, |fits, slot| fits & (slot.im.abs() <= error)),
-                Range,
-                "the result is less precise than values within the bound of {bound} would leave it, \
-                 so an intermediate value was far beyond that. Use a larger bound."
+                ResultImprecise { bound }
             );
             out.iter_mut().zip(slots).for_each(|(value, slot)| *value = slot.re);
             Ok(())
@@ -107,19 +102,10 @@ impl RealContext {
     /// The key's count of these is kept for this process, and in the file `ledger`.
     pub fn share(&self, vector: &RealVector, ledger: Option<&Path>) -> Result<Vec<f64>> {
         let (shares, count) = (self.settings().shares, vector.ciphertexts.len() as u64);
-        ensure!(
-            shares > 0,
-            Security,
-            "this context has no bits to spare for a shared decryption. Make it with shareable=True."
-        );
+        ensure!(shares > 0, ContextNotShareable);
         let mut values = self.decrypt(vector)?;
         Ledger::of(self.keyring().id(), 0)?.change(ledger, |shared| {
-            ensure!(
-                shared.saturating_add(count) <= shares,
-                Security,
-                "this would exceed the {shares} ciphertexts whose decryptions one key may share. Use \
-                 a new context, with a larger shares= if need be."
-            );
+            ensure!(shared.saturating_add(count) <= shares, ContextSharesSpent { shares });
             Ok(shared + count)
         })?;
         let deviation = vector.noise_to_hide() * flooding(shares, vector.layout().period);

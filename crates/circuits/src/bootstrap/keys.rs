@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::{Result, ensure, threads};
+use tenfold_base::{Result, ensure, memory, threads};
 use tenfold_rlwe::{
     EvaluationKeys, KeyId, KeyShape, ModRaiseKeys, Params, Purpose, SecretKey, SwitchKey,
 };
@@ -59,11 +59,9 @@ impl Bootstrapper {
             digit_width: limbs,
         });
         let sides = self.shapes().into_iter().zip(mod_raise).zip(self.sides());
-        sides
-            .map(|((shapes, own), params)| {
-                shapes.iter().chain([&own]).map(|shape| size(shape, params)).sum::<usize>()
-            })
-            .sum()
+        memory::sum(sides.map(|((shapes, own), params)| {
+            memory::sum(shapes.iter().chain([&own]).map(|shape| size(shape, params)))
+        }))
     }
 
     /// The size of the keys as they are sent, without framing.

@@ -51,12 +51,7 @@ impl Bootstrapper {
         let proto::Parameters { primes, special_primes, .. } = params.to_proto();
         let (degree, circuit) = (params.degree(), Circuit::new(params.degree(), &primes, recipe)?);
         let (limbs, special) = (circuit.input_limbs(), &circuit.recipe.special_primes);
-        ensure!(
-            special_primes.iter().all(|prime| special.contains(prime)),
-            Security,
-            "some special primes are not among bootstrapping's, so their keys are not known to be \
-             secure together. If these parameters came from someone else, do not use them."
-        );
+        ensure!(special_primes.iter().all(|prime| special.contains(prime)), ForeignSpecialPrimes);
         let high = Params::new(degree, &circuit.primes, special, Security::Bits128)?;
         let low = Params::new(degree, &primes[..limbs], &special[..limbs], Security::Bits128)?;
         ModRaiseKeys::check(&low)?;

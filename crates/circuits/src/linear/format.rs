@@ -61,7 +61,7 @@ impl LinearPlan<f64> {
             runs: spans.map(|((&start, &len), &weight)| Run { start, len, weight }).collect(),
         };
         let fits = |run: &Run<f64>| {
-            run.start as usize + run.len as usize <= self.period() && run.weight.is_finite()
+            run.start.saturating_add(run.len) as usize <= self.period() && run.weight.is_finite()
         };
         ensure!(
             diagonal.input < self.input.ciphertexts

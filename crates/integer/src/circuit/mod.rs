@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use run::Cost;
-use tenfold_base::{Error, Result, ensure, threads};
+use tenfold_base::{Error, ErrorKind, Result, ensure, threads};
 use tenfold_tfhe::Table;
 pub(crate) use wire::Wire;
 
@@ -210,7 +210,7 @@ impl<'key> Circuit<'key> {
                 return sum;
             }
         }
-        self.fail(Error::Depth(format!(
+        self.fail(ErrorKind::Depth.error(format!(
             "this operation needs additions={}, but the parameters allow {}. Find parameters with \
              more additions.",
             sum.noise() + self.additions() - limit,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenfold_base::{Error, Result, ensure};
+use tenfold_base::{Error, ErrorKind, Result, ensure};
 use tenfold_tfhe::{Lookup, Table};
 
 use super::{Atom, Circuit, Wire};
@@ -32,7 +32,8 @@ impl Cost {
 }
 
 fn broken(what: &str) -> Error {
-    Error::Unsupported(format!("Tenfold's circuit is wrong: {what}. Please report it as a bug."))
+    ErrorKind::Unsupported
+        .error(format!("Tenfold's circuit is wrong: {what}. Please report it as a bug."))
 }
 
 impl Circuit<'_> {
