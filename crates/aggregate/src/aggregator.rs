@@ -8,7 +8,8 @@ use tenfold_base::{ErrorKind, Result, ensure};
 use crate::header::{MAX_SEEDED, describe, merge_labels};
 use crate::{Header, Sum};
 
-/// What it is not told of the key and the round, it takes from the first update.
+/// Adds updates to a running sum. If it is not given the key and the round, it takes them from the
+/// first update.
 #[derive(Default)]
 pub struct Aggregator {
     key_id: Option<Vec<u8>>,
@@ -77,7 +78,7 @@ impl Aggregator {
         })
     }
 
-    /// After an error the sum holds what it held before.
+    /// Adds an update or a sum. After an error the running sum is unchanged.
     pub fn add(&mut self, mut other: Sum) -> Result<()> {
         self.check(&other.header)?;
         let added = other.header.message.clone();
@@ -106,7 +107,8 @@ impl Aggregator {
         Ok(())
     }
 
-    /// With `expand`, decryption takes the same time for any number of updates.
+    /// Writes the sum. With `expand`, its seeds become the sum of their masks, so that decryption
+    /// takes the same time for any number of updates.
     pub fn write(&mut self, writer: &mut Writer, expand: bool) -> Result<()> {
         let sum = self.sum.as_mut().ok_or_else(|| {
             ErrorKind::Range.error("there are no updates in the sum. Give at least one.")

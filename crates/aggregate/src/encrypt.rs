@@ -17,7 +17,8 @@ use crate::{Header, Terms, Values, fields};
 
 /// One ciphertext of zero, in the form in which it is sent.
 pub struct Zero {
-    /// Modulo `2^width`. It is all that hides the values.
+    /// The body, modulo `2^width`. It is secret: subtracting it from the update would give the
+    /// values.
     pub(crate) body: Zeroizing<Limb>,
     /// A shared key's mask.
     pub(crate) seed: Option<random::Seed>,
@@ -49,7 +50,8 @@ pub trait Encrypt: Precompute<Zero = Zero> {
     /// An update that is refused takes nothing from the pool.
     fn encrypt(&self, update: &Update) -> Result<Vec<u8>> {
         let header = update.header(self.terms(), self.id())?;
-        // Room for nearly any update, since moving one as it grows costs a tenth of making it.
+        // Enough room for nearly any update. Moving a buffer as it grows would add a tenth to the
+        // time.
         let scheme = &header.scheme;
         let limbs = scheme.basis().iter().filter(|_| scheme.is_threshold());
         let bits = scheme.width + 1 + limbs.map(|q| q.bits()).sum::<u32>();

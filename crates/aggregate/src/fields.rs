@@ -35,7 +35,7 @@ fn pack_reduced(values: impl Iterator<Item = u64>, width: u32, words: &mut [[u8;
     put(pending);
 }
 
-/// Adds each field to its fraction of `2^64`.
+/// Adds each packed field, shifted to the top of a word, to the matching entry of `fractions`.
 pub(crate) fn add_to_fractions(fractions: &mut [u64], packed: &[u8], width: u32) {
     let mut words = packed.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word));
     let (mut pending, mut left) = (0, 0);
@@ -62,7 +62,8 @@ pub(crate) fn add(sum: &mut [u8], other: &[u8], width: u32) {
         let mut carry = false;
         for ((sum, other), top) in sums.iter_mut().zip(others).zip(&tops) {
             let (left, right) = (u64::from_le_bytes(*sum), u64::from_le_bytes(*other));
-            // Every word has a top bit, which stops the incoming carry short of the outgoing one.
+            // Every word holds some field's top bit. That is cleared, so the incoming carry stops
+            // there and cannot cause an outgoing one.
             let (low, next) = (left & !top).overflowing_add(right & !top);
             *sum = ((low + u64::from(carry)) ^ ((left ^ right) & top)).to_le_bytes();
             carry = next;

@@ -14,9 +14,11 @@ use crate::{MAX_REFRESHES, Scheme};
 
 /// Coefficients in one message: a multiple of every degree, and small enough to stay in cache.
 pub(crate) const BLOCK: usize = 1 << 15;
-/// The first coefficients all hold the weight. They agree only if decryption went right.
+/// The first few coefficients of an update each hold its weight. The copies agree only if
+/// decryption went right.
 pub(crate) const WEIGHT_COPIES: usize = 4;
-/// Beyond this many updates, seeds would outweigh the masks that they stand for.
+/// A sum keeps the seeds of up to this many updates. More would take more room than the sum of
+/// their masks.
 pub(crate) const MAX_SEEDED: u32 = 1024;
 const MAX_VALUES: u64 = 1 << 32;
 const MAX_TENSORS: usize = 1 << 16;
@@ -47,7 +49,8 @@ pub(crate) fn outline(tensor: &UpdateTensor) -> UpdateTensor {
     UpdateTensor { name, shape, dtype, bound: *bound, ..Default::default() }
 }
 
-/// Values with labels are sorted by them, so they line up with unlabelled ones only if none moved.
+/// Whether two tensors' values correspond. Labelled values are sorted by label, so they correspond
+/// to unlabelled ones only if sorting moved none.
 fn line_up(left: &UpdateTensor, right: &UpdateTensor) -> bool {
     let either = |test: fn(&UpdateTensor) -> bool| test(left) || test(right);
     (either(|t| t.labels.is_empty()) || left.labels == right.labels)
@@ -90,7 +93,8 @@ fn count_values(tensor: &UpdateTensor) -> Result<u64> {
         "tensor {name:?} holds {dtype} values. Give floats, integers or booleans."
     );
     check_bound(tensor.bound, name)?;
-    // The other axes limit an empty tensor too, since NumPy would still count them.
+    // An empty tensor's other axes are limited too, since NumPy refuses a shape whose other axes
+    // overflow.
     let size = shape.iter().fold(1u64, |size, &axis| size.saturating_mul(axis.max(1)));
     ensure!(
         shape.len() <= MAX_AXES && size <= MAX_VALUES,
@@ -145,7 +149,8 @@ impl Header {
         Ok(Self { scheme, message, starts })
     }
 
-    /// `known` saves choosing the parameters again, if the settings are its own.
+    /// Reads and checks a header. If it has the settings of `known`, the parameters are not chosen
+    /// again.
     pub fn read(reader: &mut Reader, known: Option<&Arc<Scheme>>) -> Result<Self> {
         reader.expect(Kind::Update)?;
         let message: UpdateHeader = reader.take()?;

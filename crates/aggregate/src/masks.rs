@@ -6,11 +6,13 @@ use tenfold_ring::{Limb, Poly, Prime};
 use crate::kernels::vectorised;
 use crate::scheme::SHARED_PRIME_BITS;
 
-/// Words that are checked together. A run has a value to replace about once in a hundred.
+/// Words are tested for values of `q` or more in runs of this many. About one run in a hundred has
+/// any.
 const RUN: usize = 128;
 const HALF: u64 = (1 << SHARED_PRIME_BITS) - 1;
 
-/// Replaces each half-word of `q` or more by the next low half-word of `spare` that is less.
+/// Rejection sampling: replaces each half-word that is `q` or more by the next low half-word of
+/// `spare` that is below `q`.
 #[cold]
 fn replace_excess(words: &mut [u64], q: u64, spare: &mut Stream) {
     for (word, shift) in (0..words.len()).flat_map(|word| [(word, 0), (word, 32)]) {

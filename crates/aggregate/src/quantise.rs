@@ -38,7 +38,8 @@ impl Values<'_> {
         }
     }
 
-    /// Magnitudes are in the order of their bits, with NaN last, and integers compare faster.
+    /// The bits of magnitudes, read as integers, have the order of the values with NaN last, and
+    /// compare faster.
     fn all_within(self, bound: f64) -> bool {
         vectorised(
             #[inline(always)]
@@ -76,7 +77,7 @@ impl Values<'_> {
 pub(crate) struct Quantiser {
     scale: f64,
     limit: f64,
-    /// From a random 32-bit integer to a fraction of a step.
+    /// The factor that turns a random 32-bit integer into a fraction of a step.
     spread: f64,
     gap: u32,
 }
@@ -91,8 +92,9 @@ impl Quantiser {
         Self { scale: limit / tensor.bound, limit, spread: 1.0 / (1u64 << 32) as f64, gap }
     }
 
-    /// Adds `weight` times each quantised value to `out`, above the gap. The dither is uniform over one step, so
-    /// a value rounds up as often as its fraction says.
+    /// Adds `weight` times each quantised value to `out`, shifted above the gap that takes the
+    /// noise. The dither is uniform over one step, so a value rounds up with a probability equal to
+    /// its fractional part.
     pub(crate) fn add(
         &self,
         out: &mut [u64],

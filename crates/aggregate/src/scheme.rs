@@ -13,19 +13,22 @@ use zeroize::Zeroizing;
 const MAX_CLIENTS: u32 = 1 << 16;
 const MAX_PARTIES: u32 = 256;
 const MAX_WIDTH: u32 = 60;
-/// Encryptions of zero that one sum has room for.
+/// How many times a sum may be refreshed. Each refresh adds an encryption of zero, and so noise.
 pub const MAX_REFRESHES: u32 = 8;
-/// Coefficients that a party may answer in a threshold key's life.
+/// For how many coefficients a party may give decryption shares, over a threshold key's life.
 pub(crate) const MAX_QUERIES: u64 = 1 << 36;
-/// Uniform values in a sample of flooding. Twelve of width `σ` have deviation `σ`.
+/// A sample of flooding noise is the sum of this many uniform values. Twelve of width `σ` have
+/// deviation `σ`.
 pub(crate) const FLOOD_TERMS: usize = 12;
-/// `2 exp(-TAIL² / 2) < 2^-170`, so even 2^40 coefficients all keep within it but for 2^-130.
+/// Noise is bounded at this many deviations. Since `2 exp(-TAIL² / 2) < 2^-170`, the chance that
+/// any of 2^40 coefficients exceeds it is below 2^-130.
 const TAIL: f64 = 15.4;
-/// A seed costs 32 bytes in each ciphertext, so this is larger than security asks.
+/// The ring degree under a shared key. It is larger than security needs, so that each ciphertext's
+/// seed of 32 bytes serves more values.
 const SHARED_DEGREE: usize = 8192;
 /// Expanding seeds is most of a decryption, and costs half as much for primes of this size.
 pub(crate) const SHARED_PRIME_BITS: u32 = 32;
-/// The fast kernels' limit.
+/// The widest primes that the fast kernels take.
 const THRESHOLD_PRIME_BITS: u32 = 50;
 
 pub struct Scheme {
@@ -33,7 +36,7 @@ pub struct Scheme {
     pub params: Arc<Params>,
     /// Bits in a coefficient of a body or a share.
     pub width: u32,
-    /// Of those, the low ones that take the errors.
+    /// How many of those bits, at the low end, are left empty for noise and rounding errors.
     pub gap: u32,
     /// log2 of the flooding's deviation.
     pub flood_bits: u32,
@@ -109,7 +112,7 @@ impl Scheme {
         })
     }
 
-    /// The fewest limbs, and then the narrowest fields.
+    /// The parameters for a shared key: the fewest limbs, and then the narrowest fields.
     fn shared(settings: SumSettings, sum_bits: u32) -> Result<Option<Self>> {
         let clients = f64::from(settings.clients);
         let (noise, least) = (TAIL * (clients * NOISE_VARIANCE).sqrt(), bits_above(clients));
@@ -130,7 +133,7 @@ impl Scheme {
         Ok(None)
     }
 
-    /// The smallest secure ring, and then the smallest modulus.
+    /// The parameters for a threshold key: the smallest secure ring, and then the smallest modulus.
     fn threshold(settings: SumSettings, sum_bits: u32) -> Result<Option<Self>> {
         let ciphertexts = f64::from(settings.clients + MAX_REFRESHES);
         let (parties, threshold) = (f64::from(settings.parties), f64::from(settings.threshold));
@@ -162,7 +165,8 @@ impl Scheme {
         self.settings.parties > 0
     }
 
-    /// The highest level that the parameters keep to, in bits. It is at least the one asked for.
+    /// The highest level of security that the parameters reach, in bits. It is at least the one
+    /// asked for.
     pub fn security(&self) -> u32 {
         Security::of(self.degree(), self.basis().iter().map(|q| q.value()))
     }
@@ -205,8 +209,8 @@ pub(crate) fn levels(settings: &SumSettings) -> f64 {
     power_of_two(settings.bits - 1) - 1.0
 }
 
-/// Whether `roundings` switches and an error of `noise` modulo the primes stay within half the gap.
-/// Decryption turns one more polynomial into fractions.
+/// Whether the errors of `roundings` modulus switches, and `noise` modulo the primes, stay within
+/// half the gap. Decryption calls `fractions` once more, which adds one more truncation.
 fn fits(width: u32, gap: u32, roundings: f64, noise: f64, primes: &[u64]) -> bool {
     let modulus: f64 = primes.iter().map(|&prime| prime as f64).product();
     let truncation = 2.0 * primes.len() as f64 * (roundings + 1.0) / power_of_two(64);

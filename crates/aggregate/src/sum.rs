@@ -1,4 +1,5 @@
-//! An encrypted update, or a sum of them: the two are one thing, so sums add up again.
+//! An encrypted update, or a sum of updates. Both have one type, so sums can be added to each
+//! other.
 
 use std::borrow::Cow;
 
@@ -14,7 +15,7 @@ use crate::{Header, fields};
 #[derive(Clone)]
 pub(crate) struct Block {
     pub body: Vec<u8>,
-    /// For each seeded update, one for each ciphertext.
+    /// The seeds of masks that are not expanded yet: for each such update, one for each ciphertext.
     seeds: Vec<u8>,
     /// For each ciphertext, the sum of the other updates' masks. Empty if there are none.
     pub masks: Vec<Poly>,
@@ -60,7 +61,7 @@ impl Block {
 }
 
 impl Sum {
-    /// What follows `header`. Memory is taken only as the blocks arrive.
+    /// Reads the blocks that follow `header`. Memory is taken only as they arrive.
     pub fn read(header: Header, reader: &mut Reader) -> Result<Self> {
         let blocks = (0..header.blocks()).map(|index| Block::new(reader.take()?, &header, index));
         Ok(Self { blocks: blocks.collect::<Result<_>>()?, header })
@@ -105,7 +106,8 @@ impl Sum {
         Ok(())
     }
 
-    /// Room for all the seeds to come. Lists that grew between updates would fragment the heap.
+    /// Reserves room for all the seeds to come. Lists that grew between updates would fragment the
+    /// heap.
     pub(crate) fn reserve_seeds(&mut self) {
         let most = self.header.scheme.settings.clients.min(MAX_SEEDED) as usize;
         for (index, block) in self.blocks.iter_mut().enumerate() {

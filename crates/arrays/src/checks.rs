@@ -1,12 +1,12 @@
-//! What a vector takes along for its decryption to verify.
+//! The checks that a vector carries, and that its decryption verifies.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenfold_rlwe::Ciphertext;
 
-/// Words of each polynomial that go into a name. Values in the NTT's form are all but uniform, and
-/// any change to a polynomial changes them all.
+/// How many words of each polynomial are used to name a check. A few suffice: in the NTT's form
+/// they are nearly uniform, and any change to the polynomial changes them all.
 const NAMING_WORDS: usize = 4;
 
 /// A set of checks, named by their content, so that one which arrives by two paths, or in two

@@ -17,29 +17,31 @@ use tenfold_rlwe::{
 
 use crate::memory::reserve_keys;
 
-/// Past this much memory in keys' bodies, rotations go through the general set instead of each
-/// getting a key of its own.
+/// While the keys' bodies take no more than this, each rotation gets a key of its own. Beyond it, a
+/// rotation is composed from the keys of [`Keyring::general_set`].
 const DIRECT_KEY_BYTES: usize = 256 << 20;
-/// Keys hold their masks too, as large as their bodies, up to this much of a set.
+/// A key's mask is as large as its body. Masks are kept expanded up to this many bytes in all, and
+/// the rest are drawn from their seeds at each use.
 const EXPANDED_KEY_BYTES: usize = 1 << 30;
 
-/// Which rotation keys a public copy gets.
+/// Which rotation keys a public copy of a context gets.
 pub enum Rotations {
-    /// A few that add up to any rotation.
+    /// A few keys from which any rotation can be composed.
     General,
-    /// Those made so far.
+    /// The keys that the context has needed so far.
     Used,
-    /// Steps to the left, within a row. With none, there are no keys to bootstrap either.
+    /// Keys for these rotations to the left, within a row of slots. An empty list also leaves out
+    /// the keys for bootstrapping.
     Named(Vec<i64>),
 }
 
-/// With the secret key, it makes other keys as they are needed. No lock here outlives a `fork`, so
-/// it works across threads and processes.
+/// The keys that this party has of one secret. If that includes the secret key, other keys are made
+/// when first needed. It takes no lock, so it is safe to use after a `fork`.
 pub struct Keyring {
     params: Arc<Params>,
     /// Slots in a ciphertext: `degree / 2`, or `degree` if both rows are in use.
     slots: usize,
-    /// Limbs in a digit of the relinearisation key, if more than in other keys'.
+    /// The limbs in each digit of the relinearisation key, if they are more than in a rotation key.
     pub(crate) product_width: usize,
     pub bootstrapper: Option<Arc<Bootstrapper>>,
     secret: Option<Arc<SecretKey>>,
@@ -86,8 +88,8 @@ impl Keyring {
         self.slots
     }
 
-    /// The highest level, in bits, that all its keys keep to. It is 0 for TenSEAL's parameters that
-    /// only the standard of 2018 allows.
+    /// The highest level of security, in bits, that all its keys reach. It is 0 for those
+    /// parameters of TenSEAL that only the standard of 2018 allows.
     pub fn security(&self) -> u32 {
         let primes = self.params.extended(self.params.limbs()).iter().map(|q| q.value());
         let level = Security::of(self.params.degree(), primes);
@@ -131,7 +133,7 @@ impl Keyring {
         Ok(keys)
     }
 
-    /// With a zero from the pool, if there is one.
+    /// Encrypts by adding `message` to a precomputed zero, or afresh if the pool is empty.
     pub fn encrypt(&self, message: &Poly<Coefficients>) -> Result<Seeded> {
         let whole_chain = message.limbs().len() == self.params.limbs();
         match whole_chain.then(|| self.pool.take()).flatten() {
@@ -183,7 +185,8 @@ impl Keyring {
         for key in threads::try_map_owned(missing.into_iter().collect(), generate)? {
             grown.insert(key, params);
         }
-        // Another thread's keys may be lost here, and are then made again.
+        // This may overwrite keys that another thread has just added. They are made again when next
+        // needed.
         let grown = Arc::new(grown);
         self.keys.store(Arc::clone(&grown));
         Ok(grown)
@@ -212,7 +215,8 @@ impl Keyring {
         }
     }
 
-    /// Powers of two to the left, which folds use directly, and every third one to the right.
+    /// Rotations to the left by every power of two, which sums use directly, and to the right by
+    /// every third power of two.
     fn general_set(&self) -> Vec<Purpose> {
         let columns = self.params.degree() / 2;
         let left = (0..self.slots.ilog2()).map(|bit| 1 << bit);
@@ -220,7 +224,8 @@ impl Keyring {
         left.chain(right).map(|step| Purpose::rotation(step, &self.params)).collect()
     }
 
-    /// A copy with no secret key. One that is public already gives what it has of those asked for.
+    /// A copy with no secret key. A keyring that is already public cannot make keys, so its copy
+    /// gets those of `rotations` that it has.
     pub fn to_public(&self, rotations: &Rotations) -> Result<Self> {
         let (params, columns) = (&self.params, self.params.degree() as i64 / 2);
         let mut purposes = match rotations {
@@ -255,7 +260,7 @@ impl Keyring {
         Ok(Self { public, keys, bootstrap_keys: bootstrap_keys.into(), ..self.to_keyless() })
     }
 
-    /// The parameters and the key's name alone, as an array's file carries them.
+    /// A copy with only the parameters and the key's id, which is what an array's file holds.
     pub fn to_keyless(&self) -> Self {
         let (params, keys) = (Arc::clone(&self.params), EvaluationKeys::new(self.id()));
         Self {

@@ -5,24 +5,26 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenfold_base::Result;
 
-/// Takes bytes, what they are for, and the advice if they cannot be had. It returns the bytes that
-/// the process can still get, or the refusal.
+/// Asks the system for memory. It takes the bytes, what they are for, and the fix to suggest. It
+/// returns how many bytes the process can still get, or an error if those are too few.
 pub type Ask = fn(usize, &str, &str) -> Result<usize>;
 
-/// From this size on, an earlier answer is not trusted.
+/// A request of this size always asks, and never draws on `CREDIT`.
 const LARGE: usize = 64 << 20;
 /// For scratch space, which no operation counts.
 const MARGIN: usize = 32 << 20;
 
 static ASK: OnceLock<Ask> = OnceLock::new();
-/// Asking takes longer than a small operation, so those draw on a part of the last answer.
+/// Bytes that may be taken without asking: an eighth of what was left at the last answer. Asking
+/// takes longer than a small operation does.
 static CREDIT: AtomicUsize = AtomicUsize::new(0);
 
-/// Until this is called, nothing is refused for want of memory.
+/// Installs the function that asks. Until then, nothing is refused for want of memory.
 pub fn ask_with(ask: Ask) {
     ASK.get_or_init(|| ask);
 }
 
+/// Fails if this process cannot get `bytes` more. `what` and `fix` go into the message.
 pub fn reserve(bytes: usize, what: &str, fix: &str) -> Result<()> {
     let draw = |credit: usize| credit.checked_sub(bytes).filter(|_| bytes < LARGE);
     if let Some(ask) = ASK.get().filter(|_| CREDIT.fetch_update(Relaxed, Relaxed, draw).is_err()) {

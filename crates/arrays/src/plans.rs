@@ -15,8 +15,9 @@ const WHAT: &str = "this matrix product or rearrangement";
 const FIX: &str = "It takes a rotation for each distance that values move. Rearrange the values \
                    before encrypting them, give encrypt a batch axis, or work on smaller pieces.";
 
-/// An entry that starts a diagonal of its own takes this many bytes, and each earlier one up to
-/// this many again when a table grows. Memory is asked for once in so many entries.
+/// Memory for planning. An entry takes up to `ENTRY_BYTES`, if it starts a new diagonal, and each
+/// earlier entry takes up to `GROWTH_BYTES` more while a table is resized. Memory is asked for
+/// after every `ENTRIES_AT_ONCE` entries.
 const ENTRY_BYTES: usize = 320;
 const GROWTH_BYTES: usize = 64;
 const ENTRIES_AT_ONCE: usize = 1 << 17;
@@ -25,7 +26,8 @@ const PLAINTEXTS_AT_ONCE: usize = 256;
 
 pub(crate) struct Plan<W> {
     pub steps: LinearPlan<W>,
-    /// The most output ciphertexts that have met their first input and not yet their last.
+    /// The most output ciphertexts that are open at once. An output is open from the first input
+    /// ciphertext that adds to it until the last.
     open: usize,
 }
 

@@ -7,20 +7,23 @@ use tenfold_rlwe::{Ciphertext, EvaluationKeys, Evaluator, KeyShape, Lazy, Purpos
 
 use crate::Keyring;
 
-/// Keys up to this size are made to save rotations. Larger ones would crowd out those for others.
+/// A key that only saves time is made if it is no larger than this. Larger ones would use up the
+/// memory allowed for keys that other rotations need.
 const SPARE_KEY_BYTES: usize = 8 << 20;
 
-/// Three rotations with one decomposition double a window twice, and cost less than two with two.
+/// The three rotations that make a window four times as long. They share one decomposition, and so
+/// cost less than doubling it twice.
 fn quadruple(stride: usize, bit: u32) -> [usize; 3] {
     [1, 2, 3].map(|multiple| (multiple * stride) << bit)
 }
 
-/// Whether a window may pass from this bit of `count` to the next but one.
+/// Whether the window may be quadrupled at this bit of `count`. The next bit must be 0, since the
+/// window of that length is then never formed.
 fn skips(count: usize, bit: u32) -> bool {
     bit.is_multiple_of(2) && bit + 1 < count.ilog2() && count >> (bit + 1) & 1 == 0
 }
 
-/// Only the holder of the secret key is sure to have those for quadrupling.
+/// The keys for [`window`]. A public context may lack those for quadrupling, and then only doubles.
 pub(crate) fn window_keys(
     stride: usize,
     count: usize,
@@ -34,7 +37,9 @@ pub(crate) fn window_keys(
     keyring.for_rotations(steps.chain(skipped.map(|bit| quadruple(stride, bit)[2])), limbs)
 }
 
-/// Doubles a window of terms, and joins one on for each bit of `count`.
+/// Slot `i` of the result is the sum of `count` slots from `i` on, `stride` apart. A window of
+/// consecutive terms is doubled by rotating and adding, and each set bit of `count` contributes the
+/// window of its length.
 pub(crate) fn window<'a>(
     input: Lazy<'a>,
     stride: usize,

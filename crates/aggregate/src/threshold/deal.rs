@@ -14,7 +14,7 @@ pub struct Deal {
     pub(super) body: Poly,
     /// For each party, in order.
     pub(super) sealed: Vec<proto::SealedShare>,
-    /// Of the bytes that it was read from, which may hold fields that are not kept.
+    /// The checksum of the bytes that it was read from, which may hold fields that are not kept.
     pub(super) checksum: [u8; 16],
 }
 
@@ -33,7 +33,7 @@ impl Deal {
         self.sealed.iter().try_for_each(|sealed| writer.put(sealed))
     }
 
-    /// Of everything but the tag, which is made from this.
+    /// A hash of everything but the tag, which is computed from this hash.
     pub(super) fn digest(&self, basis: &[Prime]) -> Digest {
         let (party, limbs) = (self.header.party.to_le_bytes(), pack_limbs(&self.body, basis));
         let sealed = self.sealed.iter().flat_map(|s| [&s.encapsulated, &s.ciphertext]);

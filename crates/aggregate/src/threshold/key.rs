@@ -47,9 +47,9 @@ impl Identity {
 
 pub struct ThresholdKey {
     terms: Terms,
-    /// A hash of the whole set-up, if shares are masked. It is twice as long as the id that it
-    /// starts with: a relay could find two set-ups of one id in 2^64 tries, one for each half of
-    /// the parties.
+    /// A hash of the whole set-up, if shares are masked. The key's id is its first half. The id
+    /// alone is too short to compare: a dishonest relay could find two set-ups with one id in 2^64
+    /// tries, and show each to half of the parties.
     fingerprint: Option<Digest>,
     id: KeyId,
     identity: Identity,

@@ -1,5 +1,6 @@
-//! What a party has answered. Two different sums of one round reveal their difference. One
-//! answer to each ciphertext keeps its one-time masks from being used twice.
+//! The sums for which a party has given a decryption share. It refuses a second sum of one round,
+//! since two would reveal their difference. It also refuses a ciphertext that it has seen, since a
+//! second share would reuse that one's one-time masks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;

@@ -17,7 +17,8 @@ use crate::header::outline;
 use crate::sum::body_bytes;
 use crate::{Encrypt, Mean, Scheme, Sum, fields};
 
-/// The weight of a party's point, which is its number plus one, in the value at zero.
+/// A party's Lagrange coefficient for the sharing polynomial's value at zero. Party `i` holds the
+/// value at `i + 1`.
 fn lagrange(party: u32, parties: &[u32], q: &Prime) -> u64 {
     let others = || parties.iter().filter(|&&other| other != party).map(|&other| i128::from(other));
     let numerator = q.product(others().map(|other| q.reduce(other + 1)));
@@ -43,12 +44,12 @@ fn check_parties(party: u32, parties: &[u32], scheme: &Scheme) -> Result<()> {
 
 /// The hashes by which a sum is known. None depends on the order in which updates were added.
 struct Hashes {
-    /// For the ledger: of each ciphertext's mask, and of which updates the sum holds.
+    /// For the ledger: a hash of each ciphertext's mask, and one of which updates the sum holds.
     masks: Vec<u64>,
     contents: Vec<u8>,
-    /// Of all that its decryption depends on.
+    /// A hash of all that the sum's decryption depends on.
     whole: Digest,
-    /// What a share names it by.
+    /// The id by which a decryption share names the sum.
     id: Vec<u8>,
 }
 
@@ -87,7 +88,8 @@ impl Hashes {
 }
 
 impl ThresholdKey {
-    /// This party's share of `sum`, for exactly `parties`. The ledger has it before any is written.
+    /// Writes this party's decryption share of `sum`, valid for exactly `parties`. It is entered in
+    /// the ledger before any of it is written.
     pub fn write_share(
         &self,
         sum: &Sum,
@@ -106,7 +108,8 @@ impl ThresholdKey {
             Request { round: header.message.round, contents, masks, degree: scheme.degree() };
         holder.ledger.admit(&request, ledger_file)?;
 
-        // The weight is huge, so it must come before the flooding and not multiply it.
+        // The Lagrange coefficient is as large as the modulus. It is applied before the flooding,
+        // which it would otherwise multiply.
         let weighted =
             Zeroizing::new(holder.share.scale(basis, |_, q| lagrange(party, &parties, q)));
         let masks = holder.pairs.as_ref();
@@ -132,7 +135,7 @@ impl ThresholdKey {
 pub struct Opening {
     sum: Sum,
     sum_id: Vec<u8>,
-    /// Those that the first share was made for.
+    /// The set of parties that the first share was made for.
     parties: Vec<u32>,
     answered: Vec<u32>,
     shares: Vec<Vec<u8>>,

@@ -1,11 +1,13 @@
 //! Making a threshold key with no dealer, in two broadcasts.
 //!
-//! Each party announces a key to write to it with. Each then draws a secret `s_i`, and deals
-//! `e_i - a s_i` with a sealed Shamir share of `s_i` for everyone. The key is the sum of the `s_i`.
-//! Each sealed share also holds the dealer's half of the key that the two will mask shares with.
+//! In its *hello*, each party announces a public key to which the others can encrypt. Each then
+//! draws a secret `s_i`, and broadcasts a *deal*: `e_i - a s_i`, with an encrypted Shamir share of
+//! `s_i` for every party. The joint secret is the sum of the `s_i`. Each encrypted share also holds
+//! the dealer's half of the key with which dealer and recipient will mask their decryption shares.
 //!
-//! Nothing tells a party who wrote another's message. So each vouches for its own: `roster` checks
-//! its hello, and `finish` its deal. Parties with equal fingerprints then all saw the real messages.
+//! Messages are not authenticated, so each party checks that its own were relayed unchanged:
+//! `roster` checks its hello, and `finish` its deal. Parties that end with equal fingerprints have
+//! then all seen the real messages.
 
 use tenfold_base::container::{self, Kind, Reader, Writer};
 use tenfold_base::random::{self, Seed, Stream};
@@ -30,7 +32,7 @@ pub struct Party {
 pub struct Hello {
     identity: proto::PartyKey,
     terms: proto::SumKey,
-    /// Of the bytes that it was read from, which may hold fields that are not kept.
+    /// The checksum of the bytes that it was read from, which may hold fields that are not kept.
     checksum: [u8; 16],
 }
 
@@ -103,7 +105,8 @@ pub(super) fn share_from_bytes(bytes: &[u8], basis: &[Prime]) -> Result<Zeroizin
     Ok(share)
 }
 
-/// Of the bytes that `write` gives. A message that has gained a field has another.
+/// The checksum of the bytes that `write` gives. It differs for a message to which a relay has
+/// added a field.
 fn checksum(kind: Kind, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<[u8; 16]> {
     let mut sink = std::io::sink();
     let mut writer = Writer::new(&mut sink, kind)?;
@@ -241,7 +244,8 @@ impl Party {
         for deal in deals {
             let deal = deal?;
             let (dealer, digest) = (deal.header.party, deal.digest(basis));
-            // Its own deal names the roster that held its own hello, and all others must agree.
+            // This party's own deal names the list of hellos that held its own hello. Every other
+            // deal must name the same list.
             ensure!(
                 !self.is_masked()
                     || dealer != self.index

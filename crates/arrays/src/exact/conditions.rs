@@ -25,7 +25,7 @@ impl ExactVector {
         self.checks.iter().map(Self::memory).sum()
     }
 
-    /// For a caller who vouches that the checks would pass.
+    /// The same values without their checks, for a caller who vouches that those would pass.
     pub fn unchecked(&self) -> Self {
         Self { checks: <_>::default(), gathered: <_>::default(), ..self.clone() }
     }

@@ -25,7 +25,8 @@ pub struct ExactContext {
     pub(super) encoders: Vec<Encoder>,
     pub(super) multiplier: Multiplier,
     pub(super) model: NoiseModel,
-    /// Whether it is from [`Self::modular`], so that the model refuses nothing.
+    /// Whether it is from [`Self::modular`]. Then no operation is refused for its noise, which
+    /// decryption measures instead.
     pub(super) modular: bool,
 }
 
@@ -84,8 +85,9 @@ impl ExactContext {
         self.encoders.iter().map(|encoder| encoder.modulus().value()).collect()
     }
 
-    /// The fewest limbs that an operation can work on at almost no loss, and the noise after it.
-    /// `after` takes the model at a level, and what switching down to it adds to an operand.
+    /// The fewest limbs on which an operation loses under `SWITCHING_LOSS` bits of noise room, and
+    /// the noise after it. `after` gives that noise from the model for some number of limbs, and
+    /// from the noise that switching down to them adds to an operand.
     pub(super) fn level_for(&self, after: impl Fn(&NoiseModel, Noise) -> Noise) -> (usize, Noise) {
         let (params, full) = (self.params(), after(&self.model, Noise::of(0.0)));
         let largest = self.plain_moduli().into_iter().fold(0, u64::max);

@@ -48,7 +48,8 @@ impl ExactVector {
         let noise = self.noise + self.context.model.plaintext();
         self.successor("sum", noise, self.decimals)?.fill(|k, i| {
             let (encoder, mut sum) = (&self.context.encoders[k], self.under(k)[i].clone());
-            // Padded with zeros, it joins the first share alone.
+            // The operand is padded with zeros, so it is added to the first share alone (see
+            // `sums.rs`).
             let (shift, period) = (self.decimals - plain.decimals, self.held().period);
             let addend = self.encode(plain.values, shift, encoder, i, period);
             let addend = encoder.scale(&addend).evaluate_short(self.basis());

@@ -22,12 +22,16 @@ const PLAIN_PRODUCTS: usize = 1;
 const TERMS_PER_PRODUCT: f64 = 8.0;
 const TERMS_AT_END: f64 = 4096.0;
 
-/// What an expert fixes. The rest is chosen around it.
+/// Parameters of an exact context that the caller fixes. The rest are chosen to suit them.
 #[derive(Default)]
 pub struct Choices {
+    /// The ring degree.
     pub degree: Option<usize>,
+    /// The primes of the ciphertext modulus.
     pub primes: Option<Vec<u64>>,
+    /// The special primes, which only key switching uses.
     pub special_primes: Option<Vec<u64>>,
+    /// The plaintext moduli, each of which takes ciphertexts of its own.
     pub plain_moduli: Option<Vec<u64>>,
 }
 
@@ -43,7 +47,7 @@ fn bits(primes: &[u64]) -> Vec<f64> {
 }
 
 impl Shape {
-    /// Of a product and a dozen rotations, in transforms of one word.
+    /// The cost of a product and a dozen rotations, in steps of an NTT on one word.
     fn cost(&self) -> u64 {
         let (limbs, special) = (self.chain.len(), self.special.len());
         let key_switch = (2 * limbs.div_ceil(special) + 1) * (limbs + special);

@@ -13,6 +13,7 @@ const MAX_BITS: u64 = 50 * MAX_MODULI as u64;
 pub(super) const MAX_DEPTH: usize = 100;
 const MAX_DECIMALS: u32 = 100;
 
+/// The depth, the bound and the decimals of an exact context.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Settings {
     depth: usize,

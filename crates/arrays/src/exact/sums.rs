@@ -73,7 +73,8 @@ impl ExactVector {
         if context.modular { sum.gathered().cloned() } else { Ok(sum) }
     }
 
-    /// Every vector keeps room for this, so [`Self::gathered`] never runs out.
+    /// The noise after [`Self::gathered`]. Every operation leaves room for it, so gathering never
+    /// fails.
     pub(super) fn gathered_noise(&self) -> Noise {
         self.context.model.fold(self.noise, self.shares)
     }
@@ -91,7 +92,8 @@ impl ExactVector {
             self.context.level_for(|model, added| model.fold(self.noise + added, self.shares));
         let period = self.layout().period;
         let whole = Self { shares: 1, ..self.clone() }.successor("sum", noise, self.decimals)?;
-        // Made first, or each plaintext modulus would make its own.
+        // The keys are made first. Otherwise the thread of each plaintext modulus would make its
+        // own.
         window_keys(period, (self.held().period / period).max(1), limbs, keyring)?;
         let whole = whole.fill(|k, _| {
             let lowered = switch_down(&self.under(k)[0], limbs, params);

@@ -27,7 +27,8 @@ pub struct ExactVector {
     pub(super) gathered: OnceLock<Box<Self>>,
     /// All those of one plaintext modulus, then those of the next.
     pub(super) ciphertexts: Arc<[Ciphertext]>,
-    /// What their masks came from, while they are fresh. It halves their size in a file.
+    /// The seeds of their masks, if they were just encrypted. Storing those halves the size of a
+    /// file.
     pub(super) seeds: Option<Vec<Seed>>,
     /// See the `conditions` module.
     pub(super) checks: Checks<Self>,
@@ -147,7 +148,7 @@ impl ExactVector {
             i128::from(residue) - i128::from(if residue > t / 2 { t } else { 0 })
         };
         let factors: Vec<_> = self.context.encoders.iter().map(centre).collect();
-        // The noise bound is public, so it shows no more of the factor than its length.
+        // The noise bound is public, so it depends only on the factor's length in bits.
         let largest =
             factors.iter().map(|c| c.unsigned_abs().next_power_of_two()).fold(1, u128::max);
         self.successor(what, self.noise * Noise::of(largest as f64), decimals)?.fill(|k, i| {

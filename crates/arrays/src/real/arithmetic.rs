@@ -99,7 +99,8 @@ impl RealVector {
             vector.level > lowest.level || weight.fract() == 0.0 && vector.scale == lowest.scale
         };
         magnitude_of(&terms.iter().map(|term| term.1).collect::<Vec<_>>())?;
-        // A moved scale is kept only if the sum can have it.
+        // A moved scale (see `factors.rs`) is kept only if every term can be brought to it at no
+        // depth.
         let keeps = terms.iter().all(free);
         let is_whole = |term: &(&Self, f64)| term.0.level > lowest.level || term.1.fract() == 0.0;
         let in_the_way =
@@ -169,7 +170,7 @@ impl RealVector {
         Self::derive(&operands, first.size, scale, bounds.with_errors(noise, 0.0), sums)
     }
 
-    /// Itself at a level no higher than its own.
+    /// This vector, brought down to `level` if it is above that.
     pub fn at_level(&self, level: usize) -> Result<Cow<'_, Self>> {
         if level >= self.level {
             return Ok(Cow::Borrowed(self));
@@ -177,7 +178,7 @@ impl RealVector {
         Self::combine_at(&[(self, 1.0)], level, self.context.scale(level)).map(Cow::Owned)
     }
 
-    /// `other` may have size 1.
+    /// The elementwise product. `other` may have one value, which then multiplies each.
     pub fn multiply(&self, other: &Self) -> Result<Self> {
         let (context, params) = (&self.context, self.context.params());
         context.check_same(&other.context)?;

@@ -1,4 +1,5 @@
-//! What public data says of a vector's values and of their error. Both propagate at their worst.
+//! Bounds on a vector's values and on their error, from public data alone. Every operation
+//! propagates the worst case of both.
 
 use tenfold_base::{Result, ensure, proto};
 
@@ -7,12 +8,14 @@ fn product(a: f64, b: f64) -> f64 {
     if a == 0.0 || b == 0.0 { 0.0 } else { a * b }
 }
 
-/// The next power of two. Figures that depend on plain operands are written only so roughly.
+/// The next power of two. A figure that depends on plain operands is rounded so before it is
+/// stored, to reveal little about them.
 pub(super) fn coarse(value: f64) -> f64 {
     value.log2().ceil().exp2()
 }
 
-/// Its ends belong to it. `low` may be minus infinity and `high` infinity, so no sum is NaN.
+/// A closed interval. Only `low` may be minus infinity and only `high` infinity, so no sum of ends
+/// is NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub low: f64,
@@ -22,7 +25,7 @@ pub struct Interval {
 impl Interval {
     pub const ZERO: Self = Self { low: 0.0, high: 0.0 };
 
-    /// An end that is NaN says nothing.
+    /// An end that is NaN is taken as unbounded.
     pub(super) fn new(low: f64, high: f64) -> Self {
         let (low, high) = (low.max(f64::NEG_INFINITY), high.min(f64::INFINITY));
         Self { low: low.min(f64::MAX), high: high.max(f64::MIN) }
@@ -37,7 +40,7 @@ impl Interval {
         Self::new(-magnitude, magnitude)
     }
 
-    /// The least that holds these values, of which there are some.
+    /// The smallest interval that holds `values`, which must not be empty.
     pub(super) fn of(values: impl IntoIterator<Item = f64>) -> Self {
         let grow = |(low, high): (f64, f64), value: f64| {
             (if value < low { value } else { low }, if value > high { value } else { high })
@@ -62,7 +65,7 @@ impl Interval {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
-    /// What the two share, or `other` if that is nothing.
+    /// The intersection, or `other` if that is empty.
     pub(super) fn within(self, other: Self) -> Self {
         let shared = Self::new(self.low.max(other.low), self.high.min(other.high));
         if shared.low <= shared.high { shared } else { other }
@@ -97,7 +100,7 @@ impl Interval {
     }
 }
 
-/// What holds if no product, and no factor of one, was beyond the context's bound.
+/// Bounds that assume that no product, and no factor of one, exceeded the context's bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     /// No value is larger. Sums and plain factors may take it past the bound.
@@ -116,11 +119,12 @@ impl Estimate {
     }
 }
 
-/// `range` and `error` assume nothing that encryption or a check does not verify.
+/// An estimate, beside a `range` and an `error` that are proven: those assume only what encryption
+/// or a check verifies.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
     pub estimate: Estimate,
-    /// Of the values that the ciphertexts hold, errors included and padding aside.
+    /// Where the values in the ciphertexts lie, with their errors. It does not cover the padding.
     pub range: Interval,
     /// How far those are from the true values.
     pub error: f64,
@@ -134,7 +138,7 @@ impl From<Estimate> for Bounds {
 }
 
 impl Bounds {
-    /// Of values that are known to lie in `range`, and have no error yet.
+    /// The bounds of values that are known to lie in `range`, and have no error yet.
     pub(super) fn exact(range: Interval) -> Self {
         let estimate = Estimate { magnitude: range.magnitude(), ..Estimate::ZERO };
         Self { estimate, range, error: 0.0 }

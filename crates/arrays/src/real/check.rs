@@ -29,7 +29,7 @@ pub struct Rule {
     pub allowed: Interval,
     /// No value may lie between its ends.
     pub gap: Option<Interval>,
-    /// If only the first so many of every so many positions hold values.
+    /// `(held, stride)`, if only the first `held` of every `stride` positions hold values.
     pub occupied: Option<(usize, usize)>,
     pub cause: Cause,
 }
@@ -46,8 +46,8 @@ fn rounded(value: f64, size: f64) -> f32 {
 }
 
 impl Rule {
-    /// Lets through what is up to `slack` on the wrong side, since a true value at an end is held
-    /// with an error.
+    /// The rule, relaxed by `slack` at every end. A true value that lies exactly at an end is
+    /// encrypted with some error, and must still pass.
     fn loosened(self, slack: f64) -> Self {
         let gap = self.gap.map(|gap| gap.widened(-slack)).filter(|gap| gap.low < gap.high);
         Self { allowed: self.allowed.widened(slack), gap, ..self }
@@ -150,13 +150,15 @@ impl Check {
 }
 
 impl RealVector {
-    /// How far outside a rule its values are let through, if they may be up to `most`.
+    /// By how much a check on this vector is relaxed: its error, rounded up, but no more than
+    /// `most`.
     pub fn slack(&self, most: f64) -> f64 {
         coarse(self.bounds.error).min(most)
     }
 
-    /// The same values, known to keep to `rule` to within [`Self::slack`] of `most`: decryption
-    /// refuses whatever is made from them if they do not.
+    /// The same values, with a check of `rule`, relaxed by [`Self::slack`]. If they break it,
+    /// decryption refuses everything computed from them. No check is added if the known range
+    /// already proves the rule.
     pub fn checked(&self, rule: Rule, most: f64) -> Result<Cow<'_, Self>> {
         let rule = rule.loosened(self.slack(most));
         if rule.follows_from(self.bounds.range) {
@@ -190,7 +192,7 @@ impl RealVector {
         self.marks.checks.iter().map(Check::memory).sum()
     }
 
-    /// For a caller who vouches that the checks would pass.
+    /// The same values without their checks, for a caller who vouches that those would pass.
     pub fn unchecked(&self) -> Self {
         let mut bare = self.clone();
         bare.marks.checks = <_>::default();

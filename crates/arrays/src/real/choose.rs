@@ -11,19 +11,27 @@ use super::noise::{FLOAT_ERROR, Noise, encoding_error, flooded_error};
 use super::{RealContext, Settings};
 use crate::Keyring;
 
-/// Room above the bound at the lowest level. A result that overflows even this wraps, and if its
-/// values are all equal it comes back within the bound once in this many times.
+/// The bits by which the lowest level's modulus exceeds what the bound needs. A result that
+/// overflows even this wraps around. If its values are all equal, it then lands within the bound,
+/// unnoticed, once in 2^12 times.
 pub(super) const HEADROOM_BITS: f64 = 12.0;
-/// The fast kernels end here, and wider primes take about this much longer.
+/// Primes of up to `FAST_BITS` use the fast kernels. Wider ones take about `WIDE_COST` times as
+/// long.
 pub(super) const FAST_BITS: f64 = 50.0;
 const WIDE_COST: f64 = 1.6;
 const MAX_SHARES: u64 = 1 << 40;
 
+/// What a user asks of a real context. The parameters are chosen from it.
 pub struct Requirements {
+    /// How many products may be taken in a row.
     pub depth: usize,
+    /// One operation adds an error of at most `2^-precision`.
     pub precision: u32,
+    /// The largest magnitude of any value, intermediate ones included.
     pub bound: f64,
+    /// How many ciphertexts' decryptions may be shared. With 0, no bits are reserved for that.
     pub shares: u64,
+    /// The least level of security.
     pub security: Security,
 }
 
@@ -50,8 +58,9 @@ fn take(total: f64, count: usize, degree: usize, taken: &mut Vec<u64>) -> Option
 
 /// Adds the primes of each level, from the top, and returns the scale at the lowest.
 ///
-/// Each level's primes undo the drift of the scale above, which squaring would double. That goes
-/// for rounding errors too, so this is the very arithmetic that the context repeats.
+/// Each level's primes are chosen to bring the scale back to `scale`, since a squaring doubles any
+/// relative drift. It doubles rounding errors too, so this must compute the scales by exactly the
+/// operations that `RealContext` uses.
 pub(super) fn level_primes(
     depth: usize,
     scale: f64,
@@ -65,8 +74,9 @@ pub(super) fn level_primes(
     })
 }
 
-/// A product is rescaled along with its key's noise, so that key can have fewer, wider digits than
-/// a rotation's: the fewest that add an eighth of the rescale's own noise at most.
+/// The limbs in each digit of the relinearisation key. Its noise is divided by the rescale that
+/// follows a product, so it can have fewer, wider digits than a rotation key. This gives the fewest
+/// digits that add at most an eighth of the rescale's own noise.
 pub(super) fn product_width(degree: usize, primes: &[u64], special: &[u64], scale: f64) -> usize {
     let is_quiet = |width: &usize| {
         let noise = Noise::new(degree, primes, special, *width);
@@ -77,7 +87,7 @@ pub(super) fn product_width(degree: usize, primes: &[u64], special: &[u64], scal
 }
 
 impl Chain {
-    /// Of a key switch at the top level.
+    /// The relative cost of a key switch at the top level.
     pub(super) fn cost(&self) -> f64 {
         let weight = |&q: &u64| if (q as f64).log2() > FAST_BITS { WIDE_COST } else { 1.0 };
         let limbs: f64 = self.primes.iter().chain(&self.special).map(weight).sum();
@@ -152,7 +162,9 @@ impl Requirements {
         Settings { precision, bound, scale, base_limbs, level_limbs: 1, shares, product_width: 0 }
     }
 
-    /// Rotation noise depends on the primes and they on the scale, so the scale rises until it holds.
+    /// A chain whose scale suffices for its own noise. The noise of a rotation depends on the
+    /// primes, and they on the scale, so scales are tried in rising order, a quarter of a bit
+    /// apart.
     fn chain_above_noise(
         &self,
         degree: usize,

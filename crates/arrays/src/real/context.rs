@@ -10,7 +10,7 @@ use crate::Keyring;
 
 pub type Settings = proto::RealSettings;
 
-/// Keys, and the scale of each level. Level 0 is the lowest, and has no product left.
+/// The keys, and the scale at each level. Level 0 is the lowest, and allows no further product.
 ///
 /// Every result at one level has the same scale, so any two of them add with no adjustment.
 pub struct RealContext {
@@ -32,7 +32,8 @@ impl RealContext {
         Self::sharing(Arc::new(keyring), settings)
     }
 
-    /// On keys that other contexts use too, and that keep the shapes they have.
+    /// A context on a keyring that others use too. Unlike [`Self::new`], it leaves the width of the
+    /// relinearisation key's digits as it is.
     pub fn sharing(keyring: Arc<Keyring>, settings: Settings) -> Result<Arc<Self>> {
         let params = keyring.params().to_proto();
         let (base, step) =
@@ -129,8 +130,9 @@ impl RealContext {
         Ok(divisor(self.params().basis(self.limbs(level))[kept..].iter().map(|q| q.value())))
     }
 
-    /// The scale of a product of this scale once it has come down from `level`, and the integer
-    /// that it is multiplied by first, which keeps primes larger than the scale from shrinking it.
+    /// For a product at `scale` and `level`: its scale after rescaling, and the integer to multiply
+    /// it by first. Without that integer, primes larger than the context's scale would shrink the
+    /// scale at each level.
     pub(super) fn product_scale(&self, scale: f64, level: usize) -> Result<(f64, f64)> {
         let lowered = scale / self.divisor(level)?;
         let multiplier = (self.settings.scale / lowered).round().max(1.0);

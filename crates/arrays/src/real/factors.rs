@@ -1,7 +1,9 @@
 //! Plain factors so small that rounding them would spoil a large operand, as in a long mean.
 //!
-//! A factor is applied as the whole number nearest to it times a prime. One number can be made
-//! exact at no cost, by moving the result's scale off its level's by as much as it was rounded.
+//! A plain factor `w` is applied as the integer nearest to `w` times the prime that the next
+//! rescale drops. If `w` is tiny, that rounding is a large part of it. A single factor can be made
+//! exact at no cost, by letting the result's scale differ from its level's by the ratio of the
+//! rounding. Such a scale is called *moved*, and *restoring* returns it to the level's.
 
 use std::borrow::Cow;
 
@@ -13,14 +15,15 @@ use super::bounds::coarse;
 use super::noise::FLOAT_ERROR;
 use super::{Cause, Interval, RealVector, Rule};
 
-/// A factor that is rounded by more than this part of itself must not meet a large operand.
+/// A factor whose relative rounding error is above this must not multiply a large operand.
 const COARSEST: f64 = 1.0 / 128.0;
-/// A scale may move by this factor even at the cost of the room above the bound.
+/// A scale may grow by up to this factor even if that uses up the headroom above the bound.
 const FARTHEST: f64 = 2.0;
 
 impl RealVector {
-    /// Itself, fit to meet factors of up to `weight` that are rounded by `rounding`. If that is
-    /// too rough for the values that it might hold, decryption will check that it did not hold them.
+    /// This vector, prepared for factors of up to `weight` with rounding errors of up to
+    /// `rounding`. If those errors are too coarse, it gains a check that its values were small
+    /// enough for them not to matter.
     pub(super) fn fit_for(&self, weight: f64, rounding: f64) -> Result<Cow<'_, Self>> {
         if rounding <= weight * COARSEST || weight == 0.0 {
             return Ok(Cow::Borrowed(self));
@@ -31,7 +34,8 @@ impl RealVector {
         self.checked(rule, allowed.high)
     }
 
-    /// Its product with a fraction, on a moved scale, if rounding would cost the precision.
+    /// The exact product with `weight`, on a moved scale. It is `None` if ordinary rounding keeps
+    /// the precision, or if the moved scale would not fit.
     pub(super) fn times_exactly(&self, weight: f64) -> Result<Option<Self>> {
         let (context, params) = (&self.context, self.context.params());
         let level = context.below(self.level, "product with a fraction")?;
@@ -55,19 +59,21 @@ impl RealVector {
         Ok(Some(product))
     }
 
-    /// The whole number that takes its scale nearest to its level's, and the part that it misses by.
+    /// The integer that multiplies this scale nearest to its level's, and the relative error that
+    /// remains.
     fn restoring_factor(&self) -> (f64, f64) {
         let ratio = self.context.scale(self.level) / self.scale;
         (ratio.round(), (ratio.round() / ratio - 1.0).abs() + FLOAT_ERROR)
     }
 
-    /// Whether a sum with another scale should first take it [`Self::at_level_scale`]. If that
-    /// would round it too coarsely, the sum spends a level instead.
+    /// Whether to use [`Self::at_level_scale`] in a sum with a vector of another scale. If that is
+    /// too coarse, it is better to spend a level, while there is one.
     pub(super) fn should_restore_scale(&self) -> bool {
         self.marks.moved > 0 && (self.level == 0 || self.restoring_factor().1 <= COARSEST)
     }
 
-    /// Itself on its level's scale, at no depth. That brings back the rounding that a move spared.
+    /// This vector on its level's scale, at no depth. That incurs the rounding error that moving
+    /// avoided.
     pub(super) fn at_level_scale(&self) -> Result<Cow<'_, Self>> {
         if self.marks.moved == 0 {
             return Ok(Cow::Borrowed(self));
@@ -81,8 +87,9 @@ impl RealVector {
         Self::derive(&[&fit], self.size, scale, bounds, multiples).map(Cow::Owned)
     }
 
-    /// Each product doubles a scale's distance from its level's, so a moved one lasts for one, and
-    /// only if there is room for that.
+    /// This vector, ready to be a factor of an encrypted product. A product compounds the ratio by
+    /// which a scale is moved, so a moved scale is kept through one product at most, and only if
+    /// the result fits.
     pub(super) fn as_factor(&self) -> Result<Cow<'_, Self>> {
         let (context, below) = (&self.context, self.level.saturating_sub(1));
         let shift = self.scale / context.scale(self.level);

@@ -14,9 +14,10 @@ use crate::memory::reserve_vector;
 use crate::plans::Plan;
 use crate::{check_size, fold};
 
-/// A sum over this many ciphertexts, as in a long mean, may meet the same diagonal in each.
+/// Weights may be dithered in a sum over at least this many ciphertexts. In such a sum, as in a
+/// long mean, equal diagonals have equal rounding errors, which add up instead of cancelling.
 const DITHER_FROM: usize = 16;
-/// The part of a rounding that dither leaves on average is about `exp(-pi^2 / 2)`.
+/// The fraction of a rounding error that survives dithering on average: about `exp(-pi^2 / 2)`.
 const DITHER_BIAS: f64 = 0.01;
 
 /// The slots, plus noise that has a deviation of a half in each coefficient at this scale. That
@@ -33,7 +34,8 @@ impl RealVector {
         self.bounds.with_errors(self.context.noise.rotation / self.scale, 0.0)
     }
 
-    /// For each of the result's ciphertexts, one of its own and the step that turns it.
+    /// Ciphertext `i` of the result is ciphertext `moves[i].0` of this vector, rotated by
+    /// `moves[i].1`.
     fn rotated(&self, moves: Vec<(usize, usize)>, size: usize) -> Result<Self> {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let steps = moves.iter().map(|step| step.1).filter(|&step| step != 0);
@@ -49,8 +51,8 @@ impl RealVector {
         Self::derive(&[self], size, self.scale, self.rotated_bounds(), ciphertexts)
     }
 
-    /// Moves each value `step` places to the left, round the end, if they fill one period. That
-    /// needs no plan.
+    /// Moves each value `step` places to the left, cyclically, by one rotation. It gives `None`
+    /// unless the values exactly fill their period.
     pub fn rotate(&self, step: usize) -> Result<Option<Self>> {
         let whole = self.size == self.layout().period;
         whole.then(|| self.rotated(vec![(0, step % self.size)], self.size)).transpose()
@@ -81,7 +83,8 @@ impl RealVector {
             return self.rotated(moves, size);
         }
 
-        // A result that grows would cost more to bootstrap than its source does.
+        // If the result has more ciphertexts than its source, the source is bootstrapped a level
+        // early, which costs less than bootstrapping the result.
         let grows = output.ciphertexts > self.ciphertexts.len();
         self.with_depth(1 + usize::from(grows))?.apply(&plan, &row_sums, largest)
     }
@@ -93,8 +96,9 @@ impl RealVector {
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
         let (keys, plan) = (plan.keys(1, limbs, context.keyring())?, &plan.steps);
 
-        // Every value under a diagonal meets that diagonal's rounding. The slots of one are rounded
-        // independently, but equal diagonals are rounded alike, unless they are dithered.
+        // Each value is multiplied by the rounding error of its diagonal. The errors in one
+        // diagonal's slots are independent, but equal diagonals have equal errors unless they are
+        // dithered.
         let (diagonals, folded) =
             (plan.diagonals_per_output() as f64, (plan.period() / plan.output().period) as f64);
         let each = encoding_error(plan.period()) / weight_scale;

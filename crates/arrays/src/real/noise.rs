@@ -16,13 +16,13 @@ const STATISTICAL_BITS: f64 = 30.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
-    /// Of a rescale.
+    /// The noise of a rescale.
     pub rescale: f64,
-    /// Of an encryption, under either key.
+    /// The noise of an encryption, under either key.
     pub fresh: f64,
-    /// Of a rotation.
+    /// The noise of a rotation.
     pub rotation: f64,
-    /// Of a relinearisation, before the rescale that follows it.
+    /// The noise of a relinearisation, before the rescale that follows it.
     pub product: f64,
 }
 

@@ -15,13 +15,14 @@ use super::{Cause, Interval, RealContext, RealVector, Requirements, Rule, Settin
 use crate::Keyring;
 use crate::memory::reserve;
 
-/// A bound that is small beside the tolerance is taken as this many tolerances.
+/// Bootstrapping is planned for a range of at least this many tolerances, however small the bound.
 const LEAST_RANGE: f64 = 1024.0;
 /// How many bits above the least scale are tried, for rotations' noise and the bootstrap's own.
 const EXTRA_BITS: i32 = 8;
 /// The scale drifts by less than this over the levels.
 const SCALE_DRIFT: f64 = 1.5;
-/// Values may pass the range by this part of it, and the sine's error then grows by this factor.
+/// Values may exceed the range by the fraction `OVERSHOOT`. The error of bootstrapping's sine then
+/// grows by up to the factor `OVERSHOOT_ERROR`.
 const OVERSHOOT: f64 = 1.0 / 128.0;
 const OVERSHOOT_ERROR: f64 = 1.125;
 
@@ -87,8 +88,8 @@ impl Requirements {
 }
 
 impl RealVector {
-    /// Itself, bootstrapped if it has fewer levels left and its context can. The result is kept,
-    /// so no vector is bootstrapped twice.
+    /// This vector, bootstrapped if it has fewer than `levels` left and its context bootstraps. The
+    /// result is cached, so no vector is bootstrapped twice.
     pub fn with_depth(&self, levels: usize) -> Result<Cow<'_, Self>> {
         let (context, keyring) = (&self.context, self.context.keyring());
         let short = self.level < levels.min(context.depth());
@@ -109,7 +110,8 @@ impl RealVector {
                 "this bootstrap",
                 "Work on fewer values at a time, or use fewer levels.",
             )?;
-            // In turn: one keeps every thread busy, and takes much memory.
+            // One ciphertext at a time: a single bootstrap keeps every thread busy, and takes much
+            // memory.
             let fresh = source.ciphertexts.iter().enumerate().map(|(index, inner)| {
                 let input = Ciphertext { inner: inner.clone(), scale: source.scale };
                 let slots = (layout.held(self.size, index), layout.period);

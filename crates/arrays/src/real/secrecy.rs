@@ -1,4 +1,4 @@
-//! Into encryption and out of it.
+//! Encryption, decryption, and decryption that may be shared.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use crate::check_size;
 use crate::memory::reserve_vector;
 
 impl RealVector {
-    /// What a flood must hide. A stored estimate is another party's word, and is never taken below
-    /// one rescale.
+    /// The noise that a shared decryption's flood must hide. An estimate read from a file is only
+    /// another party's claim, so it is never taken to be below the noise of one rescale.
     fn noise_to_hide(&self) -> f64 {
         self.bounds.estimate.noise.max(self.context.noise.rescale / self.scale)
     }
@@ -65,7 +65,8 @@ impl RealContext {
         Ok(decode(&plain, vector.scale, self.params().basis(vector.limbs())))
     }
 
-    /// Whoever holds the ciphertext can work out the key from the result: see [`Self::share`].
+    /// Decrypts, and verifies the vector's checks. Whoever holds the ciphertext can work out the
+    /// key from the result, so show them only what [`Self::share`] gives.
     pub fn decrypt(&self, vector: &RealVector) -> Result<Vec<f64>> {
         self.check_same(&vector.context)?;
         vector.marks.checks.iter().try_for_each(|check| check.verify(self))?;

@@ -15,7 +15,8 @@ use crate::memory::reserve_vector;
 pub(super) struct Marks {
     pub checks: Checks<Check>,
     pub smooth: bool,
-    /// If the scale was moved to make a factor exact: 1, or 2 after a product. See `factors`.
+    /// 0 on the level's own scale. 1 if the scale was moved to make a factor exact, and 2 after a
+    /// product of such a vector. See `factors.rs`.
     pub moved: u32,
 }
 
@@ -30,7 +31,8 @@ pub struct RealVector {
     pub(super) stated: Option<Interval>,
     pub(super) marks: Marks,
     pub(super) ciphertexts: Arc<[Ciphertext]>,
-    /// Of the masks of a vector just encrypted under the secret key; otherwise empty.
+    /// The seeds of the masks, if the vector was just encrypted under the secret key. Otherwise
+    /// empty.
     pub(super) seeds: Arc<[Seed]>,
     /// The ciphertexts once bootstrapped.
     pub(super) refreshed: Arc<OnceLock<Arc<[Ciphertext]>>>,
@@ -155,7 +157,8 @@ impl RealVector {
         self.ciphertexts.len() * self.limbs() * self.context.params().degree() * 16
     }
 
-    /// For a caller who knows more than the worst case, as of a function on an interval.
+    /// The same ciphertexts with other bounds, for a caller who knows better than the worst case,
+    /// such as the range of a function on an interval.
     pub fn with_bounds(&self, bounds: Bounds) -> Result<Self> {
         Ok(Self { bounds: bounds.checked()?, ..self.clone() })
     }
