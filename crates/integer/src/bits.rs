@@ -21,7 +21,7 @@ pub enum Shift {
 }
 
 impl Circuit<'_> {
-    /// For fixed widths and bools.
+    /// Bitwise logic, for fixed widths and bools.
     pub fn logic(&mut self, x: &Value, logic: Logic, y: &Value) -> Result<Value> {
         self.operation([x, y], |circuit| {
             let is_bit = |value: &Value| {

@@ -1,3 +1,5 @@
+//! The operands and results of a circuit's operations.
+
 use num_bigint::BigInt;
 use tenfold_base::Result;
 

@@ -178,19 +178,19 @@ impl Spec {
         memory::sum(own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)))
     }
 
-    /// For one group of samples.
+    /// The size of the request for one group of samples.
     pub fn request_bytes(&self) -> usize {
         let limbs = self.params.basis(self.params.limbs()).iter();
         let each: usize = limbs.map(|q| q.packed_bytes(self.params.degree())).sum();
         each.saturating_mul(self.request_ciphertexts())
     }
 
-    /// For one group of samples.
+    /// The ciphertexts in the request for one group of samples.
     pub fn request_ciphertexts(&self) -> usize {
         memory::sum(self.inputs.iter().map(|input| input.layout.ciphertexts))
     }
 
-    /// For one group of samples.
+    /// The size of the reply for one group of samples.
     pub fn reply_bytes(&self) -> usize {
         let trimmed = |limbs: usize, period: usize| -> usize {
             let values = self.params.degree() + coefficient_count(period);

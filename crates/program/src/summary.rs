@@ -29,7 +29,7 @@ pub struct StepSummary<'a> {
 pub struct MemoryParts {
     /// Once for all of them, as they run: encoded weights, and bootstrapping's plaintexts.
     pub shared: usize,
-    /// For each client.
+    /// The keys of each client.
     pub keys: usize,
     /// For each group of samples that is being computed.
     pub working: usize,
@@ -93,7 +93,7 @@ impl Program {
         product([polynomials, self.params.extended(limbs).len(), self.limb_bytes()])
     }
 
-    /// For one group of samples that share ciphertexts.
+    /// The cost and the memory of each step, for one group of samples.
     pub fn summary(&self) -> Vec<StepSummary<'_>> {
         let mut summaries = self.summary_if_cached();
         let mut room = self.cache_bytes_beside(&summaries);

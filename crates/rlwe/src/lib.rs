@@ -2,7 +2,7 @@
 //! CKKS and BFV share.
 //!
 //! A key switch has three steps. `gadget.rs` has the gadget decomposition with ModUp, and the
-//! product with the key. `mod_down.rs` has ModDown, which divides by the special primes.
+//! product with the key. `mod_down.rs` has ModDown (mod-down), which divides by the special primes.
 
 mod ciphertext;
 mod evaluator;

@@ -1,3 +1,5 @@
+//! Buffers that are aligned for SIMD.
+
 use std::ops::{Deref, DerefMut};
 
 const CACHE_LINE: usize = 64;

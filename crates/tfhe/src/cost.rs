@@ -21,7 +21,7 @@ pub struct CostModel {
     pub transform: [f64; 9],
     /// Reading and multiplying by one coefficient of the bootstrapping key.
     pub product: f64,
-    /// The same for one word of the switching key.
+    /// Reading and multiplying by one word of the switching key.
     pub switch: f64,
 }
 

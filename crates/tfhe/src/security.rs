@@ -35,7 +35,8 @@ const FIT_192: Curve =
 /// Zama's fit of 2023, which falls short of 192 bits. Only stored keys have it.
 const WEAK_192: Curve =
     Curve { least_dimension: 532, ..published(192, -0.0188941488, 4.2700349966) };
-/// What that gives up to each dimension. It falls steadily, to [`WEAKEST`] where σ reaches its floor.
+/// The bits of security that [`WEAK_192`] gives, up to each dimension. They fall steadily, to
+/// [`WEAKEST`] where σ reaches its floor.
 const WEAK_LEVELS: [(usize, u32); 7] =
     [(768, 192), (900, 190), (1000, 189), (1100, 188), (1250, 187), (1536, 186), (1887, 185)];
 const WEAKEST: u32 = 184;
@@ -48,7 +49,7 @@ fn no_estimate(bits: u32) -> Error {
 }
 
 impl Curve {
-    /// For a new key.
+    /// The curve for a new key of this many bits.
     pub fn of(bits: u32) -> Result<Self> {
         CURVES.into_iter().find(|curve| curve.bits == bits).ok_or_else(|| no_estimate(bits))
     }

@@ -7,8 +7,8 @@ from tenfold.errors import OutOfMemoryError
 
 from .graph import Affine, Graph
 
-# What the later passes hold at least, in bytes. Ranges are found on some 640 made-up inputs at
-# once; noise is then followed through every value of 48 of them, beside each matrix and its plan.
+# The least bytes that the later passes hold. Ranges are found on some 640 made-up inputs at once;
+# noise is then followed through every value of 48 of them, beside each matrix and its plan.
 _PER_INPUT, _PER_VALUE, _PER_ENTRY = 640 * 8, 48 * 8, 32
 # Trees are alike enough for their whole peak to be known: so much for each flag of the input, and
 # so much for the interpreter and the samples.

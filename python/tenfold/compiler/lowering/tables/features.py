@@ -144,7 +144,8 @@ class ClientPlan:
         return self._precisions.setdefault(precision, len(self._precisions))
 
     def single(self, precisions: Iterable[Precision], narrowed: bool = False) -> set[Precision]:
-        """Those that are float32 for the samples; with `narrowed`, if all their floats were."""
+        """The precisions that are float32 for the samples. With `narrowed`, every float column
+        counts as float32."""
         found = set(precisions) - {DOUBLE}
         for precision in (x for x in found if (x, narrowed) not in self._single):
             types = common_types(precision.listed(), self._narrowed if narrowed else self._dtypes)

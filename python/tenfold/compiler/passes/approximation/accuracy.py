@@ -86,8 +86,11 @@ class Accuracy:
 
 
 class Goals:
-    """What was asked, or the defaults. These allow `ease` times their usual errors; if that is
-    infinite, errors are only held to the size of the outputs, and on the samples themselves."""
+    """The goals for accuracy that were asked for, or the defaults.
+
+    The defaults allow `ease` times their usual errors. If that is infinite, errors are only held to
+    the size of the outputs, and only on the samples themselves.
+    """
 
     def __init__(
         self, traced: Traced, options: Options, task: Task, exact: list[Floats], ease: float

@@ -26,7 +26,7 @@ _EASE = 4.0
 
 class Effort(NamedTuple):
     options: Options
-    # What the ranges leave room for. With None they keep close to the samples.
+    # The tails that the ranges leave room for. With None they keep close to the samples.
     tails: Tails | None
     # How many times their usual errors the default goals allow.
     ease: float = 1.0
