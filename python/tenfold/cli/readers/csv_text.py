@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,14 +13,6 @@ from tenfold.cli.terminal import note
 from tenfold.errors import FormatError, RangeError
 
 MAX_BYTES = 1 << 28
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
 # Byte-order marks from joined files, zero-width spaces, the padding of fixed-width exports, and the
 # fence of a table that was copied from Markdown.
@@ -38,10 +30,7 @@ class Record(NamedTuple):
 def decode(data: bytes, encoding: str | None) -> str:
     if len(data) > MAX_BYTES:
         raise FormatError("a CSV file may have 256 MiB at most. Split it, or give a .npy file.")
-    known = encoding or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    start = data[:4096]
-    if not known and 4 * start.count(0) > len(start) > 1:
-        known = "utf-16-be" if start[::2].count(0) > start[1::2].count(0) else "utf-16-le"
+    known = encoding or _evident_encoding(data)
     try:
         text = data.decode(known) if known else _unmarked(data)
     except LookupError:
@@ -61,7 +50,19 @@ def decode(data: bytes, encoding: str | None) -> str:
     return text
 
 
+def _evident_encoding(data: bytes) -> str | None:
+    """What a byte-order mark names, or else UTF-16 if over a quarter of the start is zeros."""
+    # For unmarked text its answer holds for JSON alone, which always starts with ASCII.
+    if (marked := json.detect_encoding(data)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked.removesuffix("-sig")
+    start = data[:4096]
+    if 4 * start.count(0) > len(start) > 1:
+        return "utf-16-be" if start[::2].count(0) > start[1::2].count(0) else "utf-16-le"
+    return None
+
+
 def _unmarked(data: bytes) -> str:
+    """Excel on Windows saves plain CSV in Windows-1252. Any other needs `--encoding`."""
     try:
         return data.decode()
     except UnicodeDecodeError:
