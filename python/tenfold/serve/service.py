@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import math
 import pathlib
 import tempfile
 import threading
-import time
 from collections.abc import Callable
-from types import FrameType
-
-import uvicorn
 
 from .._storage.stored import Path, as_path
 from ..errors import FormatError
@@ -20,46 +15,15 @@ from ..loading import load
 from ..model.inference import Model
 from .app import create_app
 from .backend import Backend
-from .connections import BoundedProtocol, check_certificate, listen
+from .connections import check_certificate, listen
 from .footprint import spare_address_space
+from .http_server import DrainingServer
 from .limits import Limits
 from .protocol import is_loopback
 from .refusals import ServiceError
 from .tokens import Tokens
 
 _LOG = logging.getLogger(__name__)
-
-
-class _DrainingServer(uvicorn.Server):
-    """Keeps listening while it finishes, since clients must come back for long jobs' replies."""
-
-    def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
-        super().__init__(config)
-        self._backend, self._deadline = backend, math.inf
-        self._announced = False
-        self.on_ready: Callable[[], object] | None = None
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.stop(0 if self._backend.stopping else self._backend.limits.grace)
-
-    def stop(self, grace: float) -> None:
-        self._deadline = min(self._deadline, time.monotonic() + grace)
-        self._backend.stopping = True
-
-    async def on_tick(self, counter: int) -> bool:
-        backend = self._backend
-        if ready := self.on_ready:
-            self.on_ready = None
-            ready()
-        backend.jobs.expire()
-        if backend.stopping:
-            self.should_exit = not backend.is_busy() or time.monotonic() >= self._deadline
-            if self.should_exit:
-                backend.jobs.abandon()
-            elif not self._announced:
-                self._announced = True
-                _LOG.warning("Finishing the jobs under way. Interrupt again to abandon them.")
-        return await super().on_tick(counter)
 
 
 class Service:
@@ -101,23 +65,8 @@ class Service:
                 _model(model), limits, pathlib.Path(folder), or_next=store is None
             )
             held.callback(self._backend.close)
-            config = uvicorn.Config(
-                create_app(self._backend, users),
-                # Unlike httptools, h11 bounds the size of headers.
-                http=BoundedProtocol,
-                loop="asyncio",
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                timeout_keep_alive=math.ceil(limits.timeout),
-                timeout_graceful_shutdown=5,
-                ssl_certfile=certificate,
-                ssl_keyfile=key,
-            )
-            self._server = _DrainingServer(config, self._backend)
+            app = create_app(self._backend, users)
+            self._server = DrainingServer(app, self._backend, certificate, key)
             self._held = held.pop_all()
         name = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if certificate else 'http'}://{name}:{self.port}"
