@@ -3,6 +3,8 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 300
 BIN := .venv/bin
+TORCH := .venv/torch
+SKIPPED := .venv/skipped
 NTT := --manifest-path benchmarks/ntt/Cargo.toml
 TFHE_RS := --manifest-path benchmarks/tfhe-rs/Cargo.toml
 # Compiling every dependency's bytecode would take longer than installing it.
@@ -14,7 +16,7 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
+.PHONY: demo test test-rust test-python test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
@@ -22,20 +24,27 @@ demo: .venv/.built
 # The Rust and Python halves are independent, so `make -j` runs them side by side. The Python
 # half is the longer, so the other is `nice` to it.
 test: test-python test-rust test-c
+	@echo; echo "The tests passed. These were skipped:"
+	@cat $(SKIPPED)-python $(SKIPPED)-c | grep . || echo "  none"
 lint: lint-python lint-rust lint-wasm docs
 
 test-rust:
 	nice cargo test $(TESTED)
 
 test-python: .venv/.built .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore=tests/c --list-skips=$(SKIPPED)-python
 
 # Needs CMake and a C++ compiler. It takes the library that the Rust tests built: any other choice
 # of packages or targets changes the dependencies' features, and compiles every crate again.
 test-c: test-rust .venv/.built .venv/.dev
 	cargo build $(TESTED) --lib --tests
 	TENFOLD_LIBRARY="$(CURDIR)/target/debug/libtenfold.$(if $(filter Darwin,$(shell uname)),dylib,so)" \
-		$(BIN)/pytest tests/c
+		$(BIN)/pytest tests/c --list-skips=$(SKIPPED)-c
+
+# Needs micromamba. PyPI's PyTorch brings gigabytes of CUDA, and conda-forge's CPU build does not.
+test-torch: .venv/.built .venv/.dev .venv/.torch
+	$(TORCH)/bin/python -m pytest --no-skips -p no:cacheprovider -k torch tests/test_manual.py \
+		tests/compiler/frontends/test_torch_reader.py tests/federated/test_federated.py
 
 lint-rust:
 	cargo fmt --all --check
@@ -117,4 +126,17 @@ $(BIN)/maturin:
 
 .venv/.dev: pyproject.toml | .venv/.built
 	$(DEVELOP) --extras dev
+	touch $@
+
+# PyTorch needs conda-forge's C++ library, and so its Python. That finds all else in .venv.
+SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+$(TORCH)/bin/python: | $(BIN)/maturin
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(TORCH)" --no-pyc --override-channels \
+		--channel conda-forge pytorch-cpu pip \
+		python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+
+.venv/.torch: | $(TORCH)/bin/python .venv/.dev
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
+		>"$$($(TORCH)/bin/python $(SITE))/venv.pth"
+	$(TORCH)/bin/python -m pip install --quiet --no-compile onnxscript
 	touch $@

@@ -1,4 +1,6 @@
 import os
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -7,8 +9,32 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import tenfold
 from commands import table_desk
-from encrypted import Parties, perceptron
+from encrypted import NO_TORCH, Parties, perceptron
 from tenfold import _native
+
+
+def pytest_addoption(parser):
+    parser.addoption("--list-skips", type=Path, help="Write what was skipped, and why, to a file.")
+    parser.addoption("--no-skips", action="store_true", help="Fail if anything is skipped.")
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    reports = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    if reports and config.option.no_skips:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    if config.option.list_skips:
+        skips = Counter((report.fspath, report.longrepr[2]) for report in reports)
+        lines = [
+            f"  {file}{f' ({count} tests)' * (count > 1)}: {reason.removeprefix('Skipped: ')}\n"
+            for (file, reason), count in skips.items()
+        ]
+        config.option.list_skips.write_text("".join(lines), "utf-8")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason=NO_TORCH)
 
 
 @pytest.fixture(scope="session")

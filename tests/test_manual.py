@@ -90,6 +90,7 @@ def reader(tmp_path, monkeypatch):
 
 def runnable(page):
     found = [sample for sample in samples(page) if sample.language in RUN and not sample.excused]
+    found = [sample for sample in found if "import torch" not in sample.code]
     # Flower cannot be installed on Python 3.10.
     return [sample for sample in found if "flwr" not in sample.code or find_spec("flwr")]
 
@@ -99,6 +100,13 @@ def test_the_samples_run_and_print_what_they_say(page, reader, request):
     if page.name == "bootstrapping.md":
         request.getfixturevalue("tiny_ring")
     for sample in runnable(page):
+        reader.follow(sample)
+
+
+def test_the_torch_samples_run(torch, reader):
+    found = [sample for sample in samples(*PAGES) if "import torch" in sample.code]
+    assert found
+    for sample in found:
         reader.follow(sample)
 
 

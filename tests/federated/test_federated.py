@@ -116,6 +116,13 @@ def test_torch_tensors_come_back_as_torch_tensors(key, monkeypatch):
     assert (got.dtype, got.array.tolist()) == ("torch.bfloat16", [1, 0, -1])
 
 
+def test_a_mean_of_torch_state_dicts_loads_into_a_module(key, torch):
+    torch.manual_seed(0)
+    a, b, mean = (torch.nn.Linear(4, 3) for _ in range(3))
+    mean.load_state_dict(key.decrypt(aggregate([key.encrypt(x.state_dict()) for x in (a, b)])))
+    assert (mean.weight - (a.weight + b.weight) / 2).abs().max() <= key.step("weight")
+
+
 def test_sums_add_up_again_in_any_tree(key, tmp_path):
     updates = [model(seed) for seed in range(5)]
     parts = [key.encrypt(update, client=index) for index, update in enumerate(updates)]

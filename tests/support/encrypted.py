@@ -12,6 +12,8 @@ import tenfold
 from onnx_graphs import Net, reference
 from paths import ROOT
 
+NO_TORCH = "PyTorch is not installed: `make test-torch` installs it, and runs these tests"
+
 
 def shared_file(name):
     path = Path(os.environ.get("TENFOLD_DATA", ROOT.parent / "shared")) / name

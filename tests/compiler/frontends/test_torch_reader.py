@@ -1,15 +1,16 @@
-"""PyTorch modules, through both exporters. Skipped where PyTorch is not installed."""
+"""PyTorch modules, through both exporters. `make test-torch` runs these."""
 
 import numpy as np
 import pytest
 
 import tenfold
+from encrypted import NO_TORCH
 from onnx_graphs import session
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.frontends.torch.reader import read_torch
 from tracing import activations, assert_gives, samples
 
-torch = pytest.importorskip("torch")
+torch = pytest.importorskip("torch", reason=NO_TORCH)
 nn, F = torch.nn, torch.nn.functional
 
 pytestmark = pytest.mark.filterwarnings("ignore")
