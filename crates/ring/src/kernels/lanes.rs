@@ -67,6 +67,7 @@ pub(super) struct Size {
     /// Below `3 q`.
     pub small: bool,
     /// Below 2^52.
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
     pub narrow: bool,
 }
 
