@@ -16,6 +16,7 @@ use crate::stand_ins::NoteKey;
 use crate::tensors::{count_at_once, refusal};
 use crate::{BadSamples, Progress, Spec};
 
+/// A secret key for one model. It encrypts requests, and decrypts their replies.
 pub struct Client {
     pub(crate) spec: Arc<Spec>,
     pub(crate) secret: SecretKey,
@@ -23,11 +24,13 @@ pub struct Client {
     /// Present if the model is shareable.
     pub(crate) ledger: Option<Arc<Ledger>>,
     created_ms: u64,
+    /// The bytes of evaluation keys that have been made.
     pub progress: Progress,
     pool: Pool<Zero>,
 }
 
 impl Client {
+    /// A client with a new secret key.
     pub fn new(spec: Arc<Spec>) -> Result<Self> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         Self::with_secret(SecretKey::generate(&spec.params)?, spec, now, 0)
@@ -45,10 +48,12 @@ impl Client {
         Ok(Self { spec, secret, note_key, ledger, created_ms, progress, pool })
     }
 
+    /// The spec that it was made from.
     pub fn spec(&self) -> &Arc<Spec> {
         &self.spec
     }
 
+    /// The public id by which requests, replies and evaluation keys name this key.
     pub fn key_id(&self) -> KeyId {
         self.secret.id()
     }
@@ -58,6 +63,7 @@ impl Client {
         Some(self.created_ms).filter(|&time| time > 0)
     }
 
+    /// Writes the spec and the secret key.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.spec.write(writer)?;
         let shared = self.ledger.as_ref().map_or(0, |ledger| ledger.shared());
@@ -69,6 +75,7 @@ impl Client {
         written
     }
 
+    /// Reads what [`Self::write`] wrote.
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let spec = Arc::new(Spec::read(reader)?);
         // The ring's tables and the secret take far more memory than their file, so this first
@@ -84,7 +91,8 @@ impl Client {
         Self::with_secret(secret, spec, created_ms, shared)
     }
 
-    /// Makes the keys as it writes them, so it never holds more than a few.
+    /// Writes the keys that a server needs. It makes them as it writes, so it never holds more than
+    /// a few.
     pub fn write_evaluation_keys(&self, writer: &mut Writer) -> Result<()> {
         let spec = &self.spec;
         writer.put(&spec.envelope(self.secret.id(), spec.keys.len()))?;
@@ -102,16 +110,19 @@ impl Client {
         })
     }
 
+    /// Writes the key under which a model's owner encrypts its weights.
     pub fn write_public_key(&self, writer: &mut Writer) -> Result<()> {
         writer.put(&self.spec.envelope(self.secret.id(), 1))?;
         PublicKey::generate(&self.secret)?.write(writer)
     }
 
-    /// `batch` holds one row-major array for each input.
+    /// Writes a request, or fails if any sample is refused. `batch` holds one row-major array for
+    /// each input.
     pub fn encrypt(&self, batch: &[&[f64]], request: &mut Writer) -> Result<()> {
         self.encrypt_with(BadSamples::Refuse, batch, request)
     }
 
+    /// As [`Self::encrypt`], where `bad` says what to do with a refused sample.
     pub fn encrypt_with(
         &self,
         bad: BadSamples,

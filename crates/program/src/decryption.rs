@@ -118,6 +118,7 @@ impl Client {
         self.decrypt_each(reply, Part::default())?.whole()
     }
 
+    /// As [`Self::decrypt`], but a refused sample gives NaN and the others are kept.
     pub fn decrypt_each(&self, reply: &mut Reader, part: Part) -> Result<Results> {
         self.open(reply, part, None)
     }

@@ -11,6 +11,7 @@ use tenfold_base::pool::Process;
 use tenfold_base::{Error, ErrorKind, Result, ensure, files, memo::lock_registry, proto};
 use tenfold_rlwe::KeyId;
 
+/// The count of one key's shared decryptions, kept in this process and optionally in a file.
 pub struct Ledger {
     key: KeyId,
     owner: Process,
@@ -32,6 +33,7 @@ impl Ledger {
         Ok(Arc::clone(ledger))
     }
 
+    /// How many ciphertexts' decryptions have been shared.
     pub fn shared(&self) -> u64 {
         self.shared.load(SeqCst)
     }

@@ -2,6 +2,8 @@
 //!
 //! One [`Program`] drives the executor, the simulator, the cost count and the list of keys.
 
+#![deny(missing_docs)]
+
 mod client;
 mod decryption;
 mod encrypted_weights;

@@ -15,6 +15,7 @@ pub(crate) enum Weights {
     Encrypted(EncryptedWeights),
 }
 
+/// A compiled model, which any number of servers can share.
 pub struct Model {
     pub(crate) program: Arc<Program>,
     pub(crate) spec: Arc<Spec>,
@@ -39,6 +40,7 @@ impl Program {
 }
 
 impl Model {
+    /// The model of a program with plain weights. Its id is a hash of the program.
     pub fn new(program: Arc<Program>) -> Result<Self> {
         let mut nowhere = std::io::sink();
         let mut hasher = Writer::new(&mut nowhere, Kind::Model)?;
@@ -52,10 +54,12 @@ impl Model {
         Ok(Self { program, spec, weights })
     }
 
+    /// The steps that it computes.
     pub fn program(&self) -> &Program {
         &self.program
     }
 
+    /// What a client needs to use it.
     pub fn spec(&self) -> &Arc<Spec> {
         &self.spec
     }
@@ -70,6 +74,7 @@ impl Model {
         MemoryParts { shared: parts.shared.saturating_sub(cached), ..parts }
     }
 
+    /// The kind of container that holds it, which says whether its weights are encrypted.
     pub fn kind(&self) -> Kind {
         if matches!(self.weights, Weights::Encrypted(_)) {
             Kind::EncryptedModel
@@ -78,6 +83,7 @@ impl Model {
         }
     }
 
+    /// Writes the program, and its weights if they are encrypted.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.program.write(writer)?;
         match &self.weights {
@@ -86,6 +92,7 @@ impl Model {
         }
     }
 
+    /// Reads and checks what [`Self::write`] wrote.
     pub fn read(reader: &mut Reader) -> Result<Self> {
         let program = Arc::new(Program::read(reader)?);
         if reader.kind() == Kind::EncryptedModel {

@@ -28,6 +28,7 @@ pub struct Program {
 }
 
 impl Program {
+    /// Checks the parameters, and that every step fits its operands.
     pub fn new(header: proto::Program, steps: Vec<Step>) -> Result<Self> {
         let params = Params::from_proto(header.parameters.as_ref())?;
         let grouping = Grouping::new(header.group_size, &params)?;
@@ -101,6 +102,7 @@ impl Program {
         found
     }
 
+    /// Its parameters, inputs and outputs, as they are stored.
     pub fn header(&self) -> &proto::Program {
         &self.header
     }

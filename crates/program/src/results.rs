@@ -2,6 +2,7 @@
 
 use tenfold_base::{Error, Result};
 
+/// Why samples were refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The sample's input was not accepted.
@@ -12,9 +13,13 @@ pub enum Cause {
     Group,
 }
 
+/// Samples that have no result, and why.
 pub struct Refusal {
+    /// Their numbers in the batch, from 0.
     pub samples: Vec<usize>,
+    /// Whether they are at fault themselves, and at which stage.
     pub cause: Cause,
+    /// The problem and the fix.
     pub error: Error,
 }
 
@@ -30,10 +35,11 @@ impl From<Refusal> for Error {
     }
 }
 
+/// The outputs of a batch, and the samples that were refused.
 pub struct Results {
     /// One row-major array for each output, with NaN for a refused sample.
     pub outputs: Vec<Vec<f64>>,
-    /// No sample is in two.
+    /// The refused samples. No sample is in two refusals.
     pub refusals: Vec<Refusal>,
 }
 

@@ -20,10 +20,12 @@ pub struct Server {
     keys: EvaluationKeys,
     bootstrap_keys: Option<BootstrapKeys>,
     costs: Vec<usize>,
+    /// The work done on requests, in units of the program's cost.
     pub progress: Progress,
 }
 
 impl Server {
+    /// Reads a client's evaluation keys, and checks that they are those that the model needs.
     pub fn new(model: Arc<Model>, keys: &mut Reader) -> Result<Self> {
         let spec = &model.spec;
         let (id, proto::Envelope { count, .. }) =
@@ -50,6 +52,7 @@ impl Server {
         Ok(Self { model, keys: loaded, bootstrap_keys, costs, progress: Progress::default() })
     }
 
+    /// The model that it runs.
     pub fn model(&self) -> &Model {
         &self.model
     }

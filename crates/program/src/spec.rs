@@ -93,10 +93,12 @@ impl Spec {
         Ok(spec)
     }
 
+    /// The ring degree and the primes.
     pub fn params(&self) -> &Params {
         &self.params
     }
 
+    /// How the model bootstraps, if it does.
     pub fn bootstrapper(&self) -> Option<&Bootstrapper> {
         self.bootstrapper.as_ref()
     }
@@ -111,6 +113,7 @@ impl Spec {
         }
     }
 
+    /// Refuses parameters below this level of security.
     pub fn check_security(&self, least: Security) -> Result<()> {
         let (own, least) = (self.security(), least.bits());
         ensure!(own >= least, ModelTooWeak { security: own, least });
@@ -138,6 +141,7 @@ impl Spec {
         Ok((0..count).filter_map(|number| refusal(&self.inputs, batch, number)))
     }
 
+    /// Fails with the first of [`Self::refusals`], if there is any.
     pub fn check_batch(&self, batch: &[&[f64]]) -> Result<()> {
         self.refusals(batch)?.next().map_or(Ok(()), |refusal| Err(refusal.into()))
     }
@@ -147,14 +151,18 @@ impl Spec {
         group * self.group_size()..count.min((group + 1) * self.group_size())
     }
 
+    /// The model's inputs, in order.
     pub fn inputs(&self) -> &[InputSpec] {
         &self.inputs
     }
 
+    /// The model's outputs, in order.
     pub fn outputs(&self) -> &[OutputSpec] {
         &self.outputs
     }
 
+    /// The client's steps before encryption and after decryption, as JSON. It is empty if there are
+    /// none.
     pub fn interface(&self) -> &str {
         &self.message.interface
     }
@@ -168,11 +176,13 @@ impl Spec {
         self.grouping.size
     }
 
+    /// How many keys for rotations and products the model needs, besides those for bootstrapping.
     pub fn key_count(&self) -> usize {
         self.keys.len()
     }
 
-    /// Sizes leave out the container's framing, about 25 bytes a limb.
+    /// The size of the evaluation keys. Sizes leave out the container's framing, about 25 bytes a
+    /// limb.
     pub fn key_bytes(&self) -> usize {
         let own = self.keys.iter().map(|key| key.packed_bytes(&self.params));
         memory::sum(own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)))
@@ -202,10 +212,12 @@ impl Spec {
         memory::sum(outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))))
     }
 
+    /// Writes it as one message.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         writer.put(&self.message)
     }
 
+    /// Reads and checks what [`Self::write`] wrote.
     pub fn read(reader: &mut Reader) -> Result<Self> {
         Self::new(reader.take()?)
     }

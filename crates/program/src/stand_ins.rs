@@ -17,9 +17,11 @@ const TAG_BYTES: usize = 16;
 /// What `encrypt` does with a sample that is not accepted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BadSamples {
+    /// Fails the whole batch.
     Refuse,
     /// Sends a stand-in. The caller remembers which they are.
     Replace,
+    /// Sends a stand-in, and an encrypted note of which they are, which the reply repeats.
     ReplaceAndNote,
 }
 

@@ -18,7 +18,12 @@ pub(crate) fn no_recipe() -> Error {
 #[derive(Clone)]
 pub enum Operation {
     /// The elementwise product. The scales multiply, and a later step does the rescale.
-    Product { left: usize, right: usize },
+    Product {
+        /// One factor.
+        left: usize,
+        /// The other, which is the same for a square.
+        right: usize,
+    },
     /// The sum of numbers times operands. Each is rounded to the integer that brings its term to
     /// the result's scale.
     Combine(Sum<f64>),
@@ -27,26 +32,37 @@ pub enum Operation {
     Affine(Sum<Arc<LinearPlan>>),
     /// The operand on the whole chain again. It must lie within the step's bound. Its first
     /// `size` values are kept, and the rest become zero.
-    Bootstrap { operand: usize, size: usize },
+    Bootstrap {
+        /// The value to bootstrap.
+        operand: usize,
+        /// How many of its positions are kept.
+        size: usize,
+    },
 }
 
+/// A sum of operands, each times a number or a matrix, plus a bias.
 #[derive(Clone)]
 pub struct Sum<Factor> {
+    /// The number of each operand, and its factor.
     pub terms: Vec<(usize, Factor)>,
     /// By position, padded with zeros. In a combination, a lone value goes to every position.
     pub bias: Vec<f64>,
     /// The result has this scale once `drop` primes are gone.
     pub scale: f64,
+    /// How many primes the sum is rescaled by.
     pub drop: usize,
 }
 
+/// An operation, and the level and range at which it runs.
 #[derive(Clone)]
 pub struct Step {
+    /// The name by which reports and errors call it.
     pub label: String,
     /// The largest magnitude that its result was calibrated for.
     pub bound: f64,
     /// How many limbs of its operands it reads.
     pub limbs: usize,
+    /// What it computes.
     pub operation: Operation,
 }
 

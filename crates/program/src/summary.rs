@@ -13,11 +13,17 @@ use crate::{Operation, Program, Step};
 const MEMORY_GOAL: usize = limit(5 << 30);
 const MAX_CACHE_BYTES: usize = 1 << 30;
 
+/// What one step costs.
 pub struct StepSummary<'a> {
+    /// The step's name.
     pub label: &'a str,
+    /// How many limbs of its operands it reads.
     pub limbs: usize,
+    /// How many fewer limbs its result has.
     pub dropped: usize,
+    /// How many ciphertexts it bootstraps.
     pub bootstraps: usize,
+    /// Its transforms and products.
     pub cost: Cost,
     /// The memory of its weights, encoded or encrypted.
     pub weight_bytes: usize,

@@ -61,6 +61,7 @@ impl InputSpec {
         Ok(Self { size, layout: grouping.layout(positions), message })
     }
 
+    /// Its name, shape and range.
     pub fn describe(&self) -> &proto::InputSpec {
         &self.message
     }
@@ -133,6 +134,7 @@ impl OutputSpec {
         Ok(Self { size, layout: grouping.layout(size), limbs, message })
     }
 
+    /// Its name, shape, bound and tolerance.
     pub fn describe(&self) -> &proto::OutputSpec {
         &self.message
     }
