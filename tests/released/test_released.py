@@ -69,7 +69,9 @@ def test_a_break_of_the_c_api_is_found(old, new, broken):
     assert broken in fact
 
 
-def test_every_module_imports_and_holds_what_pickles_name():
+def test_every_module_imports_and_holds_what_pickles_name(monkeypatch):
+    # Flower decides when it is imported whether to report its use.
+    monkeypatch.setenv("FLWR_TELEMETRY_ENABLED", "0")
     for name, *defined in MODULES:
         # Flower cannot be installed on Python 3.10.
         if "flower" in name and not importlib.util.find_spec("flwr"):
