@@ -64,6 +64,8 @@ class Limit(NamedTuple):
     view: View
     largest: Floats | float
     median: Floats | float = math.inf
+    # Whether it also holds on made-up inputs.
+    everywhere: bool = True
 
 
 @dataclass(frozen=True)
@@ -192,10 +194,12 @@ class Goals:
             width, typical = self._spreads(output, values)
             largest = share * np.minimum(self._ease * width, size)
             median = np.maximum(2 * share * typical, _FINEST_MEDIAN * share * width) * self._ease
-            # A classifier's scores cluster by class, so that their typical spread says nothing.
-            yield Limit(
-                goal, _output(output), largest, math.inf if share == _SCORE_SHARE else median
-            )
+            if share == _SCORE_SHARE:
+                # Scores cluster by class, so their typical spread says nothing. They are also far
+                # steeper between two classes, where the agreement is what matters.
+                yield Limit(goal, _output(output), largest, everywhere=False)
+            else:
+                yield Limit(goal, _output(output), largest, median)
 
     def _rankings(self, output: int, name: str) -> Iterator[Limit]:
         """A rare class is never the likeliest, and its probabilities are all near zero. What
@@ -274,8 +278,9 @@ class Judge:
             return Accuracy(None, math.inf, math.inf, "accepting the samples")
         exact, outputs = [x[kept] for x in self._exact], [x[kept] for x in outputs]
         errors = [got - wanted for got, wanted in zip(outputs, exact, strict=True)]
-        loads, judged = [(0.0, "")], real if goals.on_samples_only else None
+        loads = [(0.0, "")]
         for limit in goals.limits:
+            judged = None if limit.everywhere and not goals.on_samples_only else real
             gaps = np.abs(limit.view(outputs) - limit.view(exact))[:judged]
             largest, median = gaps.max(axis=0), np.median(gaps[:real], axis=0)
             load = np.maximum(largest / limit.largest, median / limit.median).max()
