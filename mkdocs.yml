@@ -24,6 +24,7 @@ nav:
       - guides/integers.md
       - guides/federated.md
       - guides/tenseal.md
+      - guides/rust.md
       - guides/c.md
       - guides/research.md
   - Reference:

@@ -1,18 +1,17 @@
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, final
+from typing import Any, Protocol, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Source: TypeAlias = bytes | str
-_Figures: TypeAlias = tuple[int, float, float, int, float]
 _Keyring: TypeAlias = tuple[tuple[int, list[int], list[int]], int, bytes, bool, int]
-_Rest: TypeAlias = tuple[Sequence[float], int, float]
 
 VERSION: str
 NOISE_VARIANCE: float
+STEPS_VERSION: int
 MAX_BATCH: int
 MAX_TENSOR: int
 
@@ -50,19 +49,35 @@ def decode(
 ) -> list[tuple[float, float]]: ...
 
 @final
+class Figures:
+    slots: int
+    drift: float
+    deviation: float
+    key_bytes: int
+    modulus_bits: float
+
+@final
 class BootstrapPlan:
     @staticmethod
     def find(
         slots: int,
         error: float,
         deviations: float,
-        scales: tuple[float, float],
+        input_scale: float,
+        output_scale: float,
         levels: Sequence[int],
     ) -> BootstrapPlan | None: ...
     @property
     def chain(self) -> list[int]: ...
     @property
     def special_primes(self) -> list[int]: ...
+
+@final
+class RotationCounts:
+    hoisted: int
+    babies: int
+    giants: int
+    total: int
 
 @final
 class LinearPlan:
@@ -82,7 +97,7 @@ class LinearPlan:
     @property
     def diagonals(self) -> int: ...
     @property
-    def rotation_counts(self) -> list[int]: ...
+    def rotation_counts(self) -> RotationCounts: ...
 
 @final
 class Step:
@@ -92,12 +107,51 @@ class Step:
     def product(label: str, bound: float, limbs: int, left: int, right: int) -> Step: ...
     @staticmethod
     def combine(
-        label: str, bound: float, limbs: int, terms: Sequence[tuple[int, float]], rest: _Rest
+        label: str,
+        bound: float,
+        limbs: int,
+        terms: Sequence[tuple[int, float]],
+        bias: Sequence[float],
+        drop: int,
+        scale: float,
     ) -> Step: ...
     @staticmethod
     def affine(
-        label: str, bound: float, limbs: int, terms: Sequence[tuple[int, LinearPlan]], rest: _Rest
+        label: str,
+        bound: float,
+        limbs: int,
+        terms: Sequence[tuple[int, LinearPlan]],
+        bias: Sequence[float],
+        drop: int,
+        scale: float,
     ) -> Step: ...
+
+@final
+class ProgramInput:
+    def __new__(
+        cls,
+        *,
+        name: str,
+        shape: Sequence[int],
+        low: Sequence[float],
+        high: Sequence[float],
+        packing: Sequence[int],
+        scale: float,
+    ) -> ProgramInput: ...
+
+@final
+class ProgramOutput:
+    def __new__(
+        cls,
+        *,
+        name: str,
+        shape: Sequence[int],
+        value: int,
+        limbs: int,
+        bound: float,
+        tolerance: float,
+        error: float,
+    ) -> ProgramOutput: ...
 
 @final
 class Program:
@@ -110,12 +164,95 @@ class Program:
     def memory(self) -> int: ...
 
 @final
+class InputInfo:
+    name: str
+    shape: list[int]
+    low: list[float]
+    high: list[float]
+
+@final
+class OutputInfo:
+    name: str
+    shape: list[int]
+    bound: float
+    tolerance: float
+    error: float
+
+@final
+class Refusal:
+    samples: list[int]
+    cause: str
+    message: str
+
+@final
+class Results:
+    outputs: list[_Floats]
+    refusals: list[Refusal]
+
+@final
+class StepSummary:
+    label: str
+    limbs: int
+    dropped: int
+    bootstraps: int
+    cost: int
+    weight_bytes: int
+    working_bytes: int
+
+@final
+class MemoryParts:
+    shared: int
+    keys: int
+    working: int
+
+@final
+class Progress:
+    done: int
+    planned: int
+
+@final
+class Fault:
+    row: int
+    column: int
+    cause: str
+
+@final
+class Encoded:
+    inputs: list[_Floats]
+    faults: list[Fault]
+
+@final
+class Finished:
+    values: _Floats
+    indices: bool
+    labels: list[bool | int | float | str] | None
+
+class _Table(Protocol):
+    arrays: list[NDArray[Any] | None]
+    sparse: bool
+
+@final
+class Steps:
+    def __new__(cls, text: str) -> Steps: ...
+    @property
+    def needed(self) -> list[int]: ...
+    def check(self, inputs: Sequence[Sequence[int]], outputs: Sequence[Sequence[int]]) -> None: ...
+    def encode(self, table: _Table, mask: bool) -> Encoded: ...
+    def numbers(self, table: _Table, columns: Sequence[int]) -> _Floats: ...
+    def hold_numbers(
+        self, table: _Table, columns: Sequence[int], gaps: Sequence[bool]
+    ) -> list[bool]: ...
+    def finish(self, outputs: Sequence[_Floats]) -> list[Finished]: ...
+
+def run_ending(steps: str, x: _Floats) -> Finished: ...
+
+@final
 class Model:
     def __new__(cls, program: Program) -> Model: ...
     @property
     def spec(self) -> Spec: ...
     @property
-    def steps(self) -> list[tuple[str, int, int, int, int, int]]: ...
+    def steps(self) -> list[StepSummary]: ...
     @property
     def transforms(self) -> int: ...
     @property
@@ -123,12 +260,10 @@ class Model:
     @property
     def notes(self) -> str: ...
     @property
-    def bootstraps(self) -> list[int]: ...
-    @property
-    def memory_parts(self) -> tuple[int, int, int]: ...
+    def memory_parts(self) -> MemoryParts: ...
     @property
     def encrypted_weights(self) -> bool: ...
-    def simulate_each(self, batch: Sequence[_Floats]) -> tuple[list[_Floats], _Refusals]: ...
+    def simulate_each(self, batch: Sequence[_Floats]) -> Results: ...
     def encrypt_weights(self, public_key: _Source) -> Model: ...
     def simulate(self, batch: Sequence[_Floats]) -> list[_Floats]: ...
     def store(self, path: str | None) -> bytes: ...
@@ -137,13 +272,18 @@ class Model:
 class Spec:
     def __new__(cls, source: _Source) -> Spec: ...
     @property
-    def bootstrapping(self) -> _Figures | None: ...
+    def bootstrapping(self) -> Figures | None: ...
     @property
-    def parameters(self) -> tuple[int, list[int], list[int]]: ...
+    def degree(self) -> int: ...
     @property
-    def inputs(self) -> list[tuple[str, list[int], list[float], list[float]]]: ...
+    def primes(self) -> list[int]: ...
     @property
-    def outputs(self) -> list[tuple[str, list[int], float, float]]: ...
+    def special_primes(self) -> list[int]: ...
+    @property
+    def inputs(self) -> list[InputInfo]: ...
+    @property
+    def outputs(self) -> list[OutputInfo]: ...
+    def encode(self, table: _Table, mask: bool) -> Encoded: ...
     @property
     def key_count(self) -> int: ...
     @property
@@ -157,8 +297,6 @@ class Spec:
     @property
     def interface(self) -> str: ...
     @property
-    def errors(self) -> list[float]: ...
-    @property
     def security(self) -> int: ...
     @property
     def shares(self) -> int: ...
@@ -166,7 +304,7 @@ class Spec:
     def request_ciphertexts(self) -> int: ...
     def check_security(self, least: int) -> None: ...
     def check_shareable(self) -> None: ...
-    def refusals(self, batch: Sequence[_Floats]) -> _Refusals: ...
+    def refusals(self, batch: Sequence[_Floats]) -> list[Refusal]: ...
     def store(self, path: str | None) -> bytes: ...
 
 @final
@@ -175,7 +313,7 @@ class Client:
     @property
     def spec(self) -> Spec: ...
     def public_key(self) -> bytes: ...
-    def progress(self) -> tuple[int, int]: ...
+    def progress(self) -> Progress: ...
     @property
     def pool(self) -> Pool: ...
     @property
@@ -197,8 +335,7 @@ class Client:
         stand_ins: Sequence[int] | None,
         share: bool,
         ledger: str | None,
-    ) -> tuple[list[_Floats], _Refusals]: ...
-    def decrypt(self, reply: _Source) -> list[_Floats]: ...
+    ) -> Results: ...
     def shares_left(self, ledger: str | None) -> int: ...
     def store(self, path: str | None) -> bytes: ...
 
@@ -214,7 +351,7 @@ class Server:
     ) -> bytes: ...
     @staticmethod
     def release_memory() -> None: ...
-    def progress(self) -> tuple[int, int]: ...
+    def progress(self) -> Progress: ...
     def profile(self, request: _Source) -> list[float]: ...
 
 @final
@@ -237,7 +374,7 @@ class RealContext:
     @property
     def security(self) -> int: ...
     @property
-    def bootstrapping(self) -> _Figures | None: ...
+    def bootstrapping(self) -> Figures | None: ...
     @property
     def settings(self) -> tuple[int, int, float, int, float]: ...
     @property
@@ -443,7 +580,6 @@ class Pool:
     def fill(self, count: int) -> None: ...
 
 _Terms: TypeAlias = tuple[list[int], list[tuple[str, float]]]
-_Refusals: TypeAlias = list[tuple[list[int], str, str]]
 _Tensor: TypeAlias = tuple[str, list[int], str, float, int, tuple[str, str, bool]]
 _Decrypted: TypeAlias = tuple[_Floats, list[_Tensor], str, bool]
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import tenfold
 from c_library import (
@@ -100,21 +101,19 @@ def test_encrypted_weights():
     assert np.abs(error).max() <= model.spec.outputs[0].tolerance
 
 
-def test_client_steps_are_refused_unless_the_caller_does_them():
+def test_a_raw_client_leaves_the_steps_to_its_caller():
     table = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (16, 2)), columns=["âge", "b"])
-    model = tenfold.compile(perceptron([2, 2])[0], table)
-    python = tenfold.Client(model.spec)
-    with refused("UNSUPPORTED.*steps"):
-        new_client(model.spec)
-    with refused("UNSUPPORTED.*steps"):
-        get("client_load", source(python), False)
-    client = get("client_load", source(python), True)
-    spec = get("client_spec", client)
-    assert '"names"' in text(get("spec_info", spec).steps)
+    pipeline = LogisticRegression().fit(table, table.b > 0)
+    model = tenfold.compile(pipeline, table)
+    python, x = tenfold.Client(model.spec), table[:1]
     server = get("server_new", get("model_load", source(model)), source(python.evaluation_keys()))
-    reply = get("server_run", server, source(request(client, table.to_numpy()[:1])), NULL)
-    error = outputs(client, reply)[0] - model.simulate(table[:1])
-    assert np.abs(error).max() <= model.spec.outputs[0].tolerance
+    for raw, own in [(True, pipeline.decision_function), (False, pipeline.predict_proba)]:
+        client = get("client_load", source(python), raw)
+        spec = get("client_spec", client)
+        assert '"names"' in text(get("spec_info", spec).steps)
+        reply = get("server_run", server, source(request(client, x.to_numpy())), NULL)
+        error = outputs(client, reply)[0] - own(x)
+        assert np.abs(error).max() <= model.spec.outputs[0].tolerance
 
 
 def test_bad_input_names_its_cause(small):
@@ -182,4 +181,5 @@ def test_the_example_trades_with_python_both_ways(programs):
 
 def test_the_wrapper(programs, small, tmp_path):
     small.model.save(tmp_path / "model")
-    assert subprocess.run([programs / "wrapper", tmp_path / "model"]).returncode == 0
+    models = tmp_path / "model", ROOT / "tests/stored/1/table/model"
+    assert subprocess.run([programs / "wrapper", *models]).returncode == 0

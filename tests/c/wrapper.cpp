@@ -1,4 +1,5 @@
-// What the examples leave out of the C++ wrapper. It takes a model of 6 inputs and 3 outputs.
+// What the examples leave out of the C++ wrapper. It takes a model of 6 inputs and 3 outputs, and
+// the stored model of a table.
 
 #include <cmath>
 #include <cstdio>
@@ -61,8 +62,29 @@ static void models(const char *path) {
   EXPECT(fails(TENFOLD_STATUS_SHAPE, "12 values", [&] { client.encrypt({twice}, 3); }));
 }
 
+// scikit-learn's results are in the expected.json beside the model.
+static void tables(const char *path) {
+  const auto model = Model::load(File(path));
+  const Client client(model.spec());
+  EXPECT(client.spec().table().columns == 2 && client.spec().column(1) == "arm");
+  EXPECT(client.spec().classes() == std::vector<Label>{std::string("high"), std::string("low")});
+
+  const Server server(model, client.evaluation_keys());
+  const Reals dose{NAN, 6.280845}, short_dose{1};
+  const std::vector<const char *> arm{"b", "c"};
+  auto results = client.results(server.run(client.encrypt_table({{"dose", dose}, {"arm", arm}})));
+  EXPECT(results.shape() == std::vector<size_t>{2, 2});
+  EXPECT(std::abs(results.reals()[0] - 0.973) < 0.03 && std::abs(results.reals()[2] - 0.901) < 0.03);
+  EXPECT(results.labels() == std::vector<Label>(2, std::string("high")));
+  EXPECT(fails(TENFOLD_STATUS_UNSUPPORTED, "reals", [&] { results.labels(0); }));
+  EXPECT(fails(TENFOLD_STATUS_SHAPE, "one length", [&] {
+    client.encrypt_table({{"dose", short_dose}, {"arm", arm}});
+  }));
+}
+
 int main(int, char **argv) {
   set_num_threads(2);
   arrays();
   models(argv[1]);
+  tables(argv[2]);
 }

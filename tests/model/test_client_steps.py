@@ -63,7 +63,7 @@ def test_the_steps_after_a_round_trip():
     assert labels.tolist() == [["r"], ["p"]]
     unit = shares / np.linalg.norm(shares, axis=1, keepdims=True)
     np.testing.assert_allclose(cut, np.minimum(unit, 0.9))
-    np.testing.assert_allclose(after.Sigmoid()(scores), special.expit(scores))
+    np.testing.assert_allclose(after.run([after.Sigmoid()], scores), special.expit(scores))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -125,6 +125,30 @@ def test_any_altered_field_is_refused_or_runs():
                 cause = str(error)
                 assert cause.startswith("column")
     assert count / 2 < refused < count
+
+
+@pytest.mark.parametrize("axis", [1, 2, -1, -3])
+def test_steps_along_an_axis(axis):
+    x = np.random.default_rng(0).normal(size=(2, 3, 4, 5))
+    for step, expected in [
+        (after.LogSoftmax(axis), special.log_softmax(x, axis)),
+        (after.Normalise("max", axis), x / np.abs(x).max(axis, keepdims=True)),
+        (after.Argmax(axis, keepdims=axis > 0), x.argmax(axis, keepdims=axis > 0)),
+        (after.Complement(), np.concatenate([1 - x, x], -1)),
+    ]:
+        found = after.run([step], np.asfortranarray(x))
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_clients_digits_are_those_of_the_compilers_thresholds(bits):
+    x = np.frombuffer(np.random.default_rng(0).bytes(800), f"f{bits // 8}")
+    x = np.append(x[np.isfinite(x)], np.array([0.0, -0.0], x.dtype))
+    step = before.Digits((0,), bits, missing=False)
+    flags = Table(1, None, (step,), (tuple(range(1, 1 + step.count())),)).encode(x[:, None])[0]
+    digits = flags.reshape(len(x), -1, before.BASE).sum(axis=2) - 1
+    np.testing.assert_array_equal(digits, before.digits(before.order_key(x + 0), bits))
 
 
 def test_a_spec_is_checked_when_it_is_opened():

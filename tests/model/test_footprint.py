@@ -92,7 +92,7 @@ def test_what_does_not_fit_in_memory_streams_to_a_file(small, tmp_path, monkeypa
 def test_runs_that_are_under_way_count_against_the_next(small, monkeypatch):
     request, model = small.client.encrypt(small.samples[:1]), small.model._native
     small.server.run(request)
-    shared, _, working = model.memory_parts
+    shared, working = model.memory_parts.shared, model.memory_parts.working
     monkeypatch.setattr(memory, "_SMALL", 0)
     room = memory.SLACK + shared + 2 * small.spec.reply_bytes + 1.5 * working
     monkeypatch.setattr(memory, "available_memory", lambda: room)
@@ -141,7 +141,7 @@ class SetOnceBegun(threading.Event):
         self.progress, self.before = server._native.progress, server._native.progress()
 
     def is_set(self):
-        return self.progress()[0] > self.before[0]
+        return self.progress().done > self.before.done
 
 
 @pytest.mark.parametrize("alone", [False, True])
@@ -154,7 +154,7 @@ def test_a_cancelled_run_stops_and_leaves_nothing(threads, alone, tmp_path):
             both.server.run(request, tmp_path / "reply", cancel=cancel)
     finally:
         _native.work_alone(before)
-    done, planned = both.server._native.progress()
-    assert 0 < done < planned
+    work = both.server._native.progress()
+    assert 0 < work.done < work.planned
     assert not list(tmp_path.iterdir())
     both.check(both.samples[:1])

@@ -52,7 +52,9 @@ def run(traced, x, faults=None):
     interface = Interface.loads(traced.interface)
     shapes = {node.name: node.shape for node in traced.graph.inputs}
     table = interface.table
-    return results(traced, table.encode(x, (), faults) if table else interface.arrays(x, shapes))[0]
+    return results(traced, table.encode(x, None, faults) if table else interface.arrays(x, shapes))[
+        0
+    ]
 
 
 @pytest.mark.parametrize("model", MODELS)

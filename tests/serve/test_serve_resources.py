@@ -220,10 +220,10 @@ def test_delete_stops_a_job_in_the_core(tmp_path, monkeypatch):
     with serving(long.model, tmp_path, workers=1) as site:
         site.call("POST", "/v1/keys", long.keys)
         job = submit(site, long.client, np.resize(long.samples, (60, 64)), 0).headers["location"]
-        wait_until(lambda: servers[0].progress()[0])
+        wait_until(lambda: servers[0].progress().done)
         assert site.call("DELETE", job).status_code in (202, 204)
         wait_until(lambda: not site.metric("jobs"))
-        done, planned = servers[0].progress()
-        assert (done < planned, site.metric("samples_total")) == (True, 0)
+        work = servers[0].progress()
+        assert (work.done < work.planned, site.metric("samples_total")) == (True, 0)
         assert_refused(site.call("GET", job), 404, "unknown_job")
         assert submit(site, long.client, long.samples[:1]).status_code == 200

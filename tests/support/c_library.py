@@ -13,7 +13,9 @@ LIBRARY = os.environ.get("TENFOLD_LIBRARY")
 needs_library = pytest.mark.skipif(not LIBRARY, reason="`make test-c` builds the C library")
 
 _header = (ROOT / "crates/capi/include/tenfold.h").read_text()
-DECLARATIONS = re.sub(r"(?s:#ifdef __cplusplus.*?#endif)|#.*|//.*", "", _header)
+DECLARATIONS = re.sub(
+    r"(?s:#ifdef __cplusplus.*?#endif)|#(?!define TENFOLD_VALUE).*|//.*", "", _header
+)
 ffi = cffi.FFI()
 ffi.cdef(DECLARATIONS)
 lib = ffi.dlopen(LIBRARY) if LIBRARY else None

@@ -17,6 +17,18 @@
 // The most words in an integer, which is beyond any context's bound.
 #define TENFOLD_MAX_WIDTH 128
 
+// The value is `real`. NaN is a gap.
+#define TENFOLD_VALUE_REAL 0
+
+// The value is `integer`. True and false are 1 and 0.
+#define TENFOLD_VALUE_INTEGER 1
+
+// The value is `text`.
+#define TENFOLD_VALUE_TEXT 2
+
+// Python's None: a gap among numbers, and a category to an encoder that was fitted on it.
+#define TENFOLD_VALUE_NONE 3
+
 // After any but the first, `tenfold_last_error` gives the cause and the fix.
 typedef enum TenfoldStatus {
   TENFOLD_STATUS_OK = 0,
@@ -59,7 +71,7 @@ typedef struct TenfoldContext TenfoldContext;
 // A compiled model. Its servers share its encoded weights.
 typedef struct TenfoldModel TenfoldModel;
 
-// The outputs of a decrypted reply.
+// The results of a decrypted reply. Every pointer into them lasts until they are freed.
 typedef struct TenfoldOutputs TenfoldOutputs;
 
 // A model and one client's evaluation keys. It cannot decrypt.
@@ -108,6 +120,45 @@ typedef struct TenfoldText {
   size_t size;
 } TenfoldText;
 
+// A cell, a class or a label. `kind` is a `TENFOLD_VALUE_`, and says which field holds it.
+typedef struct TenfoldValue {
+  uint32_t kind;
+  double real;
+  int64_t integer;
+  struct TenfoldText text;
+} TenfoldValue;
+
+// A value for each row, in one of the four arrays. The others are null.
+typedef struct TenfoldColumn {
+  // UTF-8. If no column has a name, or the model has none, columns are taken in order.
+  const char *name;
+  // NaN is a gap.
+  const double *reals;
+  // As `reals`, and scaled in float32 wherever scikit-learn would do so.
+  const float *singles;
+  // UTF-8. A null pointer is a gap, as NaN is.
+  const char *const *texts;
+  // For integers, or for values of several types.
+  const struct TenfoldValue *values;
+} TenfoldColumn;
+
+typedef struct TenfoldOutputsInfo {
+  // With client steps, these need not be as many as the spec's outputs.
+  size_t results;
+  // Whether the model is a scikit-learn classifier, for `tenfold_outputs_labels`.
+  bool has_labels;
+} TenfoldOutputsInfo;
+
+// `count` values in row-major order, in `rank` axes of which the first counts the samples. They
+// are `reals` or `labels`, and the other is null.
+typedef struct TenfoldResult {
+  const size_t *shape;
+  size_t rank;
+  size_t count;
+  const double *reals;
+  const struct TenfoldValue *labels;
+} TenfoldResult;
+
 typedef struct TenfoldSpecInfo {
   size_t inputs;
   size_t outputs;
@@ -139,6 +190,15 @@ typedef struct TenfoldOutputInfo {
   double bound;
   double tolerance;
 } TenfoldOutputInfo;
+
+typedef struct TenfoldTableInfo {
+  // How many columns the model takes, or 0 if it takes tensors.
+  size_t columns;
+  // Whether those have names.
+  bool named;
+  // How many classes it lists, or 0 if it is no classifier.
+  size_t classes;
+} TenfoldTableInfo;
 
 #ifdef __cplusplus
 extern "C" {
@@ -202,7 +262,7 @@ void tenfold_array_free(struct TenfoldArray *array);
 // The UTF-8 message of this thread's last failure, valid until its next. It is never null.
 const char *tenfold_last_error(void);
 
-// A model with client steps is refused, unless `raw` says that the caller does them: inputs and
+// It runs the model's client steps, unless `raw` says that the caller does them: inputs and
 // outputs are then those that the spec lists.
 enum TenfoldStatus tenfold_client_new(const struct TenfoldSpec *spec,
                                       bool raw,
@@ -236,6 +296,7 @@ enum TenfoldStatus tenfold_client_spec(const struct TenfoldClient *client,
                                        struct TenfoldSpec **out);
 
 // A request. Each of the `count` inputs, in the spec's order, holds the reals of all `samples`.
+// A model of a table takes one input here, with its rows.
 enum TenfoldStatus tenfold_client_encrypt(const struct TenfoldClient *client,
                                           const struct TenfoldPlain *inputs,
                                           size_t count,
@@ -243,19 +304,21 @@ enum TenfoldStatus tenfold_client_encrypt(const struct TenfoldClient *client,
                                           const char *path,
                                           struct TenfoldBytes **out);
 
+// A request for a table of `count` columns, each with `rows` values. If both it and the model
+// have names, the columns may come in any order, and those that nothing reads may be left out.
+enum TenfoldStatus tenfold_client_encrypt_table(const struct TenfoldClient *client,
+                                                const struct TenfoldColumn *columns,
+                                                size_t count,
+                                                size_t rows,
+                                                const char *path,
+                                                struct TenfoldBytes **out);
+
 // Show neither the outputs nor an error from here to the server.
 enum TenfoldStatus tenfold_client_decrypt(const struct TenfoldClient *client,
                                           struct TenfoldSource reply,
                                           struct TenfoldOutputs **out);
 
 void tenfold_client_free(struct TenfoldClient *client);
-
-// The reals of one output, for all samples. They last until `outputs` is freed.
-enum TenfoldStatus tenfold_outputs_view(const struct TenfoldOutputs *outputs,
-                                        size_t index,
-                                        struct TenfoldPlain *out);
-
-void tenfold_outputs_free(struct TenfoldOutputs *outputs);
 
 // Makes a secret key for real numbers. `depth` products may follow one another, each step errs by
 // less than 2^-`precision`, and no value, intermediate ones included, is beyond `bound`. `shares`
@@ -334,6 +397,25 @@ enum TenfoldStatus tenfold_server_run(const struct TenfoldServer *server,
 
 void tenfold_server_free(struct TenfoldServer *server);
 
+enum TenfoldStatus tenfold_outputs_info(const struct TenfoldOutputs *outputs,
+                                        struct TenfoldOutputsInfo *out);
+
+// One result, for all samples. A scikit-learn classifier has one: its probabilities or scores.
+enum TenfoldStatus tenfold_outputs_result(const struct TenfoldOutputs *outputs,
+                                          size_t index,
+                                          struct TenfoldResult *out);
+
+// What a scikit-learn classifier's `predict` gives.
+enum TenfoldStatus tenfold_outputs_labels(const struct TenfoldOutputs *outputs,
+                                          struct TenfoldResult *out);
+
+// The reals of one result, for all samples, as a function that takes plain values wants them.
+enum TenfoldStatus tenfold_outputs_view(const struct TenfoldOutputs *outputs,
+                                        size_t index,
+                                        struct TenfoldPlain *out);
+
+void tenfold_outputs_free(struct TenfoldOutputs *outputs);
+
 // Encrypts `values` in a shape of `rank` axes. With none, `shape` may be null and there is one
 // value. Integers have exactly the context's decimals.
 enum TenfoldStatus tenfold_context_encrypt(const struct TenfoldContext *context,
@@ -375,6 +457,18 @@ enum TenfoldStatus tenfold_spec_input(const struct TenfoldSpec *spec,
 enum TenfoldStatus tenfold_spec_output(const struct TenfoldSpec *spec,
                                        size_t index,
                                        struct TenfoldOutputInfo *out);
+
+enum TenfoldStatus tenfold_spec_table(const struct TenfoldSpec *spec, struct TenfoldTableInfo *out);
+
+// The name of one of the table's columns, if they are `named`.
+enum TenfoldStatus tenfold_spec_column(const struct TenfoldSpec *spec,
+                                       size_t index,
+                                       struct TenfoldText *out);
+
+// One of a classifier's classes, in the order of its probabilities.
+enum TenfoldStatus tenfold_spec_class(const struct TenfoldSpec *spec,
+                                      size_t index,
+                                      struct TenfoldValue *out);
 
 void tenfold_spec_free(struct TenfoldSpec *spec);
 

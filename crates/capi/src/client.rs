@@ -1,49 +1,68 @@
 //! The side of a model that holds the data and the secret key.
 
 use std::ffi::c_char;
-use std::sync::Arc;
 
+use tenfold::steps::BadRows;
+use tenfold::{Batch, Client, ErrorKind, Result, Spec, Tensor, program};
 use tenfold_base::container::{Kind, Writer};
-use tenfold_base::{Result, ensure, security::Security};
-use tenfold_program::{Client, Spec};
 
-use crate::calls::{Outcome, TenfoldStatus, answer, create, given, guarded, slice, threaded};
+use crate::calls::{Outcome, TenfoldStatus, create, given, guarded, slice, threaded};
+use crate::outputs::TenfoldOutputs;
 use crate::plain::TenfoldPlain;
-use crate::spec::{TenfoldSpec, numbered, tensor};
+use crate::spec::TenfoldSpec;
 use crate::storage::{TenfoldBytes, TenfoldSource, load, store};
+use crate::table::{TenfoldColumn, table};
 
 /// Makes and keeps a secret key for one model.
-pub struct TenfoldClient(Client);
-
-/// The outputs of a decrypted reply.
-pub struct TenfoldOutputs(Vec<Vec<f64>>);
-
-fn check_steps(spec: &Spec, raw: bool) -> Result<()> {
-    ensure!(
-        raw || spec.interface().is_empty(),
-        Unsupported,
-        "this model's client has steps before encryption or after decryption, such as named \
-         columns, a scaler or a softmax, which the C library does not run. Use Python's client, \
-         compile the model without them, or set `raw` and do the spec's `steps` yourself."
-    );
-    Ok(())
+pub struct TenfoldClient {
+    client: Client,
+    /// The spec whose steps it runs. A raw client's has none.
+    steps: Spec,
 }
 
-fn check_counts(spec: &Spec, batch: &[&[f64]], samples: usize) -> Result<()> {
-    for (input, values) in spec.inputs().iter().map(|input| input.describe()).zip(batch) {
-        let each = tensor(&input.name, &input.shape).count;
-        ensure!(
-            samples.checked_mul(each) == Some(values.len()),
-            Shape,
-            "input {:?} has {} values for {samples} samples. Give {each} for each.",
-            input.name,
-            values.len()
-        );
+impl TenfoldClient {
+    fn new(client: Client, raw: bool) -> Self {
+        let steps = if raw { client.spec().without_steps() } else { client.spec().clone() };
+        Self { client, steps }
     }
-    Ok(())
+
+    unsafe fn encrypt(
+        &self,
+        batch: Batch,
+        path: *const c_char,
+        out: Option<&mut *mut TenfoldBytes>,
+    ) -> Outcome {
+        let encoded = self.steps.encode(batch, BadRows::Refuse)?;
+        let request = |writer: &mut Writer| self.client.raw().encrypt(&encoded.slices(), writer);
+        unsafe { store(path, out, Kind::Request, request) }
+    }
+
+    /// Gives C's flat values the shapes that the model takes.
+    fn tensors(&self, flat: &[&[f64]], samples: usize) -> Result<Vec<Tensor>> {
+        let inputs = self.steps.inputs();
+        let shapes = match self.steps.width() {
+            Some(width) => vec![vec![width]],
+            None => inputs.iter().map(|input| input.shape.clone()).collect(),
+        };
+        if flat.len() != shapes.len() {
+            let (wanted, found) = (shapes.len(), flat.len());
+            let text =
+                format!("the model has {wanted} inputs, not {found}. Give one array for each.");
+            return Err(ErrorKind::Shape.error(text));
+        }
+        let tensors = flat.iter().zip(shapes).zip(inputs).map(|((values, shape), input)| {
+            let (name, count, each) = (input.name, values.len(), shape.iter().product::<usize>());
+            Tensor::new([vec![samples], shape].concat(), values.to_vec()).map_err(|_| {
+                ErrorKind::Shape.error(format!(
+                    "input {name:?} has {count} values for {samples} samples. Give {each} for each."
+                ))
+            })
+        });
+        tensors.collect()
+    }
 }
 
-/// A model with client steps is refused, unless `raw` says that the caller does them: inputs and
+/// It runs the model's client steps, unless `raw` says that the caller does them: inputs and
 /// outputs are then those that the spec lists.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenfold_client_new(
@@ -53,8 +72,7 @@ pub extern "C" fn tenfold_client_new(
 ) -> TenfoldStatus {
     create(out, || {
         let TenfoldSpec(spec) = given(spec, "spec")?;
-        check_steps(spec, raw)?;
-        threaded(|| Client::new(Arc::clone(spec)).map(TenfoldClient))
+        Ok(TenfoldClient::new(threaded(|| Client::new(spec))?, raw))
     })
 }
 
@@ -65,7 +83,7 @@ pub extern "C" fn tenfold_spec_check_security(
     spec: Option<&TenfoldSpec>,
     bits: u32,
 ) -> TenfoldStatus {
-    guarded(|| Ok(given(spec, "spec")?.0.check_security(Security::from_bits(bits)?)?))
+    guarded(|| Ok(given(spec, "spec")?.0.check_security(bits)?))
 }
 
 /// `raw` is as for `tenfold_client_new`.
@@ -75,13 +93,7 @@ pub unsafe extern "C" fn tenfold_client_load(
     raw: bool,
     out: Option<&mut *mut TenfoldClient>,
 ) -> TenfoldStatus {
-    create(out, || {
-        let client = unsafe {
-            load(source, |reader| reader.expect(Kind::Client).and_then(|()| Client::read(reader)))
-        }?;
-        check_steps(client.spec(), raw)?;
-        Ok(TenfoldClient(client))
-    })
+    create(out, || Ok(TenfoldClient::new(unsafe { load(source, Client::read) }?, raw)))
 }
 
 /// This writes the secret key.
@@ -91,7 +103,7 @@ pub unsafe extern "C" fn tenfold_client_store(
     path: *const c_char,
     out: Option<&mut *mut TenfoldBytes>,
 ) -> TenfoldStatus {
-    unsafe { write(client, path, out, Kind::Client, Client::write) }
+    unsafe { write(client, path, out, Kind::Client, program::Client::write) }
 }
 
 /// Makes the keys that a server needs.
@@ -101,7 +113,9 @@ pub unsafe extern "C" fn tenfold_client_evaluation_keys(
     path: *const c_char,
     out: Option<&mut *mut TenfoldBytes>,
 ) -> TenfoldStatus {
-    unsafe { write(client, path, out, Kind::EvaluationKeys, Client::write_evaluation_keys) }
+    unsafe {
+        write(client, path, out, Kind::EvaluationKeys, program::Client::write_evaluation_keys)
+    }
 }
 
 /// What a model's owner needs to encrypt its weights for this client.
@@ -111,7 +125,7 @@ pub unsafe extern "C" fn tenfold_client_public_key(
     path: *const c_char,
     out: Option<&mut *mut TenfoldBytes>,
 ) -> TenfoldStatus {
-    unsafe { write(client, path, out, Kind::PublicKey, Client::write_public_key) }
+    unsafe { write(client, path, out, Kind::PublicKey, program::Client::write_public_key) }
 }
 
 unsafe fn write(
@@ -119,10 +133,10 @@ unsafe fn write(
     path: *const c_char,
     out: Option<&mut *mut TenfoldBytes>,
     kind: Kind,
-    body: fn(&Client, &mut Writer) -> Result<()>,
+    body: fn(&program::Client, &mut Writer) -> Result<()>,
 ) -> TenfoldStatus {
     guarded(|| {
-        let TenfoldClient(client) = given(client, "client")?;
+        let client = given(client, "client")?.client.raw();
         unsafe { store(path, out, kind, |writer| body(client, writer)) }
     })
 }
@@ -132,10 +146,11 @@ pub extern "C" fn tenfold_client_spec(
     client: Option<&TenfoldClient>,
     out: Option<&mut *mut TenfoldSpec>,
 ) -> TenfoldStatus {
-    create(out, || Ok(TenfoldSpec(Arc::clone(given(client, "client")?.0.spec()))))
+    create(out, || Ok(TenfoldSpec(given(client, "client")?.client.spec().clone())))
 }
 
 /// A request. Each of the `count` inputs, in the spec's order, holds the reals of all `samples`.
+/// A model of a table takes one input here, with its rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenfold_client_encrypt(
     client: Option<&TenfoldClient>,
@@ -146,11 +161,27 @@ pub unsafe extern "C" fn tenfold_client_encrypt(
     out: Option<&mut *mut TenfoldBytes>,
 ) -> TenfoldStatus {
     guarded(|| {
-        let TenfoldClient(client) = given(client, "client")?;
+        let client = given(client, "client")?;
         let inputs = unsafe { slice(inputs, count, "inputs") }?.iter();
-        let batch = inputs.map(|input| unsafe { input.reals() }).collect::<Outcome<Vec<_>>>()?;
-        check_counts(client.spec(), &batch, samples)?;
-        unsafe { store(path, out, Kind::Request, |writer| client.encrypt(&batch, writer)) }
+        let flat = inputs.map(|input| unsafe { input.reals() }).collect::<Outcome<Vec<_>>>()?;
+        unsafe { client.encrypt(client.tensors(&flat, samples)?.into(), path, out) }
+    })
+}
+
+/// A request for a table of `count` columns, each with `rows` values. If both it and the model
+/// have names, the columns may come in any order, and those that nothing reads may be left out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenfold_client_encrypt_table(
+    client: Option<&TenfoldClient>,
+    columns: *const TenfoldColumn,
+    count: usize,
+    rows: usize,
+    path: *const c_char,
+    out: Option<&mut *mut TenfoldBytes>,
+) -> TenfoldStatus {
+    guarded(|| unsafe {
+        let client = given(client, "client")?;
+        client.encrypt(table(slice(columns, count, "columns")?, rows)?.into(), path, out)
     })
 }
 
@@ -162,31 +193,14 @@ pub unsafe extern "C" fn tenfold_client_decrypt(
     out: Option<&mut *mut TenfoldOutputs>,
 ) -> TenfoldStatus {
     create(out, || {
-        let TenfoldClient(client) = given(client, "client")?;
-        unsafe { load(reply, |reader| client.decrypt(reader).map(TenfoldOutputs)) }
+        let TenfoldClient { client, steps } = given(client, "client")?;
+        let raw =
+            unsafe { load(reply, |reader| client.raw().decrypt_each(reader, Default::default())) };
+        Ok(TenfoldOutputs::new(steps.finish(raw?, BadRows::Refuse)?))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn tenfold_client_free(client: Option<Box<TenfoldClient>>) {
     drop(client);
-}
-
-/// The reals of one output, for all samples. They last until `outputs` is freed.
-#[unsafe(no_mangle)]
-pub extern "C" fn tenfold_outputs_view(
-    outputs: Option<&TenfoldOutputs>,
-    index: usize,
-    out: Option<&mut TenfoldPlain>,
-) -> TenfoldStatus {
-    answer(out, || {
-        let values = numbered(&given(outputs, "outputs")?.0, index, "output")?;
-        let (reals, integers, count) = (values.as_ptr(), std::ptr::null(), values.len());
-        Ok(TenfoldPlain { reals, integers, count, width: 0, decimals: 0 })
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn tenfold_outputs_free(outputs: Option<Box<TenfoldOutputs>>) {
-    drop(outputs);
 }

@@ -15,10 +15,12 @@ mod client;
 mod context;
 mod linear;
 mod model;
+mod outputs;
 mod plain;
 mod secrecy;
 mod spec;
 mod storage;
+mod table;
 
 use std::ffi::c_char;
 

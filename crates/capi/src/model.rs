@@ -1,17 +1,16 @@
 //! The side of a model that holds the weights, and no secret.
 
 use std::ffi::c_char;
-use std::sync::Arc;
 
-use tenfold_base::container::{Kind, Reader};
-use tenfold_program::{Model, Server};
+use tenfold::{Model, Server};
+use tenfold_base::container::Kind;
 
 use crate::calls::{TenfoldStatus, create, given, guarded};
 use crate::spec::TenfoldSpec;
 use crate::storage::{Source, TenfoldBytes, TenfoldSource, load, store};
 
 /// A compiled model. Its servers share its encoded weights.
-pub struct TenfoldModel(Arc<Model>);
+pub struct TenfoldModel(Model);
 
 /// A model and one client's evaluation keys. It cannot decrypt.
 pub struct TenfoldServer(Server);
@@ -22,13 +21,7 @@ pub unsafe extern "C" fn tenfold_model_load(
     source: TenfoldSource,
     out: Option<&mut *mut TenfoldModel>,
 ) -> TenfoldStatus {
-    let read = |reader: &mut Reader| {
-        if reader.kind() != Kind::EncryptedModel {
-            reader.expect(Kind::Model)?;
-        }
-        Ok(TenfoldModel(Arc::new(Model::read(reader)?)))
-    };
-    create(out, || unsafe { load(source, read) })
+    create(out, || unsafe { load(source, Model::read) }.map(TenfoldModel))
 }
 
 #[unsafe(no_mangle)]
@@ -36,7 +29,7 @@ pub extern "C" fn tenfold_model_spec(
     model: Option<&TenfoldModel>,
     out: Option<&mut *mut TenfoldSpec>,
 ) -> TenfoldStatus {
-    create(out, || Ok(TenfoldSpec(Arc::clone(given(model, "model")?.0.spec()))))
+    create(out, || Ok(TenfoldSpec(given(model, "model")?.0.spec().clone())))
 }
 
 #[unsafe(no_mangle)]
@@ -52,8 +45,8 @@ pub unsafe extern "C" fn tenfold_server_new(
     out: Option<&mut *mut TenfoldServer>,
 ) -> TenfoldStatus {
     create(out, || {
-        let model = Arc::clone(&given(model, "model")?.0);
-        unsafe { load(evaluation_keys, |keys| Server::new(model, keys).map(TenfoldServer)) }
+        let TenfoldModel(model) = given(model, "model")?;
+        unsafe { load(evaluation_keys, |keys| Server::read(model, keys).map(TenfoldServer)) }
     })
 }
 
@@ -70,7 +63,7 @@ pub unsafe extern "C" fn tenfold_server_run(
         unsafe {
             let request = Source::new(request)?;
             store(path, out, Kind::Reply, |reply| {
-                request.read(|reader| server.run(reader, reply)).map(drop)
+                request.read(|reader| server.raw().run(reader, reply)).map(drop)
             })
         }
     })

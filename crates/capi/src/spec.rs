@@ -1,21 +1,21 @@
 //! What a client knows of a model.
 
 use std::ffi::c_char;
-use std::sync::Arc;
 
-use tenfold_base::ErrorKind;
+use tenfold::{ErrorKind, Spec};
 use tenfold_base::container::Kind;
-use tenfold_program::Spec;
 
 use crate::calls::{Outcome, TenfoldStatus, answer, create, given, guarded};
 use crate::storage::{TenfoldBytes, TenfoldSource, load, store};
+use crate::table::TenfoldValue;
 
 /// All that a client needs to use a model. It holds no weights.
-pub struct TenfoldSpec(pub(crate) Arc<Spec>);
+pub struct TenfoldSpec(pub(crate) Spec);
 
 /// `size` bytes of UTF-8, with no terminating zero. Like every pointer that describes a spec, it
 /// lasts as long as the spec's handle.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct TenfoldText {
     pub data: *const c_char,
     pub size: usize,
@@ -29,6 +29,16 @@ pub struct TenfoldSpecInfo {
     pub batch: usize,
     /// The client's steps before encryption and after decryption, as JSON. Often there are none.
     pub steps: TenfoldText,
+}
+
+#[repr(C)]
+pub struct TenfoldTableInfo {
+    /// How many columns the model takes, or 0 if it takes tensors.
+    pub columns: usize,
+    /// Whether those have names.
+    pub named: bool,
+    /// How many classes it lists, or 0 if it is no classifier.
+    pub classes: usize,
 }
 
 /// One sample's part of an input or an output: `count` values, in `rank` axes.
@@ -57,7 +67,7 @@ pub struct TenfoldOutputInfo {
     pub tolerance: f64,
 }
 
-fn text(text: &str) -> TenfoldText {
+pub fn text(text: &str) -> TenfoldText {
     TenfoldText { data: text.as_ptr().cast(), size: text.len() }
 }
 
@@ -77,12 +87,7 @@ pub unsafe extern "C" fn tenfold_spec_load(
     source: TenfoldSource,
     out: Option<&mut *mut TenfoldSpec>,
 ) -> TenfoldStatus {
-    create(out, || {
-        let spec = unsafe {
-            load(source, |reader| reader.expect(Kind::Spec).and_then(|()| Spec::read(reader)))
-        }?;
-        Ok(TenfoldSpec(Arc::new(spec)))
-    })
+    create(out, || unsafe { load(source, Spec::read) }.map(TenfoldSpec))
 }
 
 #[unsafe(no_mangle)]
@@ -103,7 +108,7 @@ pub extern "C" fn tenfold_spec_info(
     out: Option<&mut TenfoldSpecInfo>,
 ) -> TenfoldStatus {
     answer(out, || {
-        let TenfoldSpec(spec) = given(spec, "spec")?;
+        let spec = given(spec, "spec")?.0.raw();
         let (inputs, outputs) = (spec.inputs().len(), spec.outputs().len());
         Ok(TenfoldSpecInfo {
             inputs,
@@ -121,7 +126,7 @@ pub extern "C" fn tenfold_spec_input(
     out: Option<&mut TenfoldInputInfo>,
 ) -> TenfoldStatus {
     answer(out, || {
-        let input = numbered(given(spec, "spec")?.0.inputs(), index, "input")?.describe();
+        let input = numbered(given(spec, "spec")?.0.raw().inputs(), index, "input")?.describe();
         let (low, high, limits) = (input.low.as_ptr(), input.high.as_ptr(), input.low.len());
         Ok(TenfoldInputInfo { tensor: tensor(&input.name, &input.shape), low, high, limits })
     })
@@ -134,9 +139,47 @@ pub extern "C" fn tenfold_spec_output(
     out: Option<&mut TenfoldOutputInfo>,
 ) -> TenfoldStatus {
     answer(out, || {
-        let output = numbered(given(spec, "spec")?.0.outputs(), index, "output")?.describe();
+        let output = numbered(given(spec, "spec")?.0.raw().outputs(), index, "output")?.describe();
         let (bound, tolerance) = (output.bound, output.tolerance);
         Ok(TenfoldOutputInfo { tensor: tensor(&output.name, &output.shape), bound, tolerance })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_spec_table(
+    spec: Option<&TenfoldSpec>,
+    out: Option<&mut TenfoldTableInfo>,
+) -> TenfoldStatus {
+    answer(out, || {
+        let TenfoldSpec(spec) = given(spec, "spec")?;
+        let (columns, named) = (spec.width().unwrap_or(0), spec.columns().is_some());
+        Ok(TenfoldTableInfo { columns, named, classes: spec.classes().map_or(0, <[_]>::len) })
+    })
+}
+
+/// The name of one of the table's columns, if they are `named`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_spec_column(
+    spec: Option<&TenfoldSpec>,
+    index: usize,
+    out: Option<&mut TenfoldText>,
+) -> TenfoldStatus {
+    answer(out, || {
+        let names = given(spec, "spec")?.0.columns().unwrap_or_default();
+        Ok(text(numbered(names, index, "named column")?))
+    })
+}
+
+/// One of a classifier's classes, in the order of its probabilities.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_spec_class(
+    spec: Option<&TenfoldSpec>,
+    index: usize,
+    out: Option<&mut TenfoldValue>,
+) -> TenfoldStatus {
+    answer(out, || {
+        let classes = given(spec, "spec")?.0.classes().unwrap_or_default();
+        Ok(TenfoldValue::of(Some(numbered(classes, index, "class")?)))
     })
 }
 

@@ -1,5 +1,6 @@
 //! An error's message as a Python user should read it. Rust's own names no argument or method.
 
+use tenfold_base::CellFault;
 use tenfold_base::Error::{self, *};
 
 /// The problem and the fix, in Python's spelling.
@@ -23,10 +24,28 @@ fn problem(error: &Error) -> String {
             spelled(&[("bootstrapping", "depth=None"), ("it needs", "bootstrapping needs")])
         }
         ConditionNotBoolean | ExactConditionNotBoolean => spelled(&[("a selection", "np.where")]),
-        TableTooLarge { .. } | ShapeTooLarge { .. } => spelled(&[("2^", "2**")]),
+        InvalidSteps { .. } | TableTooLarge { .. } | ShapeTooLarge { .. } => {
+            spelled(&[("2^", "2**")])
+        }
         OutsideStatedInterval { .. } => spelled(&[("for it", "for it with within()")]),
+        BadCell { column, row, fault } => format!("{column} of row {row} {}", cell_problem(*fault)),
         _ => error.problem(),
     }
+}
+
+pub fn cell_fix(fault: CellFault) -> &'static str {
+    match fault {
+        CellFault::UnknownCategory => "Correct it, or fit the encoder with another handle_unknown",
+        CellFault::OutsideRange => {
+            "Scale inputs as the samples were, or compile with samples like it or a wider input_range="
+        }
+        other => other.fix(),
+    }
+}
+
+pub fn cell_problem(fault: CellFault) -> String {
+    let place = if fault == CellFault::OutsideRange { ", which spec.inputs gives" } else { "" };
+    fault.problem() + place
 }
 
 fn fix(error: &Error) -> Option<String> {
@@ -46,6 +65,7 @@ fn fix(error: &Error) -> Option<String> {
         InputOutOfRange { .. } => {
             "Scale inputs as the samples were, or compile with samples like it or a wider input_range="
         }
+        BadCell { fault, .. } => cell_fix(*fault),
         GroupSpoiled { .. } => {
             "Compile with a smaller batch=, or with samples that cover these inputs"
         }

@@ -6,18 +6,25 @@ use tenfold_circuits::bootstrap::{Bootstrapper, Goal, Plan};
 
 use crate::calls::call;
 
-/// Slots, drift and deviation as shares of the bound, bytes of keys, and bits of modulus.
-pub type Figures = (u32, f64, f64, usize, f64);
+/// `drift` and `deviation` are shares of the values' bound.
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct Figures {
+    slots: u32,
+    drift: f64,
+    deviation: f64,
+    key_bytes: usize,
+    modulus_bits: f64,
+}
 
 pub fn figures(bootstrapper: &Bootstrapper) -> Figures {
-    let (slots, accuracy) = (bootstrapper.recipe().slots, bootstrapper.accuracy());
-    (
-        slots,
-        accuracy.drift,
-        accuracy.deviation,
-        bootstrapper.key_bytes(),
-        bootstrapper.modulus_bits(),
-    )
+    let accuracy = bootstrapper.accuracy();
+    Figures {
+        slots: bootstrapper.recipe().slots,
+        drift: accuracy.drift,
+        deviation: accuracy.deviation,
+        key_bytes: bootstrapper.key_bytes(),
+        modulus_bits: bootstrapper.modulus_bits(),
+    }
 }
 
 #[pyclass(frozen, module = "tenfold._native")]
@@ -25,17 +32,17 @@ pub struct BootstrapPlan(pub Plan);
 
 #[pymethods]
 impl BootstrapPlan {
-    /// `scales` are the input's and the output's, each times the bound.
+    /// Each scale is multiplied by the values' bound.
     #[staticmethod]
     fn find(
         py: Python,
         slots: usize,
         error: f64,
         deviations: f64,
-        scales: (f64, f64),
+        input_scale: f64,
+        output_scale: f64,
         levels: Vec<u64>,
     ) -> PyResult<Option<Self>> {
-        let (input_scale, output_scale) = scales;
         let goal = Goal { slots, error, deviations, input_scale, output_scale, levels: &levels };
         call(py, || Ok(goal.plan().map(Self)))
     }

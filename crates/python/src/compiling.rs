@@ -66,9 +66,19 @@ impl LinearPlan {
     }
 
     #[getter]
-    fn rotation_counts(&self) -> [usize; 3] {
-        self.0.rotation_counts()
+    fn rotation_counts(&self) -> RotationCounts {
+        let [hoisted, babies, giants] = self.0.rotation_counts();
+        RotationCounts { hoisted, babies, giants, total: hoisted + babies + giants }
     }
+}
+
+/// `hoisted` counts the inputs whose baby steps share a decomposition.
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct RotationCounts {
+    hoisted: usize,
+    babies: usize,
+    giants: usize,
+    total: usize,
 }
 
 #[pyclass(frozen, module = "tenfold._native")]
@@ -97,9 +107,16 @@ impl Step {
         bound: f64,
         limbs: usize,
         terms: Vec<(usize, f64)>,
-        rest: Rest,
+        bias: Vec<f64>,
+        drop: usize,
+        scale: f64,
     ) -> Self {
-        Self(program::Step { label, bound, limbs, operation: Operation::Combine(sum(terms, rest)) })
+        Self(program::Step {
+            label,
+            bound,
+            limbs,
+            operation: Operation::Combine(Sum { terms, bias, drop, scale }),
+        })
     }
 
     #[staticmethod]
@@ -108,24 +125,58 @@ impl Step {
         bound: f64,
         limbs: usize,
         terms: Vec<(usize, PyRef<LinearPlan>)>,
-        rest: Rest,
+        bias: Vec<f64>,
+        drop: usize,
+        scale: f64,
     ) -> Self {
         let terms = terms.iter().map(|(operand, plan)| (*operand, Arc::clone(&plan.0))).collect();
-        Self(program::Step { label, bound, limbs, operation: Operation::Affine(sum(terms, rest)) })
+        Self(program::Step {
+            label,
+            bound,
+            limbs,
+            operation: Operation::Affine(Sum { terms, bias, drop, scale }),
+        })
     }
 }
 
-/// A sum's bias, the primes that it drops, and its scale.
-type Rest = (Vec<f64>, usize, f64);
+#[pyclass(frozen, module = "tenfold._native")]
+pub struct ProgramInput(proto::InputSpec);
 
-fn sum<Factor>(terms: Vec<(usize, Factor)>, (bias, drop, scale): Rest) -> Sum<Factor> {
-    Sum { terms, bias, drop, scale }
+#[pymethods]
+impl ProgramInput {
+    #[new]
+    #[pyo3(signature = (*, name, shape, low, high, packing, scale))]
+    fn new(
+        name: String,
+        shape: Vec<u32>,
+        low: Vec<f64>,
+        high: Vec<f64>,
+        packing: Vec<u32>,
+        scale: f64,
+    ) -> Self {
+        Self(proto::InputSpec { name, shape, low, high, packing, scale })
+    }
 }
 
-/// Name, shape, low, high, packing and scale.
-type Input = (String, Vec<u32>, Vec<f64>, Vec<f64>, Vec<u32>, f64);
-/// Name, shape, value, limbs, bound, tolerance and error.
-type Output = (String, Vec<u32>, u32, u32, f64, f64, f64);
+#[pyclass(frozen, module = "tenfold._native")]
+pub struct ProgramOutput(proto::Output);
+
+#[pymethods]
+impl ProgramOutput {
+    #[new]
+    #[pyo3(signature = (*, name, shape, value, limbs, bound, tolerance, error))]
+    fn new(
+        name: String,
+        shape: Vec<u32>,
+        value: u32,
+        limbs: u32,
+        bound: f64,
+        tolerance: f64,
+        error: f64,
+    ) -> Self {
+        Self(proto::Output { name, shape, value, limbs, bound, tolerance, error })
+    }
+}
 
 #[derive(FromPyObject)]
 struct Header {
@@ -133,8 +184,8 @@ struct Header {
     primes: Vec<u64>,
     special_primes: Vec<u64>,
     group_size: u32,
-    inputs: Vec<Input>,
-    outputs: Vec<Output>,
+    inputs: Vec<Py<ProgramInput>>,
+    outputs: Vec<Py<ProgramOutput>>,
     guards: Vec<u32>,
     #[pyo3(default)]
     guard_per_sample: bool,
@@ -153,29 +204,12 @@ pub struct Program(pub Arc<program::Program>);
 impl Program {
     #[new]
     fn new(py: Python, header: Header, steps: Vec<PyRef<Step>>) -> PyResult<Self> {
-        let input = |(name, shape, low, high, packing, scale)| proto::InputSpec {
-            name,
-            shape,
-            low,
-            high,
-            packing,
-            scale,
-        };
-        let output = |(name, shape, value, limbs, bound, tolerance, error)| proto::Output {
-            name,
-            shape,
-            value,
-            limbs,
-            bound,
-            tolerance,
-            error,
-        };
         let Header { degree, primes, special_primes, encrypted_weights, .. } = header;
         let mut header = proto::Program {
             parameters: Some(proto::Parameters { degree, primes, special_primes }),
             group_size: header.group_size,
-            inputs: header.inputs.into_iter().map(input).collect(),
-            outputs: header.outputs.into_iter().map(output).collect(),
+            inputs: header.inputs.iter().map(|input| input.get().0.clone()).collect(),
+            outputs: header.outputs.iter().map(|output| output.get().0.clone()).collect(),
             guards: header.guards,
             guard_per_sample: header.guard_per_sample,
             shares: header.shares,

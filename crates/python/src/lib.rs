@@ -5,17 +5,20 @@ mod arrays;
 mod bootstrapping;
 mod calls;
 mod checks;
+mod columns;
 mod compiling;
 mod exact;
 mod federated;
 mod inference;
 mod integers;
+mod model_records;
 mod pool;
 mod real;
 mod research;
 mod seal;
 mod seal_engines;
 mod settings;
+mod steps;
 mod storage;
 mod tfhe;
 mod threshold;
@@ -28,13 +31,13 @@ mod _native {
     #[pymodule_export]
     use crate::bootstrapping::use_insecure_test_ring;
     #[pymodule_export]
-    use crate::bootstrapping::{BootstrapPlan, bootstrap_degree};
+    use crate::bootstrapping::{BootstrapPlan, Figures, bootstrap_degree};
     #[pymodule_export]
     use crate::checks::{batch, decode, encode, ntt};
     #[pymodule_export]
     use crate::compiling::{
-        LinearPlan, Program, Step, chebyshev, cost_seconds, prime_below, security_limits,
-        transform_seconds,
+        LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts, Step, chebyshev,
+        cost_seconds, prime_below, security_limits, transform_seconds,
     };
     #[pymodule_export]
     use crate::exact::{ExactContext, ExactVector};
@@ -44,6 +47,10 @@ mod _native {
     use crate::inference::{Client, Model, Server, Spec};
     #[pymodule_export]
     use crate::integers::{Integer, IntegerArray, IntegerClientKey, IntegerServerKey};
+    #[pymodule_export]
+    use crate::model_records::{
+        InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary,
+    };
     #[pymodule_export]
     use crate::pool::Pool;
     #[pymodule_export]
@@ -57,6 +64,8 @@ mod _native {
     #[pymodule_export]
     use crate::settings::{backend, num_threads, set_num_threads, work_alone};
     #[pymodule_export]
+    use crate::steps::{Encoded, Fault, Finished, Steps, run_ending};
+    #[pymodule_export]
     use crate::storage::load;
     #[pymodule_export]
     use crate::tfhe::{TfheCostModel, TfheParameters};
@@ -67,6 +76,8 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const NOISE_VARIANCE: f64 = tenfold_base::random::NOISE_VARIANCE;
+    #[pymodule_export]
+    const STEPS_VERSION: i64 = tenfold::steps::VERSION;
     #[pymodule_export]
     const MAX_BATCH: usize = tenfold_program::MAX_BATCH;
     #[pymodule_export]

@@ -1,7 +1,6 @@
 //! Containers as Python's bytes and paths.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, pybacked::PyBackedBytes, types::PyBytes};
@@ -9,7 +8,6 @@ use tenfold_aggregate as aggregate;
 use tenfold_arrays::{exact, real};
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{ErrorKind, Result, files};
-use tenfold_program as program;
 use zeroize::Zeroizing;
 
 use crate::arrays::{Shape, read_shape};
@@ -84,10 +82,10 @@ pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
     let read = |reader: &mut Reader| {
         match reader.kind() {
         Kind::Model | Kind::EncryptedModel => {
-            Ok(Loaded::Model(Model(Arc::new(program::Model::read(reader)?))))
+            Ok(Loaded::Model(Model(tenfold::Model::read(reader)?)))
         }
-        Kind::Spec => Ok(Loaded::Spec(Spec(Arc::new(program::Spec::read(reader)?)))),
-        Kind::Client => Ok(Loaded::Client(Client(program::Client::read(reader)?.into()))),
+        Kind::Spec => Ok(Loaded::Spec(Spec(tenfold::Spec::read(reader)?))),
+        Kind::Client => Ok(Loaded::Client(Client(tenfold::Client::read(reader)?))),
         Kind::ShareCount => Err(ErrorKind::Format.error(
             "this data holds a count of shared decryptions, which a client keeps beside its key. Load that key instead.")),
         Kind::SharedKey => {

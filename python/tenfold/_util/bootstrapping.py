@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from .. import _native
+
 # As the compiler counts noise: one slot in 25 million may be beyond it.
 _DEVIATIONS = 12.0
 
@@ -24,9 +26,9 @@ class Bootstrapping:
     failure: float = 0.0
 
 
-def describe(figures: tuple[int, float, float, int, float] | None) -> Bootstrapping | None:
+def describe(figures: _native.Figures | None) -> Bootstrapping | None:
     if figures is None:
         return None
-    slots, drift, deviation, key_bytes, modulus_bits = figures
-    precision = round(-math.log2(drift + _DEVIATIONS * deviation), 1)
-    return Bootstrapping(slots, precision, key_bytes, math.ceil(modulus_bits))
+    precision = round(-math.log2(figures.drift + _DEVIATIONS * figures.deviation), 1)
+    modulus_bits = math.ceil(figures.modulus_bits)
+    return Bootstrapping(figures.slots, precision, figures.key_bytes, modulus_bits)

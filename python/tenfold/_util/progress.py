@@ -6,10 +6,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from .. import _native
 
 _DELAY_SECONDS, _REFRESH_SECONDS = 1.0, 0.1
 # A second bar would draw over the first.
 _DRAWING = threading.Lock()
+
+
+class Counts(NamedTuple):
+    done: int
+    planned: int
 
 
 @contextmanager
@@ -47,13 +55,13 @@ def _draw(state: Callable[[], tuple[str, int, int]], finished: threading.Event) 
 
 
 @contextmanager
-def counted(text: str, read: Callable[[], tuple[int, int]]) -> Iterator[None]:
+def counted(text: str, read: Callable[[], Counts | _native.Progress]) -> Iterator[None]:
     """For work in the core, which keeps growing counts of what is done and what is planned."""
-    done_before, planned_before = read()
+    before = read()
 
     def state() -> tuple[str, int, int]:
-        done, planned = read()
-        return text, done - done_before, planned - planned_before
+        now = read()
+        return text, now.done - before.done, now.planned - before.planned
 
     with _bar(state):
         yield

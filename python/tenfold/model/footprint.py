@@ -55,14 +55,14 @@ def check_request(spec: Spec, samples: int, path: str | None) -> None:
 
 def check_server(model: _native.Model, spec: Spec) -> None:
     fix = "Free some memory, or compile the model with a smaller memory= or batch=."
-    memory.require_with_slack(
-        sum(model.memory_parts) + _TABLES * _polynomial(spec), "a server for this model", fix
-    )
+    parts = model.memory_parts
+    count = parts.shared + parts.keys + parts.working + _TABLES * _polynomial(spec)
+    memory.require_with_slack(count, "a server for this model", fix)
 
 
 def check_weights(model: _native.Model) -> None:
     if model.encrypted_weights:
-        count = sum(weight_bytes for *_, weight_bytes, _ in model.steps)
+        count = sum(step.weight_bytes for step in model.steps)
         memory.require_with_slack(
             count, "encrypting these weights", "Give the process more memory."
         )
@@ -73,7 +73,8 @@ def running(
     model: _native.Model, spec: Spec, request: bytes | str, path: str | None
 ) -> Iterator[int]:
     """Gives how many groups of samples a server has the memory to compute side by side."""
-    shared, _, working = model.memory_parts
+    parts = model.memory_parts
+    shared, working = parts.shared, parts.working
     # Framing makes this an upper bound, but a pipe has no size.
     groups, threads = size_of(request) // spec.request_bytes, _native.num_threads()
     at_once, reply = min(threads, groups or threads), groups * spec.reply_bytes

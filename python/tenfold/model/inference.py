@@ -58,8 +58,8 @@ class Model(Storable):
     def _simulate_each(self, x: Any) -> tuple[list[Floats], Refusals]:
         flat, bad = self.spec._screen(x)
         footprint.check_results(self.spec, self.spec._samples(flat))
-        outputs, refused = self._native.simulate_each(flat)
-        return outputs, by_sample(refused) | bad
+        results = self._native.simulate_each(flat)
+        return results.outputs, by_sample(results.refusals) | bad
 
     def report(self) -> Report:
         """Its parameters, bytes, memory, time and accuracy. Print it, or call its `plot`."""
@@ -206,8 +206,8 @@ class Client(Storable, Precomputing):
         source, spec = as_source(reply), self.spec
         footprint.check_results(spec, size_of(source) // spec.reply_bytes * spec.batch)
         ledger = _optional(self.ledger)
-        outputs, refused = self._native.open(source, first, stand_ins, bool(share), ledger)
-        return outputs, by_sample(refused)
+        results = self._native.open(source, first, stand_ins, bool(share), ledger)
+        return results.outputs, by_sample(results.refusals)
 
     def save(self, path: Path, *, passphrase: str | bytes | None = None) -> None:
         """Replaces the file atomically, with mode 0600. With a `passphrase` it is locked.
@@ -255,7 +255,7 @@ class Server:
             )
         self._model = model if isinstance(model, Model) else Model(native)
         footprint.check_server(native, self._model.spec)
-        self._labels = [step[0] for step in native.steps]
+        self._labels = [step.label for step in native.steps]
         self._native = _native.Server(native, as_source(evaluation_keys))
 
     @overload

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from ..errors import RangeError
 
 Errors: TypeAlias = Literal["raise", "mask"]
@@ -31,10 +32,10 @@ def masks(errors: object) -> bool:
     return errors == "mask"
 
 
-def by_sample(found: Iterable[tuple[list[int], str, str]]) -> Refusals:
+def by_sample(found: Iterable[_native.Refusal]) -> Refusals:
     refusals: Refusals = {}
-    for samples, cause, message in found:
-        refusals |= dict.fromkeys(samples, Refusal(cause, message))
+    for refusal in found:
+        refusals |= dict.fromkeys(refusal.samples, Refusal(refusal.cause, refusal.message))
     return refusals
 
 

@@ -39,16 +39,17 @@ class Report:
     def __init__(self, model: _native.Model, spec: Spec) -> None:
         self.spec = spec
         unit = _native.cost_seconds(spec.ring_degree, spec.primes[0])
+        summaries = model.steps
         self.layers = tuple(
             _layer(label, list(steps), unit)
-            for label, steps in itertools.groupby(model.steps, key=lambda step: step[0])
+            for label, steps in itertools.groupby(summaries, key=lambda step: step.label)
         )
         self.depth = len(spec.primes) - min(
-            (limbs - dropped for _, limbs, dropped, *_ in model.steps), default=len(spec.primes)
+            (step.limbs - step.dropped for step in summaries), default=len(spec.primes)
         )
         self.seconds = sum(layer.seconds for layer in self.layers)
         self.memory_bytes = model.memory
-        self.bootstraps = sum(model.bootstraps)
+        self.bootstraps = sum(step.bootstraps for step in summaries)
         try:
             notes = json.loads(model.notes or "{}")
             self.samples = int(notes.get("samples", 0))
@@ -152,11 +153,15 @@ class Report:
         return figure
 
 
-def _layer(label: str, steps: list[tuple[str, int, int, int, int, int]], unit: float) -> Layer:
-    _, limbs, dropped, costs, weights, working = zip(*steps, strict=True)
-    lowest = min(before - gone for before, gone in zip(limbs, dropped, strict=True))
+def _layer(label: str, steps: list[_native.StepSummary], unit: float) -> Layer:
+    primes = max(step.limbs for step in steps)
     return Layer(
-        label, max(limbs), max(limbs) - lowest, sum(costs) * unit, sum(weights), max(working)
+        label,
+        primes,
+        depth=primes - min(step.limbs - step.dropped for step in steps),
+        seconds=sum(step.cost for step in steps) * unit,
+        weight_bytes=sum(step.weight_bytes for step in steps),
+        working_bytes=max(step.working_bytes for step in steps),
     )
 
 

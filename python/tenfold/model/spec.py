@@ -17,7 +17,7 @@ from .._util.conversion import Floats, as_floats
 from ..errors import ShapeError, UnsupportedError
 from .refusals import Refusal, Refusals, by_sample, flags, masked_samples, messages, with_gaps
 from .steps import Interface, after
-from .steps.columns import Faults
+from .steps.columns import Faults, column_name
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,11 @@ class Spec(Storable):
 
     def __init__(self, native: _native.Spec) -> None:
         self._native = native
-        degree, primes, special = native.parameters
-        self.ring_degree = degree
-        self.primes = tuple(primes)
-        self.special_primes = tuple(special)
+        self.ring_degree = native.degree
+        self.primes = tuple(native.primes)
+        self.special_primes = tuple(native.special_primes)
         self.bootstrapping = describe(native.bootstrapping)
-        own_bits = math.prod(primes + special).bit_length()
+        own_bits = math.prod(self.primes + self.special_primes).bit_length()
         self.modulus_bits = self.bootstrapping.modulus_bits if self.bootstrapping else own_bits
         self.security = native.security
         self.shares = native.shares
@@ -65,17 +64,14 @@ class Spec(Storable):
         self.request_bytes = native.request_bytes
         self.reply_bytes = native.reply_bytes
         self.inputs = tuple(
-            InputInfo(name, tuple(shape), _bound(low, shape), _bound(high, shape))
-            for name, shape, low, high in native.inputs
+            InputInfo(x.name, tuple(x.shape), _bound(x.low, x.shape), _bound(x.high, x.shape))
+            for x in native.inputs
         )
         self.outputs = tuple(
-            OutputInfo(name, tuple(shape), bound, tolerance, error)
-            for (name, shape, bound, tolerance), error in zip(
-                native.outputs, native.errors, strict=True
-            )
+            OutputInfo(x.name, tuple(x.shape), x.bound, x.tolerance, x.error)
+            for x in native.outputs
         )
         self._interface = steps = Interface.loads(native.interface)
-        steps.check([info.shape for info in self.inputs], [info.shape for info in self.outputs])
         self.columns = steps.table.names if steps.table else None
         self.classes = None if steps.classes is None else after.label_array(steps.classes)
 
@@ -112,10 +108,8 @@ class Spec(Storable):
             x = x.data
         with np.errstate(all="ignore"):
             flat = self._flatten(x, faults)
-        names = self._interface.table and self._interface.table.names
         for row, (column, cause) in faults.items():
-            place = repr(names[column]) if names else column
-            causes.setdefault(row, f"column {place} of row {row} {cause}.")
+            causes.setdefault(row, f"{column_name(self.columns, column)} of row {row} {cause}.")
         if causes:
             first = flat[0].reshape(-1, math.prod(self.inputs[0].shape))
             flat[0] = np.where(flags(causes, len(first))[:, None], np.nan, first).reshape(-1)
@@ -130,9 +124,7 @@ class Spec(Storable):
         if table := self._interface.table:
             if isinstance(x, Mapping) and list(x) == names and names[0] not in (table.names or ()):
                 x = x[names[0]]
-            ranges = [(info.low, info.high) for info in self.inputs]
-            arrays = table.encode(x, ranges, faults)
-            return [np.ascontiguousarray(array).reshape(-1) for array in arrays]
+            return [array.reshape(-1) for array in table.encode(x, self._native, faults)]
         arrays = self._interface.arrays(x, {info.name: info.shape for info in self.inputs})
         for array, info in zip(arrays, self.inputs, strict=True):
             if array.ndim == 0 or array.shape[1:] != info.shape:

@@ -181,7 +181,7 @@ class Backend:
                 logging.getLogger(__name__).warning("Dropped keys (%s)", type(error).__name__)
                 self.store.remove(keys)
                 raise unknown_keys() from None
-            job.progress = functools.partial(_fraction, server, *server.progress())
+            job.progress = functools.partial(_fraction, server, server.progress())
             running.callback(setattr, job, "progress", lambda: 1.0)
             with _blaming_the_body(), self.metrics.job_seconds.time():
                 reply = server.run(as_source(request), job.cancel, at_once=at_once)
@@ -198,7 +198,7 @@ class Backend:
         self.store.close()
 
 
-def _fraction(server: _native.Server, done_before: int, planned_before: int) -> float:
+def _fraction(server: _native.Server, before: _native.Progress) -> float:
     """Approximate where one client's jobs overlap, since they share the counts."""
-    done, planned = server.progress()
-    return min((done - done_before) / max(planned - planned_before, 1), 1.0)
+    now = server.progress()
+    return min((now.done - before.done) / max(now.planned - before.planned, 1), 1.0)

@@ -11,7 +11,7 @@ from typing import IO, Any
 from .._storage.container import Kind
 from .._storage.stored import Path
 from .._util.conversion import Floats
-from .._util.progress import counted
+from .._util.progress import Counts, counted
 from ..errors import FormatError
 from ..model.inference import Client
 from ..model.refusals import Errors, Refusals
@@ -130,7 +130,7 @@ class RemoteClient:
             nonlocal done
             done = int(100 * (start + fraction * count))
 
-        with counted("Predicting", lambda: (done, 100 * total * (count > 0))):
+        with counted("Predicting", lambda: Counts(done, 100 * total * (count > 0))):
             while start < total:
                 count = min(total - start, most, exchange.max_samples)
                 advance(0)

@@ -35,20 +35,20 @@ class Footprint:
 
     def __init__(self, model: Model) -> None:
         self._model, self._spec = model._native, model.spec
-        _, keys, working = model._native.memory_parts
-        self.keys = _mapped(keys)
+        parts = model._native.memory_parts
+        self.keys = _mapped(parts.keys)
         # The core counts the values that are alive, and not the temporaries between them.
-        self._group = 2 * working
+        self._group = 2 * parts.working
         limited = memory.mappings_are_limited()
         self.thread = _PYTHON_STACK_BYTES * limited
         self.slack = _SLACK_BYTES + _SLAB_BYTES * limited
         # What the first jobs take for good: the threads, and slabs that encoded weights share.
         stacks = _CORE_STACK_BYTES * get_num_threads()
-        self.warm_up = _SLACK_BYTES + (stacks + 2 * _SLAB_BYTES + working) * limited
+        self.warm_up = _SLACK_BYTES + (stacks + 2 * _SLAB_BYTES + parts.working) * limited
 
     def shared(self) -> int:
         """What jobs have yet to encode for all clients. It falls as they do."""
-        return _mapped(self._model.memory_parts[0])
+        return _mapped(self._model.memory_parts.shared)
 
     def job(self, samples: int, at_once: int = 1) -> int:
         """With so many groups at once. The reply grows by doubling, and is then copied."""

@@ -12,7 +12,7 @@ from tenfold._util.conversion import Floats
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.terminal import in_flags
 from tenfold.model.spec import Spec
-from tenfold.model.steps.columns import Faults
+from tenfold.model.steps.columns import Faults, column_name
 
 
 def screen(batch: Batch, spec: Spec) -> list[Floats]:
@@ -45,11 +45,9 @@ def _name_places(batch: Batch, spec: Spec) -> None:
             _refuse(batch, info.name, (array < low) | (array > high), cause)
         return
     faults: Faults = {}
-    with np.errstate(all="ignore"):
-        ranges = [(info.low, info.high) for info in spec.inputs]
-        table.encode(next(iter(batch.arrays.values())), ranges, faults)
+    table.encode(next(iter(batch.arrays.values())), spec._native, faults)
     for row, (column, cause) in faults.items():
-        name = f"column {table.names[column]!r}" if table.names else f"column {column}"
+        name = column_name(table.names, column)
         batch.rows.refuse(row, batch.columns[column] if batch.columns else name, in_flags(cause))
 
 

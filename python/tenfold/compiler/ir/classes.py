@@ -121,4 +121,6 @@ def classifier(outputs: Sequence[Output], results: Sequence[Result] = ()) -> Cla
 
 def _classes(output: int, tie: float, values: list[Floats]) -> Array:
     scores = values[output]
-    return after.Argmax(tie=tie)(scores) if scores.shape[1] > 1 else after.Greater(0)(scores[:, 0])
+    if scores.shape[1] > 1:
+        return after.run([after.Argmax(tie=tie)], scores)
+    return after.run([after.Greater(0)], scores[:, 0])

@@ -95,8 +95,8 @@ def _plan(matrix: csr_array, slots: int, chained: bool = False) -> _native.Linea
 def _work(matrix: csr_array, slots: int) -> int:
     """The cost of a matrix, in products with a plaintext, at the few limbs that an input has."""
     plan, received = _plan(matrix, slots), -(-matrix.shape[1] // slots)
-    hoisted, babies, giants = plan.rotation_counts
-    return plan.diagonals + 10 * (hoisted + received) + 8 * babies + 24 * giants
+    count = plan.rotation_counts
+    return plan.diagonals + 10 * (count.hoisted + received) + 8 * count.babies + 24 * count.giants
 
 
 def _arrange(matrix: csr_array, slots: int, growth: int) -> tuple[Packing, csr_array] | None:

@@ -43,7 +43,7 @@ class _Planner:
         asked = slots, -error, *scales, prime_bits(levels)
         if any(all(map(operator.ge, asked, failed)) for failed in self._failed):
             return None
-        plan = _native.BootstrapPlan.find(slots, error, DEVIATIONS, scales, levels)
+        plan = _native.BootstrapPlan.find(slots, error, DEVIATIONS, *scales, levels)
         if plan is None:
             self._failed.append(asked)
         return plan
@@ -97,7 +97,7 @@ def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
             switches = count * products[number]
         elif isinstance(node, Affine):
             plans = packed.plans[number]
-            switches = sum(plan.diagonals / 10 + sum(plan.rotation_counts) / 2 for plan in plans)
+            switches = sum(plan.diagonals / 10 + plan.rotation_counts.total / 2 for plan in plans)
         limits = least.get(number, lowest), refreshed.get(number, lowest)
         nodes.append(Work(node.operands, depth, switches, count, *limits))
     return nodes

@@ -35,14 +35,29 @@ def emit(
     packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, public: Public
 ) -> _native.Program:
     inputs = [
-        (node.name, node.shape, low.tolist(), high.tolist(), packing.tolist(), scale)
+        _native.ProgramInput(
+            name=node.name,
+            shape=node.shape,
+            low=low.tolist(),
+            high=high.tolist(),
+            packing=packing.tolist(),
+            scale=scale,
+        )
         for node, (low, high), packing, scale in zip(
             packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False
         )
     ]
     errors = list(public.errors) or [0.0] * len(order.outputs)
     outputs = [
-        (output.name, output.shape, task, chain.base, ranges.bounds[output.node], tolerance, error)
+        _native.ProgramOutput(
+            name=output.name,
+            shape=output.shape,
+            value=task,
+            limbs=chain.base,
+            bound=ranges.bounds[output.node],
+            tolerance=tolerance,
+            error=error,
+        )
         for output, task, tolerance, error in zip(
             packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True
         )
@@ -81,8 +96,9 @@ def _step(
     bound = LARGEST if guarded else ranges.bounds[task.node]
     if isinstance(node, Affine) and task.action is Action.AFFINE:
         matrices = list(zip(task.operands, packed.plans[task.node], strict=True))
-        rest = node.bias.tolist(), drop, scale
-        return _native.Step.affine(node.label, bound, limbs, matrices, rest)
+        return _native.Step.affine(
+            node.label, bound, limbs, matrices, node.bias.tolist(), drop, scale
+        )
     if task.action is Action.COMBINE:
         terms = list(zip(task.operands, task.weights, strict=True))
         bias = [task.constant] if task.constant else []
@@ -90,5 +106,5 @@ def _step(
             # Padding must stay zero, so the polynomial's value at zero is subtracted there.
             at_zero = float(node.function(np.zeros(1))[0])
             bias = [task.constant] * node.size + [task.constant - at_zero] * spare
-        return _native.Step.combine(node.label, bound, limbs, terms, (bias, drop, scale))
+        return _native.Step.combine(node.label, bound, limbs, terms, bias, drop, scale)
     return _native.Step.product(node.label, bound, limbs, *task.operands)

@@ -124,7 +124,7 @@ class NoiseModel:
         rotated: dict[int, bool] = {}
         for task in (task for task in order.tasks if task.action is Action.AFFINE):
             for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
-                if plan.rotation_counts[1]:
+                if plan.rotation_counts.babies:
                     rounded = plan.rounds_baby_steps or self._encrypted_weights
                     rotated[operand] = rotated.get(operand, False) or rounded
         needs = []

@@ -1,4 +1,4 @@
-"""What a client does before encryption and after decryption. It needs NumPy alone."""
+"""Describes what a client does before encryption and after decryption. The core runs it."""
 
 from .description import Interface, Result, Table, with_columns
 

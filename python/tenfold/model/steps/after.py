@@ -1,8 +1,10 @@
-"""Steps after decryption. Each maps an array to an array, and axis 0 is the batch."""
+"""The steps after decryption that a compiler may ask for. Axis 0 is the batch.
+
+The core runs them, in `crates/tenfold/src/steps/after.rs`.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,50 +12,37 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .records import MAX_VALUES, Label, require
+from tenfold import _native
+
+from .records import Label, to_json
 
 Array: TypeAlias = NDArray[Any]
-MAX_STEPS = 16
-# With the batch axis, the most that every NumPy allows.
-MAX_RANK = 31
 
 
 @dataclass(frozen=True)
 class LogSoftmax:
     axis: int = -1
 
-    def __call__(self, x: Array) -> Array:
-        shifted = x - x.max(axis=self.axis, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=self.axis, keepdims=True)))
-
 
 @dataclass(frozen=True)
 class Softmax:
     axis: int = -1
 
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(np.exp(LogSoftmax(self.axis)(x)))
-
 
 @dataclass(frozen=True)
 class Sigmoid:
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(np.exp(-np.logaddexp(0.0, -x)))
+    """The logistic function of each value."""
 
 
 @dataclass(frozen=True)
 class Exp:
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(np.exp(x))
+    """The exponential of each value."""
 
 
 @dataclass(frozen=True)
 class Clip:
     low: float
     high: float
-
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(x.clip(self.low, self.high))
 
 
 @dataclass(frozen=True)
@@ -63,12 +52,6 @@ class Normalise:
     norm: str = "l1"
     axis: int = -1
 
-    def __call__(self, x: Array) -> Array:
-        orders = {"l1": 1.0, "l2": 2.0, "max": math.inf}
-        require(self.norm in orders, "a norm is unknown")
-        norms = np.linalg.norm(x, orders[self.norm], axis=self.axis, keepdims=True)
-        return np.asarray(x / np.where(norms == 0, 1.0, norms))
-
 
 @dataclass(frozen=True)
 class OneVersusRest:
@@ -77,23 +60,10 @@ class OneVersusRest:
 
     clip: bool
 
-    def __call__(self, x: Array) -> Array:
-        require(x.ndim == 2, "a step needs a score for each class")
-        odds = x.clip(0.0, 1.0) if self.clip else Sigmoid()(x)
-        shares = Normalise()(np.where(odds.any(axis=1, keepdims=True), odds, 1.0))
-        top = shares.max(axis=1, keepdims=True)
-        level = (shares == top).sum(axis=1, keepdims=True) > 1
-        best = np.arange(x.shape[1]) == x.argmax(axis=1, keepdims=True)
-        return np.where(level & best, np.nextafter(top, 1.0), shares)
-
 
 @dataclass(frozen=True)
 class Complement:
     """Puts `1 - p` before `p`, along the last axis: two classes from one probability."""
-
-    def __call__(self, x: Array) -> Array:
-        require(x.ndim > 1, "a step combines samples")
-        return np.concatenate([1.0 - x, x], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -101,12 +71,6 @@ class Reshape:
     """`shape` is one sample's."""
 
     shape: tuple[int, ...]
-
-    def __call__(self, x: Array) -> Array:
-        require(len(self.shape) <= MAX_RANK, "a shape has too many axes")
-        fits = min(self.shape, default=1) > 0 and math.prod(self.shape) == math.prod(x.shape[1:])
-        require(fits, "a shape does not fit")
-        return x.reshape(len(x), *self.shape)
 
 
 @dataclass(frozen=True)
@@ -117,10 +81,6 @@ class Argmax:
     keepdims: bool = False
     tie: float = 0.0
 
-    def __call__(self, x: Array) -> Array:
-        best = x >= x.max(axis=self.axis, keepdims=True) - self.tie
-        return np.asarray(np.argmax(best, axis=self.axis, keepdims=self.keepdims), np.int64)
-
 
 @dataclass(frozen=True)
 class Greater:
@@ -128,18 +88,12 @@ class Greater:
 
     threshold: float
 
-    def __call__(self, x: Array) -> Array:
-        return (x > self.threshold).astype(np.int64)
-
 
 @dataclass(frozen=True)
 class Lookup:
     """Turns the indices from `Argmax` or `Greater` into labels."""
 
     labels: tuple[Label, ...]
-
-    def __call__(self, x: Array) -> Array:
-        return np.asarray(label_array(self.labels)[x])
 
 
 Step: TypeAlias = (
@@ -164,26 +118,11 @@ def label_array(labels: Sequence[Label]) -> Array:
 
 
 def run(steps: Sequence[Step], x: Array) -> Array:
-    for step in steps:
-        x = step(x)
-    return x
+    return as_result(_native.run_ending(to_json(steps), np.ascontiguousarray(x, np.float64)))
 
 
-def check(steps: Sequence[Step], x: Array) -> Array:
-    """Runs untrusted steps on an empty batch, which finds every fault and allocates nothing."""
-    require(len(steps) <= MAX_STEPS, f"a result has over {MAX_STEPS} steps")
-    # How many values `x` can take while it holds indices; 0 once they are labels.
-    choices: int | None = None
-    for step in steps:
-        axis = getattr(step, "axis", None)
-        require(axis is None or 0 < abs(axis) < x.ndim, "an axis does not exist")
-        if isinstance(step, Lookup):
-            require(choices and choices <= len(step.labels), "an index has no label")
-            choices = 0
-        elif not isinstance(step, Reshape):
-            require(choices is None, "a step computes on indices or labels")
-        if isinstance(step, Argmax | Greater):
-            choices = x.shape[step.axis] if isinstance(step, Argmax) else 2
-        x = step(x)
-        require(math.prod(x.shape[1:]) <= MAX_VALUES, "a result has over 2**22 values")
-    return x
+def as_result(finished: _native.Finished) -> Array:
+    if not finished.indices:
+        return finished.values
+    indices, labels = finished.values.astype(np.int64), finished.labels
+    return indices if labels is None else np.asarray(label_array(labels)[indices])

@@ -1,4 +1,9 @@
-"""Steps before encryption. Each reads `columns` by index, and adds `count()` new ones."""
+"""The steps before encryption that a compiler may ask for.
+
+Each reads `columns` by index, and adds `count()` new ones. The core runs them, in
+`crates/tenfold/src/steps/before.rs`. The functions here are for the compiler, which moves a tree's
+thresholds back through the steps and turns them into digits.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
-from tenfold._util.frames import is_na, is_nan
-from tenfold.errors import FormatError
 
-from .columns import Columns
-from .records import Label, optional, require
+from .records import Label, optional
 
 DIGIT_BITS = 4
 BASE = 1 << DIGIT_BITS
@@ -25,19 +27,12 @@ FUNCTIONS: dict[str, np.ufunc] = {
         *(np.absolute, np.sin, np.cos, np.tanh, np.arcsinh),
     )
 }
-_PLAIN = (bool, int, float, str, np.generic, type(None))
 # Where `Digits` sends either type: a digit that is 0 for NaN and else 1, then those of a float32.
 SINGLE_DIGITS = 1 + 32 // DIGIT_BITS
 
 
 def fill(x: Floats, value: Any) -> Floats:
     return np.where(np.isnan(x), value, x)
-
-
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (np.add, np.multiply, np.divide, np.minimum, np.maximum, fill)
-}
 
 
 def calculate(function: Callable[..., Any], x: Floats, *operands: Any, single: bool) -> Floats:
@@ -57,13 +52,7 @@ class Fill:
     values: tuple[float, ...]
 
     def count(self) -> int:
-        require(len(self.values) == len(self.columns), "a column has no filling")
         return 2 * len(self.columns)
-
-    def __call__(self, table: Columns) -> None:
-        x = table.numbers(self.columns, missing=True)
-        table.add(np.where(np.isnan(x), self.values, x), self.columns)
-        table.add(np.isnan(x), self.columns)
 
 
 @dataclass(frozen=True)
@@ -78,45 +67,7 @@ class OneHot:
     na: bool = optional(True)
 
     def count(self) -> int:
-        distinct = len(set(self.categories)) == len(self.categories)
-        require(len(self.columns) == 1 and distinct, "categories are repeated")
         return len(self.categories) + self.nan + self.other
-
-    def __call__(self, table: Columns) -> None:
-        places: dict[Any, int] = {category: i for i, category in enumerate(self.categories)}
-        size = len(places) + self.nan + self.other
-        unknown = size - 1 if self.other else -1
-
-        kinds = {isinstance(category, str) for category in places if category is not None}
-
-        def place(cell: Any) -> int:
-            if is_na(cell) and self.other and not self.na:
-                return unknown
-            # A gap is taken however it is spelled, unless the model gives that another meaning.
-            if is_nan(cell) or (cell is None and not self.other and None not in places):
-                return len(places) if self.nan else -2
-            # A code that was read as text in place of a number must not pass as unknown.
-            if kinds and cell is not None and isinstance(cell, str) not in kinds:
-                return -3
-            try:
-                return places.get(cell, unknown)
-            except TypeError:
-                return -1
-
-        cells = table.cells(self.columns[0]).tolist()
-        found: NDArray[np.int64] = np.array([place(cell) for cell in cells], np.int64)[:, None]
-        cause = "is missing (NaN), and the model has no imputer or category for that. Fill it in"
-        table.refuse(found == -2, self.columns, cause)
-        cause = (
-            f"is not {'text' if True in kinds else 'a number'}, as its categories are. Convert it"
-        )
-        table.refuse(found == -3, self.columns, cause)
-        cause = (
-            "is a category that the model was not fitted on. Correct it, or fit the encoder with "
-            "another handle_unknown"
-        )
-        table.refuse(found == -1, self.columns, cause)
-        table.add(found == np.arange(size), self.columns)
 
 
 @dataclass(frozen=True)
@@ -129,18 +80,7 @@ class Blank:
     precision: int | None = optional(None)
 
     def count(self) -> int:
-        require(len(self.columns) == 1, "a step reads too many columns")
         return 1
-
-    def __call__(self, table: Columns) -> None:
-        cells = table.cells(self.columns[0]).astype(object)
-        cause = "is NaN, and the model's imputer takes another marker for gaps. Use that"
-        table.refuse(np.array([is_nan(x) for x in cells], bool)[:, None], self.columns, cause)
-        marker = self.marker
-        if isinstance(marker, int | float) and table.is_single(self.precision):
-            marker = calculate(np.positive, np.array(float(marker)), single=True).item()
-        cells[[isinstance(x, _PLAIN) and bool(x == marker) for x in cells]] = np.nan
-        table.add(cells[:, None], self.columns)
 
 
 @dataclass(frozen=True)
@@ -153,21 +93,13 @@ class Linear:
     precision: int | None = optional(None)
 
     def count(self) -> int:
-        fits = all(len(row) == len(self.columns) for row in self.weights)
-        require(fits and 0 < len(self.bias) == len(self.weights), "a matrix is not rectangular")
         return len(self.bias)
-
-    def __call__(self, table: Columns) -> None:
-        x = table.numbers(self.columns, missing=len(self.columns) == 1)
-        dtype: Any = np.float32 if table.is_single(self.precision) else np.float64
-        with np.errstate(over="ignore", invalid="ignore"):
-            y = x.astype(dtype) @ np.array(self.weights, dtype).T + np.array(self.bias, dtype)
-        table.add(y, self.columns[:1])
 
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """One of `ARITHMETIC`, on each column and its operand. NaN passes through all but `fill`."""
+    """Applies add, multiply, divide, minimum, maximum or fill to each column and its operand. NaN
+    passes through all but fill."""
 
     columns: tuple[int, ...]
     name: str
@@ -177,15 +109,7 @@ class Arithmetic:
     precision: int | None
 
     def count(self) -> int:
-        require(self.name in ARITHMETIC, "an operation is unknown")
-        fits = len(self.columns) == len(self.operands) == len(self.single_operands)
-        require(fits, "a column has no operand")
         return len(self.columns)
-
-    def __call__(self, table: Columns) -> None:
-        x, single = table.numbers(self.columns, missing=True), table.is_single(self.precision)
-        operands = np.array(self.single_operands if single else self.operands)
-        table.add(calculate(ARITHMETIC[self.name], x, operands, single=single), self.columns)
 
 
 @dataclass(frozen=True)
@@ -199,19 +123,7 @@ class Function:
     own_types: bool = optional(False)
 
     def count(self) -> int:
-        require(self.name in FUNCTIONS, "a function is unknown")
         return len(self.columns)
-
-    def __call__(self, table: Columns) -> None:
-        x = table.numbers(self.columns, missing=True)
-        function = FUNCTIONS[self.name]
-        y = calculate(function, x, single=table.is_single(self.precision))
-        if self.own_types:
-            single = [table.cells(index).dtype == np.float32 for index in self.columns]
-            y[:, single] = calculate(function, x[:, single], single=True)
-        cause = f"is outside the domain of {self.name}, which the model applies to it. Correct it"
-        table.refuse(~np.isfinite(y) & ~np.isnan(x), self.columns, cause)
-        table.add(y, self.columns)
 
 
 @dataclass(frozen=True)
@@ -234,44 +146,7 @@ class Digits:
     sparse: bool = optional(False)
 
     def count(self) -> int:
-        require(len(self.columns) == 1 and self.bits in (32, 64), "digits have an unknown form")
         return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
-
-    def __call__(self, table: Columns) -> None:
-        x = table.numbers(self.columns, missing=self.missing)[:, 0]
-        single = self._is_single(table)
-        bits = 32 if single else self.bits
-        with np.errstate(over="ignore"):
-            # Adding zero turns -0 into 0, which a test for equality needs.
-            rounded = x.astype(f"f{bits // 8}") + 0
-        cause = "is too large for float32, in which the model compares it. Correct it"
-        table.refuse(np.isinf(rounded)[:, None], self.columns, cause)
-        # A digit of -1 sets no flag.
-        key = np.full((len(x), self.count() // BASE), -1)
-        present, start = ~np.isnan(x), 1 - SINGLE_DIGITS if single else 0
-        own = key[:, start:][:, : bits // DIGIT_BITS]
-        own[present] = digits(order_key(rounded[present]), bits)
-        if single:
-            key[:, -SINGLE_DIGITS] = present
-        flags = key[:, :, None] >= np.arange(BASE)
-        table.add(flags.reshape(len(x), self.count()), self.columns)
-
-    def _is_single(self, table: Columns) -> bool:
-        single = {index for index in self.precisions if table.is_single(index)}
-        fix = "Convert the table's numbers to float64"
-        if any(np.float16 in table.types(index) for index in self.precisions):
-            form = "in float16"
-        elif single and single != set(self.single):
-            form = "in a mix of types unlike the samples'"
-        elif (32 if single else 64) in self.form_matters and table.sparse != self.sparse:
-            given, wanted = ("an array", "a sparse matrix")[:: 1 if self.sparse else -1]
-            form, fix = f"as {given}", f"Give {wanted}, as the samples were"
-        else:
-            return bool(single)
-        raise FormatError(
-            f"{table.name(self.columns[0])} would be scaled {form}, whose rounding can change a "
-            f"tree's path. {fix}."
-        )
 
 
 Step: TypeAlias = Fill | OneHot | Blank | Linear | Arithmetic | Function | Digits

@@ -1,30 +1,30 @@
-"""The client's steps as a whole, and their form in the spec: JSON, from an untrusted server."""
+"""The client's steps as a whole, and their form in the spec, which is JSON."""
 
 from __future__ import annotations
 
 import itertools
-import json
-import math
+import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenfold._util.conversion import MAX_ELEMENTS, Floats, as_table, split_inputs, unwrapped
+from tenfold import _native
+from tenfold._util.conversion import Floats, as_table, split_inputs, unwrapped
 from tenfold._util.frames import collected, column_names, named
-from tenfold.errors import FormatError, ShapeError, UnsupportedError
+from tenfold.errors import ShapeError, UnsupportedError
 
 from . import after, before
-from .columns import Columns, Faults, Precision
-from .records import MAX_VALUES, Label, from_json, malformed, optional, require, to_json
+from .columns import Columns, Faults
+from .records import Label, fields_of, from_json, optional, to_json
 
-VERSION = 1
 MAX_CHARACTERS = 1 << 24
-MAX_TABLE_STEPS = 1 << 16
-MAX_RESULTS = 1024
 
-Shapes = Sequence[tuple[int, ...]]
+Shapes: TypeAlias = Sequence[tuple[int, ...]]
+# Sets of the user's columns. A step computes in float32 if that is the common type of each.
+Precision: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -39,61 +39,45 @@ class Table:
     # Steps name these by index.
     precisions: tuple[Precision, ...] = optional(())
 
-    def _inputs(self) -> Sequence[Sequence[int]]:
-        return [range(self.width)] if self.inputs is None else self.inputs
-
-    def check(self, shapes: Shapes) -> None:
-        require(0 < self.width <= MAX_VALUES, "the table is empty, or too wide")
-        distinct = self.names is None or len(set(self.names)) == len(self.names) == self.width
-        require(distinct, "the columns do not have one name each")
-        require(len(self.steps) <= MAX_TABLE_STEPS, "there are over 2**16 steps")
-        count = self.width
-        for step in self.steps:
-            require(step.columns, "a step reads no column")
-            require(all(0 <= i < count for i in step.columns), "a step's column does not exist")
-            used = [getattr(step, "precision", None), *getattr(step, "precisions", ())]
-            known = all(i is None or 0 <= i < len(self.precisions) for i in used)
-            require(known, "a step's precision does not exist")
-            count += step.count()
-            require(count <= MAX_VALUES, "the steps make over 2**22 columns")
-        sizes = [math.prod(shape) for shape in shapes]
-        require([len(x) for x in self._inputs()] == sizes, "the columns do not fill the inputs")
-        require(all(0 <= i < count for x in self._inputs() for i in x), "a column does not exist")
+    @cached_property
+    def _core(self) -> _native.Steps:
+        return Interface(self)._core
 
     def needed(self) -> list[int]:
         """The user's columns that something reads."""
-        readers = [*self._inputs(), *(step.columns for step in self.steps)]
-        return sorted({i for columns in readers for i in columns if i < self.width})
+        return self._core.needed
 
-    def run(self, x: Any, read: Sequence[int] = (), faults: Faults | None = None) -> Columns:
-        """Every column, given and added. Only those that a step or `read` names must be given."""
-        table = Columns(x, self.width, self.names, faults, self.precisions)
-        table.require([*read, *(i for step in self.steps for i in step.columns)])
-        count = len(read) + sum(len(step.columns) + step.count() for step in self.steps)
-        if table.rows * count > MAX_ELEMENTS:
-            raise ShapeError(
-                f"{table.rows} rows become over 2**30 values, which is the limit. Split them."
-            )
-        for step in self.steps:
-            step(table)
-        return table
+    def _columns(self, x: Any, faults: Faults | None = None) -> Columns:
+        columns = Columns(x, self.width, self.names)
+        columns.require(self.needed(), faults)
+        return columns
+
+    def numbers(self, x: Any, indices: Sequence[int]) -> Floats:
+        """Some columns, given or added, of shape `(rows, len(indices))`. They may hold NaN."""
+        columns = self._columns(x)
+        with np.errstate(all="ignore"):
+            return self._core.numbers(columns, indices).reshape(len(indices), columns.rows).T
+
+    def hold_numbers(self, x: Any, indices: Sequence[int], gaps: Sequence[bool]) -> list[bool]:
+        """Whether each of those columns holds finite numbers alone, or NaN where `gaps` allows."""
+        with np.errstate(all="ignore"):
+            return self._core.hold_numbers(self._columns(x), indices, gaps)
 
     def encode(
-        self, x: Any, ranges: Sequence[tuple[Floats, Floats]] = (), faults: Faults | None = None
+        self, x: Any, spec: _native.Spec | None = None, faults: Faults | None = None
     ) -> list[Floats]:
-        """By input, an array of shape `(rows, size)`, within that input's range if it is given."""
-        table = self.run(x, [i for columns in self._inputs() for i in columns], faults)
-        arrays = []
-        for columns in self._inputs():
-            distinct, places = np.unique(columns, return_inverse=True)
-            arrays.append(table.numbers(distinct.tolist(), missing=False).take(places, axis=1))
-        for array, columns, (low, high) in zip(arrays, self._inputs(), ranges, strict=False):
-            cause = (
-                "is outside the compiled range, which spec.inputs gives. Scale inputs as the "
-                "samples were, or compile with samples like it or a wider input_range="
-            )
-            table.refuse((array < low.ravel()) | (array > high.ravel()), columns, cause)
-        return arrays
+        """By input, an array of shape `(rows, size)`, within the ranges of any `spec` that has
+        these steps. With `faults`, a bad row raises nothing and is put there."""
+        columns = self._columns(x, faults)
+        # The core has NumPy compute functions and projections, and judges the results itself.
+        with np.errstate(all="ignore"):
+            encoded = (spec or self._core).encode(columns, faults is not None)
+        if faults is not None:
+            for fault in encoded.faults:
+                faults.setdefault(fault.row, (fault.column, fault.cause))
+        sizes = [self.width] if self.inputs is None else map(len, self.inputs)
+        pairs = zip(encoded.inputs, sizes, strict=True)
+        return [flat.reshape(columns.rows, size) for flat, size in pairs]
 
 
 @dataclass(frozen=True)
@@ -116,10 +100,14 @@ class Interface:
     # With no table: for each input, the names along its last axis, if the samples had them.
     names: tuple[tuple[str, ...] | None, ...] = optional(())
 
+    @cached_property
+    def _core(self) -> _native.Steps:
+        return _native.Steps(self.dumps())
+
     def dumps(self) -> str:
         if self == Interface():
             return ""
-        text = json.dumps({"version": VERSION, **to_json(self)}, separators=(",", ":"))
+        text = to_json({"version": _native.STEPS_VERSION, **fields_of(self)})
         if len(text) > MAX_CHARACTERS:
             raise UnsupportedError(
                 "the client's steps take over 16 MiB, which is the limit. Use fewer categories, "
@@ -129,40 +117,15 @@ class Interface:
 
     @staticmethod
     def loads(text: str) -> Interface:
-        """Checks the form. `check` does the rest."""
-        if not text:
-            return Interface()
-        require(len(text) <= MAX_CHARACTERS, "they take over 16 MiB")
-        try:
-            value = json.loads(text)
-        except (ValueError, RecursionError):
-            raise malformed("they are not JSON") from None
-        version = value.pop("version", None) if isinstance(value, dict) else None
-        require(type(version) is int, "they have no version")
-        if version != VERSION:
-            raise FormatError(
-                f"the spec's client steps are not of version {VERSION}, which this Tenfold reads. "
-                "Use the release that compiled the model."
-            )
-        interface: Interface = from_json(value, Interface, "the top level")
+        """The core checks the form first. `check` does the rest."""
+        native = _native.Steps(text)
+        interface: Interface = from_json(text, _KINDS) if text else Interface()
+        for part in filter(None, (interface, interface.table)):
+            vars(part)["_core"] = native
         return interface
 
     def check(self, inputs: Shapes, outputs: Shapes) -> None:
-        if self.table:
-            self.table.check(inputs)
-        require(len(self.names) in (0, len(inputs)), "the names do not fit the inputs")
-        for names, shape in zip(self.names, inputs, strict=False):
-            fits = names is None or (len(set(names)),) == (len(names),) == tuple(shape[-1:])
-            require(fits, "the columns do not have one name each")
-        require(len(self.results) <= MAX_RESULTS, f"there are over {MAX_RESULTS} results")
-        arrays = [np.zeros((0, *shape)) for shape in outputs]
-        require(all(0 <= x.output < len(arrays) for x in self.results), "an output does not exist")
-        results = [after.check(result.steps, arrays[result.output]) for result in self.results]
-        size = sum(math.prod(result.shape[1:]) for result in results)
-        require(size <= 4 * MAX_VALUES, "the results have over 2**24 values")
-        first = (results or arrays)[0]
-        require(not self.labels or first.dtype == np.float64, "labels come from labels")
-        after.check(self.labels, first)
+        self._core.check(inputs, outputs)
 
     def arrays(self, x: Any, shapes: Mapping[str, tuple[int, ...]]) -> list[Floats]:
         """For a model with no table, each input's batch. `shapes` has one sample's, by input."""
@@ -183,8 +146,16 @@ class Interface:
 
     def finish(self, outputs: Sequence[Floats]) -> list[after.Array]:
         """The results, from outputs of shape `(batch, *shape)`."""
-        results = [after.run(result.steps, outputs[result.output]) for result in self.results]
-        return results or list(outputs)
+        if not self.results:
+            return list(outputs)
+        arrays = [np.ascontiguousarray(output, np.float64) for output in outputs]
+        return [after.as_result(result) for result in self._core.finish(arrays)]
+
+
+_KINDS = {
+    kind.__name__: kind
+    for kind in (Interface, Table, Result, *typing.get_args(before.Step | after.Step))
+}
 
 
 def with_columns(interface: str, samples: Any, shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -16,10 +16,16 @@ from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Activation, Graph
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.lowering.tables.affine import Basis, OnServer, leaves
-from tenfold.compiler.lowering.tables.features import ClientPlan, Feature, Number, is_imputed
+from tenfold.compiler.lowering.tables.features import (
+    Choice,
+    ClientPlan,
+    Feature,
+    Number,
+    is_imputed,
+)
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE, trace_trees
 from tenfold.compiler.options import CLASSIFICATION, DEFAULT_RELATIVE_TOLERANCE, REGRESSION
-from tenfold.errors import Error, FormatError, UnsupportedError
+from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 
 from .models import ACTIVATIONS, Ensemble, Network
@@ -97,19 +103,25 @@ def read_sklearn(estimator: Any, samples: Any, memory: float | None = None) -> T
 
 def _sendable(plan: ClientPlan, unselected: Sequence[Feature]) -> list[Feature]:
     """Features that are sent though their weights are zero, so that the selection stays hidden."""
-    table, sendable = plan.table().run(plan.samples), []
-    for feature in leaves(unselected):
-        try:
-            if isinstance(feature, Number) and isinstance(feature.source, int):
-                table.numbers([feature.source], missing=is_imputed(feature))
-            # Nor may it make the client refuse a category that the model takes.
-            if isinstance(feature, Number) or (feature.defined() == feature.allowed).all():
-                sendable.append(feature)
-                continue
-        except (Error, ValueError):
-            pass
-        plan.disclose("The spec shows some of the columns that feature selection left out.")
+    features, sendable = list(leaves(unselected)), []
+    numbers = [x for x in features if isinstance(x, Number)]
+    columns = [x.source for x in numbers if isinstance(x.source, int)]
+    numeric = iter(plan.table().hold_numbers(plan.samples, columns, [*map(is_imputed, numbers)]))
+    for feature in features:
+        # It must not make the client refuse a cell that the model takes.
+        if next(numeric) if isinstance(feature, Number) else _keeps_its_states(feature):
+            sendable.append(feature)
+        else:
+            plan.disclose("The spec shows some of the columns that feature selection left out.")
     return sendable
+
+
+def _keeps_its_states(feature: Choice) -> bool:
+    try:
+        return bool((feature.defined() == feature.allowed).all())
+    except ValueError:
+        # Its values are text.
+        return False
 
 
 def _network(basis: Basis, model: Network) -> Graph:

@@ -45,7 +45,7 @@ class Samples:
             raise ShapeError(
                 "there are no samples. Give some typical rows, such as the training set."
             )
-        columns = [table.cells(index) for index in range(shape[1])]
+        columns = [table.given[index] for index in range(shape[1])]
         return cls(columns, names, fitted is not None, table.sparse)
 
     def __len__(self) -> int:

@@ -62,8 +62,7 @@ class Basis:
                 imputed[feature.source] = imputed.get(feature.source, True) and is_imputed(feature)
         self.columns = sources = sorted(imputed)
         self._places = {source: place for place, source in enumerate(sources)}
-        table = plan.table().run(plan.samples, sources)
-        self.low, self.high = _ranges(table.numbers(sources, missing=True))
+        self.low, self.high = _ranges(plan.table().numbers(plan.samples, sources))
         middles = (self.low + self.high) / 2
         self._stand_ins = {x: float(middles[self._places[x]]) for x in sources if imputed[x]}
         self._flags: dict[int | Categories, slice] = {}

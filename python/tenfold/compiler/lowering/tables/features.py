@@ -18,7 +18,7 @@ from tenfold._util.conversion import Floats
 from tenfold._util.frames import is_nan
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import Table, before
-from tenfold.model.steps.columns import Columns, common_types
+from tenfold.model.steps.columns import Columns
 from tenfold.model.steps.records import Label
 
 from .precision import DOUBLE, Operation, Precision
@@ -129,7 +129,8 @@ class ClientPlan:
         self._count = width
         self._precisions: dict[Precision, int] = {}
         table = Columns(samples, width, names)
-        self._dtypes, self.sparse = table.dtypes, table.sparse
+        self._dtypes = {index: column.dtype for index, column in table.given.items()}
+        self.sparse = table.sparse
         # The widths of floats at which a step rounds a sparse matrix otherwise than an array.
         self.form_matters: set[int] = set()
         self._narrowed = {
@@ -148,8 +149,8 @@ class ClientPlan:
         counts as float32."""
         found = set(precisions) - {DOUBLE}
         for precision in (x for x in found if (x, narrowed) not in self._single):
-            types = common_types(precision.listed(), self._narrowed if narrowed else self._dtypes)
-            self._single[precision, narrowed] = all(x == np.float32 for x in types)
+            dtypes = self._narrowed if narrowed else self._dtypes
+            self._single[precision, narrowed] = precision.is_single(dtypes)
         return {precision for precision in found if self._single[precision, narrowed]}
 
     def holds_objects(self, column: object) -> bool:

@@ -6,9 +6,11 @@ before it decides which way such a row goes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from tenfold._util.conversion import Floats
 from tenfold.model.steps.before import calculate
@@ -42,6 +44,15 @@ class Precision:
         partner = min(self.groups, key=sorted, default=frozenset())
         return Precision(groups=self.groups | {self.raw | partner})
 
+    def is_single(self, dtypes: Mapping[int, np.dtype[Any]]) -> bool:
+        """For columns of these types."""
+        sets = ({dtypes[index] for index in group if index in dtypes} for group in self.listed())
+        return all(
+            all(x.kind in "biuf" for x in found) and np.result_type(*found) == np.float32
+            for found in sets
+            if found
+        )
+
     def listed(self) -> tuple[tuple[int, ...], ...]:
         return tuple(sorted(tuple(sorted(group)) for group in self.converted().groups))
 
@@ -51,8 +62,8 @@ DOUBLE = Precision(groups=frozenset([frozenset()]))
 
 @dataclass(frozen=True)
 class Operation:
-    """One of `before.ARITHMETIC`. None reverses the order of two floats, even with rounding, since
-    factors and divisors are positive."""
+    """One operation of `before.Arithmetic`. It never reverses the order of two floats, even with
+    rounding, since factors and divisors are positive."""
 
     function: Callable[..., Any]
     operand: Any

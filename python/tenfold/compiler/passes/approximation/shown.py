@@ -26,7 +26,7 @@ def shown_error(
         if after.run(result.steps, x[:0]).dtype.kind == "f":
             for step in result.steps:
                 own, limit = _after(step, own, limit, x)
-                x = step(x)
+                x = after.run([step], x)
             found.append(own)
     return min(max(found, default=error), LARGEST)
 

@@ -1,0 +1,104 @@
+//! The step that lets a server compare a number with a tree's thresholds, exactly.
+
+use std::collections::BTreeSet;
+
+use tenfold_base::{CellFault, Result, ensure};
+
+use super::json::{Record, require};
+use super::math::rounded;
+use super::{Sheet, filled};
+
+const DIGIT_BITS: usize = 4;
+const BASE: usize = 1 << DIGIT_BITS;
+/// The digits for float32 data: one that is 0 for NaN and else 1, then those of the number.
+const SINGLE_DIGITS: usize = 1 + 32 / DIGIT_BITS;
+
+/// The number as an integer of the same order, in base 16 from the top. Each digit is 16 flags:
+/// whether it is at least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+///
+/// With `precisions`, the model has thresholds for two types of data, and `SINGLE_DIGITS` more
+/// digits follow. Those are set, and the first ones are not, if exactly `single` are float32.
+pub struct Digits {
+    bits: usize,
+    missing: bool,
+    pub precisions: Vec<usize>,
+    single: Vec<usize>,
+    /// For floats of these widths, a scaler rounds a sparse matrix otherwise than an array. They
+    /// must then be `sparse` or not, as the samples were.
+    form_matters: Vec<usize>,
+    sparse: bool,
+}
+
+/// An integer of `bits` bits, which orders as the floats of that width do.
+fn order_key(value: f64, bits: usize) -> u64 {
+    // Adding zero turns -0 into 0, which a test for equality needs.
+    let raw =
+        if bits == 32 { (value as f32 + 0.0).to_bits().into() } else { (value + 0.0).to_bits() };
+    let sign = 1 << (bits - 1);
+    if raw & sign == 0 { raw | sign } else { !raw & (sign - 1) }
+}
+
+impl Digits {
+    pub fn read(record: &mut Record) -> Result<Self> {
+        let step = Self {
+            bits: record.get("bits")?,
+            missing: record.get("missing")?,
+            precisions: record.get_or("precisions", Vec::new())?,
+            single: record.get_or("single", Vec::new())?,
+            form_matters: record.get_or("form_matters", Vec::new())?,
+            sparse: record.get_or("sparse", false)?,
+        };
+        require([32, 64].contains(&step.bits), "digits have an unknown form").map(|()| step)
+    }
+
+    pub fn count(&self) -> usize {
+        (self.bits / DIGIT_BITS + if self.precisions.is_empty() { 0 } else { SINGLE_DIGITS }) * BASE
+    }
+
+    pub fn run(&self, sheet: &mut Sheet, index: usize) -> Result<()> {
+        let x = sheet.numbers(&[index], self.missing)?;
+        let single = self.is_single(sheet, index)?;
+        let bits = if single { 32 } else { self.bits };
+        sheet.refuse(&[index], CellFault::TooLargeForFloat32, |_, row| {
+            rounded(x[row], bits == 32).is_infinite()
+        })?;
+        let keys = filled(x.len(), |row| (!x[row].is_nan()).then(|| order_key(x[row], bits)))?;
+        let all = self.count() / BASE;
+        let own = if single { all - bits / DIGIT_BITS..all } else { 0..bits / DIGIT_BITS };
+        for place in 0..all {
+            // How many of the digit's flags are set: one more than the digit, or none.
+            let set = filled(keys.len(), |row| match keys[row] {
+                Some(key) if own.contains(&place) => {
+                    (key >> (DIGIT_BITS * (own.end - 1 - place))) as usize % BASE + 1
+                }
+                key if single && place == all - SINGLE_DIGITS => usize::from(key.is_some()) + 1,
+                _ => 0,
+            })?;
+            for flag in 0..BASE {
+                sheet.add(filled(set.len(), |row| flag < set[row])?.into(), index);
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses the types and forms of data for whose rounding the model has no thresholds.
+    fn is_single(&self, sheet: &Sheet, index: usize) -> Result<bool> {
+        let half = self.precisions.iter().any(|&precision| sheet.types(precision).half);
+        ensure!(!half, ScaledInOtherTypes { column: sheet.id(index), types: "float16" });
+        let single =
+            BTreeSet::from_iter(self.precisions.iter().filter(|&&x| sheet.types(x).single));
+        let types = "a mix of types unlike the samples'";
+        ensure!(
+            single.is_empty() || single == BTreeSet::from_iter(&self.single),
+            ScaledInOtherTypes { column: sheet.id(index), types }
+        );
+        let form = |sparse| if sparse { "a sparse matrix" } else { "an array" };
+        let (given, wanted) = (form(sheet.sparse), form(self.sparse));
+        ensure!(
+            given == wanted
+                || !self.form_matters.contains(if single.is_empty() { &64 } else { &32 }),
+            ScaledInOtherForm { column: sheet.id(index), given, wanted }
+        );
+        Ok(!single.is_empty())
+    }
+}
