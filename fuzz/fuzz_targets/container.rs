@@ -8,10 +8,9 @@ use std::sync::Arc;
 use prost::bytes::{Buf, BufMut};
 use prost::encoding::{DecodeContext, WireType, skip_field};
 use prost::{DecodeError, Message};
-use tenfold_arrays::exact::{ExactContext, ExactVector};
-use tenfold_arrays::real::{RealContext, RealVector};
+use tenfold::{Array, Context};
 use tenfold_base::container::{Kind, Reader};
-use tenfold_base::{Result, files, proto};
+use tenfold_base::{Result, files};
 use tenfold_program::{Client, Model, Server, Spec};
 
 /// Any bytes, as a message.
@@ -77,17 +76,11 @@ impl Parties {
             }
             (Kind::Reply, _, _, Some(client)) => _ = client.decrypt(reader)?,
             (Kind::RealContext | Kind::PublicRealContext, ..) => {
-                RealContext::read(reader)?.encrypt(&[0.5])?;
+                Context::read(reader)?.encrypt(0.5)?;
             }
-            (Kind::ExactContext | Kind::PublicExactContext, ..) => _ = ExactContext::read(reader)?,
-            (Kind::RealArray, ..) => {
-                reader.take::<proto::ArrayShape>()?;
-                RealVector::read(reader)?.add_scalar(1.0)?;
-            }
-            (Kind::ExactArray, ..) => {
-                reader.take::<proto::ArrayShape>()?;
-                ExactVector::read(reader)?.negate()?;
-            }
+            (Kind::ExactContext | Kind::PublicExactContext, ..) => _ = Context::read(reader)?,
+            (Kind::RealArray, ..) => _ = Array::read(reader)?.add_plain(1.0)?,
+            (Kind::ExactArray, ..) => _ = Array::read(reader)?.negate()?,
             _ => (),
         }
         Ok(())
@@ -96,6 +89,7 @@ impl Parties {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (bytes, mut parties) = (tenfold_fuzz::expand(input), Parties::default());
+    _ = tenfold::storage::Envelope::peek(input);
     let mut rest = &bytes[..];
     for file in std::iter::once(input.to_vec()).chain(std::iter::from_fn(|| next_file(&mut rest))) {
         _ = files::read_from(&mut &file[..], |reader| parties.read(reader));

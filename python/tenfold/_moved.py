@@ -57,7 +57,7 @@ MOVED = {
     "conversion": "_util.conversion",
     "inference": "model.inference",
     "interface": "model.steps",
-    "locking": "_storage.locking",
+    "locking": "_storage.container",
     "memory": "_util.memory",
     "pool": "_util.pool",
     "progress": "_util.progress",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ._storage.stored import Source, restore
+from .array import loading as _  # noqa: F401  It adds its openers.
 from .array.array import EncryptedArray
 from .array.context import BaseContext
 from .errors import FormatError

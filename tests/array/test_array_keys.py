@@ -13,6 +13,7 @@ import pytest
 
 import tenfold
 from encrypted import assert_decrypts_to
+from rewriting import messages, rewritten
 from tenfold import _native
 
 A = np.arange(1.0, 9.0)
@@ -83,10 +84,15 @@ def test_files_come_back_and_damage_is_refused(context, tmp_path):
                     tenfold.load(damaged)
 
 
-@pytest.mark.parametrize("shape", [((9,), None), ((2, 4), 2), ((1 << 62, 1 << 62, 0), None)])
+HUGE = b"\x80" * 8 + b"\x40"
+
+
+# Messages of ArrayShape: (9,), then (2, 4) with batch axis 2, then (2**62, 2**62, 0).
+@pytest.mark.parametrize("shape", [b"\n\1\x09", b"\n\2\2\4\x10\2", b"\n\x13" + 2 * HUGE + b"\0"])
 def test_a_false_shape_is_refused(context, shape):
-    with pytest.raises(tenfold.FormatError):
-        tenfold.load(context.encrypt(A)._vector.store(None, *shape))
+    data = context.encrypt(A).to_bytes()
+    with pytest.raises(tenfold.FormatError, match="its shape is not its size"):
+        tenfold.load(rewritten(data, [shape, *messages(data)[1:]]))
 
 
 def test_what_is_sent_does_not_depend_on_the_values(context):

@@ -7,7 +7,19 @@ import numpy as np
 import pytest
 
 import tenfold
-from c_library import NULL, call, decrypt, encrypt, ffi, get, needs_library, plain, refused, source
+from c_library import (
+    NULL,
+    call,
+    decrypt,
+    encrypt,
+    ffi,
+    function,
+    get,
+    needs_library,
+    plain,
+    refused,
+    source,
+)
 
 pytestmark = needs_library
 
@@ -29,7 +41,7 @@ class Keys:
         within = min(get("array_info", array).error, 1e-3)
         for got in (decrypt(self.c, array), self.python.decrypt(theirs)):
             assert got.shape == np.shape(expected)
-            assert np.abs(got - expected).max() <= within
+            assert np.abs(got - expected).max(initial=0) <= within
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +101,30 @@ def test_operations_that_move_values(keys, shape, columns):
     keys.check(get("array_take", total, [0, 0, 0], 3), np.full(3, (a + 1).sum()))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((3, 2), 0), ((2, 3, 2), 1), ((0, 2), None)])
+def test_batched_and_empty_arrays_from_python(keys, shape, axis):
+    a, matrix, one = keys.values(*shape), keys.values(2, 3), keys.dtype(2.5)
+    x = get("array_load", keys.c, source(keys.python.encrypt(a, batch_axis=axis)))
+    keys.check(x, a)
+    keys.check(get("array_add", x, encrypt(keys.c, a)), 2 * a)
+    keys.check(get("array_subtract", x, encrypt(keys.c, matrix[:, 0])), a - matrix[:, 0])
+    keys.check(get("array_multiply_plain", x, plain(a)), a * a)
+    keys.check(get("array_matmul", x, plain(matrix), 2, 3), a @ matrix)
+    keys.check(get("array_reshape", x, [a.size], 1), a.ravel())
+    keys.check(get("array_sum", get("array_add_plain", x, plain(one))), (a + one).sum())
+
+
+def test_a_check_skips_the_padding_of_a_batch(real):
+    for a, is_good in ((np.full((3, 2), 1.5), True), (np.full((3, 2), 2.5), False)):
+        stated = real.python.encrypt(a, batch_axis=0).within(1, 2)
+        x = get("array_negate", get("array_load", real.c, source(stated)))
+        if is_good:
+            real.check(x, -a)
+        else:
+            with refused("RANGE"):
+                decrypt(real.c, x)
+
+
 def test_a_public_context_computes_and_cannot_decrypt(keys):
     public = get("context_to_public", keys.c, True)
     assert not tenfold.load(get("context_store", public, NULL)).has_secret_key
@@ -103,6 +139,8 @@ def test_a_context_can_bootstrap():
     context = get("context_new_bootstrapped", 2, 8, 4.0, 0)
     python = tenfold.load(get("context_store", context, NULL))
     assert (python.depth, python.levels, python.precision, python.bound) == (None, 2, 8, 4.0)
+    x = get("array_negate", get("array_load", context, source(python.encrypt([1.5, -2]))))
+    assert np.abs(decrypt(context, x) - [-1.5, 2]).max() < 2**-8
     with refused("RANGE.*levels"):
         get("context_new_bootstrapped", 0, 8, 4.0, 0)
 
@@ -145,15 +183,10 @@ def test_a_shared_decryption_is_flooded(real):
 def test_what_c_cannot_honour_is_refused(keys):
     a = keys.values(3, 2)
     x = encrypt(keys.c, a)
-    with refused("UNSUPPORTED.*batch_axis"):
-        get("array_load", keys.c, source(keys.python.encrypt(a, batch_axis=0)))
-    with refused("UNSUPPORTED.*empty"):
-        get("array_load", keys.c, source(keys.python.encrypt(a[:0])))
     for name in ("add", "subtract", "multiply"):
         with refused("SHAPE.*does not broadcast"):
             get(f"array_{name}", x, encrypt(keys.c, a.T))
     for name, *arguments in [
-        ("add", encrypt(keys.c, a[0, 0])),
         ("add_plain", plain(a[0])),
         ("multiply_plain", plain(a[0])),
         ("matmul", plain(a), 3, 2),
@@ -210,3 +243,18 @@ def test_files(real, tmp_path):
     real.check(encrypt(get("context_load", named), [1.5]), [1.5])
     with refused("ARGUMENT.*both"):
         get("context_load", named | source(real.python))
+
+
+def test_locked_keys_go_both_ways(real, tmp_path):
+    locked = source(real.python.to_bytes(passphrase="caf\u00e9"))
+    with refused("MISSING_KEY.*locked"):
+        get("context_load", locked)
+    with refused("KEY_MISMATCH.*passphrase"):
+        get("unlock", locked, b"tea")
+    assert get("unlock", locked, "cafe\u0301".encode()) == real.python.to_bytes()
+
+    stored, path = ffi.new("TenfoldBytes **"), tmp_path / "key"
+    call("context_store", real.c, NULL, stored)
+    call("lock", ffi.gc(stored[0], function("bytes_free")), b"tea", bytes(path), NULL)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert tenfold.load(path, passphrase="tea").to_bytes() == real.python.to_bytes()

@@ -10,14 +10,13 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 import tenfold
 from commands import ok, refused
 from tenfold import federated
-from tenfold._storage import locking
+from tenfold._storage import container
 from tenfold._storage.atomic import drafted
 from tenseal_contexts import ckks
 
 
 @pytest.fixture
-def cheap(monkeypatch):
-    monkeypatch.setattr(locking, "_MEMORY", 64)
+def no_passphrase(monkeypatch):
     monkeypatch.delenv("TENFOLD_PASSPHRASE", raising=False)
     monkeypatch.setattr("sys.stdin", io.StringIO())
 
@@ -32,10 +31,26 @@ def test_a_locked_key_is_as_the_format_page_says(small, tmp_path):
     assert cipher.decrypt(data[40:52], data[52:], data[:52]) == small.client.to_bytes()
 
 
-@pytest.mark.usefixtures("cheap")
+def cheaply_locked(data, passphrase):
+    """By another library, and at a cost that lets a test try many alterations."""
+    salt, nonce = bytes(range(16)), bytes(range(12))
+    prefix = b"\x89TENLOCK" + data[8:12] + struct.pack("<III", 64, 3, 4) + salt + nonce
+    key = Argon2id(salt=salt, length=32, iterations=3, lanes=4, memory_cost=64).derive(passphrase)
+    return prefix + AESGCM(key).encrypt(nonce, data, prefix)
+
+
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [("e\u0301\udce9", b"\xc3\xa9\xed\xb3\xa9"), (b"e\xcc\x81\xff", b"e\xcc\x81\xff")],
+)
+def test_text_is_normalised_and_bytes_are_not(small, given, used):
+    data = small.client.to_bytes()
+    assert tenfold.load(cheaply_locked(data, used), passphrase=given).to_bytes() == data
+
+
 def test_only_the_passphrase_opens_an_unaltered_key(small):
-    data = small.client.to_bytes(passphrase="right")
-    assert data[24:52] != small.client.to_bytes(passphrase="right")[24:52]
+    assert len({small.client.to_bytes(passphrase="right")[24:52] for _ in range(2)}) == 2
+    data = cheaply_locked(small.client.to_bytes(), b"right")
     assert tenfold.load(data, passphrase="right").to_bytes() == small.client.to_bytes()
     with pytest.raises(tenfold.MissingKeyError, match="locked"):
         tenfold.load(data)
@@ -51,7 +66,6 @@ def test_only_the_passphrase_opens_an_unaltered_key(small):
         tenfold.load(flipped[14], passphrase="right")
 
 
-@pytest.mark.usefixtures("cheap")
 def test_a_locked_threshold_key_keeps_its_ledger(tmp_path):
     key = federated.ThresholdKey.simulate(2, 2, clients=2, bound=1.0)[0]
     key.save(tmp_path / "key", passphrase="words")
@@ -59,7 +73,7 @@ def test_a_locked_threshold_key_keeps_its_ledger(tmp_path):
     assert tenfold.load(tmp_path / "key", passphrase="words").ledger == key.ledger
 
 
-@pytest.mark.usefixtures("cheap")
+@pytest.mark.usefixtures("no_passphrase")
 def test_a_passphrase_comes_from_a_prompt_a_file_or_the_environment(desk, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", desk.x)
@@ -87,11 +101,11 @@ def test_a_passphrase_comes_from_a_prompt_a_file_or_the_environment(desk, tmp_pa
     ok("keygen", "c.key", "--evaluation-keys", "again.eval")
     ok("run", desk.model, "again.eval", "request", "-o", "reply")
     ok("lock", desk.key, "-o", "copy.key")
-    assert locking.is_locked("copy.key")
+    assert container.is_locked("copy.key")
     assert tenfold.load("copy.key", passphrase="süß").to_bytes() == desk.key.read_bytes()
 
 
-@pytest.mark.usefixtures("cheap")
+@pytest.mark.usefixtures("no_passphrase")
 def test_no_output_overwrites_a_secret_or_an_input(desk, small, tmp_path):
     x = tmp_path / "x.npy"
     np.save(x, desk.x)

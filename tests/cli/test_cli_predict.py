@@ -9,7 +9,7 @@ import pytest
 import tenfold
 from commands import COLUMNS, ok, read_csv, refused, write_csv
 from serving import impostor, relay, serving
-from tenfold._storage import locking
+from tenfold._storage import container
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,7 @@ def test_serve_and_predict_with_a_token_and_a_locked_key(desk, tmp_path, monkeyp
             ok(*predict)
             desk.assert_right(np.load("y.npy"), desk.x)
             (key,) = (tmp_path / "tenfold" / "keys").iterdir()
-            assert locking.is_locked(str(key))
+            assert container.is_locked(str(key))
             assert isinstance(tenfold.load(key, passphrase="several words"), tenfold.Client)
 
             monkeypatch.delenv("TENFOLD_PASSPHRASE")

@@ -15,7 +15,7 @@ from encrypted import perceptron
 from onnx_graphs import reference
 from paths import STORED
 from serving import Gate, assert_refused, check, impostor, relay, serving, wait_until
-from tenfold._storage.locking import is_locked
+from tenfold._storage.container import is_locked
 from tenfold.serve import RemoteClient, ServiceError, keyfile, rotate_key, rotation
 
 DAY = 24 * 3600

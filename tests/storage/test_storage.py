@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import tenfold
+from rewriting import with_field
+from tenfold._storage.container import HEAD_BYTES, read_envelope
 
 KINDS = ["model", "spec", "client", "keys", "request", "reply"]
 
@@ -104,3 +106,14 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_pickle_is_not_opened():
     with pytest.raises(tenfold.FormatError, match="not Tenfold data"):
         tenfold.load(pickle.dumps(list(range(20))))
+
+
+def test_an_envelope_is_read_only_as_the_core_will_read_it(small):
+    plain = small.client.encrypt(small.samples[:3])
+    noted = with_field(plain, b"\x2a\x64" + bytes(100))
+    other_count = b"\x18\x01"
+    for request in (plain, noted):
+        envelope = read_envelope(request[:HEAD_BYTES])
+        assert (envelope.count, envelope.key_id) == (3, request[36:52].hex())
+        assert read_envelope(with_field(request, other_count)) is None
+        assert not any(read_envelope(request[:end]) for end in range(72))

@@ -9,15 +9,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from tenfold import _native
 from tenfold.federated import Party
-from tenfold.federated.keys import settings_of
 from updates import messages
 
 
 def unmasked_parties(parties, threshold, **settings):
     """As a Tenfold from before masking made them."""
     terms = Party(0, parties=parties, threshold=threshold, **settings)._native.terms
-    numbers = list((settings_of(terms) | {"masked": 0}).values())
-    return [Party._wrap(_native.Party((numbers, terms[1]), me)) for me in range(parties)]
+    return [Party._wrap(_native.Party(terms | {"masked": False}, me)) for me in range(parties)]
 
 
 def set_up(parties):
@@ -76,7 +74,9 @@ class Ring:
     """A polynomial is a list of its values at the roots of X^N + 1, modulo the whole modulus."""
 
     def __init__(self, key):
-        self.degree, self.primes, self.width, self.gap, _ = key._encryptor.parameters
+        parameters = key._encryptor.parameters
+        self.degree, self.primes = parameters["ring_degree"], parameters["primes"]
+        self.width, self.gap = parameters["value_bits"], parameters["gap_bits"]
         self.modulus = math.prod(self.primes)
         self._inverse_roots = np.array(
             [

@@ -213,17 +213,17 @@ enum TenfoldStatus tenfold_set_num_threads(uint32_t count);
 enum TenfoldStatus tenfold_array_negate(const struct TenfoldArray *array,
                                         struct TenfoldArray **out);
 
-// The operands have one shape.
+// The operands broadcast as in NumPy, which may cost a level.
 enum TenfoldStatus tenfold_array_add(const struct TenfoldArray *left,
                                      const struct TenfoldArray *right,
                                      struct TenfoldArray **out);
 
-// The operands have one shape.
+// The operands broadcast as in NumPy, which may cost a level.
 enum TenfoldStatus tenfold_array_subtract(const struct TenfoldArray *left,
                                           const struct TenfoldArray *right,
                                           struct TenfoldArray **out);
 
-// The operands have one shape, or `right` has no axes and multiplies each value.
+// The operands broadcast as in NumPy, which may cost a level unless one is a single value.
 enum TenfoldStatus tenfold_array_multiply(const struct TenfoldArray *left,
                                           const struct TenfoldArray *right,
                                           struct TenfoldArray **out);
@@ -238,16 +238,33 @@ enum TenfoldStatus tenfold_array_multiply_plain(const struct TenfoldArray *array
                                                 struct TenfoldPlain values,
                                                 struct TenfoldArray **out);
 
-enum TenfoldStatus tenfold_array_info(const struct TenfoldArray *array,
-                                      struct TenfoldArrayInfo *out);
+// NumPy's `array @ matrix`, for a plain matrix with a row for each place of the array's last axis.
+enum TenfoldStatus tenfold_array_matmul(const struct TenfoldArray *array,
+                                        struct TenfoldPlain matrix,
+                                        size_t rows,
+                                        size_t columns,
+                                        struct TenfoldArray **out);
 
-// The same values in the same order, at no cost.
+// The vector of the values at these row-major places: a slice, a transposition, a rotation or a
+// broadcast.
+enum TenfoldStatus tenfold_array_take(const struct TenfoldArray *array,
+                                      const size_t *places,
+                                      size_t count,
+                                      struct TenfoldArray **out);
+
+// The sum of all values, as an array with no axes. It costs no depth.
+enum TenfoldStatus tenfold_array_sum(const struct TenfoldArray *array, struct TenfoldArray **out);
+
+// The same values in the same order. It costs nothing, unless the array has a batch axis.
 enum TenfoldStatus tenfold_array_reshape(const struct TenfoldArray *array,
                                          const size_t *shape,
                                          size_t rank,
                                          struct TenfoldArray **out);
 
-// Opens an array, to compute with the keys of `context`. One with a batch axis is refused.
+enum TenfoldStatus tenfold_array_info(const struct TenfoldArray *array,
+                                      struct TenfoldArrayInfo *out);
+
+// Opens any array that Tenfold stored, to compute with the keys of `context`.
 enum TenfoldStatus tenfold_array_load(const struct TenfoldContext *context,
                                       struct TenfoldSource source,
                                       struct TenfoldArray **out);
@@ -360,23 +377,6 @@ enum TenfoldStatus tenfold_context_store(const struct TenfoldContext *context,
 
 void tenfold_context_free(struct TenfoldContext *context);
 
-// NumPy's `array @ matrix`, for a plain matrix with a row for each place of the array's last axis.
-enum TenfoldStatus tenfold_array_matmul(const struct TenfoldArray *array,
-                                        struct TenfoldPlain matrix,
-                                        size_t rows,
-                                        size_t columns,
-                                        struct TenfoldArray **out);
-
-// The vector of the values at these row-major places: a slice, a transposition, a rotation or a
-// broadcast.
-enum TenfoldStatus tenfold_array_take(const struct TenfoldArray *array,
-                                      const size_t *places,
-                                      size_t count,
-                                      struct TenfoldArray **out);
-
-// The sum of all values, as an array with no axes. It costs no depth.
-enum TenfoldStatus tenfold_array_sum(const struct TenfoldArray *array, struct TenfoldArray **out);
-
 // Opens what Python compiled, with plain or encrypted weights.
 enum TenfoldStatus tenfold_model_load(struct TenfoldSource source, struct TenfoldModel **out);
 
@@ -471,6 +471,17 @@ enum TenfoldStatus tenfold_spec_class(const struct TenfoldSpec *spec,
                                       struct TenfoldValue *out);
 
 void tenfold_spec_free(struct TenfoldSpec *spec);
+
+// Puts what a function that stores gave under a UTF-8 passphrase. A file gets mode 0600.
+enum TenfoldStatus tenfold_lock(const struct TenfoldBytes *stored,
+                                const char *passphrase,
+                                const char *path,
+                                struct TenfoldBytes **out);
+
+// The bytes that a locked source holds, for a function that loads.
+enum TenfoldStatus tenfold_unlock(struct TenfoldSource locked,
+                                  const char *passphrase,
+                                  struct TenfoldBytes **out);
 
 // The bytes, to send or to give to a function that reads. They last until `bytes` is freed.
 struct TenfoldSource tenfold_bytes_view(const struct TenfoldBytes *bytes);

@@ -1,55 +1,32 @@
-//! Elementwise operations. A result computes with the keys of its first operand.
+//! Operations on arrays. A result computes with the keys of its first operand.
 
-use tenfold_arrays::exact::{self, ExactVector};
-use tenfold_arrays::real::RealVector;
-use tenfold_base::{Result, ensure};
+use tenfold::{Array, Plain, Result};
 
-use crate::array::Vector::{Exact, Real};
-use crate::array::{TenfoldArray, mixed_schemes};
-use crate::calls::{Outcome, TenfoldStatus, create, given, threaded};
+use crate::array::TenfoldArray;
+use crate::calls::{Outcome, TenfoldStatus, create, given, slice};
 use crate::plain::TenfoldPlain;
 
-fn binary(
-    left: &TenfoldArray,
-    right: &TenfoldArray,
-    real: fn(&RealVector, &RealVector) -> Result<RealVector>,
-    exact: fn(&ExactVector, &ExactVector) -> Result<ExactVector>,
-) -> Outcome<TenfoldArray> {
-    threaded(|| {
-        // Whether a single value may stand for all is for the operation to say.
-        ensure!(
-            left.shape == right.shape || right.shape.is_empty(),
-            Shape,
-            "the operands have shapes {:?} and {:?}, and the C library does not broadcast. Give \
-             them one shape.",
-            left.shape,
-            right.shape
-        );
-        Ok(left.with(match (&left.vector, &right.vector) {
-            (Real(left), Real(right)) => Real(real(left, right)?),
-            (Exact(left), Exact(right)) => Exact(exact(left, right)?),
-            _ => return Err(mixed_schemes()),
-        }))
-    })
+fn unary(
+    array: Option<&TenfoldArray>,
+    out: Option<&mut *mut TenfoldArray>,
+    operation: impl FnOnce(&Array) -> Outcome<Array>,
+) -> TenfoldStatus {
+    create(out, || operation(&given(array, "array")?.0).map(TenfoldArray))
 }
 
-unsafe fn with_plain(
-    array: Option<&TenfoldArray>,
-    values: TenfoldPlain,
-    real: fn(&RealVector, &[f64]) -> Result<RealVector>,
-    exact: fn(&ExactVector, exact::Plain) -> Result<ExactVector>,
-) -> Outcome<TenfoldArray> {
-    let array = given(array, "array")?;
-    Ok(array.with(match &array.vector {
-        Real(vector) => {
-            let values = unsafe { values.reals() }?;
-            Real(threaded(|| real(vector, values))?)
-        }
-        Exact(vector) => {
-            let values = unsafe { values.words() }?.plain()?;
-            Exact(threaded(|| exact(vector, values))?)
-        }
-    }))
+fn binary(
+    left: Option<&TenfoldArray>,
+    right: Option<&TenfoldArray>,
+    out: Option<&mut *mut TenfoldArray>,
+    operation: fn(&Array, &Array) -> Result<Array>,
+) -> TenfoldStatus {
+    create(out, || Ok(TenfoldArray(operation(&given(left, "left")?.0, &given(right, "right")?.0)?)))
+}
+
+/// One value for each of the array's, or one for all.
+unsafe fn operand<'a>(array: &Array, values: TenfoldPlain) -> Outcome<Plain<'a>> {
+    let shape = if values.count == 1 { &[] } else { array.shape() };
+    unsafe { values.shaped(&array.vector().context(), shape) }
 }
 
 #[unsafe(no_mangle)]
@@ -57,47 +34,37 @@ pub extern "C" fn tenfold_array_negate(
     array: Option<&TenfoldArray>,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    create(out, || {
-        let array = given(array, "array")?;
-        let negated = threaded(|| match &array.vector {
-            Real(vector) => vector.negate().map(Real),
-            Exact(vector) => vector.negate().map(Exact),
-        })?;
-        Ok(array.with(negated))
-    })
+    unary(array, out, |x| Ok(x.negate()?))
 }
 
-/// The operands have one shape.
+/// The operands broadcast as in NumPy, which may cost a level.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenfold_array_add(
     left: Option<&TenfoldArray>,
     right: Option<&TenfoldArray>,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    let (left, right) = (given(left, "left"), given(right, "right"));
-    create(out, || binary(left?, right?, RealVector::add, ExactVector::add))
+    binary(left, right, out, Array::add)
 }
 
-/// The operands have one shape.
+/// The operands broadcast as in NumPy, which may cost a level.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenfold_array_subtract(
     left: Option<&TenfoldArray>,
     right: Option<&TenfoldArray>,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    let (left, right) = (given(left, "left"), given(right, "right"));
-    create(out, || binary(left?, right?, RealVector::subtract, ExactVector::subtract))
+    binary(left, right, out, Array::subtract)
 }
 
-/// The operands have one shape, or `right` has no axes and multiplies each value.
+/// The operands broadcast as in NumPy, which may cost a level unless one is a single value.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenfold_array_multiply(
     left: Option<&TenfoldArray>,
     right: Option<&TenfoldArray>,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    let (left, right) = (given(left, "left"), given(right, "right"));
-    create(out, || binary(left?, right?, RealVector::multiply, ExactVector::multiply))
+    binary(left, right, out, Array::multiply)
 }
 
 /// `values` has one value for each of the array's, or one for all.
@@ -107,11 +74,7 @@ pub unsafe extern "C" fn tenfold_array_add_plain(
     values: TenfoldPlain,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    let real = |vector: &RealVector, values: &[f64]| match values {
-        [value] => vector.add_scalar(*value),
-        _ => vector.add_plain(values),
-    };
-    create(out, || unsafe { with_plain(array, values, real, ExactVector::add_plain) })
+    unary(array, out, |x| Ok(x.add_plain(unsafe { operand(x, values) }?)?))
 }
 
 /// `values` has one value for each of the array's, or one for all.
@@ -121,9 +84,55 @@ pub unsafe extern "C" fn tenfold_array_multiply_plain(
     values: TenfoldPlain,
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
-    let real = |vector: &RealVector, values: &[f64]| match values {
-        [value] => RealVector::combine(&[(vector, *value)]),
-        _ => vector.multiply_plain(values),
-    };
-    create(out, || unsafe { with_plain(array, values, real, ExactVector::multiply_plain) })
+    unary(array, out, |x| Ok(x.multiply_plain(unsafe { operand(x, values) }?)?))
+}
+
+/// NumPy's `array @ matrix`, for a plain matrix with a row for each place of the array's last axis.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenfold_array_matmul(
+    array: Option<&TenfoldArray>,
+    matrix: TenfoldPlain,
+    rows: usize,
+    columns: usize,
+    out: Option<&mut *mut TenfoldArray>,
+) -> TenfoldStatus {
+    unary(array, out, |x| {
+        Ok(x.matmul_plain(unsafe { matrix.shaped(&x.vector().context(), &[rows, columns]) }?)?)
+    })
+}
+
+/// The vector of the values at these row-major places: a slice, a transposition, a rotation or a
+/// broadcast.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenfold_array_take(
+    array: Option<&TenfoldArray>,
+    places: *const usize,
+    count: usize,
+    out: Option<&mut *mut TenfoldArray>,
+) -> TenfoldStatus {
+    unary(array, out, |x| {
+        // An impossible count is refused before any slice is made of it.
+        tenfold::array::check_terms(count)?;
+        Ok(x.take(unsafe { slice(places, count, "places") }?)?)
+    })
+}
+
+/// The sum of all values, as an array with no axes. It costs no depth.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_array_sum(
+    array: Option<&TenfoldArray>,
+    out: Option<&mut *mut TenfoldArray>,
+) -> TenfoldStatus {
+    unary(array, out, |x| Ok(x.sum()?))
+}
+
+/// The same values in the same order. It costs nothing, unless the array has a batch axis.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenfold_array_reshape(
+    array: Option<&TenfoldArray>,
+    shape: *const usize,
+    rank: usize,
+    out: Option<&mut *mut TenfoldArray>,
+) -> TenfoldStatus {
+    unary(array, out, |x| Ok(x.reshape(unsafe { slice(shape, rank, "shape") }?)?))
 }

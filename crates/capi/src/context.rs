@@ -1,39 +1,16 @@
 //! Real and exact contexts, behind one handle.
 
 use std::ffi::c_char;
-use std::sync::Arc;
 
-use tenfold_arrays::Rotations;
-use tenfold_arrays::exact::{Choices, ExactContext, Settings};
-use tenfold_arrays::real::{RealContext, Requirements};
-use tenfold_base::container::{Kind, Reader};
-use tenfold_base::security::Security::Bits128;
-use tenfold_base::{ErrorKind, Result, ensure};
+use tenfold::Context;
+use tenfold::array::{BigUint, ExactSettings, RealParameters, RealSettings, Rotations};
 
-use crate::calls::{TenfoldStatus, create, given, guarded, slice, threaded};
+use crate::calls::{TenfoldStatus, create, given, guarded, slice};
 use crate::plain::checked_width;
 use crate::storage::{TenfoldBytes, TenfoldSource, load, store};
 
 /// Keys and parameters, for real or for exact arrays.
-pub enum TenfoldContext {
-    Real(Arc<RealContext>),
-    Exact(Arc<ExactContext>),
-}
-
-use TenfoldContext::{Exact, Real};
-
-impl TenfoldContext {
-    fn read(reader: &mut Reader) -> Result<Self> {
-        match reader.kind() {
-            Kind::RealContext | Kind::PublicRealContext => RealContext::read(reader).map(Real),
-            Kind::ExactContext | Kind::PublicExactContext => ExactContext::read(reader).map(Exact),
-            kind => Err(ErrorKind::Format.error(format!(
-                "this data holds {}. Give what a context stored.",
-                kind.describe()
-            ))),
-        }
-    }
-}
+pub struct TenfoldContext(pub(crate) Context);
 
 /// Makes a secret key for real numbers. `depth` products may follow one another, each step errs by
 /// less than 2^-`precision`, and no value, intermediate ones included, is beyond `bound`. `shares`
@@ -46,9 +23,9 @@ pub extern "C" fn tenfold_context_new_real(
     shares: u64,
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
-    let wanted =
-        Requirements { depth: depth as usize, precision, bound, shares, security: Bits128 };
-    create(out, || threaded(|| wanted.choose().map(Real)))
+    let settings =
+        RealSettings { depth: depth as usize, precision, bound, shares, ..Default::default() };
+    create(out, || Ok(TenfoldContext(Context::real(&settings)?)))
 }
 
 /// As `tenfold_context_new_real`, with no limit on depth: an array is bootstrapped after `levels`
@@ -61,14 +38,10 @@ pub extern "C" fn tenfold_context_new_bootstrapped(
     shares: u64,
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
-    let wanted =
-        Requirements { depth: levels as usize, precision, bound, shares, security: Bits128 };
-    create(out, || {
-        threaded(|| {
-            ensure!((1..=64).contains(&levels), Range, "levels is {levels}. Give from 1 to 64.");
-            wanted.bootstrapped().map(Real)
-        })
-    })
+    let (depth, parameters) = (levels as usize, RealParameters::Bootstrapping);
+    let settings =
+        RealSettings { depth, precision, bound, shares, parameters, ..Default::default() };
+    create(out, || Ok(TenfoldContext(Context::real(&settings)?)))
 }
 
 /// Makes a secret key for integers, or for fixed point with `decimals`. The bound on inputs and
@@ -84,8 +57,9 @@ pub unsafe extern "C" fn tenfold_context_new_exact(
     create(out, || {
         let bound = unsafe { slice(bound, checked_width(width)?, "bound") }?;
         let bound = Vec::from_iter(bound.iter().flat_map(|word| word.to_le_bytes()));
-        let settings = Settings::new(depth as usize, &bound, decimals)?;
-        threaded(|| ExactContext::generate(settings, &Choices::default(), Bits128).map(Exact))
+        let (depth, bound) = (depth as usize, BigUint::from_bytes_le(&bound));
+        let settings = ExactSettings { depth, bound, decimals, ..Default::default() };
+        Ok(TenfoldContext(Context::exact(&settings)?))
     })
 }
 
@@ -98,12 +72,7 @@ pub extern "C" fn tenfold_context_to_public(
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
     let rotations = if only_used { Rotations::Used } else { Rotations::General };
-    create(out, || match given(context, "context")? {
-        Real(real) => {
-            threaded(|| real.with_keyring(real.keyring().to_public(&rotations)?).map(Real))
-        }
-        Exact(exact) => threaded(|| exact.to_public(&rotations).map(Exact)),
-    })
+    create(out, || Ok(TenfoldContext(given(context, "context")?.0.to_public(&rotations)?)))
 }
 
 #[unsafe(no_mangle)]
@@ -111,7 +80,7 @@ pub unsafe extern "C" fn tenfold_context_load(
     source: TenfoldSource,
     out: Option<&mut *mut TenfoldContext>,
 ) -> TenfoldStatus {
-    create(out, || unsafe { load(source, TenfoldContext::read) })
+    create(out, || unsafe { load(source, Context::read) }.map(TenfoldContext))
 }
 
 /// This writes the secret key, if the context has it.
@@ -121,9 +90,9 @@ pub unsafe extern "C" fn tenfold_context_store(
     path: *const c_char,
     out: Option<&mut *mut TenfoldBytes>,
 ) -> TenfoldStatus {
-    guarded(|| match given(context, "context")? {
-        Real(real) => unsafe { store(path, out, real.kind(), |writer| real.write(writer)) },
-        Exact(exact) => unsafe { store(path, out, exact.kind(), |writer| exact.write(writer)) },
+    guarded(|| {
+        let TenfoldContext(context) = given(context, "context")?;
+        unsafe { store(path, out, context.kind(), |writer| context.write(writer)) }
     })
 }
 

@@ -13,7 +13,6 @@ mod array;
 mod calls;
 mod client;
 mod context;
-mod linear;
 mod model;
 mod outputs;
 mod plain;

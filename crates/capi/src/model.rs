@@ -7,7 +7,7 @@ use tenfold_base::container::Kind;
 
 use crate::calls::{TenfoldStatus, create, given, guarded};
 use crate::spec::TenfoldSpec;
-use crate::storage::{Source, TenfoldBytes, TenfoldSource, load, store};
+use crate::storage::{TenfoldBytes, TenfoldSource, load, store};
 
 /// A compiled model. Its servers share its encoded weights.
 pub struct TenfoldModel(Model);
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn tenfold_server_run(
     guarded(|| {
         let TenfoldServer(server) = given(server, "server")?;
         unsafe {
-            let request = Source::new(request)?;
+            let request = request.checked()?;
             store(path, out, Kind::Reply, |reply| {
                 request.read(|reader| server.raw().run(reader, reply)).map(drop)
             })

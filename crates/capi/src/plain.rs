@@ -1,7 +1,6 @@
 //! The caller's numbers, in the forms that the two schemes take.
 
-use tenfold_arrays::exact::{self, Integers};
-use tenfold_base::Result;
+use tenfold::array::{Context, Numbers, Plain};
 
 use crate::calls::{Outcome, misuse, slice};
 
@@ -29,18 +28,6 @@ pub fn checked_width(width: usize) -> Outcome<usize> {
     }
 }
 
-pub struct Words<'a> {
-    pub words: &'a [u64],
-    pub width: usize,
-    pub decimals: u32,
-}
-
-impl<'a> Words<'a> {
-    pub fn plain(&self) -> Result<exact::Plain<'a>> {
-        Ok(exact::Plain { values: Integers::new(self.words, self.width)?, decimals: self.decimals })
-    }
-}
-
 impl TenfoldPlain {
     pub unsafe fn reals<'a>(self) -> Outcome<&'a [f64]> {
         if !self.integers.is_null() || self.decimals != 0 || self.width > 1 {
@@ -49,13 +36,20 @@ impl TenfoldPlain {
         unsafe { slice(self.reals, self.count, "reals") }
     }
 
-    pub unsafe fn words<'a>(self) -> Outcome<Words<'a>> {
-        if !self.reals.is_null() {
-            return Err(misuse("an exact context takes no floating point. Give `integers`."));
-        }
-        let width = checked_width(self.width)?;
-        let count = self.count.saturating_mul(width);
-        let words = unsafe { slice(self.integers.cast(), count, "integers") }?;
-        Ok(Words { words, width, decimals: self.decimals })
+    /// The values in this shape, if they are of the type that `context` takes.
+    pub unsafe fn shaped<'a>(self, context: &Context, shape: &[usize]) -> Outcome<Plain<'a>> {
+        let numbers = match context {
+            Context::Real(_) => Numbers::Reals(unsafe { self.reals() }?.into()),
+            Context::Exact(_) if self.reals.is_null() => {
+                let width = checked_width(self.width)?;
+                let count = self.count.saturating_mul(width);
+                let words = unsafe { slice::<u64>(self.integers.cast(), count, "integers") }?;
+                Numbers::Integers { words: words.into(), width, decimals: self.decimals }
+            }
+            Context::Exact(_) => {
+                return Err(misuse("an exact context takes no floating point. Give `integers`."));
+            }
+        };
+        Ok(Plain::new(numbers, shape)?)
     }
 }

@@ -1,29 +1,25 @@
 //! Encrypting and decrypting arrays.
 
-use tenfold_base::{ErrorKind, Result, ensure};
+use tenfold::{Array, Error};
 
-use crate::array::{TenfoldArray, Vector, mixed_schemes, shape_for};
-use crate::calls::{TenfoldStatus, check_span, create, given, guarded, misuse, threaded};
+use crate::array::TenfoldArray;
+use crate::calls::{Outcome, TenfoldStatus, check_span, create, given, guarded, misuse, slice};
 use crate::context::TenfoldContext;
 use crate::plain::{TenfoldPlain, checked_width};
 
-fn check_room(array: &TenfoldArray, count: usize) -> Result<()> {
-    let size = array.count();
-    ensure!(count == size, Shape, "the array has {size} values, not {count}. Give room for those.");
-    Ok(())
+/// Whether `out` can take the array's `count` values, of `width` words each.
+fn check_room<T>(array: &Array, count: usize, width: usize, out: *mut T) -> Outcome {
+    if count != array.packing().count() {
+        return Err(Error::UnfilledShape { values: count, shape: array.shape().to_vec() }.into());
+    }
+    if count == 0 { Ok(()) } else { check_span(out, count.saturating_mul(width), "out") }
 }
 
-/// Each integer of `from` words, in `to` words.
-fn resized(words: &[u64], from: usize, to: usize) -> Result<Vec<u64>> {
-    let sign = |value: &[u64]| (value[value.len() - 1] as i64 >> 63) as u64;
-    let (mut resized, mut lost) = (Vec::with_capacity(words.len() / from * to), 0);
-    for value in words.chunks_exact(from) {
-        let (kept, dropped) = value.split_at(from.min(to));
-        lost = dropped.iter().fold(lost, |lost, word| lost | (word ^ sign(kept)));
-        resized.extend(kept.iter().copied().chain(std::iter::repeat(sign(kept))).take(to));
+/// `out` has passed [`check_room`], and may be null if there are no values.
+unsafe fn write<T>(values: &[T], out: *mut T) {
+    if !values.is_empty() {
+        unsafe { out.copy_from_nonoverlapping(values.as_ptr(), values.len()) };
     }
-    ensure!(lost == 0, Range, "a result does not fit a width of {to}. Give a width of {from}.");
-    Ok(resized)
 }
 
 /// Encrypts `values` in a shape of `rank` axes. With none, `shape` may be null and there is one
@@ -37,24 +33,9 @@ pub unsafe extern "C" fn tenfold_context_encrypt(
     out: Option<&mut *mut TenfoldArray>,
 ) -> TenfoldStatus {
     create(out, || {
-        let context = given(context, "context")?;
-        let shape = unsafe { shape_for(values.count, shape, rank) }?;
-        let vector = match context {
-            TenfoldContext::Real(context) => {
-                let values = unsafe { values.reals() }?;
-                Vector::Real(threaded(|| context.encrypt(values))?)
-            }
-            TenfoldContext::Exact(context) => {
-                let plain = unsafe { values.words() }?.plain()?;
-                let (has, needs) = (plain.decimals, context.settings().decimals());
-                if has != needs {
-                    let text = format!("the values have {has} decimals. Give them {needs}.");
-                    return Err(ErrorKind::Range.error(text).into());
-                }
-                Vector::Exact(threaded(|| context.encrypt(plain.values))?)
-            }
-        };
-        Ok(TenfoldArray { vector, shape })
+        let TenfoldContext(context) = given(context, "context")?;
+        let values = unsafe { values.shaped(context, slice(shape, rank, "shape")?) }?;
+        Ok(TenfoldArray(context.encrypt(values)?))
     })
 }
 
@@ -69,16 +50,14 @@ pub unsafe extern "C" fn tenfold_context_decrypt_reals(
     out: *mut f64,
 ) -> TenfoldStatus {
     guarded(|| {
-        let (context, array) = (given(context, "context")?, given(array, "array")?);
-        let Vector::Real(vector) = &array.vector else {
+        let (context, array) = (&given(context, "context")?.0, &given(array, "array")?.0);
+        if array.vector().as_real().is_err() {
             return Err(misuse("the array is exact. Use tenfold_context_decrypt_integers."));
-        };
-        let TenfoldContext::Real(context) = context else { return Err(mixed_schemes().into()) };
-        check_room(array, count)?;
-        check_span(out, count, "out")?;
-        let values =
-            threaded(|| if share { context.share(vector, None) } else { context.decrypt(vector) })?;
-        unsafe { out.copy_from_nonoverlapping(values[..count].as_ptr(), count) };
+        }
+        check_room(array, count, 1, out)?;
+        let found =
+            if share { context.decrypt_shared(array, None) } else { context.decrypt(array) };
+        unsafe { write(found?.reals()?, out) };
         Ok(())
     })
 }
@@ -95,37 +74,17 @@ pub unsafe extern "C" fn tenfold_context_decrypt_integers(
     decimals: Option<&mut u32>,
 ) -> TenfoldStatus {
     guarded(|| {
-        let (context, array) = (given(context, "context")?, given(array, "array")?);
-        let Vector::Exact(vector) = &array.vector else {
+        let (context, array) = (&given(context, "context")?.0, &given(array, "array")?.0);
+        let Ok(vector) = array.vector().as_exact() else {
             return Err(misuse("the array is real. Use tenfold_context_decrypt_reals."));
         };
-        let TenfoldContext::Exact(context) = context else { return Err(mixed_schemes().into()) };
         if decimals.is_none() && vector.decimals() > 0 {
             return Err(misuse("the array is fixed-point, and `decimals` is null. Ask for them."));
         }
         let width = checked_width(width)?;
-        check_room(array, count)?;
-        check_span(out, count.saturating_mul(width), "out")?;
-        let (words, found) = threaded(|| context.decrypt(vector))?;
-        let words = resized(&words, found, width)?;
-        unsafe { out.copy_from_nonoverlapping(words.as_ptr().cast(), words.len()) };
+        check_room(array, count, width, out)?;
+        unsafe { write(&context.decrypt(array)?.units(width)?, out) };
         decimals.into_iter().for_each(|decimals| *decimals = vector.decimals());
         Ok(())
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn integers_change_width_only_if_they_fit() {
-        for value in [0, -1, i64::MAX.into(), i64::MIN.into(), 1 << 63, -(1 << 63) - 1, 1i128 << 64]
-        {
-            let wide = [value as u64, (value >> 64) as u64];
-            let narrow = i64::try_from(value).ok().map(|value| vec![value as u64]);
-            assert_eq!(resized(&wide, 2, 1).ok(), narrow);
-            narrow.iter().for_each(|narrow| assert_eq!(resized(narrow, 1, 2).unwrap(), wide));
-        }
-    }
 }

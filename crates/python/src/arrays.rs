@@ -1,22 +1,17 @@
-//! What the bindings of real and exact vectors share.
+//! Shaped arrays, and what the bindings of contexts and vectors share.
 
 use std::path::PathBuf;
 
+use numpy::PyArray1;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
-use tenfold_arrays::{Keyring, Rotations, memory};
-use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, ErrorKind, Result, proto};
+use pyo3::types::PyTuple;
+use tenfold::{Error, ErrorKind, Result};
+use tenfold_arrays::memory;
 
-use crate::calls::{call, call_here};
+use crate::calls::{call, call_here, exception};
 use crate::storage::{Stored, store};
-
-/// The axes, and the batch axis if there is one.
-pub type Shape = (Vec<u64>, Option<u32>);
-/// The degree, the primes and the special primes.
-pub type Parameters = (u32, Vec<u64>, Vec<u64>);
-/// Of a keyring: its parameters, slots and name, whether it has the secret, and its count of keys.
-pub type Facts = (Parameters, usize, [u8; 16], bool, usize);
+use crate::vector::Vector;
 
 /// Up to this much memory, one pass over it is quicker than waking threads.
 const QUICK_BYTES: usize = 2 << 20;
@@ -30,7 +25,7 @@ pub fn call_quick<T: Send>(
     if bytes <= QUICK_BYTES { call_here(py, work) } else { call(py, work) }
 }
 
-/// Has arrays put their needs to `tenfold.memory`.
+/// Has the core put its needs of memory to `tenfold._util.memory`.
 pub fn watch_memory() {
     memory::ask_with(|bytes, what, fix| {
         let ask = |py: Python| {
@@ -57,32 +52,95 @@ pub fn reserve_bytes(py: Python, path: &Option<PathBuf>, bytes: usize) -> PyResu
     call_here(py, || memory::reserve(bytes, "turning this into bytes", fix))
 }
 
-pub fn parameters(keyring: &Keyring) -> Parameters {
-    let message = keyring.params().to_proto();
-    (message.degree, message.primes, message.special_primes)
+#[pyfunction]
+pub fn room(size: usize, slots: usize) -> usize {
+    tenfold::array::room(size, slots)
 }
 
-pub fn facts(keyring: &Keyring) -> Facts {
-    let count = keyring.keys().iter().count();
-    (parameters(keyring), keyring.slots(), keyring.id().0, keyring.has_secret(), count)
+#[pyclass(frozen, subclass, eq, module = "tenfold._native")]
+#[derive(PartialEq)]
+pub struct Packing(pub tenfold::array::Packing);
+
+#[pymethods]
+impl Packing {
+    #[new]
+    fn new(
+        py: Python,
+        shape: Vec<usize>,
+        batch_axis: Option<usize>,
+        slots: usize,
+    ) -> PyResult<Self> {
+        let packing = tenfold::array::Packing::new(&shape, batch_axis, slots);
+        packing.map(Self).map_err(|error| exception(py, error))
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    #[getter]
+    fn batch_axis(&self) -> Option<usize> {
+        self.0.batch_axis()
+    }
+
+    #[getter]
+    fn slots(&self) -> usize {
+        self.0.slots()
+    }
+
+    #[getter]
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    #[getter]
+    fn room(&self) -> usize {
+        self.0.room()
+    }
+
+    #[getter]
+    fn has_gaps(&self) -> bool {
+        self.0.has_gaps()
+    }
+
+    fn batch_axis_in(&self, shape: Vec<usize>) -> Option<usize> {
+        self.0.batch_axis_in(&shape)
+    }
+
+    fn flat_places<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        Ok(PyArray1::from_vec(py, call_here(py, || self.0.places())?))
+    }
 }
 
-pub fn rotations(named: Option<Vec<i64>>, used: bool) -> Rotations {
-    named.map_or(if used { Rotations::Used } else { Rotations::General }, Rotations::Named)
-}
+/// An array as it is stored.
+#[pyclass(frozen, module = "tenfold._native")]
+pub struct Array(pub tenfold::Array);
 
-pub fn store_array(
-    py: Python<'_>,
-    path: Option<PathBuf>,
-    kind: Kind,
-    (axes, batch_axis): Shape,
-    vector: impl FnOnce(&mut Writer) -> Result<()> + Send,
-) -> Stored<'_> {
-    store(py, path, kind, |writer| {
-        writer.put(&proto::ArrayShape { axes, batch_axis }).and_then(|()| vector(writer))
-    })
-}
+#[pymethods]
+impl Array {
+    #[new]
+    fn new(py: Python, vector: &Vector, packing: &Packing) -> PyResult<Self> {
+        call_here(py, || tenfold::Array::new(vector.0.clone(), packing.0.clone())).map(Self)
+    }
 
-pub fn read_shape(reader: &mut Reader) -> Result<Shape> {
-    reader.take().map(|proto::ArrayShape { axes, batch_axis }| (axes, batch_axis))
+    #[getter]
+    fn vector(&self) -> Vector {
+        Vector(self.0.vector().clone())
+    }
+
+    #[getter]
+    fn packing(&self) -> Packing {
+        Packing(self.0.packing().clone())
+    }
+
+    fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
+        reserve_bytes(py, &path, self.0.vector().memory() + self.0.vector().checks_memory())?;
+        store(py, path, self.0.kind(), |writer| self.0.write(writer))
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::{prelude::*, types::PyBytes};
-use tenfold_aggregate::{self as aggregate, Encrypt, Mean, Terms, Update, Values};
+use tenfold_aggregate::{self as aggregate, Encrypt, Update, Values};
 use tenfold_base::container::Kind;
 use tenfold_base::{ErrorKind, Result, proto};
 
@@ -13,59 +13,114 @@ use crate::calls::{call, exception};
 use crate::pool::Pool;
 use crate::storage::{Source, Stored, store};
 
-/// The fields of `SumSettings` in order, and the bounds.
-pub type TermsTuple = ([u32; 9], Vec<(String, f64)>);
-/// The name, shape, dtype, bound, position and labels.
-type Tensor = (String, Vec<u64>, String, f64, u32, (String, String, bool));
-/// The values, the tensors, the container, and whether they were PyTorch's.
-pub type Decrypted<'py> = (Bound<'py, PyArray1<f64>>, Vec<Tensor>, String, bool);
-
-pub fn to_terms((numbers, bounds): TermsTuple) -> Result<Terms> {
-    let [clients, min_clients, bits, max_weight, parties, threshold, flooding, security, masked] =
-        numbers;
-    let (security, masked) = (if security == 128 { 0 } else { security }, masked != 0);
-    let bounds = bounds.into_iter().map(|(pattern, bound)| proto::TensorBound { pattern, bound });
-    Terms::new(
-        proto::SumSettings {
-            clients,
-            min_clients,
-            bits,
-            max_weight,
-            parties,
-            threshold,
-            flooding,
-            security,
-            masked,
-        },
-        bounds.collect(),
-    )
+/// `SumSettings`, with the security in bits, and each pattern of names with its bound.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct Terms {
+    clients: u32,
+    min_clients: u32,
+    bits: u32,
+    max_weight: u32,
+    parties: u32,
+    threshold: u32,
+    flooding: u32,
+    security: u32,
+    masked: bool,
+    bounds: Vec<(String, f64)>,
 }
 
-pub fn from_terms(Terms { scheme, bounds }: &Terms) -> TermsTuple {
-    let s = scheme.settings;
-    let (security, masked) = (s.security.max(128), s.masked.into());
-    (
-        [
-            s.clients,
-            s.min_clients,
-            s.bits,
-            s.max_weight,
-            s.parties,
-            s.threshold,
-            s.flooding,
-            security,
-            masked,
-        ],
-        bounds.iter().map(|entry| (entry.pattern.clone(), entry.bound)).collect(),
-    )
+impl Terms {
+    pub fn of(terms: &aggregate::Terms) -> Self {
+        let settings = terms.scheme.settings;
+        Self {
+            clients: settings.clients,
+            min_clients: settings.min_clients,
+            bits: settings.bits,
+            max_weight: settings.max_weight,
+            parties: settings.parties,
+            threshold: settings.threshold,
+            flooding: settings.flooding,
+            security: settings.security.max(128),
+            masked: settings.masked,
+            bounds: terms.bounds.iter().map(|entry| (entry.pattern.clone(), entry.bound)).collect(),
+        }
+    }
+
+    pub fn checked(self) -> Result<aggregate::Terms> {
+        let settings = proto::SumSettings {
+            clients: self.clients,
+            min_clients: self.min_clients,
+            bits: self.bits,
+            max_weight: self.max_weight,
+            parties: self.parties,
+            threshold: self.threshold,
+            flooding: self.flooding,
+            security: if self.security == 128 { 0 } else { self.security },
+            masked: self.masked,
+        };
+        let bound = |(pattern, bound)| proto::TensorBound { pattern, bound };
+        aggregate::Terms::new(settings, self.bounds.into_iter().map(bound).collect())
+    }
 }
 
-pub fn decrypted(py: Python<'_>, Mean { header, values }: Mean) -> Decrypted<'_> {
-    let message = header.message;
-    let tensors = message.tensors.into_iter().map(|t| {
-        (t.name, t.shape, t.dtype, t.bound, t.position, (t.labels, t.label_order, t.mixed_order))
-    });
-    (PyArray1::from_vec(py, values), tensors.collect(), message.container, message.torch)
+/// As `UpdateTensor`.
+#[derive(Clone, FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct Tensor {
+    name: String,
+    shape: Vec<u64>,
+    dtype: String,
+    bound: f64,
+    position: u32,
+    labels: String,
+    label_order: String,
+    mixed_order: bool,
+}
+
+/// A decrypted sum.
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct Mean {
+    values: Py<PyArray1<f64>>,
+    tensors: Vec<Tensor>,
+    container: String,
+    torch: bool,
+}
+
+impl Mean {
+    pub fn new(py: Python, aggregate::Mean { header, values }: aggregate::Mean) -> Self {
+        let proto::UpdateHeader { tensors, container, torch, .. } = header.message;
+        let tensors = tensors.into_iter().map(|tensor| Tensor {
+            name: tensor.name,
+            shape: tensor.shape,
+            dtype: tensor.dtype,
+            bound: tensor.bound,
+            position: tensor.position,
+            labels: tensor.labels,
+            label_order: tensor.label_order,
+            mixed_order: tensor.mixed_order,
+        });
+        let values = PyArray1::from_vec(py, values).unbind();
+        Self { values, tensors: tensors.collect(), container, torch }
+    }
+}
+
+/// The ring, and the bits of a field, of its gap and of the flooding.
+#[derive(IntoPyObject)]
+struct SumParameters {
+    ring_degree: u32,
+    primes: Vec<u64>,
+    value_bits: u32,
+    gap_bits: u32,
+    flood_bits: u32,
+}
+
+/// Each tensor has its values at the same place of `values`.
+#[derive(FromPyObject)]
+struct FlatUpdate<'py> {
+    tensors: Vec<Tensor>,
+    values: Vec<Array<'py>>,
+    container: String,
+    torch: bool,
 }
 
 #[derive(FromPyObject)]
@@ -81,8 +136,8 @@ pub struct Encryptor(pub Arc<dyn Encrypt + Send>);
 #[pymethods]
 impl Encryptor {
     #[getter]
-    fn terms(&self) -> TermsTuple {
-        from_terms(self.0.terms())
+    fn terms(&self) -> Terms {
+        Terms::of(self.0.terms())
     }
 
     #[getter]
@@ -95,12 +150,12 @@ impl Encryptor {
         self.0.terms().scheme.security()
     }
 
-    /// The degree, the primes, and the bits of a field, of its gap and of the flooding.
     #[getter]
-    fn parameters(&self) -> (u32, Vec<u64>, u32, u32, u32) {
+    fn parameters(&self) -> SumParameters {
         let scheme = &self.0.terms().scheme;
-        let message = scheme.params.to_proto();
-        (message.degree, message.primes, scheme.width, scheme.gap, scheme.flood_bits)
+        let proto::Parameters { degree, primes, .. } = scheme.params.to_proto();
+        let (value_bits, gap_bits, flood_bits) = (scheme.width, scheme.gap, scheme.flood_bits);
+        SumParameters { ring_degree: degree, primes, value_bits, gap_bits, flood_bits }
     }
 
     #[getter]
@@ -112,18 +167,20 @@ impl Encryptor {
         self.0.zeros_for(values)
     }
 
-    /// `options` are the round, the client, the weight and whether to clip.
+    #[pyo3(signature = (update, *, round, client, weight, clip))]
     fn encrypt<'py>(
         &self,
         py: Python<'py>,
-        tensors: Vec<(Tensor, Array)>,
-        container: String,
-        torch: bool,
-        options: (u64, String, u64, bool),
+        update: FlatUpdate,
+        round: u64,
+        client: String,
+        weight: u64,
+        clip: bool,
     ) -> Stored<'py> {
-        let tensors = tensors.iter().map(|(tensor, array)| {
-            let (name, shape, dtype, bound, position, labels) = tensor.clone();
-            let (labels, label_order, mixed_order) = labels;
+        let FlatUpdate { tensors, values, container, torch } = update;
+        let tensors = tensors.into_iter().zip(&values).map(|(tensor, array)| {
+            let Tensor { name, shape, dtype, bound, position, labels, label_order, mixed_order } =
+                tensor;
             let values = match array {
                 Array::Single(array) => Values::Single(array.as_slice()?),
                 Array::Double(array) => Values::Double(array.as_slice()?),
@@ -143,7 +200,7 @@ impl Encryptor {
                 values,
             ))
         });
-        let (tensors, (round, client, weight, clip)) = (tensors.collect::<PyResult<_>>()?, options);
+        let tensors = tensors.collect::<PyResult<_>>()?;
         let update = Update { tensors, container, torch, round, client, weight, clip };
         Ok(PyBytes::new(py, &call(py, || self.0.encrypt(&update))?))
     }
@@ -155,8 +212,8 @@ pub struct SharedKey(pub Arc<aggregate::SharedKey>);
 #[pymethods]
 impl SharedKey {
     #[new]
-    fn new(py: Python, terms: TermsTuple) -> PyResult<Self> {
-        call(py, || aggregate::SharedKey::generate(to_terms(terms)?).map(Arc::new).map(Self))
+    fn new(py: Python, terms: Terms) -> PyResult<Self> {
+        call(py, || aggregate::SharedKey::generate(terms.checked()?).map(Arc::new).map(Self))
     }
 
     #[getter]
@@ -165,19 +222,19 @@ impl SharedKey {
     }
 
     /// Calls `on_failure` before it raises an error that depends on the secret, and for no other.
-    fn decrypt<'py>(
+    fn decrypt(
         &self,
-        py: Python<'py>,
+        py: Python,
         total: Source,
-        on_failure: Option<Bound<'py, PyAny>>,
-    ) -> PyResult<Decrypted<'py>> {
+        on_failure: Option<Bound<PyAny>>,
+    ) -> PyResult<Mean> {
         let opened = call(py, || Ok(self.0.open(&total.read(|reader| self.0.read_sum(reader))?)))?;
         if let (Err(error), Some(on_failure)) = (&opened, on_failure)
             && error.kind() == ErrorKind::Format
         {
             on_failure.call0()?;
         }
-        Ok(decrypted(py, opened.map_err(|error| exception(py, error))?))
+        Ok(Mean::new(py, opened.map_err(|error| exception(py, error))?))
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {

@@ -6,20 +6,24 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tenfold_base::container::{Kind, Reader};
-use tenfold_base::{ErrorKind, Result, threads};
+use tenfold_base::{ErrorKind, Result, proto, threads};
 use tenfold_integer::{
     self as integer, BigInt, Circuit, Comparison, Form, Logic, Requirements, Shift, Value,
 };
 
-use crate::arrays::{read_shape, store_array};
 use crate::calls::call;
 use crate::storage::{Stored, store};
 use crate::tfhe::TfheParameters;
 
-/// A form's name, its bits and its moduli. With no moduli, a CRT form is the widest possible.
-type Dtype = (String, u32, Vec<u32>);
+/// Names a form. With no moduli, a CRT form is the widest possible.
+#[derive(Clone, FromPyObject)]
+struct Dtype {
+    name: String,
+    bits: u32,
+    moduli: Vec<u32>,
+}
 
-fn form((name, bits, moduli): Dtype, requirements: &Requirements) -> Result<Form> {
+fn form(Dtype { name, bits, moduli }: Dtype, requirements: &Requirements) -> Result<Form> {
     Ok(match name.as_str() {
         "int" | "uint" => Form::Fixed { bits, signed: name == "int" },
         "crt" if moduli.is_empty() => Form::crt(requirements),
@@ -63,22 +67,28 @@ fn wrap(integer: integer::Integer) -> Integer {
 
 /// Integers with a shape, as they are stored.
 #[pyclass(frozen, module = "tenfold._native")]
-pub struct IntegerArray(Vec<Arc<integer::Integer>>, Vec<u64>);
+pub struct IntegerArray {
+    items: Vec<Arc<integer::Integer>>,
+    #[pyo3(get)]
+    axes: Vec<u64>,
+}
 
 #[pymethods]
 impl IntegerArray {
     #[new]
     fn new(items: Vec<Py<Integer>>, axes: Vec<u64>) -> Self {
-        Self(items.iter().map(|item| Arc::clone(&item.get().0)).collect(), axes)
+        Self { items: items.iter().map(|item| Arc::clone(&item.get().0)).collect(), axes }
     }
 
-    fn parts(&self) -> (Vec<Integer>, Vec<u64>) {
-        (self.0.iter().cloned().map(Integer).collect(), self.1.clone())
+    #[getter]
+    fn items(&self) -> Vec<Integer> {
+        self.items.iter().cloned().map(Integer).collect()
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
-        store_array(py, path, Kind::Integers, (self.1.clone(), None), |writer| {
-            self.0.iter().try_for_each(|item| item.write(writer))
+        store(py, path, Kind::Integers, |writer| {
+            writer.put(&proto::ArrayShape { axes: self.axes.clone(), batch_axis: None })?;
+            self.items.iter().try_for_each(|item| item.write(writer))
         })
     }
 }
@@ -140,8 +150,12 @@ enum Operand {
     Plain(PyBackedBytes),
 }
 
-/// The results, and the bootstraps in each round.
-type Computed = PyResult<(Vec<Integer>, Vec<usize>)>;
+#[derive(IntoPyObject)]
+struct Computed {
+    items: Vec<Integer>,
+    /// The bootstraps in each round.
+    rounds: Vec<usize>,
+}
 
 fn operate(circuit: &mut Circuit, name: &str, operands: &[Value], count: u64) -> Result<Value> {
     match (name, operands) {
@@ -184,7 +198,7 @@ impl IntegerServerKey {
         py: Python,
         rows: &[Vec<Operand>],
         build: impl Fn(&mut Circuit, &[Value]) -> Result<Value> + Sync,
-    ) -> Computed {
+    ) -> PyResult<Computed> {
         let row = |circuit: &mut Circuit, index: usize| {
             let value = |operand: &Operand| match operand {
                 Operand::Encrypted(item) => circuit.input(&item.get().0),
@@ -194,7 +208,7 @@ impl IntegerServerKey {
             build(circuit, &values)
         };
         let (results, cost) = call(py, || self.0.map(rows.len(), row))?;
-        Ok((results.into_iter().map(wrap).collect(), cost.rounds))
+        Ok(Computed { items: results.into_iter().map(wrap).collect(), rounds: cost.rounds })
     }
 }
 
@@ -211,11 +225,17 @@ impl IntegerServerKey {
     }
 
     /// One result for each row of operands. `count` is an exponent or a bit's position.
-    fn apply(&self, py: Python, rows: Vec<Vec<Operand>>, name: &str, count: u64) -> Computed {
+    fn apply(
+        &self,
+        py: Python,
+        rows: Vec<Vec<Operand>>,
+        name: &str,
+        count: u64,
+    ) -> PyResult<Computed> {
         self.map(py, &rows, |circuit, values| operate(circuit, name, values, count))
     }
 
-    fn convert(&self, py: Python, rows: Vec<Vec<Operand>>, dtype: Dtype) -> Computed {
+    fn convert(&self, py: Python, rows: Vec<Vec<Operand>>, dtype: Dtype) -> PyResult<Computed> {
         let form = || form(dtype.clone(), self.0.requirements());
         self.map(py, &rows, |circuit, values| circuit.convert(&values[0], &form()?))
     }
@@ -227,7 +247,7 @@ impl IntegerServerKey {
         rows: Vec<Vec<Operand>>,
         first: i64,
         table: Vec<PyBackedBytes>,
-    ) -> Computed {
+    ) -> PyResult<Computed> {
         let entry = |input: i64| number(&table[(input - first) as usize]);
         self.map(py, &rows, |circuit, values| circuit.lookup(&values[0], entry))
     }
@@ -255,11 +275,11 @@ impl StoredIntegers {
                 Self::Server(IntegerServerKey(integer::ServerKey::read(reader)?))
             }
             _ => {
-                let axes = read_shape(reader)?.0;
+                let proto::ArrayShape { axes, .. } = reader.take()?;
                 // Memory grows only as integers arrive, whatever the shape claims.
                 let count = axes.iter().fold(1u64, |count, axis| count.saturating_mul(*axis));
                 let items = (0..count).map(|_| integer::Integer::read(reader).map(Arc::new));
-                Self::Array(IntegerArray(items.collect::<Result<_>>()?, axes))
+                Self::Array(IntegerArray { items: items.collect::<Result<_>>()?, axes })
             }
         })
     }

@@ -7,13 +7,13 @@ mod calls;
 mod checks;
 mod columns;
 mod compiling;
-mod exact;
+mod container;
+mod context;
 mod federated;
 mod inference;
 mod integers;
 mod model_records;
 mod pool;
-mod real;
 mod research;
 mod seal;
 mod seal_engines;
@@ -22,11 +22,14 @@ mod steps;
 mod storage;
 mod tfhe;
 mod threshold;
+mod vector;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::arrays::{Array, Packing, room};
     #[cfg(feature = "insecure-test-ring")]
     #[pymodule_export]
     use crate::bootstrapping::use_insecure_test_ring;
@@ -40,9 +43,13 @@ mod _native {
         cost_seconds, prime_below, security_limits, transform_seconds,
     };
     #[pymodule_export]
-    use crate::exact::{ExactContext, ExactVector};
+    use crate::container::{
+        Envelope, Header, count_messages, describe_kind, is_secret_kind, read_envelope, read_header,
+    };
     #[pymodule_export]
-    use crate::federated::{Aggregator, Encryptor, SharedKey};
+    use crate::context::{Context, Ring};
+    #[pymodule_export]
+    use crate::federated::{Aggregator, Encryptor, Mean, SharedKey};
     #[pymodule_export]
     use crate::inference::{Client, Model, Server, Spec};
     #[pymodule_export]
@@ -54,8 +61,6 @@ mod _native {
     #[pymodule_export]
     use crate::pool::Pool;
     #[pymodule_export]
-    use crate::real::{RealContext, RealVector};
-    #[pymodule_export]
     use crate::research::{Specimens, Testbed};
     #[pymodule_export]
     use crate::seal::SealContext;
@@ -66,11 +71,13 @@ mod _native {
     #[pymodule_export]
     use crate::steps::{Encoded, Fault, Finished, Steps, run_ending};
     #[pymodule_export]
-    use crate::storage::load;
+    use crate::storage::{is_locked, load, lock};
     #[pymodule_export]
     use crate::tfhe::{TfheCostModel, TfheParameters};
     #[pymodule_export]
     use crate::threshold::{Party, ThresholdKey};
+    #[pymodule_export]
+    use crate::vector::{Bounds, Vector};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -82,4 +89,16 @@ mod _native {
     const MAX_BATCH: usize = tenfold_program::MAX_BATCH;
     #[pymodule_export]
     const MAX_TENSOR: usize = tenfold_program::MAX_TENSOR;
+    #[pymodule_export]
+    const FORMAT_VERSION: u16 = tenfold::storage::VERSION;
+    #[pymodule_export]
+    const HEADER_BYTES: usize = tenfold::storage::HEADER_BYTES;
+    #[pymodule_export]
+    const HEAD_BYTES: usize = tenfold::storage::HEAD_BYTES;
+
+    #[pymodule_init]
+    fn start(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::arrays::watch_memory();
+        Ok(())
+    }
 }

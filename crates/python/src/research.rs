@@ -7,9 +7,6 @@ use tenfold_rlwe::Ciphertext;
 
 use crate::calls::{call, call_here};
 
-/// Values, how many go in a ciphertext, and their scale.
-type Batches<'py> = (PyReadonlyArray1<'py, f64>, usize, f64);
-
 #[pyclass(module = "tenfold._native")]
 pub struct Specimens(Vec<Ciphertext>);
 
@@ -60,13 +57,26 @@ impl Testbed {
         call(py, || self.0.add_up(&cache.0, added, subtracted).map(Specimens))
     }
 
-    fn encrypt_slots(&self, py: Python, batches: Batches) -> PyResult<Specimens> {
-        let batches = (batches.0.as_slice()?, batches.1, batches.2);
+    fn encrypt_slots(
+        &self,
+        py: Python,
+        values: PyReadonlyArray1<f64>,
+        batch: usize,
+        scale: f64,
+    ) -> PyResult<Specimens> {
+        let batches = (values.as_slice()?, batch, scale);
         call(py, || self.0.encrypt_slots(batches).map(Specimens))
     }
 
-    fn multiply(&self, py: Python, base: &Specimens, batches: Batches) -> PyResult<Specimens> {
-        let batches = (batches.0.as_slice()?, batches.1, batches.2);
+    fn multiply(
+        &self,
+        py: Python,
+        base: &Specimens,
+        values: PyReadonlyArray1<f64>,
+        batch: usize,
+        scale: f64,
+    ) -> PyResult<Specimens> {
+        let batches = (values.as_slice()?, batch, scale);
         call(py, || self.0.multiply(&base.0[0], batches).map(Specimens))
     }
 

@@ -5,14 +5,31 @@ use pyo3::types::PyBytes;
 use tenfold_seal_format::{Context, Parameters, Selection, Settings, choose_primes};
 use zeroize::Zeroizing;
 
-use crate::arrays;
 use crate::calls::{call, call_here};
+use crate::context::Ring;
 use crate::storage::Stored;
 
-/// Whether it is symmetric, the flags, and the scale.
-type Stamp = (bool, u32, Option<f64>);
-/// The public, secret, Galois and relinearisation keys.
-type Keys = (bool, bool, bool, bool);
+/// What TenSEAL's bytes say of a context beside its keys.
+#[derive(FromPyObject, IntoPyObject)]
+struct Stamp {
+    symmetric: bool,
+    flags: u32,
+    scale: Option<f64>,
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+struct Keys {
+    public: bool,
+    secret: bool,
+    galois: bool,
+    relin: bool,
+}
+
+#[derive(IntoPyObject)]
+struct Stamped {
+    context: SealContext,
+    stamp: Stamp,
+}
 
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct SealContext(pub Context);
@@ -32,13 +49,14 @@ impl SealContext {
     }
 
     #[staticmethod]
-    fn read(py: Python, bytes: &[u8]) -> PyResult<(Self, Stamp)> {
+    fn read(py: Python, bytes: &[u8]) -> PyResult<Stamped> {
         let (context, Settings { symmetric, flags, scale }) = call(py, || Context::read(bytes))?;
-        Ok((Self(context), (symmetric, flags, scale)))
+        Ok(Stamped { context: Self(context), stamp: Stamp { symmetric, flags, scale } })
     }
 
     fn write<'py>(&self, py: Python<'py>, stamp: Stamp, keys: Keys) -> Stored<'py> {
-        let ((symmetric, flags, scale), (public, secret, galois, relin)) = (stamp, keys);
+        let (Stamp { symmetric, flags, scale }, Keys { public, secret, galois, relin }) =
+            (stamp, keys);
         let (settings, keys) =
             (Settings { symmetric, flags, scale }, Selection { public, secret, galois, relin });
         let bytes = call(py, || self.0.write(settings, keys))?;
@@ -50,12 +68,12 @@ impl SealContext {
     #[getter]
     fn held(&self) -> Keys {
         let Selection { public, secret, galois, relin } = self.0.held();
-        (public, secret, galois, relin)
+        Keys { public, secret, galois, relin }
     }
 
     #[getter]
-    fn parameters(&self) -> arrays::Parameters {
-        arrays::parameters(self.0.keyring())
+    fn ring(&self) -> Ring {
+        Ring::of(self.0.keyring())
     }
 
     #[getter]

@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::{IntoPyObjectExt, pybacked::PyBackedBytes, types::PyBytes};
+use pyo3::types::{PyBytes, PyString};
+use pyo3::{IntoPyObjectExt, pybacked::PyBackedBytes};
+use tenfold::storage::{Kind, Reader, Writer};
+use tenfold::{ErrorKind, Passphrase, Result};
 use tenfold_aggregate as aggregate;
-use tenfold_arrays::{exact, real};
-use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{ErrorKind, Result, files};
+use tenfold_base::files;
 use zeroize::Zeroizing;
 
-use crate::arrays::{Shape, read_shape};
-use crate::calls::{call, exception};
-use crate::exact::{ExactContext, ExactVector};
+use crate::arrays::Array;
+use crate::calls::{call, call_here, exception};
+use crate::context::Context;
 use crate::federated::SharedKey;
 use crate::inference::{Client, Model, Spec};
 use crate::integers::StoredIntegers;
-use crate::real::{RealContext, RealVector};
 use crate::threshold::{Party, ThresholdKey};
 
 #[derive(FromPyObject)]
@@ -26,11 +26,15 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn read<T>(&self, body: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
+    pub fn get(&self) -> tenfold::Source<'_> {
         match self {
-            Self::Bytes(bytes) => files::read_from(&mut &bytes[..], body),
-            Self::Path(path) => files::read(path, body),
+            Self::Bytes(bytes) => tenfold::Source::Bytes(bytes),
+            Self::Path(path) => tenfold::Source::File(path),
         }
+    }
+
+    pub fn read<T>(&self, body: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
+        self.get().read(body)
     }
 }
 
@@ -63,78 +67,85 @@ pub fn store(
     })
 }
 
-enum Loaded {
-    Model(Model),
-    Spec(Spec),
-    Client(Client),
-    SharedKey(SharedKey),
-    Party(Party),
-    ThresholdKey(ThresholdKey),
-    Integers(Box<StoredIntegers>),
-    RealContext(RealContext),
-    RealArray(RealVector, Shape),
-    ExactContext(ExactContext),
-    ExactArray(ExactVector, Shape),
+/// What is neither text nor bytes is refused as an empty one is, once it is needed.
+fn as_passphrase(given: &Bound<PyAny>) -> PyResult<Passphrase> {
+    if given.is_instance_of::<PyString>() {
+        // Text from the environment may hold lone surrogates.
+        let text = given.call_method1("encode", ("utf-8", "surrogatepass"))?;
+        return Ok(Passphrase::text(text.extract::<&[u8]>()?));
+    }
+    Ok(Passphrase::bytes(given.extract().unwrap_or_default()))
 }
 
 #[pyfunction]
-pub fn load(py: Python, source: Source) -> PyResult<Py<PyAny>> {
-    let read = |reader: &mut Reader| {
+pub fn lock<'py>(py: Python<'py>, data: &[u8], passphrase: &Bound<PyAny>) -> Stored<'py> {
+    let passphrase = as_passphrase(passphrase)?;
+    Ok(PyBytes::new(py, &call_here(py, || tenfold::lock(data, &passphrase))?))
+}
+
+#[pyfunction]
+pub fn is_locked(py: Python, source: Source) -> PyResult<bool> {
+    call_here(py, || source.get().is_locked())
+}
+
+/// What the crate `tenfold` opens, and the kinds that only Python has classes for.
+#[allow(clippy::large_enum_variant)]
+enum Loaded {
+    Library(tenfold::Loaded),
+    SharedKey(SharedKey),
+    Party(Party),
+    ThresholdKey(ThresholdKey),
+    Integers(StoredIntegers),
+}
+
+impl Loaded {
+    fn read(reader: &mut Reader) -> Result<Self> {
+        let held = reader.kind().describe();
+        let used_as_it_is = |advice: &str| {
+            let text = format!("this data holds {held}, which is used as it is. Give {advice}.");
+            Err(ErrorKind::Format.error(text))
+        };
         match reader.kind() {
-        Kind::Model | Kind::EncryptedModel => {
-            Ok(Loaded::Model(Model(tenfold::Model::read(reader)?)))
+            Kind::SharedKey => {
+                Ok(Self::SharedKey(SharedKey(aggregate::SharedKey::read(reader)?.into())))
+            }
+            Kind::Party => Ok(Self::Party(Party(aggregate::Party::read(reader)?))),
+            Kind::ThresholdKey | Kind::PublicThresholdKey => {
+                Ok(Self::ThresholdKey(ThresholdKey(aggregate::ThresholdKey::read(reader)?.into())))
+            }
+            Kind::IntegerClientKey | Kind::IntegerServerKey | Kind::Integers => {
+                StoredIntegers::read(reader).map(Self::Integers)
+            }
+            Kind::ShareCount => Err(ErrorKind::Format.error(format!(
+                "this data holds {held}, which a client keeps beside its key. Load that key instead."
+            ))),
+            Kind::Update | Kind::Hello | Kind::Deal | Kind::Share | Kind::Ledger => used_as_it_is(
+                "updates to aggregate, hellos and deals to a Party, and sums and shares to a key's \
+                 decrypt",
+            ),
+            Kind::EvaluationKeys | Kind::PublicKey | Kind::Request | Kind::Reply => used_as_it_is(
+                "evaluation keys to Server, a public key to Model.encrypt_weights, a request to \
+                 Server.run and a reply to Client.decrypt",
+            ),
+            _ => tenfold::Loaded::read(reader).map(Self::Library),
         }
-        Kind::Spec => Ok(Loaded::Spec(Spec(tenfold::Spec::read(reader)?))),
-        Kind::Client => Ok(Loaded::Client(Client(tenfold::Client::read(reader)?))),
-        Kind::ShareCount => Err(ErrorKind::Format.error(
-            "this data holds a count of shared decryptions, which a client keeps beside its key. Load that key instead.")),
-        Kind::SharedKey => {
-            Ok(Loaded::SharedKey(SharedKey(aggregate::SharedKey::read(reader)?.into())))
-        }
-        Kind::Party => Ok(Loaded::Party(Party(aggregate::Party::read(reader)?))),
-        Kind::ThresholdKey | Kind::PublicThresholdKey => {
-            Ok(Loaded::ThresholdKey(ThresholdKey(aggregate::ThresholdKey::read(reader)?.into())))
-        }
-        kind @ (Kind::Update | Kind::Hello | Kind::Deal | Kind::Share | Kind::Ledger) => {
-            Err(ErrorKind::Format.error(format!(
-                "this data holds {}, which is used as it is. Give updates to aggregate, hellos and deals to a Party, and sums and shares to a key's decrypt.",
-                kind.describe()
-            )))
-        }
-        Kind::IntegerClientKey | Kind::IntegerServerKey | Kind::Integers => {
-            Ok(Loaded::Integers(Box::new(StoredIntegers::read(reader)?)))
-        }
-        Kind::RealContext | Kind::PublicRealContext => {
-            Ok(Loaded::RealContext(RealContext(real::RealContext::read(reader)?)))
-        }
-        Kind::RealArray => {
-            let shape = read_shape(reader)?;
-            Ok(Loaded::RealArray(RealVector(real::RealVector::read(reader)?), shape))
-        }
-        Kind::ExactContext | Kind::PublicExactContext => {
-            Ok(Loaded::ExactContext(ExactContext(exact::ExactContext::read(reader)?)))
-        }
-        Kind::ExactArray => {
-            let shape = read_shape(reader)?;
-            Ok(Loaded::ExactArray(ExactVector(exact::ExactVector::read(reader)?), shape))
-        }
-        kind => Err(ErrorKind::Format.error(format!(
-            "this data holds {}, which is used as it is. Give evaluation keys to Server, a public key to Model.encrypt_weights, a request to Server.run and a reply to Client.decrypt.",
-            kind.describe()
-        ))),
     }
-    };
-    match call(py, || source.read(read))? {
-        Loaded::Model(model) => model.into_py_any(py),
-        Loaded::Spec(spec) => spec.into_py_any(py),
-        Loaded::Client(client) => client.into_py_any(py),
+}
+
+#[pyfunction]
+#[pyo3(signature = (source, passphrase = None))]
+pub fn load(py: Python, source: Source, passphrase: Option<&Bound<PyAny>>) -> PyResult<Py<PyAny>> {
+    use tenfold::Loaded as Library;
+    let passphrase = passphrase.map(as_passphrase).transpose()?;
+    match call(py, || source.get().open(passphrase.as_ref(), Loaded::read))? {
+        Loaded::Library(Library::Model(model)) => Model(model).into_py_any(py),
+        Loaded::Library(Library::Spec(spec)) => Spec(spec).into_py_any(py),
+        Loaded::Library(Library::Client(client)) => Client(client).into_py_any(py),
+        Loaded::Library(Library::Context(context)) => Context(context).into_py_any(py),
+        Loaded::Library(Library::Array(array)) => Array(array).into_py_any(py),
         Loaded::SharedKey(key) => key.into_py_any(py),
         Loaded::Party(party) => party.into_py_any(py),
         Loaded::ThresholdKey(key) => key.into_py_any(py),
-        Loaded::Integers(stored) => (*stored).into_py_any(py),
-        Loaded::RealContext(context) => context.into_py_any(py),
-        Loaded::RealArray(vector, shape) => (vector, shape).into_py_any(py),
-        Loaded::ExactContext(context) => context.into_py_any(py),
-        Loaded::ExactArray(vector, shape) => (vector, shape).into_py_any(py),
+        Loaded::Integers(stored) => stored.into_py_any(py),
     }
 }

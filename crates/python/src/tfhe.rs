@@ -6,8 +6,46 @@ use tenfold_tfhe::{CostModel, Parameters, Requirements, find_parameters, measure
 
 use crate::calls::call;
 
-/// Security, message bits, additions and failure probability.
-pub type Wanted = (u32, u32, u64, f64);
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct Needs {
+    security: u32,
+    message_bits: u32,
+    additions: u64,
+    failure: f64,
+}
+
+/// The fields of Python's `Parameters`, which explains them.
+#[derive(IntoPyObject)]
+struct Figures {
+    security: u32,
+    message_bits: u32,
+    additions: u64,
+    failure: f64,
+    lwe_dimension: usize,
+    glwe_dimension: usize,
+    degree: usize,
+    bootstrap_base_bits: u32,
+    bootstrap_levels: usize,
+    switch_base_bits: u32,
+    switch_levels: usize,
+    lwe_noise: f64,
+    glwe_noise: f64,
+    output_variance: f64,
+    total_variance: f64,
+    key_bytes: usize,
+    key_memory: usize,
+}
+
+#[derive(IntoPyObject)]
+struct Measurement {
+    seconds: f64,
+    batched_seconds: f64,
+    output_variance: f64,
+    total_variance: f64,
+    samples: usize,
+    failures: usize,
+}
 
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct TfheCostModel(CostModel);
@@ -31,64 +69,52 @@ pub struct TfheParameters(pub Parameters);
 #[pymethods]
 impl TfheParameters {
     #[new]
-    fn new(py: Python, wanted: Wanted, model: &TfheCostModel) -> PyResult<Self> {
-        let (security, message_bits, additions, failure) = wanted;
+    fn new(py: Python, needs: Needs, model: &TfheCostModel) -> PyResult<Self> {
+        let Needs { security, message_bits, additions, failure } = needs;
         let wanted = Requirements { security, message_bits, additions, failure };
         call(py, || find_parameters(wanted, &model.0)).map(Self)
     }
 
     #[staticmethod]
-    fn defaults() -> Wanted {
+    fn defaults() -> Needs {
         let Requirements { security, message_bits, additions, failure } = Requirements::default();
-        (security, message_bits, additions, failure)
+        Needs { security, message_bits, additions, failure }
     }
 
-    /// As asked for, but with the security and the failure probability that its noise gives.
     #[getter]
-    fn provides(&self) -> Wanted {
+    fn figures(&self) -> Figures {
         let Requirements { message_bits, additions, .. } = *self.0.requirements();
-        (self.0.security(), message_bits, additions, self.0.failure())
+        let (shape, noise) = (self.0.shape(), self.0.noise());
+        Figures {
+            security: self.0.security(),
+            message_bits,
+            additions,
+            failure: self.0.failure(),
+            lwe_dimension: shape.lwe_dimension,
+            glwe_dimension: shape.glwe_dimension,
+            degree: shape.degree,
+            bootstrap_base_bits: shape.bootstrap.base_bits,
+            bootstrap_levels: shape.bootstrap.levels,
+            switch_base_bits: shape.switch.base_bits,
+            switch_levels: shape.switch.levels,
+            lwe_noise: noise.lwe_deviation,
+            glwe_noise: noise.glwe_deviation,
+            output_variance: noise.bootstrap,
+            total_variance: noise.total(additions),
+            key_bytes: shape.key_bytes(),
+            key_memory: shape.key_memory(),
+        }
     }
 
-    /// `n`, `k` and `N`, then the bits and levels of the bootstrap's and the switch's digits.
-    #[getter]
-    fn shape(&self) -> (usize, usize, usize, u32, usize, u32, usize) {
-        let shape = self.0.shape();
-        let (bootstrap, switch) = (shape.bootstrap, shape.switch);
-        (
-            shape.lwe_dimension,
-            shape.glwe_dimension,
-            shape.degree,
-            bootstrap.base_bits,
-            bootstrap.levels,
-            switch.base_bits,
-            switch.levels,
-        )
-    }
-
-    /// The two keys' deviations, then the variance after a bootstrap and the greatest before one.
-    #[getter]
-    fn noise(&self) -> (f64, f64, f64, f64) {
-        let noise = self.0.noise();
-        let total = noise.total(self.0.requirements().additions);
-        (noise.lwe_deviation, noise.glwe_deviation, noise.bootstrap, total)
-    }
-
-    /// The server key as sent, and in use.
-    #[getter]
-    fn sizes(&self) -> (usize, usize) {
-        (self.0.shape().key_bytes(), self.0.shape().key_memory())
-    }
-
-    fn measure(&self, py: Python, samples: usize) -> PyResult<(f64, f64, f64, f64, usize, usize)> {
-        let m = call(py, || measure(self.0, samples, Backend::current()?))?;
-        Ok((
-            m.seconds,
-            m.batched_seconds,
-            m.output_variance,
-            m.total_variance,
-            m.samples,
-            m.failures,
-        ))
+    fn measure(&self, py: Python, samples: usize) -> PyResult<Measurement> {
+        let found = call(py, || measure(self.0, samples, Backend::current()?))?;
+        Ok(Measurement {
+            seconds: found.seconds,
+            batched_seconds: found.batched_seconds,
+            output_variance: found.output_variance,
+            total_variance: found.total_variance,
+            samples: found.samples,
+            failures: found.failures,
+        })
     }
 }

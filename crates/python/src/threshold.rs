@@ -8,7 +8,7 @@ use tenfold_aggregate::{self as aggregate, Deal, Hello, Opening};
 use tenfold_base::{Result, container::Kind};
 
 use crate::calls::call;
-use crate::federated::{Decrypted, Encryptor, TermsTuple, decrypted, from_terms, to_terms};
+use crate::federated::{Encryptor, Mean, Terms};
 use crate::storage::{Source, Stored, store};
 
 #[pyclass(frozen, module = "tenfold._native")]
@@ -17,13 +17,13 @@ pub struct Party(pub aggregate::Party);
 #[pymethods]
 impl Party {
     #[new]
-    fn new(py: Python, terms: TermsTuple, index: u32) -> PyResult<Self> {
-        call(py, || aggregate::Party::new(to_terms(terms)?, index).map(Self))
+    fn new(py: Python, terms: Terms, index: u32) -> PyResult<Self> {
+        call(py, || aggregate::Party::new(terms.checked()?, index).map(Self))
     }
 
     #[getter]
-    fn terms(&self) -> TermsTuple {
-        from_terms(&self.0.terms)
+    fn terms(&self) -> Terms {
+        Terms::of(&self.0.terms)
     }
 
     #[getter]
@@ -103,15 +103,10 @@ impl ThresholdKey {
         })
     }
 
-    fn decrypt<'py>(
-        &self,
-        py: Python<'py>,
-        total: Source,
-        shares: Vec<Source>,
-    ) -> PyResult<Decrypted<'py>> {
+    fn decrypt(&self, py: Python, total: Source, shares: Vec<Source>) -> PyResult<Mean> {
         let add = |opening: Opening, share: &Source| share.read(|reader| opening.add_share(reader));
         let open = || shares.iter().try_fold(Opening::new(self.read_sum(&total)?)?, add)?.finish();
-        Ok(decrypted(py, call(py, open)?))
+        Ok(Mean::new(py, call(py, open)?))
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {

@@ -12,7 +12,7 @@ from .. import _native
 from .._util import memory
 from ..errors import FormatError
 from .atomic import drafted
-from .locking import is_locked, lock, unlock
+from .container import lock
 
 Path: TypeAlias = "str | os.PathLike[str]"
 Source: TypeAlias = "bytes | bytearray | memoryview | Path"
@@ -65,7 +65,7 @@ def restore(source: Source, passphrase: str | bytes | None = None) -> Any:
     """`tenfold.load` with no context. Pickles name this function, so it must stay importable."""
     stored = as_source(source)
     check_loading(stored)
-    native = _native.load(unlock(stored, passphrase) if is_locked(stored) else stored)
+    native = _native.load(stored, passphrase)
     return OPENERS[type(native)](native, stored)
 
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from .._native import Bounds
 from .._util.conversion import Floats, as_floats
 from .._util.series import divide_chebyshev
 from ..errors import RangeError, UnsupportedError
 from . import ranges
 from .operands import is_encrypted, is_traced
 from .polynomials import Powers, with_depth
-from .ranges import Bounds, Cause, checked_interval
+from .ranges import Cause, checked_interval
 
 if TYPE_CHECKING:
     from .array import EncryptedArray

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from .._storage.stored import OPENERS, Storable, restore
-from .._util.conversion import MAX_ELEMENTS
-from ..errors import FormatError, UnsupportedError
+from .._storage.stored import Storable, restore
+from ..errors import UnsupportedError
 from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
 from .maps import View
 from .packing import Packing, Shape
@@ -58,7 +56,7 @@ class EncryptedArray(Storable):
     @property
     def size(self) -> int:
         """The number of values."""
-        return math.prod(self.shape)
+        return self._packing.count
 
     @property
     def batch_axis(self) -> int | None:
@@ -263,7 +261,7 @@ class EncryptedArray(Storable):
         raise UnsupportedError("encrypted arrays never change. Build a new one with np.where.")
 
     def _store(self, path: str | None) -> bytes:
-        return self._vector.store(path, self.shape, self.batch_axis)
+        return self._vector.store(path, self._packing)
 
     def _in(self, context: BaseContext) -> EncryptedArray:
         if context is self.context:
@@ -290,21 +288,3 @@ class EncryptedArray(Storable):
 def _unpickle(data: bytes, context: BaseContext, interval: Any) -> EncryptedArray:
     array: EncryptedArray = restore(data)._in(context._ablest_relative())
     return array if interval is None or interval == array._interval else array.within(*interval)
-
-
-def _loaded(stored: Any, source: bytes | str) -> EncryptedArray:
-    """The array has the context that was stored with it, which holds no keys."""
-    native, (axes, batch_axis) = stored
-    keyless = native.context
-    context: BaseContext = OPENERS[type(keyless)](keyless, b"")
-    vector = context._vector_class(native)
-    # The product of the other axes limits an empty array, for which NumPy would still count them.
-    sane = len(axes) <= 32 and math.prod(filter(None, axes)) <= MAX_ELEMENTS
-    if sane and (batch_axis is None or batch_axis < len(axes)):
-        packing = Packing.of(tuple(axes), batch_axis, context.slots)
-        if packing.size == vector.size:
-            return EncryptedArray(context, vector, packing)
-    raise FormatError("the data is malformed: its shape is not its size. Make it again.")
-
-
-OPENERS[tuple] = _loaded

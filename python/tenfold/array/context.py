@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar
 
@@ -28,8 +28,6 @@ Self = TypeVar("Self", bound="BaseContext")
 
 _LIVE: weakref.WeakSet[BaseContext] = weakref.WeakSet()
 
-_native.RealContext.watch_memory()
-
 
 def prime_list(values: Any, name: str) -> list[int]:
     if np.ndim(values) != 1:
@@ -40,25 +38,23 @@ def prime_list(values: Any, name: str) -> list[int]:
 class BaseContext(Scheme, Storable, Precomputing):
     """Keys and parameters. Saving or pickling one that has the secret key writes that key."""
 
-    _vector_class: Callable[[Any], Vector]
-
-    def _adopt(self, native: Any) -> None:
+    def _adopt(self, native: _native.Context) -> None:
         """Subclasses extend this to read their settings."""
-        self._native = native
-        (degree, primes, special), slots, key_id, has_secret, _ = native.keyring
-        self._key_id: bytes = key_id
+        self._native, ring = native, native.ring
+        self._settings = native.exact_settings if native.is_exact else native.real_settings
+        self._key_id = native.key_id
         self._companion: BaseContext | None = None
-        self.ring_degree: int = degree
-        self.primes: tuple[int, ...] = tuple(primes)
-        self.special_primes: tuple[int, ...] = tuple(special)
-        self.slots: int = slots
+        self.ring_degree: int = ring.degree
+        self.primes: tuple[int, ...] = tuple(ring.primes)
+        self.special_primes: tuple[int, ...] = tuple(ring.special_primes)
+        self.slots: int = native.slots
         # Read off the parameters, which may keep to a higher level than was asked for.
         self.security: int = native.security
-        self.has_secret_key: bool = has_secret
+        self.has_secret_key: bool = native.has_secret_key
         _LIVE.add(self)
 
     @classmethod
-    def _wrap(cls: type[Self], native: Any) -> Self:
+    def _wrap(cls: type[Self], native: _native.Context) -> Self:
         context = cls.__new__(cls)
         context._adopt(native)
         return context
@@ -86,7 +82,7 @@ class BaseContext(Scheme, Storable, Precomputing):
         """
         plain = self._plain(values, "the array")
         axis = None if batch_axis is None else axis_index(batch_axis, plain.ndim)
-        packing = Packing.of(plain.shape, axis, self.slots)
+        packing = Packing(plain.shape, axis, self.slots)
         interval = None if within is None else ranges.checked_interval(within)
         if interval and plain.size and not interval[0] <= plain.min() <= plain.max() <= interval[1]:
             raise RangeError(
@@ -101,8 +97,7 @@ class BaseContext(Scheme, Storable, Precomputing):
 
     @property
     def _pool(self) -> _native.Pool:
-        pool: _native.Pool = self._native.pool
-        return pool
+        return self._native.pool
 
     def precompute(self, values: int, arrays: int = 1, *, background: bool = False) -> Future[None]:
         """Does the costly part of encrypting `arrays` arrays of `values` values each.
@@ -140,15 +135,14 @@ class BaseContext(Scheme, Storable, Precomputing):
         return array
 
     def _ability(self) -> tuple[bool, int]:
-        *_, key_count = self._native.keyring
-        return self.has_secret_key, key_count
+        return self.has_secret_key, self._native.key_count
 
     def _ablest_relative(self) -> BaseContext:
         """Of the contexts in this process with the same key, the one that can do most."""
         relatives = [
             context
             for context in list(_LIVE)
-            if context._key_id == self._key_id and context._native.settings == self._native.settings
+            if context._key_id == self._key_id and context._settings == self._settings
         ]
         return max(relatives, key=BaseContext._ability)
 
@@ -161,8 +155,7 @@ class BaseContext(Scheme, Storable, Precomputing):
         return self._companion
 
     def _store(self, path: str | None) -> bytes:
-        stored: bytes = self._native.store(path)
-        return stored
+        return self._native.store(path)
 
     def __copy__(self: Self) -> Self:
         return self

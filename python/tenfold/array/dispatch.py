@@ -56,7 +56,7 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
         reserve(math.prod(broadcast_shape(*map(np.shape, (condition, a, b)))))
         return shaping.join(lambda pair: np.where(condition, *pair), [a, b])
     if condition.size:
-        condition = condition._with(condition._vector.as_condition(condition._packing.occupied))
+        condition = condition._with(condition._vector.as_condition(condition._packing))
     if (is_encrypted(a) or is_encrypted(b)) and not is_bootstrapped(condition):
         chosen = condition * (a - b) + b
     else:

@@ -5,21 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._storage.stored import OPENERS
 from .._util.conversion import whole_number
 from .._util.security import security_level
 from ..errors import DepthError, MissingKeyError, RangeError, UnsupportedError
 from . import fixed_point
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
-from .packing import reserve_copy
+from .packing import Packing, reserve_copy
 from .vector import NativeVector, Plain, Positions
+
+
+class Operand(NamedTuple):
+    """Plain integers, as the core takes them."""
+
+    words: fixed_point.Words
+    decimals: int
 
 
 def _too_fine(what: str, decimals: int) -> RangeError:
@@ -29,23 +35,23 @@ def _too_fine(what: str, decimals: int) -> RangeError:
     )
 
 
-class ExactVector(NativeVector[_native.ExactVector]):
+def _primes_if_given(values: Any, name: str) -> list[int] | None:
+    return None if values is None else prime_list(values, name)
+
+
+class ExactVector(NativeVector):
     __slots__ = ()
 
-    @property
-    def error(self) -> float:
-        return 0.0
-
-    def _operand(self, values: Plain) -> tuple[fixed_point.Words, int]:
-        _, _, most, _ = self.native.context.settings
+    def _operand(self, values: Plain) -> Operand:
+        most = self.native.context.exact_settings["decimals"]
         if (scaled := fixed_point.least_decimals(values, most)) is None:
             raise _too_fine("a plain operand", most)
-        return fixed_point.to_words(scaled[0]), scaled[1]
+        return Operand(fixed_point.to_words(scaled[0]), scaled[1])
 
     def unchecked(self) -> ExactVector:
         return ExactVector(self.native.unchecked())
 
-    def as_condition(self, occupied: tuple[int, int] | None) -> ExactVector:
+    def as_condition(self, packing: Packing) -> ExactVector:
         try:
             # This is zero for 0 and for 1 alike, so the key's holder does not learn which.
             flags = self.multiply(self).subtract(self)
@@ -80,9 +86,6 @@ class ExactVector(NativeVector[_native.ExactVector]):
     def fold(self, length: int, size: int) -> ExactVector:
         return ExactVector(self.native.fold(length, size))
 
-    def store(self, path: str | None, shape: tuple[int, ...], batch_axis: int | None) -> bytes:
-        return self.native.store(path, (shape, batch_axis))
-
 
 class ExactContext(BaseContext):
     """Makes a secret key, and the parameters for computing with it on integers, without error.
@@ -97,8 +100,6 @@ class ExactContext(BaseContext):
 
     Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
-
-    _vector_class = ExactVector
 
     def __init__(
         self,
@@ -117,25 +118,30 @@ class ExactContext(BaseContext):
                 "exact arithmetic has no bootstrapping. Give the number of products that follow "
                 "one another as the depth."
             )
-        given = (
-            None if ring_degree is None else whole_number(ring_degree, "ring_degree", 1 << 20),
-            None if primes is None else prime_list(primes, "primes"),
-            None if special_primes is None else prime_list(special_primes, "special_primes"),
-            None if plain_moduli is None else prime_list(plain_moduli, "plain_moduli"),
-        )
+        degree = None if ring_degree is None else whole_number(ring_degree, "ring_degree", 1 << 20)
         depth, decimals = whole_number(depth, "depth"), whole_number(decimals, "decimals")
         units = fixed_point.bound_in_units(bound, decimals)
-        digits = units.to_bytes(units.bit_length() // 8 + 1, "little")
-        self._adopt(_native.ExactContext(depth, digits, decimals, security_level(security), given))
+        needs: _native.ExactNeeds = {
+            "depth": depth,
+            "bound": units.to_bytes(units.bit_length() // 8 + 1, "little"),
+            "decimals": decimals,
+            "security": security_level(security),
+            "ring_degree": degree,
+            "primes": _primes_if_given(primes, "primes"),
+            "special_primes": _primes_if_given(special_primes, "special_primes"),
+            "plain_moduli": _primes_if_given(plain_moduli, "plain_moduli"),
+        }
+        self._adopt(_native.Context.exact(needs))
 
-    def _adopt(self, native: _native.ExactContext) -> None:
+    def _adopt(self, native: _native.Context) -> None:
         super()._adopt(native)
-        self.levels, digits, self.decimals, moduli = native.settings
-        self.depth = self.levels
-        units = int.from_bytes(digits, "little")
+        settings = native.exact_settings
+        self.depth = self.levels = settings["levels"]
+        self.decimals = settings["decimals"]
+        units = int.from_bytes(settings["bound"], "little")
         whole, rest = divmod(units, 10**self.decimals)
         self.bound: int | Decimal = fixed_point.to_decimal(units, self.decimals) if rest else whole
-        self.plain_moduli = tuple(moduli)
+        self.plain_moduli = tuple(settings["plain_moduli"])
 
     def _plain(self, values: Any, what: str) -> Plain:
         reserve_copy(values, np.int64)
@@ -157,7 +163,9 @@ class ExactContext(BaseContext):
     def _encrypt(self, flat: Plain) -> ExactVector:
         if (units := fixed_point.to_units(flat, self.decimals)) is None:
             raise _too_fine("the array", self.decimals)
-        return ExactVector(self._native.encrypt(fixed_point.to_words(units)))
+        return ExactVector(
+            self._native.encrypt(Operand(fixed_point.to_words(units), self.decimals))
+        )
 
     def _bind(self, vector: ExactVector) -> ExactVector:
         return ExactVector(vector.native.in_context(self._native))
@@ -179,6 +187,3 @@ class ExactContext(BaseContext):
 
     def __repr__(self) -> str:
         return self._describe(f"depth={self.depth} bound={self.bound} decimals={self.decimals}")
-
-
-OPENERS[_native.ExactContext] = lambda native, _: ExactContext._wrap(native)

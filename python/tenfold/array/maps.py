@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .packing import ABSENT, Packing, Places, reserve, room
+from .._native import room
+from .packing import ABSENT, Packing, Places, reserve
 from .vector import Plain, Vector
 
 # Larger maps and products are done in pieces, which bounds their memory.

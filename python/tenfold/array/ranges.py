@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from .._native import Bounds
 from .._util.conversion import as_floats
 from ..errors import RangeError
 from .operands import is_encrypted
@@ -21,20 +22,8 @@ Interval: TypeAlias = tuple[float, float]
 Pick: TypeAlias = Callable[[Sequence[float]], float]
 Cause: TypeAlias = Literal["STATED", "FUNCTION", "COMPARISON", "CONDITION"]
 
-# Of the bound. An error that is beyond this has grown over many steps, and is far from tight.
-_SMALL_ERROR = 2.0**-10
 # Covers the rounding in a difference of two errors.
 _ROUNDING = 1e-12
-
-
-class Bounds(NamedTuple):
-    # Of the values as they are held, errors included.
-    low: float
-    high: float
-    error: float
-    # The error's random and fixed parts, if no value was ever beyond the context's bound.
-    noise: float
-    drift: float
 
 
 def checked_interval(interval: Any) -> Interval:
@@ -51,7 +40,8 @@ def is_real(x: EncryptedArray) -> bool:
 
 def bounds(x: EncryptedArray) -> Bounds:
     vector: Any = x._vector
-    return Bounds(*vector.native.bounds)
+    known: Bounds = vector.native.bounds
+    return known
 
 
 def assume(x: EncryptedArray, known: Bounds) -> EncryptedArray:
@@ -65,7 +55,7 @@ def narrowed(x: EncryptedArray, low: float, high: float, error: float = math.inf
     low, high = max(own.low, low), min(own.high, high)
     if not low <= high:
         return x
-    return assume(x, own._replace(low=low, high=high, error=min(own.error, error)))
+    return assume(x, Bounds(low, high, min(own.error, error), own.noise, own.drift))
 
 
 def gathered(
@@ -99,8 +89,8 @@ def between(
 
 def _true_range(operand: Any) -> Interval:
     if is_encrypted(operand):
-        low, high, error, _, _ = bounds(operand)
-        return low - error, high + error
+        held = bounds(operand)
+        return held.low - held.error, held.high + held.error
     values = as_floats(operand, "the operand")
     return float(values.min()), float(values.max())
 
@@ -120,7 +110,7 @@ def checked(
     if not x.size:
         return x, 0.0
     vector: Any = x._vector
-    sure = vector.checked(cause, allowed, gap, x._packing.occupied, most)
+    sure = vector.checked(cause, allowed, gap, x._packing, most)
     return x._with(sure), vector.native.slack(most)
 
 
@@ -128,14 +118,7 @@ def magnified(x: EncryptedArray, product: EncryptedArray) -> EncryptedArray:
     """`product`, which is `x` times plain factors, unless those leave it nothing but error."""
     if is_real(x):
         vectors: Any = x._vector, product._vector
-        (_, *before), (size, *after) = (vector.native.estimate for vector in vectors)
-        bound = getattr(x._scheme, "bound", math.inf)
-        if sum(before) < bound * _SMALL_ERROR and sum(after) > max(bound, size):
-            raise RangeError(
-                "this factor makes the array's error larger than its values can be: an earlier "
-                "small factor took them below the precision. Multiply plain factors together "
-                "first, or use more precision."
-            )
+        vectors[0].native.check_magnified(vectors[1].native)
     return product
 
 
@@ -151,5 +134,5 @@ def followed(x: EncryptedArray) -> Interval | None:
     """The range that arithmetic proves, if it is wide enough beside the error to fit on."""
     if not is_real(x):
         return None
-    low, high, error, _, _ = bounds(x)
-    return (low, high) if high - low > 16 * error > 0 else None
+    held = bounds(x)
+    return (held.low, held.high) if held.high - held.low > 16 * held.error > 0 else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._storage.stored import OPENERS, Path, as_path
+from .._storage.stored import Path, as_path
 from .._util.bootstrapping import describe
 from .._util.conversion import Floats, whole_number
 from .._util.security import security_level
@@ -18,7 +18,8 @@ from ..errors import RangeError, UnsupportedError
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .operands import is_moderate
-from .ranges import Bounds, Cause, Interval
+from .packing import Packing
+from .ranges import Cause, Interval
 from .scheme import RealScheme
 from .vector import NativeVector, Plain, Positions
 
@@ -27,18 +28,14 @@ _DEFAULT_LEVELS = 9
 _CONDITION_SLACK = 0.25
 
 
-class RealVector(NativeVector[_native.RealVector]):
+class RealVector(NativeVector):
     __slots__ = ()
-
-    @property
-    def error(self) -> float:
-        return self.native.error
 
     @property
     def stated(self) -> Interval | None:
         return self.native.stated
 
-    def assume(self, known: Bounds) -> RealVector:
+    def assume(self, known: _native.Bounds) -> RealVector:
         """Replaces the worst-case bounds, for a caller who knows better."""
         return RealVector(self.native.with_bounds(known))
 
@@ -54,17 +51,17 @@ class RealVector(NativeVector[_native.RealVector]):
         cause: Cause,
         allowed: Interval,
         gap: Interval | None,
-        occupied: tuple[int, int] | None,
+        packing: Packing,
         most: float,
     ) -> RealVector:
-        return RealVector(self.native.checked(cause, allowed, gap, occupied, most))
+        return RealVector(self.native.checked(cause, allowed, gap, packing, most))
 
     def unchecked(self) -> RealVector:
         return RealVector(self.native.unchecked())
 
-    def as_condition(self, occupied: tuple[int, int] | None) -> RealVector:
+    def as_condition(self, packing: Packing) -> RealVector:
         gap = None if self.native.is_smooth else (0.0, 1.0)
-        return self.checked("CONDITION", (0.0, 1.0), gap, occupied, _CONDITION_SLACK)
+        return self.checked("CONDITION", (0.0, 1.0), gap, packing, _CONDITION_SLACK)
 
     def with_depth(self, levels: int) -> RealVector:
         return RealVector(self.native.with_depth(levels))
@@ -96,8 +93,9 @@ class RealVector(NativeVector[_native.RealVector]):
         return RealVector(self.native.multiply_plain(_contiguous(values)))
 
     def combine(self, weight: Plain, others: Sequence[tuple[Any, Plain]]) -> RealVector:
-        terms = [(vector.native, float(factor)) for vector, factor in [(self, weight), *others]]
-        return RealVector(_native.RealVector.combine(terms))
+        vectors = [self.native, *(vector.native for vector, _ in others)]
+        weights = [float(weight), *(float(factor) for _, factor in others)]
+        return RealVector(_native.Vector.combine(vectors, weights))
 
     def transform(
         self, rows: Positions, columns: Positions, weights: Plain | None, size: int
@@ -107,9 +105,6 @@ class RealVector(NativeVector[_native.RealVector]):
 
     def fold(self, length: int, size: int) -> RealVector:
         return RealVector(self.native.fold(length, size))
-
-    def store(self, path: str | None, shape: tuple[int, ...], batch_axis: int | None) -> bytes:
-        return self.native.store(path, (shape, batch_axis))
 
 
 def _contiguous(values: Plain) -> Floats:
@@ -137,8 +132,6 @@ class Context(BaseContext, RealScheme):
     Those four, the settings, `slots` (values to a ciphertext) and `has_secret_key` are attributes.
     """
 
-    _vector_class = RealVector
-
     def __init__(
         self,
         depth: int | None = 2,
@@ -154,43 +147,37 @@ class Context(BaseContext, RealScheme):
         special_primes: Sequence[int] | None = None,
         scale: float | None = None,
     ) -> None:
-        given = None
+        given: _native.RealChoices | None = None
         if any(value is not None for value in (ring_degree, primes, special_primes, scale)):
-            given = (
-                whole_number(ring_degree, "ring_degree", 1 << 20),
-                prime_list(primes, "primes"),
-                prime_list(special_primes, "special_primes"),
-                _real_number(scale, "scale"),
-            )
-        wanted = (
-            whole_number(precision, "precision"),
-            _real_number(bound, "bound"),
-            max(whole_number(shares, "shares", 1 << 40), 1) if shareable else 0,
-            security_level(security),
-        )
-        if depth is not None:
-            if levels is not None:
-                raise UnsupportedError("levels= is for bootstrapping. Drop it, or use depth=None.")
-            self._adopt(_native.RealContext(whole_number(depth, "depth"), *wanted, given))
-        elif given is not None:
-            raise UnsupportedError(
-                "bootstrapping chooses its own primes. Drop them, or give a depth."
-            )
-        elif levels := whole_number(_DEFAULT_LEVELS if levels is None else levels, "levels", 64):
-            self._adopt(_native.RealContext.bootstrapped(levels, *wanted))
-        else:
-            raise RangeError("levels is 0. Give the products to allow between two bootstraps.")
+            given = {
+                "ring_degree": whole_number(ring_degree, "ring_degree", 1 << 20),
+                "primes": prime_list(primes, "primes"),
+                "special_primes": prime_list(special_primes, "special_primes"),
+                "scale": _real_number(scale, "scale"),
+            }
+        needs: _native.RealNeeds = {
+            "precision": whole_number(precision, "precision"),
+            "bound": _real_number(bound, "bound"),
+            "shares": max(whole_number(shares, "shares", 1 << 40), 1) if shareable else 0,
+            "security": security_level(security),
+            "depth": _levels(depth, levels, has_primes=given is not None),
+            "bootstraps": depth is None,
+            "given": given,
+        }
+        self._adopt(_native.Context.real(needs))
 
-    def _adopt(self, native: _native.RealContext) -> None:
+    def _adopt(self, native: _native.Context) -> None:
         super()._adopt(native)
-        self.levels, self.precision, self.bound, shares, self.scale = native.settings
+        settings = native.real_settings
+        self.levels, self.precision = settings["levels"], settings["precision"]
+        self.bound, self.scale = settings["bound"], settings["scale"]
         self.bootstrapping = describe(native.bootstrapping)
         self.depth = None if self.bootstrapping else self.levels
-        self.shareable = shares > 0
+        self.shareable = settings["shares"] > 0
         self.ledger: Path | None = None
 
     @classmethod
-    def _loaded(cls, native: _native.RealContext, source: bytes | str) -> Context:
+    def _loaded(cls, native: _native.Context, source: bytes | str) -> Context:
         context = cls._wrap(native)
         if isinstance(source, str) and pathlib.Path(source).is_file():
             context._keep_ledger_beside(source)
@@ -223,17 +210,29 @@ class Context(BaseContext, RealScheme):
         """The values. Unless `share` is set, show them to nobody who holds the encrypted array:
         the two together give away the key."""
         vector: Any = self._check(array)._vector
+        if not share:
+            return array._packing.collect(self._native.decrypt(vector.native))
         ledger = None if self.ledger is None else as_path(self.ledger)
-        return array._packing.collect(self._native.decrypt(vector.native, bool(share), ledger))
+        return array._packing.collect(self._native.share(vector.native, ledger))
 
     def __repr__(self) -> str:
         return self._describe(f"depth={self.depth} precision={self.precision} bound={self.bound:g}")
+
+
+def _levels(depth: int | None, levels: int | None, has_primes: bool) -> int:
+    """The products that a fresh array can take in a row."""
+    if depth is not None:
+        if levels is not None:
+            raise UnsupportedError("levels= is for bootstrapping. Drop it, or use depth=None.")
+        return whole_number(depth, "depth")
+    if has_primes:
+        raise UnsupportedError("bootstrapping chooses its own primes. Drop them, or give a depth.")
+    if not (count := whole_number(_DEFAULT_LEVELS if levels is None else levels, "levels", 64)):
+        raise RangeError("levels is 0. Give the products to allow between two bootstraps.")
+    return count
 
 
 def _real_number(value: Any, name: str) -> float:
     if not is_moderate(value):
         raise RangeError(f"{name} is {value!r}. Give a positive, finite number.")
     return float(value)
-
-
-OPENERS[_native.RealContext] = Context._loaded

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
+from .packing import Packing
 
 # Plain values, as the context's `_plain` returns them. Arrays only reshape, index, broadcast,
 # negate and zero-pad them, so any dtype that NumPy can do that to will serve.
@@ -62,11 +63,8 @@ class Vector(ABC):
         return self
 
     @abstractmethod
-    def as_condition(self, occupied: tuple[int, int] | None) -> Vector:
-        """Itself, refused with all that is made from it unless each value is 0 or 1.
-
-        `occupied` is as in a packing.
-        """
+    def as_condition(self, packing: Packing) -> Vector:
+        """Itself, refused with all that is made from it unless each value is 0 or 1."""
 
     def with_depth(self, levels: int) -> Vector:
         """Itself, bootstrapped if it has fewer levels left and its context can."""
@@ -119,20 +117,17 @@ class Vector(ABC):
         """
 
     @abstractmethod
-    def store(self, path: str | None, shape: tuple[int, ...], batch_axis: int | None) -> bytes:
-        """Writes an array's file: `ArrayShape`, the context without keys, then the vector."""
+    def store(self, path: str | None, packing: Packing) -> bytes:
+        """Writes the file of the array that it holds."""
 
 
-Native = TypeVar("Native", _native.RealVector, _native.ExactVector)
-
-
-class NativeVector(Vector, Generic[Native]):
+class NativeVector(Vector):
     """A vector whose ciphertexts the core holds."""
 
     __slots__ = ("native",)
 
-    def __init__(self, native: Native) -> None:
-        self.native: Native = native
+    def __init__(self, native: _native.Vector) -> None:
+        self.native = native
 
     @property
     def size(self) -> int:
@@ -141,6 +136,10 @@ class NativeVector(Vector, Generic[Native]):
     @property
     def depth(self) -> int:
         return self.native.depth
+
+    @property
+    def error(self) -> float:
+        return self.native.error
 
     @property
     def ciphertexts(self) -> int:
@@ -153,3 +152,6 @@ class NativeVector(Vector, Generic[Native]):
     @property
     def checks(self) -> int:
         return self.native.checks
+
+    def store(self, path: str | None, packing: Packing) -> bytes:
+        return _native.Array(self.native, packing).store(path)

@@ -1,6 +1,5 @@
 """`tenfold inspect`: what a file holds."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,8 +69,9 @@ def _of_message(file: Path, head: kinds.Head) -> facts.Described:
     found: dict[str, Any] = {}
     messages = kinds.count_messages(file)
     if head.kind in _ENVELOPED:
-        names = dataclasses.asdict(head.envelope())
-        found = {_ENVELOPED[head.kind]: names.pop("count"), **names}
+        envelope = head.envelope()
+        found = {_ENVELOPED[head.kind]: envelope.count}
+        found |= {name: getattr(envelope, name) for name in ("spec_id", "key_id", "request_id")}
     found["messages"] = messages
     labels = {name: name.capitalize().replace("_id", " ID") for name in found}
     return found, [facts.line(labels[x], str(found[x])) for x in found if found[x] != ""]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tenfold._storage import locking
+from tenfold._storage import container
 from tenfold._storage.container import SECRET_KINDS, Kind
 from tenfold._util.security import security_level
 from tenfold.cli import kinds, options, outputs, passphrases
@@ -102,6 +102,6 @@ def lock(
     # A copy in another folder must start from what the key has shared so far.
     is_counted = isinstance(stored, Client) and stored.spec.shares
     data = stored.to_bytes() if is_counted else key.read_bytes()
-    outputs.write_key(output, locking.lock(data, passphrases.new(passphrase_file)))
+    outputs.write_key(output, container.lock(data, passphrases.new(passphrase_file)))
     note(f"{key} is still there, and not locked. Delete it once you have tried the copy.")
     finish(as_json, {"key": output, "locked": True}, f"Wrote the locked key to {output}.")

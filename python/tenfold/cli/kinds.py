@@ -58,7 +58,6 @@ def expect(path: Path, *kinds: Kind) -> Head:
 
 def count_messages(path: Path) -> int:
     """This shows a file that was cut short, without reading it."""
-    with path.open("rb") as file:
-        if not (count := container.count_messages(file)):
-            raise FormatError(_DAMAGED)
+    if not (count := container.count_messages(str(path))):
+        raise FormatError(_DAMAGED)
     return count

@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from tenfold._storage.locking import is_locked
+from tenfold._storage.container import is_locked
 from tenfold.cli import options, outputs, passphrases
 from tenfold.cli.exchange import advise_batching
 from tenfold.cli.readers.settings import Reading

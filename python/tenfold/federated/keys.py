@@ -7,7 +7,7 @@ import os
 import pathlib
 from abc import abstractmethod
 from concurrent.futures import Future
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from .. import _native
 from .._storage.stored import Path, Source, Storable, as_path
@@ -19,30 +19,28 @@ from .bounds import Bound, as_patterns, bound_for
 from .updates import flatten
 
 Self = TypeVar("Self", bound="Key")
-Terms: TypeAlias = tuple[list[int], list[tuple[str, float]]]
 
 MAX_ROUND = (1 << 64) - 1
-_SETTINGS = (
-    "clients",
-    "min_clients",
-    "bits",
-    "max_weight",
-    "parties",
-    "threshold",
-    "flooding",
-    "security",
-    "masked",
-)
 
 
-def as_terms(bound: Bound, **settings: int) -> Terms:
-    security_level(settings["security"])
-    numbers = [whole_number(settings.get(name, 0), name, 1 << 31) for name in _SETTINGS]
-    return numbers, as_patterns(bound)
+def as_terms(bound: Bound, *, masked: bool = False, **settings: int) -> _native.Terms:
+    security = security_level(settings["security"])
 
+    def number(name: str) -> int:
+        return whole_number(settings.get(name, 0), name, 1 << 31)
 
-def settings_of(terms: Terms) -> dict[str, int]:
-    return dict(zip(_SETTINGS, terms[0], strict=True))
+    return {
+        "clients": number("clients"),
+        "min_clients": number("min_clients"),
+        "bits": number("bits"),
+        "max_weight": number("max_weight"),
+        "parties": number("parties"),
+        "threshold": number("threshold"),
+        "flooding": number("flooding"),
+        "security": security,
+        "masked": masked,
+        "bounds": as_patterns(bound),
+    }
 
 
 def _client_name(client: object) -> str:
@@ -71,12 +69,13 @@ class Key(Storable, Precomputing):
     def _adopt(self, native: Any) -> None:
         self._native = native
         self._encryptor: _native.Encryptor = native.encryptor
-        numbers, bounds = self._encryptor.terms
-        self.clients, self.min_clients, self.bits, self.max_weight = numbers[:4]
-        self.bounds = dict(bounds)
+        terms, parameters = self._encryptor.terms, self._encryptor.parameters
+        self.clients, self.min_clients = terms["clients"], terms["min_clients"]
+        self.bits, self.max_weight = terms["bits"], terms["max_weight"]
+        self.bounds = dict(terms["bounds"])
         self.fingerprint = self._encryptor.key_id.hex()
-        self.ring_degree, primes, self.value_bits, _, _ = self._encryptor.parameters
-        self.primes = tuple(primes)
+        self.ring_degree, self.value_bits = parameters["ring_degree"], parameters["value_bits"]
+        self.primes = tuple(parameters["primes"])
         self.security = self._encryptor.security
 
     @classmethod
@@ -123,10 +122,13 @@ class Key(Storable, Precomputing):
         `round` and `client` are public, and let the aggregator refuse what is stale or repeated.
         `weight` is encrypted. With `clip`, values beyond the bound are cut to it and not refused.
         """
-        flat = flatten(update, self.bounds)
-        round = whole_number(round, "round", MAX_ROUND)
-        options = (round, _client_name(client), _weight(weight), bool(clip))
-        return self._encryptor.encrypt(flat.tensors, flat.container, flat.torch, options)
+        return self._encryptor.encrypt(
+            flatten(update, self.bounds),
+            round=whole_number(round, "round", MAX_ROUND),
+            client=_client_name(client),
+            weight=_weight(weight),
+            clip=bool(clip),
+        )
 
     @property
     def _pool(self) -> _native.Pool:

@@ -57,7 +57,7 @@ class SharedKey(Key):
 
         With `labels`, the mean of Series or data frames always has their labels.
         """
-        return unflatten(*self._native.decrypt(as_source(total), None), labelled=labels)
+        return unflatten(self._native.decrypt(as_source(total), None), labelled=labels)
 
     def rotate(self) -> SharedKey:
         """A new key with the same settings. This one still opens what was encrypted under it."""

@@ -13,7 +13,7 @@ from .._util.conversion import whole_number
 from .._util.security import SecurityWarning
 from ..errors import FormatError, MissingKeyError, RangeError, UnsupportedError
 from .bounds import Bound
-from .keys import Key, as_terms, settings_of
+from .keys import Key, as_terms
 from .updates import unflatten
 
 
@@ -82,7 +82,7 @@ class Party(Storable):
         return self._native.store(path)
 
     def __repr__(self) -> str:
-        return f"<Party {self._native.index} of {self._native.terms[0][4]}>"
+        return f"<Party {self._native.index} of {self._native.terms['parties']}>"
 
 
 class ThresholdKey(Key):
@@ -103,9 +103,9 @@ class ThresholdKey(Key):
 
     def _adopt(self, native: _native.ThresholdKey) -> None:
         super()._adopt(native)
-        settings = settings_of(self._encryptor.terms)
+        settings = self._encryptor.terms
         self.parties, self.threshold = settings["parties"], settings["threshold"]
-        self.flooding, self.masked = settings["flooding"], bool(settings["masked"])
+        self.flooding, self.masked = settings["flooding"], settings["masked"]
         self.fingerprint = native.fingerprint.hex()
         self.party = native.party
         self.ledger: Path | None = None
@@ -161,7 +161,7 @@ class ThresholdKey(Key):
         With `labels`, the mean of Series or data frames always has their labels.
         """
         opened = self._native.decrypt(as_source(total), list(each_source(shares)))
-        return unflatten(*opened, labelled=labels)
+        return unflatten(opened, labelled=labels)
 
     def refresh(self, total: Source) -> bytes:
         """The same sum under fresh randomness, for another try after a party dropped out."""
@@ -172,10 +172,9 @@ class ThresholdKey(Key):
         """Starts the set-up of a new key with the same settings. Every party must do so."""
         if self.party is None:
             raise MissingKeyError("this key is public. The parties rotate it, each with its own.")
-        settings = settings_of(self._encryptor.terms) | {"masked": True}
-        return Party._wrap(
-            _native.Party((list(settings.values()), self._encryptor.terms[1]), self.party)
-        )
+        terms = self._encryptor.terms
+        terms["masked"] = True
+        return Party._wrap(_native.Party(terms, self.party))
 
     def _keep_records_in(self, folder: pathlib.Path) -> None:
         if self.party is not None and self.ledger is None:

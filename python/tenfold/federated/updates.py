@@ -8,19 +8,18 @@ import math
 from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._util import frames
 from .._util.conversion import Floats
 from ..errors import FormatError
 from .bounds import bound_for
 from .labels import Labels, restore_order, sort_by_label
 
-# The name, shape, dtype, bound, position and `Labels`.
-Tensor: TypeAlias = tuple[str, list[int], str, float, int, tuple[str, str, bool]]
 # As proto/federated.proto explains it.
 _BY_LABEL = " by label"
 
@@ -29,7 +28,8 @@ _BY_LABEL = " by label"
 class FlatUpdate:
     """The tensors are sorted by name, so that the order of a dict does not matter."""
 
-    tensors: list[tuple[Tensor, NDArray[Any]]]
+    tensors: list[_native.Tensor]
+    values: list[NDArray[Any]]
     container: str
     torch: bool
 
@@ -62,16 +62,15 @@ def _as_stored(bound: float, dtype: str) -> float:
     return max(bound, math.ldexp(round(math.ldexp(fraction, digits)), exponent - digits))
 
 
-def has_own_bounds(tensors: list[Tensor], bounds: Mapping[str, float]) -> bool:
+def has_own_bounds(tensors: list[_native.Tensor], bounds: Mapping[str, float]) -> bool:
     """Whether the tensors of a dict state the bounds that a key with `bounds` gives them."""
-    return all(
-        bound == _as_stored(bound_for(name, bounds), dtype) for name, _, dtype, bound, *_ in tensors
-    )
+    return all(x["bound"] == _as_stored(bound_for(x["name"], bounds), x["dtype"]) for x in tensors)
 
 
 def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
     container, named = _named(update)
-    tensors: list[tuple[Tensor, NDArray[Any]]] = []
+    tensors: list[_native.Tensor] = []
+    values = {}
     for position, (name, value) in enumerate(named.items()):
         array, labels = sort_by_label(value, f"tensor {name!r}")
         dtype = str(value.dtype).removeprefix("torch.") if _is_torch(value) else array.dtype.name
@@ -79,14 +78,24 @@ def flatten(update: Any, bounds: Mapping[str, float]) -> FlatUpdate:
             raise FormatError(f"tensor {name!r} holds {dtype} values. Give real numbers.")
         bound = _as_stored(bound_for(name if container == "dict" else str(position), bounds), dtype)
         width = np.float32 if array.dtype == np.float32 else np.float64
-        flat = np.require(array, width, ["C", "ALIGNED"])
+        values[name] = np.require(array, width, ["C", "ALIGNED"]).reshape(-1)
         tensors.append(
-            ((name, list(array.shape), dtype, bound, position, labels), flat.reshape(-1))
+            {
+                "name": name,
+                "shape": list(array.shape),
+                "dtype": dtype,
+                "bound": bound,
+                "position": position,
+                "labels": labels.sorted,
+                "label_order": labels.order,
+                "mixed_order": labels.mixed,
+            }
         )
-    tensors.sort(key=lambda tensor: tensor[0][0])
-    if any(order or mixed for (*_, (_, order, mixed)), _ in tensors):
+    tensors.sort(key=lambda tensor: tensor["name"])
+    if any(tensor["label_order"] or tensor["mixed_order"] for tensor in tensors):
         container += _BY_LABEL
-    return FlatUpdate(tensors, container, all(map(_is_torch, named.values())))
+    in_order = [values[tensor["name"]] for tensor in tensors]
+    return FlatUpdate(tensors, in_order, container, all(map(_is_torch, named.values())))
 
 
 def _restore(mean: Floats, dtype: str, torch: bool) -> Any:
@@ -106,16 +115,15 @@ def _restore(mean: Floats, dtype: str, torch: bool) -> Any:
         return mean.astype(np.float32)
 
 
-def unflatten(
-    values: Floats, tensors: list[Tensor], container: str, torch: bool, *, labelled: bool
-) -> Any:
+def unflatten(mean: _native.Mean, labelled: bool) -> Any:
     """Where PyTorch is not installed, its tensors come back as NumPy arrays."""
-    torch = torch and importlib.util.find_spec("torch") is not None
-    placed, start, container = {}, 0, container.removesuffix(_BY_LABEL)
-    for name, shape, dtype, _, position, labels in tensors:
-        end = start + math.prod(shape)
-        mean = _restore(values[start:end].reshape(shape), dtype, torch)
-        placed[position] = name, restore_order(mean, Labels(*labels), labelled)
+    torch = mean.torch and importlib.util.find_spec("torch") is not None
+    placed, start, container = {}, 0, mean.container.removesuffix(_BY_LABEL)
+    for tensor in mean.tensors:
+        end = start + math.prod(tensor["shape"])
+        array = _restore(mean.values[start:end].reshape(tensor["shape"]), tensor["dtype"], torch)
+        labels = Labels(tensor["labels"], tensor["label_order"], tensor["mixed_order"])
+        placed[tensor["position"]] = tensor["name"], restore_order(array, labels, labelled)
         start = end
     named = dict(placed[position] for position in sorted(placed))
     if container == "dict":

@@ -34,9 +34,7 @@ if TYPE_CHECKING:
     from .keys import ClientKey, ServerKey
 
 Rows: TypeAlias = "list[list[_native.Integer | bytes]]"
-Work: TypeAlias = (
-    "Callable[[_native.IntegerServerKey, Rows], tuple[list[_native.Integer], list[int]]]"
-)
+Work: TypeAlias = "Callable[[_native.IntegerServerKey, Rows], _native.Computed]"
 
 _UFUNCS = {
     "add": "+",
@@ -76,11 +74,9 @@ def compute(work: Work, operands: Objects, key: ClientKey | ServerKey | None) ->
     """One result for each row along the last axis, all in one batch."""
     if key is None:
         raise MissingKeyError("these integers have no key. Use tenfold.load(data, server_key).")
-    items, rounds = work(
-        key.server_key()._native, operands.reshape(-1, operands.shape[-1]).tolist()
-    )
-    record(rounds)
-    return EncryptedInteger(arrange(items, operands.shape[:-1]), key)
+    done = work(key.server_key()._native, operands.reshape(-1, operands.shape[-1]).tolist())
+    record(done["rounds"])
+    return EncryptedInteger(arrange(done["items"], operands.shape[:-1]), key)
 
 
 def elementwise(work: Work, *operands: Any) -> EncryptedInteger:
@@ -262,7 +258,7 @@ class EncryptedInteger(Storable):
         if isinstance(dtype, str) and dtype == "signed":
             return _run("signed", self._narrowed())
         form = parse_dtype(dtype)
-        source = self if form[0] in ("int", "uint") else self._narrowed()
+        source = self if form.name in ("int", "uint") else self._narrowed()
         return elementwise(lambda server, rows: server.convert(rows, form), source)
 
     def _narrowed(self) -> EncryptedInteger:

@@ -11,7 +11,7 @@ from .._storage.stored import Storable
 from ..errors import FormatError, RangeError
 from .integer import EncryptedInteger
 from .parameters import Parameters, find_parameters
-from .plain import arrange, pack_all, parse_dtype, unpack, whole
+from .plain import Dtype, arrange, pack_all, parse_dtype, unpack, whole
 
 _NUMPY_TYPES = {"bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
@@ -69,7 +69,7 @@ class ClientKey(Storable):
                 'give either bits=, for a signed integer that grows, or a dtype= such as "uint32". '
                 "A width taken from the value would reveal its size."
             )
-        form = parse_dtype(dtype) if bits is None else ("signed", whole(bits, "bits"), [])
+        form = parse_dtype(dtype) if bits is None else Dtype("signed", whole(bits, "bits"))
         packed = pack_all(value)
         items = self._native.encrypt(list(packed.flat), form)
         return EncryptedInteger(arrange(items, packed.shape), self)

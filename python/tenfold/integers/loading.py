@@ -27,7 +27,7 @@ def with_key(loaded: object, key: object) -> Stored:
 
 
 def _integers(native: _native.IntegerArray, source: bytes | str) -> EncryptedInteger:
-    items, axes = native.parts()
+    items, axes = native.items, native.axes
     if len(axes) > 32 or not 1 <= len(items) <= MAX_ELEMENTS:
         raise FormatError("the data is malformed: its shape is impossible. Make it again.")
     check_keys([item.key_id for item in items])

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from .._native import TfheCostModel, TfheParameters
 from ..errors import FormatError, RangeError
 from .plain import whole
 
-SECURITY, MESSAGE_BITS, ADDITIONS, FAILURE = TfheParameters.defaults()
+if TYPE_CHECKING:
+    from .._native import TfheNeeds
+
+_DEFAULTS = TfheParameters.defaults()
+SECURITY, MESSAGE_BITS = _DEFAULTS["security"], _DEFAULTS["message_bits"]
+ADDITIONS, FAILURE = _DEFAULTS["additions"], _DEFAULTS["failure"]
 
 
 class CostModel:
@@ -72,11 +78,11 @@ class Parameters:
     @classmethod
     def _wrap(cls, native: TfheParameters, model: CostModel | None = None) -> Parameters:
         seconds = (model or CostModel())._native.seconds(native)
-        return cls(*native.provides, *native.shape, *native.noise, *native.sizes, seconds, native)
+        return cls(**native.figures, seconds=seconds, _native=native)
 
     def measure(self, samples: int = 256) -> Measurement:
         """Makes a key, and bootstraps `samples` sums that use all the additions."""
-        return Measurement(*self._native.measure(whole(samples, "samples")))
+        return Measurement(**self._native.measure(whole(samples, "samples")))
 
 
 def find_parameters(
@@ -98,6 +104,10 @@ def find_parameters(
     model: object = CostModel() if cost_model is None else cost_model
     if not isinstance(model, CostModel):
         raise FormatError("cost_model is no CostModel. Give what calibrate() returns, or none.")
-    sizes = whole(security, "security"), whole(message_bits, "message_bits")
-    wanted = (*sizes, whole(additions, "additions", 64), float(failure))
-    return Parameters._wrap(TfheParameters(wanted, model._native), model)
+    needs: TfheNeeds = {
+        "security": whole(security, "security"),
+        "message_bits": whole(message_bits, "message_bits"),
+        "additions": whole(additions, "additions", 64),
+        "failure": float(failure),
+    }
+    return Parameters._wrap(TfheParameters(needs, model._native), model)

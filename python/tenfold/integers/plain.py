@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,17 @@ from .._util.conversion import as_array
 from ..errors import FormatError, RangeError, ShapeError, UnsupportedError
 
 Objects: TypeAlias = NDArray[Any]
-# A form's name, its bits and its moduli.
-Dtype: TypeAlias = tuple[str, int, list[int]]
 
 # Each element is an object of its own, and takes milliseconds for the least operation.
 MAX_ELEMENTS = 1 << 20
+
+
+class Dtype(NamedTuple):
+    """Names a form of integer. With no moduli, a "crt" is the widest possible."""
+
+    name: str
+    bits: int = 0
+    moduli: tuple[int, ...] = ()
 
 
 def check_size(size: int) -> None:
@@ -65,11 +71,11 @@ def parse_dtype(dtype: Any) -> Dtype:
             name = np.dtype(dtype).name
     if isinstance(name, str):
         if name in ("bool", "message", "crt"):
-            return name, 0, []
+            return Dtype(name)
         if fixed := re.fullmatch(r"(u?int)([0-9]{1,9})", name):
-            return fixed[1], int(fixed[2]), []
+            return Dtype(fixed[1], int(fixed[2]))
         if re.fullmatch(r"crt\( *[0-9]{1,9}( *, *[0-9]{1,9})* *\)", name):
-            return "crt", 0, sorted(map(int, re.findall("[0-9]+", name)))
+            return Dtype("crt", moduli=tuple(sorted(map(int, re.findall("[0-9]+", name)))))
     raise UnsupportedError(
         f'{dtype!r} is no type of encrypted integer. Use a fixed width such as "uint8" or "int64", '
         '"bool", "message", "crt" or "crt(7,8,9)"; for integers that grow, encrypt with bits=.'

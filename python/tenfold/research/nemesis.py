@@ -47,7 +47,7 @@ class Nemesis(Scheme):
 
     def rebuild_cache(self) -> None:
         """Step 1, precomputation: encrypts `base`."""
-        self._cache = self._testbed.encrypt_slots((self.base, self.batch, SCALE))
+        self._cache = self._testbed.encrypt_slots(self.base, self.batch, SCALE)
 
     def _checked(self, values: Any) -> Floats:
         array = as_floats(values, "the tensor")
@@ -61,7 +61,7 @@ class Nemesis(Scheme):
     def reconstruct(self, values: Any) -> Ciphertexts:
         """Step 2: multiplies the cached ciphertext by each batch over `base`."""
         array = self._checked(values)
-        products = self._testbed.multiply(self._cache, (self._factors(array), self.batch, SCALE))
+        products = self._testbed.multiply(self._cache, self._factors(array), self.batch, SCALE)
         return Ciphertexts(self, products, array.shape)
 
     def randomise(self, ciphertexts: Ciphertexts) -> Ciphertexts:
@@ -76,7 +76,7 @@ class Nemesis(Scheme):
     def encrypt_afresh(self, values: Any) -> Ciphertexts:
         """The paper's baseline, which uses no cache: batched public-key CKKS."""
         array = self._checked(values)
-        fresh = self._testbed.encrypt_slots((array.reshape(-1), self.batch, SCALE**2))
+        fresh = self._testbed.encrypt_slots(array.reshape(-1), self.batch, SCALE**2)
         return Ciphertexts(self, fresh, array.shape)
 
     def decrypt(self, ciphertexts: Ciphertexts) -> Floats:

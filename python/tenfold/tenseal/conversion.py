@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._native import room
 from .._util.conversion import whole_number
 from ..array import maps
 from ..array.array import EncryptedArray
 from ..array.context import BaseContext
-from ..array.packing import Packing, Places, room
+from ..array.packing import Packing, Places
 from ..array.real import Context as RealContext
 from ..array.real import RealVector
 from ..errors import KeyMismatchError, UnsupportedError
@@ -42,10 +43,10 @@ def _pieces(body: Slots | Layout) -> tuple[Packing, list[tuple[Slots, Places, Pl
     if isinstance(body, Slots):
         body = Packed(body, np.arange(body.size))
     if isinstance(body, Packed):
-        packing = Packing.of(body.shape, None, body.engine.slots)
+        packing = Packing(body.shape, None, body.engine.slots)
         return packing, [(body.slots, body.places, packing.places())]
     shape = (body.batch,) * body.batched + body.shape
-    packing = Packing.of(shape, 0 if body.batched else None, body.engine.slots)
+    packing = Packing(shape, 0 if body.batched else None, body.engine.slots)
     columns = packing.places().reshape(-1, body.cells.size).T
     cells = zip(body.cells.flat, columns, strict=True)
     return packing, [(cell, np.arange(cell.size), rows) for cell, rows in cells]

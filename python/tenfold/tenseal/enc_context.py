@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from ..errors import SecurityError
-from .engines import Keys
+from .engines import Keys, Selection, Stamp
 from .errors import invalid, missing_key, no_secret_key, translating
 from .primitives import (
     Decryptor,
@@ -108,11 +108,9 @@ class Context:
                 native = _native.SealContext(degree, list(coeff_mod_bit_sizes), modulus, symmetric)
             except OverflowError:
                 raise SecurityError("a parameter is negative or far too large. Check it.") from None
-        self._start(Keys(native), (symmetric, _ALL_FLAGS, None), n_threads)
+        self._start(Keys(native), Stamp(symmetric, _ALL_FLAGS, None), n_threads)
 
-    def _start(
-        self, keys: Keys, stamp: tuple[bool, int, float | None], n_threads: int | None
-    ) -> Context:
+    def _start(self, keys: Keys, stamp: Stamp, n_threads: int | None) -> Context:
         self._keys = keys
         self._symmetric, self._flags, self._scale = stamp
         self._threads = n_threads
@@ -122,8 +120,8 @@ class Context:
         return self
 
     @property
-    def _stamp(self) -> tuple[bool, int, float | None]:
-        return self._symmetric, self._flags, self._scale
+    def _stamp(self) -> Stamp:
+        return Stamp(self._symmetric, self._flags, self._scale)
 
     def _replace_keys(self, native: _native.SealContext) -> None:
         """Its tensors follow at once, so that none keeps a secret key that was dropped."""
@@ -164,23 +162,23 @@ class Context:
         """What a tensor takes along: every key but the secret one."""
         keys = self._keys
         keys.shown = keys.shown or self.serialize()
-        return keys.shown, keys.label, keys.native.held, self._stamp, self._threads
+        return keys.shown, keys.label, tuple(keys.held), tuple(self._stamp), self._threads
 
     @classmethod
     def _from_pickle(cls, shown: bytes, label: bytes, held: Any, stamp: Any, threads: Any) -> Any:
         """Uses the same keys if this process has them, which brings back the secret one too."""
         relatives = [other._keys for other in _living(_LIVE) if other._keys.label == label]
-        keys = next((keys for keys in relatives if keys.native.held == held), None)
+        keys = next((keys for keys in relatives if keys.held == held), None)
         keys = keys or Keys(cls.load(shown)._keys.native, label)
-        return cls.__new__(cls)._start(keys, stamp, threads)
+        return cls.__new__(cls)._start(keys, Stamp(*stamp), threads)
 
     @classmethod
     def load(cls, data: bytes, n_threads: int | None = None) -> Context:
         """Opens what `serialize` returned, here or in TenSEAL."""
         data = bytes(data) if isinstance(data, bytearray | memoryview) else data
         with translating:
-            native, stamp = _native.SealContext.read(data)
-        return cls.__new__(cls)._start(Keys(native), stamp, n_threads)
+            found = _native.SealContext.read(data)
+        return cls.__new__(cls)._start(Keys(found["context"]), Stamp(**found["stamp"]), n_threads)
 
     def serialize(
         self,
@@ -191,7 +189,7 @@ class Context:
     ) -> bytes:
         """TenSEAL's bytes, with those of the chosen keys that it holds."""
         public, secret = bool(save_public_key), bool(save_secret_key)
-        wanted = public, secret, bool(save_galois_keys), bool(save_relin_keys)
+        wanted = Selection(public, secret, bool(save_galois_keys), bool(save_relin_keys))
         with translating:
             return self._keys.native.write(self._stamp, wanted)
 
@@ -310,4 +308,4 @@ class Context:
     def __repr__(self) -> str:
         scheme = "CKKS" if self._keys.dtype == "float" else "BFV"
         holds = "with its secret key" if self._keys.secret else "public"
-        return f"<Context {scheme}, N = {self._keys.native.parameters[0]}, {holds}>"
+        return f"<Context {scheme}, N = {self._keys.native.ring.degree}, {holds}>"

@@ -30,6 +30,23 @@ _LEAST_SCALE_PER_DEGREE = 16
 _COPY_DRIFT, _MAX_DRIFT = 2, 16
 
 
+class Stamp(NamedTuple):
+    """What TenSEAL's bytes say of a context beside its keys."""
+
+    symmetric: bool
+    flags: int
+    scale: float | None
+
+
+class Selection(NamedTuple):
+    """Which keys a context holds, or is to write."""
+
+    public: bool
+    secret: bool
+    galois: bool
+    relin: bool
+
+
 class Stored(NamedTuple):
     """A vector's chunk sizes and its engine vector, or a tensor's shape and one for each cell."""
 
@@ -83,7 +100,8 @@ class Engine(ABC):
 
     def write(self, stored: Stored) -> bytes:
         vectors: Sequence[Any] = stored.vectors
-        return bytes(self.native.write((*stored[:2], [vector.native for vector in vectors])))
+        natives = [vector.native for vector in vectors]
+        return bytes(self.native.write(stored.dimensions, stored.batch, natives))
 
 
 class RealEngine(Engine):
@@ -130,18 +148,19 @@ class RealEngine(Engine):
         return derive(apply, [vector]) if self._lowered else apply(vector)
 
     def decrypt(self, vector: RealVector) -> Plain:
-        values, doubtful, noise = self.native.decrypt(vector.native)
-        if doubtful:
+        found: _native.SealDecrypted = self.native.decrypt(vector.native)
+        values = found["values"]
+        if found["doubtful"]:
             warn(
                 "the result is near the largest that its primes hold, and may have overflowed. "
                 "Make the first of coeff_mod_bit_sizes larger, add a prime, or lower the scale."
             )
-        if noise > _NOISY_SHARE * max(values.max(), -values.min(), 1):
+        if found["noise"] > _NOISY_SHARE * max(values.max(), -values.min(), 1):
             warn(
                 "the result's noise is over a hundredth of its size. Use a larger scale and larger "
                 "primes, and avoid values that shrink far and are then multiplied back."
             )
-        return np.asarray(values)
+        return values
 
     def before_rotating(self) -> None:
         if self.context.special_primes and not self.rotates_well:
@@ -183,7 +202,8 @@ class Keys:
         self.native = native
         # Names the key in pickles, even where a symmetric context's own bytes do not.
         self.label = label or native.key_id
-        self.public, self.secret, self.galois, self.relin = native.held
+        self.held = Selection(**native.held)
+        self.public, self.secret, self.galois, self.relin = self.held
         self.dtype = "float" if native.plain_modulus is None else "int"
         self.shown: bytes | None = None
         self._engines: dict[float, Engine] = {}
@@ -203,9 +223,9 @@ class Keys:
 
     def read(self, data: bytes, tensor: bool, global_scale: float | None) -> tuple[Engine, Stored]:
         if self.dtype == "int":
-            engine = self.engine()
-            dimensions, batch, vectors = engine.native.read(data, tensor)
+            parts = self.engine().native.read(data, tensor)
         else:
-            parts, scale = _native.SealReals.read(data, tensor, self.native, global_scale)
-            (dimensions, batch, vectors), engine = parts, self.engine(scale)
-        return engine, Stored(dimensions, batch, [engine.wrap(vector) for vector in vectors])
+            parts = _native.SealReals.read(data, tensor, self.native, global_scale)
+        engine = self.engine(parts["scale"])
+        vectors = [engine.wrap(vector) for vector in parts["vectors"]]
+        return engine, Stored(parts["dimensions"], parts["batch"], vectors)

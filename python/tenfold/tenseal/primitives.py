@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _native
-from .engines import Keys
+from .engines import Keys, Selection, Stamp
 from .errors import no_secret_key, translating
 from .slots import Slots
 
@@ -28,8 +28,8 @@ class Parameters:
     """Stands for SEAL's context data, its parameters, and the polynomials of a key."""
 
     def __init__(self, native: _native.SealContext, special: bool) -> None:
-        self._degree, chain, extra = native.parameters
-        self._primes = chain + extra * special
+        ring = native.ring
+        self._degree, self._primes = ring.degree, ring.primes + ring.special_primes * special
         self._plain = native.plain_modulus or 0
 
     def parms(self) -> Parameters:
@@ -62,7 +62,7 @@ class Ciphertext:
     def scale(self) -> float:
         vector: Any = self._slots.vector
         real = self._slots.engine.dtype == "float"
-        return _native.SealReals.scale_of(vector.native) if real else 1.0
+        return float(vector.native.scale) if real else 1.0
 
     def size(self) -> int:
         return 2
@@ -118,12 +118,13 @@ class SecretKey(SEALPrimitive):
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         keys = self.data._keys
-        stored = keys.native.write((not keys.public, 0, None), (True, True, False, False))
+        pair = Selection(public=True, secret=True, galois=False, relin=False)
+        stored = keys.native.write(Stamp(not keys.public, flags=0, scale=None), pair)
         return self._load, (stored,)
 
     @classmethod
     def _load(cls, data: bytes) -> SecretKey:
-        return cls(Handle(Keys(_native.SealContext.read(data)[0])))
+        return cls(Handle(Keys(_native.SealContext.read(data)["context"])))
 
 
 class PublicKey(SEALPrimitive):

@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
 
 
 def scale_of(vector: RealVector) -> float:
-    return _native.SealReals.scale_of(vector.native)
+    return vector.native.scale
 
 
 def read_at(vector: RealVector, scale: float) -> RealVector:
@@ -49,7 +49,7 @@ class FlexibleVector(RealVector):
 
     def __init__(
         self,
-        native: _native.RealVector,
+        native: _native.Vector,
         recipe: Recipe | None = None,
         at_level_scale: RealVector | None = None,
     ) -> None:

@@ -12,9 +12,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .._native import room
 from ..array import maps, polynomials
 from ..array.array import EncryptedArray
-from ..array.packing import Packing, Places, room
+from ..array.packing import Packing, Places
 from ..array.vector import Plain, Vector
 from .engines import Engine, Keys
 from .errors import invalid

@@ -68,6 +68,17 @@ Bytes written(Function function, Arguments... arguments) {
   return Bytes(call<TenfoldBytes *>(function, arguments..., nullptr));
 }
 
+// What to_bytes gave, under a passphrase.
+inline Bytes lock(const Bytes &stored, const std::string &passphrase) {
+  return written(tenfold_lock, stored.get(), passphrase.c_str());
+}
+inline void lock(const Bytes &stored, const std::string &passphrase, const File &file) {
+  check(tenfold_lock(stored.get(), passphrase.c_str(), file.path.c_str(), nullptr));
+}
+inline Bytes unlock(Source locked, const std::string &passphrase) {
+  return Bytes(call<TenfoldBytes *>(tenfold_unlock, locked, passphrase.c_str()));
+}
+
 template <class Raw, void (*Free)(Raw *),
           TenfoldStatus (*Store)(const Raw *, const char *, TenfoldBytes **)>
 class Storable : public Handle<Raw, Free> {

@@ -106,15 +106,15 @@ class EncryptionMod:
             raise MissingKeyError("the model is under a SharedKey. Give this node that key.")
         failures = FailureRecord(key, self._state)
         with failures.prepared() as record_failure:
-            values, tensors, container, torch = key._native.decrypt(total, record_failure)
+            mean = key._native.decrypt(total, record_failure)
         # Otherwise messages sent side by side would each get an answer of their own.
         failures.check()
-        if not container.startswith("dict"):
+        if not mean.container.startswith("dict"):
             raise FormatError("the model's tensors have no names. Encrypt a dict of arrays.")
         # A larger bound would scale the model up, until the trained one is refused or is not.
-        if not has_own_bounds(tensors, key.bounds):
+        if not has_own_bounds(mean.tensors, key.bounds):
             raise FormatError("the model's bounds are not the key's. Someone has altered it.")
-        return as_record(unflatten(values, tensors, container, torch, labelled=False))
+        return as_record(unflatten(mean, labelled=False))
 
     def _encrypt(
         self, content: RecordDict, orders: dict[str, Any], key: AnyKey, node: int

@@ -120,7 +120,7 @@ class TracedVector(Vector):
         result.is_decided, result.is_smooth = is_sharp, not is_sharp or result.is_smooth
         return result
 
-    def as_condition(self, occupied: tuple[int, int] | None) -> TracedVector:
+    def as_condition(self, packing: Packing) -> TracedVector:
         if self.is_decided or self.is_smooth:
             return self
         return self._record("where", lambda x: decide(self.builder, x))
@@ -179,7 +179,7 @@ class Tracer(RealScheme):
 
     def array(self, flat: Value, shape: Shape) -> EncryptedArray:
         vector = TracedVector(self._builder, flat)
-        return EncryptedArray(self, vector, Packing.of(shape, None, self.slots))
+        return EncryptedArray(self, vector, Packing(shape, None, self.slots))
 
     def activate(
         self, function: Callable[[Any], Any], x: EncryptedArray, interval: Any
