@@ -29,6 +29,14 @@ def test_no_message_of_the_library_gives_advice_about_python():
     assert [(name, text) for name, text in found if PYTHON.search(text)] == []
 
 
+def test_every_failure_of_the_crate_tenfold_has_a_variant():
+    kinds = "Depth|Range|KeyMismatch|MissingKey|Security|Format|Shape|Unsupported|Memory"
+    text_only = re.compile(rf'\b({kinds})(,\s*"|\.error\()|Error::Other')
+    sources = list((ROOT / "crates/tenfold/src").rglob("*.rs"))
+    assert sources
+    assert [path.name for path in sources if text_only.search(path.read_text())] == []
+
+
 def test_the_search_recognises_pythons_advice():
     advice = messages(ROOT / "crates/python/src/advice.rs")
     assert sum(bool(PYTHON.search(text)) for text in advice) > 20
