@@ -31,7 +31,7 @@ def test_no_message_of_the_library_gives_advice_about_python():
 
 def test_every_failure_of_the_crate_tenfold_has_a_variant():
     kinds = "Depth|Range|KeyMismatch|MissingKey|Security|Format|Shape|Unsupported|Memory"
-    text_only = re.compile(rf'\b({kinds})(,\s*"|\.error\()|Error::Other')
+    text_only = re.compile(rf'\b({kinds})(,\s*"|\.error\()|Error::Other\b')
     sources = list((ROOT / "crates/tenfold/src").rglob("*.rs"))
     assert sources
     assert [path.name for path in sources if text_only.search(path.read_text())] == []
