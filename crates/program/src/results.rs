@@ -14,6 +14,7 @@ pub enum Cause {
 }
 
 /// Samples that have no result, and why.
+#[derive(Debug)]
 pub struct Refusal {
     /// Their numbers in the batch, from 0.
     pub samples: Vec<usize>,

@@ -89,7 +89,7 @@ fn a_bad_cell_is_placed_and_costs_only_its_row() {
     use CellFault::{NotANumber, OutsideRange, UnknownCategory};
     assert!(faults.eq([(1, 1, UnknownCategory), (2, 0, OutsideRange), (3, 0, NotANumber)]));
 
-    let refused = |table: Table| model.simulate(table).err().unwrap();
+    let refused = |table: Table| model.simulate(table).unwrap_err();
     assert!(matches!(refused(arm.clone()), Error::AbsentColumns { names } if names == ["dose"]));
     assert!(matches!(refused(arm.with("dose", [1.0])), Error::ColumnLengths { .. }));
     assert!(matches!(refused(table.with("arm", ["a"])), Error::RepeatedColumn { .. }));

@@ -62,6 +62,7 @@ impl Output {
 }
 
 /// What a model gives for a batch, after the client's steps.
+#[derive(Debug)]
 pub struct Results {
     /// Each result, in the order of [`Spec::result_names`](crate::Spec::result_names). For a
     /// scikit-learn classifier there is one: `predict_proba`, or else `decision_function`.

@@ -213,20 +213,26 @@ impl Spec {
         steps.encode(Arranged { columns, sparse }, &inputs, bad, &Portable)
     }
 
-    /// Runs the steps after decryption.
+    /// Runs the steps after decryption, on a whole reply whose samples are numbered from 0.
     pub fn finish(&self, raw: program::Results, bad: BadRows) -> Result<Results> {
         let (flat, refusals) = match bad {
             BadRows::Refuse => (raw.whole()?, Vec::new()),
             BadRows::Mask => (raw.outputs, raw.refusals),
         };
+        let infos = self.outputs();
+        ensure!(flat.len() == infos.len(), SizesDiffer { left: flat.len(), right: infos.len() });
+        let samples = flat[0].len() / infos[0].shape.iter().product::<usize>();
         let shaped = |(values, info): (Vec<f64>, OutputInfo)| {
-            let samples = values.len() / info.shape.iter().product::<usize>();
             Tensor::new([&[samples], &info.shape[..]].concat(), values)
         };
-        let tensors = flat.into_iter().zip(self.outputs()).map(shaped).collect::<Result<_>>()?;
+        let tensors = flat.into_iter().zip(infos).map(shaped).collect::<Result<_>>()?;
         let finished = self.steps.finish(tensors)?;
-        let mut refused = vec![false; finished[0].tensor.shape[0]];
-        refusals.iter().flat_map(|refusal| &refusal.samples).for_each(|&n| refused[n] = true);
+        let mut refused = vec![false; samples];
+        for &sample in refusals.iter().flat_map(|refusal| &refusal.samples) {
+            if let Some(flag) = refused.get_mut(sample) {
+                *flag = true;
+            }
+        }
         let labels =
             self.steps.labels().map(|steps| labelled(steps.run(&finished[0].tensor)?, &refused));
         let labels = labels.transpose()?;
