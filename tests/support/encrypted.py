@@ -58,7 +58,10 @@ class Parties:
             assert np.abs(result - wanted).max() <= info.tolerance
 
     def check(self, x):
-        """Holds encryption and the simulator against onnxruntime."""
+        """Holds encryption and the simulator against onnxruntime, within the noise alone.
+
+        A fitted activation is further off, by up to the output's `error`.
+        """
         expected = reference(self.onnx, *as_tuple(x))
         self.assert_close(self.run(x), expected)
         self.assert_close(self.model.simulate(x), expected)

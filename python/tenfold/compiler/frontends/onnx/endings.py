@@ -245,6 +245,8 @@ class Endings:
         return self._classifier(attributes, Ending(scores, (), scores))
 
 
+# By operator: the ending after such a node, or None if the client cannot take it. A rule is tried
+# only if an operand is an ending already, or if the operator is in `_BEGINNING`.
 _RULES: dict[str, Callable[..., Ending | Sequence[Ending] | None]] = {
     "ArgMax": Endings._argmax,
     "Cast": Endings._cast,
