@@ -247,7 +247,7 @@ def test_files(real, tmp_path):
 
 def test_locked_keys_go_both_ways(real, tmp_path):
     locked = source(real.python.to_bytes(passphrase="caf\u00e9"))
-    with refused("MISSING_KEY.*locked"):
+    with refused("FORMAT.*locked"):
         get("context_load", locked)
     with refused("KEY_MISMATCH.*passphrase"):
         get("unlock", locked, b"tea")

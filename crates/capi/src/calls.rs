@@ -38,6 +38,8 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
+            // Released programs expect this status of a locked file.
+            _ if matches!(error, Error::Locked) => TenfoldStatus::Format,
             ErrorKind::Depth => TenfoldStatus::Depth,
             ErrorKind::Range => TenfoldStatus::Range,
             ErrorKind::KeyMismatch => TenfoldStatus::KeyMismatch,
