@@ -150,7 +150,7 @@ class Spec(Storable):
 
     def __repr__(self) -> str:
         inputs = ", ".join(str(info.shape) for info in self.inputs)
-        outputs = ", ".join(f"{info.shape} ± {info.tolerance:.2g}" for info in self.outputs)
+        outputs = ", ".join(f"{info.shape} ± {info.error:.2g}" for info in self.outputs)
         return (
             f"<Spec {inputs} -> {outputs}; N = {self.ring_degree}, {self.modulus_bits} bits, "
             f"{self.key_count} keys>"

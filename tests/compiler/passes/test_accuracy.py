@@ -251,6 +251,7 @@ def test_noise_does_not_trip_the_guard_of_a_deep_polynomial():
     )
     x = np.array([[2.5125], [0.0], [6.0]])
     assert np.abs(encrypted(model, x) - abs(x - 2.5)).max() <= 0.01
+    assert f"± {model.spec.outputs[0].error:.2g};" in repr(model.spec)
 
 
 def test_the_stated_agreement_holds_for_a_model_that_knows_its_samples_by_heart():

@@ -55,6 +55,6 @@ def _after(step: after.Step, error: float, bound: float, x: Floats) -> tuple[flo
             order = {"l1": 1.0, "l2": 2.0, "max": math.inf}[norm]
             least = max(float(np.linalg.norm(x, order, axis=axis).min()) * _LEAST_NORM, SMALLEST)
             return min(error * (1 + x.shape[axis] ** (1 / order)) / least, 2.0), 1.0
-    # This is for `OneVersusRest(clip=True)`: its scores may all be near zero, where their shares
-    # jump. It is no bound for other steps on real numbers, so each of those needs a case above.
-    return 1.0, 1.0
+        case after.OneVersusRest() | after.Argmax() | after.Greater() | after.Lookup():
+            # These jump: clipped scores may all be near zero, and a class may change.
+            return 1.0, 1.0
