@@ -18,7 +18,7 @@ from . import fixed_point
 from .array import EncryptedArray
 from .context import BaseContext, prime_list
 from .packing import Packing, reserve_copy
-from .vector import NativeVector, Plain, Positions
+from .vector import NativeVector, Plain
 
 
 class Operand(NamedTuple):
@@ -39,17 +39,17 @@ def _primes_if_given(values: Any, name: str) -> list[int] | None:
     return None if values is None else prime_list(values, name)
 
 
-class ExactVector(NativeVector):
+class ExactVector(NativeVector["ExactVector"]):
     __slots__ = ()
+
+    def _result(self, native: _native.Vector) -> ExactVector:
+        return ExactVector(native)
 
     def _operand(self, values: Plain) -> Operand:
         most = self.native.context.exact_settings["decimals"]
         if (scaled := fixed_point.least_decimals(values, most)) is None:
             raise _too_fine("a plain operand", most)
         return Operand(fixed_point.to_words(scaled[0]), scaled[1])
-
-    def unchecked(self) -> ExactVector:
-        return ExactVector(self.native.unchecked())
 
     def as_condition(self, packing: Packing) -> ExactVector:
         try:
@@ -58,33 +58,6 @@ class ExactVector(NativeVector):
         except (DepthError, MissingKeyError):
             flags = self
         return ExactVector(self.native.provided(flags.native))
-
-    def negate(self) -> ExactVector:
-        return ExactVector(self.native.negate())
-
-    def add(self, other: ExactVector) -> ExactVector:
-        return ExactVector(self.native.add(other.native))
-
-    def subtract(self, other: ExactVector) -> ExactVector:
-        return ExactVector(self.native.subtract(other.native))
-
-    def multiply(self, other: ExactVector) -> ExactVector:
-        return ExactVector(self.native.multiply(other.native))
-
-    def add_plain(self, values: Plain) -> ExactVector:
-        return ExactVector(self.native.add_plain(self._operand(values)))
-
-    def multiply_plain(self, values: Plain) -> ExactVector:
-        return ExactVector(self.native.multiply_plain(self._operand(values)))
-
-    def transform(
-        self, rows: Positions, columns: Positions, weights: Plain | None, size: int
-    ) -> ExactVector:
-        operand = None if weights is None else self._operand(weights)
-        return ExactVector(self.native.transform(rows, columns, operand, size))
-
-    def fold(self, length: int, size: int) -> ExactVector:
-        return ExactVector(self.native.fold(length, size))
 
 
 class ExactContext(BaseContext):

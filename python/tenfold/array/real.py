@@ -21,15 +21,21 @@ from .operands import is_moderate
 from .packing import Packing
 from .ranges import Cause, Interval
 from .scheme import RealScheme
-from .vector import NativeVector, Plain, Positions
+from .vector import NativeVector, Plain
 
 _DEFAULT_LEVELS = 9
 # However large a condition's error, a value this far from both 0 and 1 is refused.
 _CONDITION_SLACK = 0.25
 
 
-class RealVector(NativeVector):
+class RealVector(NativeVector["RealVector"]):
     __slots__ = ()
+
+    def _result(self, native: _native.Vector) -> RealVector:
+        return RealVector(native)
+
+    def _operand(self, values: Plain) -> Floats:
+        return _contiguous(values)
 
     @property
     def stated(self) -> Interval | None:
@@ -47,17 +53,9 @@ class RealVector(NativeVector):
         return RealVector(self.native.as_smooth())
 
     def checked(
-        self,
-        cause: Cause,
-        allowed: Interval,
-        gap: Interval | None,
-        packing: Packing,
-        most: float,
+        self, cause: Cause, allowed: Interval, gap: Interval | None, packing: Packing, most: float
     ) -> RealVector:
         return RealVector(self.native.checked(cause, allowed, gap, packing, most))
-
-    def unchecked(self) -> RealVector:
-        return RealVector(self.native.unchecked())
 
     def as_condition(self, packing: Packing) -> RealVector:
         gap = None if self.native.is_smooth else (0.0, 1.0)
@@ -70,41 +68,18 @@ class RealVector(NativeVector):
         rotated = self.native.rotate(step)
         return None if rotated is None else RealVector(rotated)
 
-    def negate(self) -> RealVector:
-        return RealVector(self.native.negate())
-
-    def add(self, other: RealVector) -> RealVector:
-        return RealVector(self.native.add(other.native))
-
-    def subtract(self, other: RealVector) -> RealVector:
-        return RealVector(self.native.subtract(other.native))
-
-    def multiply(self, other: RealVector) -> RealVector:
-        return RealVector(self.native.multiply(other.native))
-
     def add_plain(self, values: Plain) -> RealVector:
         if values.ndim == 0:
             return RealVector(self.native.add_scalar(float(values)))
-        return RealVector(self.native.add_plain(_contiguous(values)))
+        return super().add_plain(values)
 
     def multiply_plain(self, values: Plain) -> RealVector:
-        if values.ndim == 0:
-            return self.combine(values, [])
-        return RealVector(self.native.multiply_plain(_contiguous(values)))
+        return self.combine(values, []) if values.ndim == 0 else super().multiply_plain(values)
 
     def combine(self, weight: Plain, others: Sequence[tuple[Any, Plain]]) -> RealVector:
         vectors = [self.native, *(vector.native for vector, _ in others)]
         weights = [float(weight), *(float(factor) for _, factor in others)]
         return RealVector(_native.Vector.combine(vectors, weights))
-
-    def transform(
-        self, rows: Positions, columns: Positions, weights: Plain | None, size: int
-    ) -> RealVector:
-        weights = None if weights is None else _contiguous(weights)
-        return RealVector(self.native.transform(rows, columns, weights, size))
-
-    def fold(self, length: int, size: int) -> RealVector:
-        return RealVector(self.native.fold(length, size))
 
 
 def _contiguous(values: Plain) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,13 +121,23 @@ class Vector(ABC):
         """Writes the file of the array that it holds."""
 
 
-class NativeVector(Vector):
-    """A vector whose ciphertexts the core holds."""
+_Own = TypeVar("_Own", bound="NativeVector[Any]")
+
+
+class NativeVector(Vector, Generic[_Own]):
+    """A vector whose ciphertexts the core holds. `_Own` is its scheme's class."""
 
     __slots__ = ("native",)
 
     def __init__(self, native: _native.Vector) -> None:
         self.native = native
+
+    @abstractmethod
+    def _result(self, native: _native.Vector) -> _Own: ...
+
+    @abstractmethod
+    def _operand(self, values: Plain) -> _native._Operand:
+        """Plain values, as the core takes them."""
 
     @property
     def size(self) -> int:
@@ -152,6 +162,36 @@ class NativeVector(Vector):
     @property
     def checks(self) -> int:
         return self.native.checks
+
+    def unchecked(self) -> _Own:
+        return self._result(self.native.unchecked())
+
+    def negate(self) -> _Own:
+        return self._result(self.native.negate())
+
+    def add(self, other: _Own) -> _Own:
+        return self._result(self.native.add(other.native))
+
+    def subtract(self, other: _Own) -> _Own:
+        return self._result(self.native.subtract(other.native))
+
+    def multiply(self, other: _Own) -> _Own:
+        return self._result(self.native.multiply(other.native))
+
+    def add_plain(self, values: Plain) -> _Own:
+        return self._result(self.native.add_plain(self._operand(values)))
+
+    def multiply_plain(self, values: Plain) -> _Own:
+        return self._result(self.native.multiply_plain(self._operand(values)))
+
+    def transform(
+        self, rows: Positions, columns: Positions, weights: Plain | None, size: int
+    ) -> _Own:
+        operand = None if weights is None else self._operand(weights)
+        return self._result(self.native.transform(rows, columns, operand, size))
+
+    def fold(self, length: int, size: int) -> _Own:
+        return self._result(self.native.fold(length, size))
 
     def store(self, path: str | None, packing: Packing) -> bytes:
         return _native.Array(self.native, packing).store(path)
