@@ -62,9 +62,7 @@ fn fix(error: &Error) -> Option<String> {
             "Ask for less depth, less precision or a smaller bound, or use depth=None to bootstrap \
              at 128 bits"
         }
-        InputOutOfRange { .. } => {
-            "Scale inputs as the samples were, or compile with samples like it or a wider input_range="
-        }
+        InputOutOfRange { .. } => cell_fix(CellFault::OutsideRange),
         BadCell { fault, .. } => cell_fix(*fault),
         GroupSpoiled { .. } => {
             "Compile with a smaller batch=, or with samples that cover these inputs"

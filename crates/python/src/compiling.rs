@@ -93,12 +93,8 @@ impl Step {
 
     #[staticmethod]
     fn bootstrap(label: String, bound: f64, limbs: usize, operand: usize, size: usize) -> Self {
-        Self(program::Step {
-            label,
-            bound,
-            limbs,
-            operation: Operation::Bootstrap { operand, size },
-        })
+        let operation = Operation::Bootstrap { operand, size };
+        Self(program::Step { label, bound, limbs, operation })
     }
 
     #[staticmethod]
@@ -111,12 +107,8 @@ impl Step {
         drop: usize,
         scale: f64,
     ) -> Self {
-        Self(program::Step {
-            label,
-            bound,
-            limbs,
-            operation: Operation::Combine(Sum { terms, bias, drop, scale }),
-        })
+        let operation = Operation::Combine(Sum { terms, bias, drop, scale });
+        Self(program::Step { label, bound, limbs, operation })
     }
 
     #[staticmethod]
@@ -130,12 +122,8 @@ impl Step {
         scale: f64,
     ) -> Self {
         let terms = terms.iter().map(|(operand, plan)| (*operand, Arc::clone(&plan.0))).collect();
-        Self(program::Step {
-            label,
-            bound,
-            limbs,
-            operation: Operation::Affine(Sum { terms, bias, drop, scale }),
-        })
+        let operation = Operation::Affine(Sum { terms, bias, drop, scale });
+        Self(program::Step { label, bound, limbs, operation })
     }
 }
 

@@ -7,7 +7,7 @@ use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tenfold::array::{self, BigUint, ExactParameters, Numbers, RealParameters, Rotations};
-use tenfold_arrays::Keyring;
+use tenfold_base::proto;
 
 use crate::arrays::reserve_bytes;
 use crate::bootstrapping::{Figures, figures};
@@ -23,14 +23,9 @@ pub struct Ring {
     special_primes: Vec<u64>,
 }
 
-impl Ring {
-    pub fn of(keyring: &Keyring) -> Self {
-        let message = keyring.params().to_proto();
-        Self {
-            degree: message.degree,
-            primes: message.primes,
-            special_primes: message.special_primes,
-        }
+impl From<proto::Parameters> for Ring {
+    fn from(proto::Parameters { degree, primes, special_primes }: proto::Parameters) -> Self {
+        Self { degree, primes, special_primes }
     }
 }
 
@@ -144,7 +139,7 @@ impl Context {
 
     #[getter]
     fn ring(&self) -> Ring {
-        Ring::of(self.0.keyring())
+        self.0.keyring().params().to_proto().into()
     }
 
     #[getter]

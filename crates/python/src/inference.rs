@@ -14,6 +14,7 @@ use tenfold_ring::Limb;
 use crate::bootstrapping::{Figures, figures};
 use crate::calls::{call, call_here, cancellable};
 use crate::compiling::Program;
+use crate::context::Ring;
 use crate::model_records::{
     InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary, arrays,
 };
@@ -111,18 +112,8 @@ impl Spec {
     }
 
     #[getter]
-    fn degree(&self) -> usize {
-        self.0.raw().params().degree()
-    }
-
-    #[getter]
-    fn primes(&self) -> Vec<u64> {
-        self.0.raw().params().to_proto().primes
-    }
-
-    #[getter]
-    fn special_primes(&self) -> Vec<u64> {
-        self.0.raw().params().to_proto().special_primes
+    fn ring(&self) -> Ring {
+        self.0.raw().params().to_proto().into()
     }
 
     #[getter]

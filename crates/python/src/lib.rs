@@ -28,56 +28,40 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
-    #[pymodule_export]
-    use crate::arrays::{Array, Packing, room};
     #[cfg(feature = "insecure-test-ring")]
     #[pymodule_export]
     use crate::bootstrapping::use_insecure_test_ring;
     #[pymodule_export]
-    use crate::bootstrapping::{BootstrapPlan, Figures, bootstrap_degree};
-    #[pymodule_export]
-    use crate::checks::{batch, decode, encode, ntt};
-    #[pymodule_export]
-    use crate::compiling::{
-        LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts, Step, chebyshev,
-        cost_seconds, prime_below, security_limits, transform_seconds,
+    use crate::{
+        arrays::{Array, Packing, room},
+        bootstrapping::{BootstrapPlan, Figures, bootstrap_degree},
+        checks::{batch, decode, encode, ntt},
+        compiling::{
+            LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts, Step, chebyshev,
+            cost_seconds, prime_below, security_limits, transform_seconds,
+        },
+        container::{
+            Envelope, Header, count_messages, describe_kind, is_secret_kind, read_envelope,
+            read_header,
+        },
+        context::{Context, Ring},
+        federated::{Aggregator, Encryptor, Mean, SharedKey},
+        inference::{Client, Model, Server, Spec},
+        integers::{Integer, IntegerArray, IntegerClientKey, IntegerServerKey},
+        model_records::{
+            InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary,
+        },
+        pool::Pool,
+        research::{Specimens, Testbed},
+        seal::SealContext,
+        seal_engines::{SealReals, SealResidues},
+        settings::{backend, num_threads, set_num_threads, work_alone},
+        steps::{Encoded, Fault, Finished, Steps, run_ending},
+        storage::{is_locked, load, lock},
+        tfhe::{TfheCostModel, TfheParameters},
+        threshold::{Party, ThresholdKey},
+        vector::{Bounds, Vector},
     };
-    #[pymodule_export]
-    use crate::container::{
-        Envelope, Header, count_messages, describe_kind, is_secret_kind, read_envelope, read_header,
-    };
-    #[pymodule_export]
-    use crate::context::{Context, Ring};
-    #[pymodule_export]
-    use crate::federated::{Aggregator, Encryptor, Mean, SharedKey};
-    #[pymodule_export]
-    use crate::inference::{Client, Model, Server, Spec};
-    #[pymodule_export]
-    use crate::integers::{Integer, IntegerArray, IntegerClientKey, IntegerServerKey};
-    #[pymodule_export]
-    use crate::model_records::{
-        InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary,
-    };
-    #[pymodule_export]
-    use crate::pool::Pool;
-    #[pymodule_export]
-    use crate::research::{Specimens, Testbed};
-    #[pymodule_export]
-    use crate::seal::SealContext;
-    #[pymodule_export]
-    use crate::seal_engines::{SealReals, SealResidues};
-    #[pymodule_export]
-    use crate::settings::{backend, num_threads, set_num_threads, work_alone};
-    #[pymodule_export]
-    use crate::steps::{Encoded, Fault, Finished, Steps, run_ending};
-    #[pymodule_export]
-    use crate::storage::{is_locked, load, lock};
-    #[pymodule_export]
-    use crate::tfhe::{TfheCostModel, TfheParameters};
-    #[pymodule_export]
-    use crate::threshold::{Party, ThresholdKey};
-    #[pymodule_export]
-    use crate::vector::{Bounds, Vector};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

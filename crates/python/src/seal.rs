@@ -73,7 +73,7 @@ impl SealContext {
 
     #[getter]
     fn ring(&self) -> Ring {
-        Ring::of(self.0.keyring())
+        self.0.keyring().params().to_proto().into()
     }
 
     #[getter]

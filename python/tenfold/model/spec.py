@@ -50,9 +50,9 @@ class Spec(Storable):
 
     def __init__(self, native: _native.Spec) -> None:
         self._native = native
-        self.ring_degree = native.degree
-        self.primes = tuple(native.primes)
-        self.special_primes = tuple(native.special_primes)
+        ring = native.ring
+        self.ring_degree = ring.degree
+        self.primes, self.special_primes = tuple(ring.primes), tuple(ring.special_primes)
         self.bootstrapping = describe(native.bootstrapping)
         own_bits = math.prod(self.primes + self.special_primes).bit_length()
         self.modulus_bits = self.bootstrapping.modulus_bits if self.bootstrapping else own_bits

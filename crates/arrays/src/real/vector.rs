@@ -163,10 +163,6 @@ impl RealVector {
         Ok(Self { bounds: bounds.checked()?, ..self.clone() })
     }
 
-    pub fn with_estimate(&self, estimate: Estimate) -> Result<Self> {
-        self.with_bounds(estimate.into())
-    }
-
     /// The interval that the user gave for these very values. Results do not inherit it.
     pub fn stated(&self) -> Option<Interval> {
         self.stated
