@@ -28,13 +28,7 @@ class Results:
 
     @classmethod
     def of(
-        cls,
-        spec: Spec,
-        flat: list[Floats],
-        refused: Refusals,
-        rows: Rows,
-        *,
-        skip: bool,
+        cls, spec: Spec, flat: list[Floats], refused: Refusals, rows: Rows, *, skip: bool
     ) -> Results:
         """`flat` and `refused` are of the request's samples."""
         sent = rows.sent(flat[0].size // math.prod(spec.outputs[0].shape))

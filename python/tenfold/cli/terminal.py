@@ -23,10 +23,7 @@ _KEYWORDS = re.compile(
     rf"|\b({_VALUED}|memory|max_key_age|keys|token|ca)=(?=\W|$)"
     r"|\b(share|shareable|encrypted_weights)=True"
 )
-_PHRASES = {
-    "spec.inputs gives": "`tenfold inspect` shows",
-    'errors="mask"': "--skip-bad-rows",
-}
+_PHRASES = {"spec.inputs gives": "`tenfold inspect` shows", 'errors="mask"': "--skip-bad-rows"}
 _MOST_LISTED = 12
 
 

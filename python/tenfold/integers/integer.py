@@ -10,25 +10,10 @@ import numpy as np
 
 from .. import _native
 from .._storage.stored import Storable
-from ..errors import (
-    IndexingError,
-    KeyMismatchError,
-    MissingKeyError,
-    ShapeError,
-    UnsupportedError,
-)
+from ..errors import IndexingError, KeyMismatchError, MissingKeyError, ShapeError, UnsupportedError
 from .cost import record
 from .plain import Objects, arrange, check_size, pack_all, parse_dtype, unpack, whole
-from .promotion import (
-    COMPARISONS,
-    SHIFTS,
-    Bounds,
-    Width,
-    hull,
-    plain_type,
-    reach,
-    result_type,
-)
+from .promotion import COMPARISONS, SHIFTS, Bounds, Width, hull, plain_type, reach, result_type
 
 if TYPE_CHECKING:
     from .keys import ClientKey, ServerKey

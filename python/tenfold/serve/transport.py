@@ -139,11 +139,7 @@ class Transport:
         )
 
     def call(
-        self,
-        method: str,
-        path: str,
-        content: bytes | Iterable[bytes] | None = None,
-        limit: int = 0,
+        self, method: str, path: str, content: bytes | Iterable[bytes] | None = None, limit: int = 0
     ) -> Answer:
         """One attempt. A status of 200 may bring `limit` bytes, and any other a little JSON."""
         if self._http.is_closed:

@@ -76,9 +76,7 @@ def _trace(function: Callable[..., Any], nodes: Sequence[Input]) -> Graph:
 
 
 def _call(
-    function: Callable[..., Any],
-    builder: Builder,
-    inputs: Sequence[tuple[Value, Shape]],
+    function: Callable[..., Any], builder: Builder, inputs: Sequence[tuple[Value, Shape]]
 ) -> dict[str, tuple[Value, Shape]]:
     tracer = Tracer(builder)
     with np.errstate(all="ignore"):

@@ -188,11 +188,7 @@ def _range(_: Attributes, start: Array, limit: Array, delta: Array) -> Array:
     return steps.cumsum(dtype=dtype).astype(start.dtype)
 
 
-_OTHERS: dict[str, Callable[..., Array | None]] = {
-    "Cast": _cast,
-    "Clip": _clip,
-    "Range": _range,
-}
+_OTHERS: dict[str, Callable[..., Array | None]] = {"Cast": _cast, "Clip": _clip, "Range": _range}
 
 
 def _by_reference(

@@ -135,11 +135,7 @@ def _located(place: str, sized_by_samples: bool = False) -> Iterator[None]:
 
 
 def trace_node(
-    builder: Builder,
-    endings: Endings,
-    scope: Scope,
-    node: onnx.NodeProto,
-    versions: dict[str, int],
+    builder: Builder, endings: Endings, scope: Scope, node: onnx.NodeProto, versions: dict[str, int]
 ) -> None:
     name, attributes = operator_name(node), attributes_of(node)
     builder.operator = node.op_type

@@ -16,11 +16,7 @@ from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.tensor import Value, is_number, joint_shape
 from tenfold.errors import FormatError
 
-from .operands import (
-    Attributes,
-    Operator,
-    plain,
-)
+from .operands import Attributes, Operator, plain
 
 
 def _leaky_relu(x: Array, alpha: float = 0.01) -> Any:

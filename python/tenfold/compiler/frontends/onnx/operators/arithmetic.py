@@ -14,11 +14,7 @@ from tenfold.compiler.ir.tensor import Expression, Tensor, Value, batch_of, broa
 from tenfold.compiler.lowering.tournament import maximum
 from tenfold.errors import FormatError, UnsupportedError
 
-from .operands import (
-    Attributes,
-    Operator,
-    plain,
-)
+from .operands import Attributes, Operator, plain
 
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 

@@ -13,12 +13,7 @@ from tenfold.compiler.ir.matrices import ENTRY_BYTES, Array, Shape, check_entrie
 from tenfold.compiler.ir.tensor import Value, batch_of, check_elements, mixed_samples
 from tenfold.errors import FormatError
 
-from .operands import (
-    Attributes,
-    Operator,
-    plain,
-    view,
-)
+from .operands import Attributes, Operator, plain, view
 
 
 def axis_values(attributes: Attributes, name: str, count: int, least: int) -> list[int]:

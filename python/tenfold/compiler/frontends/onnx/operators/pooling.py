@@ -22,14 +22,7 @@ from tenfold.compiler.lowering.tournament import maximum_over
 from tenfold.errors import FormatError, UnsupportedError
 
 from .convolution import axis_values, padding
-from .operands import (
-    Attributes,
-    Operator,
-    axis_index,
-    check_apart,
-    drop_axis,
-    listed,
-)
+from .operands import Attributes, Operator, axis_index, check_apart, drop_axis, listed
 
 _LEAST_FLOAT = float(np.finfo(np.float32).min)
 # Each of them costs a polynomial, in one round of the tournament or another.

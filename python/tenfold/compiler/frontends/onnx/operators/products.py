@@ -20,12 +20,7 @@ from tenfold.compiler.ir.tensor import (
 )
 from tenfold.errors import FormatError
 
-from .operands import (
-    Attributes,
-    Operator,
-    drop_axis,
-    insert_axis,
-)
+from .operands import Attributes, Operator, drop_axis, insert_axis
 
 
 def _transpose(builder: Builder, x: Value) -> Value:
