@@ -8,10 +8,10 @@ use tenfold_arrays::real::{RealContext, Requirements};
 use tenfold_arrays::{Keyring, Rotations};
 use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::security::Security;
-use tenfold_base::{Error, Result, ensure, files, threads};
+use tenfold_base::{Error, Result, ensure, threads};
 
 use super::{Array, BigUint, ExactParameters, Numbers, Packing, Plain, Vector};
-use crate::{Passphrase, Source};
+use crate::storage::stored;
 
 /// What a context for real numbers must give. The default is the Python package's.
 #[derive(Clone, Debug)]
@@ -221,24 +221,6 @@ impl Context {
             found => Err(Error::UnwantedKind { found, wanted: "a context" }),
         }
     }
-
-    /// What [`Self::save`] would write. [`lock`](crate::lock) puts it under a passphrase.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        threads::spread(|| files::to_bytes(self.kind(), |writer| self.write(writer)))
-    }
-
-    /// Streams it to a file, which is replaced atomically. If it has the secret key, this writes
-    /// that key, with mode 0600.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        threads::spread(|| files::write(path, self.kind(), |writer| self.write(writer)))
-    }
-
-    /// Opens what any of Tenfold's libraries stored. `passphrase` is for a locked one.
-    pub fn load<'a>(
-        source: impl Into<Source<'a>>,
-        passphrase: Option<&Passphrase>,
-    ) -> Result<Self> {
-        source.into().open(passphrase, Self::read)
-    }
 }
+
+stored!(Context, Vec<u8>, Context::kind);

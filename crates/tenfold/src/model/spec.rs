@@ -7,10 +7,10 @@ use tenfold_base::security::Security;
 use tenfold_base::{Error, Result, ensure};
 use tenfold_program::{self as program, Cause, Refusal};
 
-use super::stored;
 use crate::steps::{
     Arranged, BadRows, ClientSteps, Encoded, Fault, Finished, Meaning, Portable, TableSteps, filled,
 };
+use crate::storage::stored;
 use crate::{Batch, Column, Label, Output, Results, Table, Tensor};
 
 /// An input, as it is encrypted.

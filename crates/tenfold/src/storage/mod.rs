@@ -9,7 +9,7 @@
 //! let key = tenfold::lock(&context.to_bytes()?, &passphrase)?;
 //! let stored = context.encrypt(&[7, -9])?.to_bytes()?;
 //!
-//! let context = Context::load(&key, Some(&passphrase))?;
+//! let context = Context::unlock(&key, &passphrase)?;
 //! if let Loaded::Array(array) = tenfold::load(&stored, None)? {
 //!     assert_eq!(context.decrypt(&array)?.integers()?, [7, -9]);
 //! }
@@ -146,3 +146,45 @@ pub fn load<'a>(source: impl Into<Source<'a>>, passphrase: Option<&Passphrase>) 
 pub fn save_locked(path: impl AsRef<Path>, locked: &[u8]) -> Result<()> {
     files::replace(path.as_ref(), true, |file| Ok(file.write_all(locked)?))
 }
+
+/// Gives bytes and files to a type that has `read` and `write`.
+macro_rules! stored {
+    ($type:ty, $bytes:ty, $kind:expr) => {
+        impl $type {
+            const KIND: fn(&Self) -> Kind = $kind;
+
+            /// Opens bytes that any binding of Tenfold wrote.
+            pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+                $crate::Source::Bytes(bytes).open(None, Self::read)
+            }
+
+            /// Opens a file that any binding of Tenfold wrote.
+            pub fn load(path: impl AsRef<std::path::Path>) -> Result<Self> {
+                $crate::Source::File(path.as_ref()).open(None, Self::read)
+            }
+
+            /// Opens bytes or a file that may be [locked](crate::lock).
+            pub fn unlock<'a>(
+                source: impl Into<$crate::Source<'a>>,
+                passphrase: &$crate::Passphrase,
+            ) -> Result<Self> {
+                source.into().open(Some(passphrase), Self::read)
+            }
+
+            /// Its bytes, to send or to keep.
+            pub fn to_bytes(&self) -> Result<$bytes> {
+                $crate::model::write_bytes(Self::KIND(self), |writer| self.write(writer))
+                    .map(Into::into)
+            }
+
+            /// Replaces the file atomically. One that holds a secret key gets mode 0600.
+            pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+                let path = path.as_ref();
+                tenfold_base::threads::spread(|| {
+                    tenfold_base::files::write(path, Self::KIND(self), |writer| self.write(writer))
+                })
+            }
+        }
+    };
+}
+pub(crate) use stored;
