@@ -33,7 +33,7 @@ static void arrays() {
 
   // A copy outlives its original, and an array its context.
   const auto locked = lock(context.to_bytes(), "several words");
-  EXPECT(fails(TENFOLD_STATUS_MISSING_KEY, "locked", [&] { Context::load(locked); }));
+  EXPECT(fails(TENFOLD_STATUS_FORMAT, "locked", [&] { Context::load(locked); }));
   EXPECT(Context::load(unlock(locked, "several words")).decrypt_integers(x).words[1] == -2);
   auto copy = Context::load(context.to_public(true).to_bytes()).load_array(x.to_bytes());
   const auto moved = std::move(x);
