@@ -1,5 +1,6 @@
 """Keys, storage, limits and life among Python's threads and processes, for real arrays."""
 
+import contextlib
 import copy
 import multiprocessing
 import pickle
@@ -255,7 +256,14 @@ def test_an_overflow_that_comes_back_within_the_bound_is_right_or_refused():
     context = tenfold.Context(depth=5, precision=20, bound=8)
     x, same = context.encrypt(A), context.encrypt(A)
     assert_decrypts_to(context, x**3 - same**3 + x, A)
-    with pytest.raises(tenfold.RangeError, match="less precise"):
+    # The true value is zero, and the noise in it is magnified 8**10 times. A few values may all
+    # pass the checks by chance, and `error` must then cover them.
+    magnified = x**10 * (x - same)
+    with contextlib.suppress(tenfold.RangeError):
+        assert np.abs(context.decrypt(magnified)).max() <= magnified.error
+    # Among hundreds, some always show it.
+    x, same = context.encrypt(np.tile(A, 256)), context.encrypt(np.tile(A, 256))
+    with pytest.raises(tenfold.RangeError, match=r"less precise|beyond the context's bound"):
         context.decrypt(x**10 * (x - same))
 
 
