@@ -13,7 +13,7 @@ use std::path::Path;
 
 use tenfold_arrays::{exact::ExactVector, real::RealVector};
 use tenfold_base::container::{Kind, Reader, Writer};
-use tenfold_base::{Error, Result, ensure, files, threads};
+use tenfold_base::{Error, Result, ensure};
 
 pub use context::{Context, ExactSettings, RealParameters, RealSettings};
 pub use linear::check_terms;
@@ -24,6 +24,7 @@ pub use tenfold_arrays::{Rotations, exact::Choices as ExactParameters};
 pub use vector::Vector;
 
 use crate::Source;
+use crate::storage::{write_bytes, write_file};
 
 /// An encrypted array. It never changes, and it keeps the keys of its context.
 ///
@@ -104,13 +105,12 @@ impl Array {
 
     /// What [`Self::save`] would write.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        threads::spread(|| files::to_bytes(self.kind(), |writer| self.write(writer)))
+        write_bytes(self.kind(), |writer| self.write(writer))
     }
 
     /// Streams it to a file, which is replaced atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        threads::spread(|| files::write(path, self.kind(), |writer| self.write(writer)))
+        write_file(path.as_ref(), self.kind(), |writer| self.write(writer))
     }
 
     /// Opens what any of Tenfold's libraries stored, to compute with the keys of `context`.

@@ -8,9 +8,8 @@ use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_program::{self as program, BadSamples, Part};
 use zeroize::Zeroizing;
 
-use super::{read_bytes, write_bytes};
 use crate::steps::BadRows;
-use crate::storage::stored;
+use crate::storage::{read_bytes, stored, write_bytes};
 use crate::{Batch, Results, Spec};
 
 /// Makes and keeps a secret key for one model. Clones share it, and storing it writes it.

@@ -7,9 +7,8 @@ use tenfold_base::{Result, files, threads};
 use tenfold_program as program;
 
 use super::spec::explain;
-use super::{read_bytes, write_bytes};
 use crate::steps::BadRows;
-use crate::storage::stored;
+use crate::storage::{read_bytes, stored, write_bytes};
 use crate::{Batch, Results, Spec};
 
 /// A model that Python has compiled. It holds the weights, so it stays with the server. Clones

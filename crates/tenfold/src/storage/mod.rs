@@ -147,6 +147,28 @@ pub fn save_locked(path: impl AsRef<Path>, locked: &[u8]) -> Result<()> {
     files::replace(path.as_ref(), true, |file| Ok(file.write_all(locked)?))
 }
 
+pub(crate) fn read_bytes<T: Send>(
+    bytes: &[u8],
+    read: impl FnOnce(&mut Reader) -> Result<T> + Send,
+) -> Result<T> {
+    threads::spread(|| Source::Bytes(bytes).read(read))
+}
+
+pub(crate) fn write_bytes(
+    kind: Kind,
+    write: impl FnOnce(&mut Writer) -> Result<()> + Send,
+) -> Result<Vec<u8>> {
+    threads::spread(|| files::to_bytes(kind, write))
+}
+
+pub(crate) fn write_file(
+    path: &Path,
+    kind: Kind,
+    write: impl FnOnce(&mut Writer) -> Result<()> + Send,
+) -> Result<()> {
+    threads::spread(|| files::write(path, kind, write))
+}
+
 /// Gives bytes and files to a type that has `read` and `write`.
 macro_rules! stored {
     ($type:ty, $bytes:ty, $kind:expr) => {
@@ -173,16 +195,14 @@ macro_rules! stored {
 
             /// Its bytes, to send or to keep.
             pub fn to_bytes(&self) -> Result<$bytes> {
-                $crate::model::write_bytes(Self::KIND(self), |writer| self.write(writer))
+                $crate::storage::write_bytes(Self::KIND(self), |writer| self.write(writer))
                     .map(Into::into)
             }
 
             /// Replaces the file atomically. One that holds a secret key gets mode 0600.
             pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
-                let path = path.as_ref();
-                tenfold_base::threads::spread(|| {
-                    tenfold_base::files::write(path, Self::KIND(self), |writer| self.write(writer))
-                })
+                let kind = Self::KIND(self);
+                $crate::storage::write_file(path.as_ref(), kind, |writer| self.write(writer))
             }
         }
     };
