@@ -57,6 +57,7 @@ impl Step {
             Stored::Bootstrap(proto::Refresh { operand, size }) => {
                 Operation::Bootstrap { operand: operand as usize, size: size as usize }
             }
+            Stored::Tiled(_) => return Err(unknown()),
             Stored::Combine(sum) => {
                 let weights = sum.weights.clone();
                 Operation::Combine(Sum::from_proto(sum, weights)?)
