@@ -95,6 +95,13 @@ class LinearPlan:
         chained: bool,
     ) -> LinearPlan: ...
 
+@type_check_only
+class _TiledBias(Protocol):
+    @property
+    def table(self) -> Sequence[float]: ...
+    @property
+    def digits(self) -> Sequence[tuple[int, int, int]]: ...
+
 @final
 class Step:
     @staticmethod
@@ -107,7 +114,7 @@ class Step:
         bound: float,
         limbs: int,
         terms: Sequence[tuple[int, float]],
-        bias: Sequence[float],
+        bias: Sequence[float] | _TiledBias,
         drop: int,
         scale: float,
     ) -> Step: ...
@@ -117,7 +124,7 @@ class Step:
         bound: float,
         limbs: int,
         terms: Sequence[tuple[int, LinearPlan]],
-        bias: Sequence[float],
+        bias: Sequence[float] | _TiledBias,
         drop: int,
         scale: float,
     ) -> Step: ...

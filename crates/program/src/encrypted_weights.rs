@@ -7,7 +7,7 @@ use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_rlwe::{Ciphertext, KeyId, PublicKey};
 
 use crate::model::Weights;
-use crate::{Model, Operation, Program, Spec, Step, Sum};
+use crate::{Bias, Model, Operation, Program, Spec, Step, Sum};
 
 const MAX_WEIGHT_BYTES: usize = memory::limit(32 << 30);
 
@@ -31,7 +31,7 @@ impl Program {
             Operation::Affine(sum) => {
                 let terms =
                     sum.terms.iter().map(|(i, plan)| (*i, Arc::new(plan.without_weights())));
-                let sum = Sum { terms: terms.collect(), bias: Vec::new(), ..*sum };
+                let sum = Sum { terms: terms.collect(), bias: Bias::default(), ..*sum };
                 Step { operation: Operation::Affine(sum), label: step.label.clone(), ..*step }
             }
             _ => step.clone(),
@@ -72,7 +72,7 @@ impl Model {
                 }
                 let layout = result.layout;
                 parts.push(threads::try_map(layout.ciphertexts, |i| {
-                    encrypt(layout.chunk(&sum.bias, i), layout.period, sum.scale, result.limbs)
+                    encrypt(&sum.bias.chunk(layout, i), layout.period, sum.scale, result.limbs)
                 })?);
             }
             steps.push(parts);

@@ -70,10 +70,10 @@ impl Execution<'_> {
             }),
             Operation::Combine(sum) => threads::try_map(layout.ciphertexts, |i| {
                 let rescaled = self.combination(sum, limbs, |value| &values[value][i].inner)?;
-                match sum.bias.len() {
-                    1 => self.biased(rescaled, &sum.bias, 1, sum.scale),
-                    _ => {
-                        self.biased(rescaled, layout.chunk(&sum.bias, i), layout.period, sum.scale)
+                match sum.bias.lone() {
+                    Some(all) => self.biased(rescaled, &[all], 1, sum.scale),
+                    None => {
+                        self.biased(rescaled, &sum.bias.chunk(layout, i), layout.period, sum.scale)
                     }
                 }
             }),
@@ -85,7 +85,7 @@ impl Execution<'_> {
                         rescaled =
                             rescaled.add(&encrypted.steps[index][sum.terms.len()][i], params)?;
                     }
-                    self.biased(rescaled, layout.chunk(&sum.bias, i), layout.period, sum.scale)
+                    self.biased(rescaled, &sum.bias.chunk(layout, i), layout.period, sum.scale)
                 })
             }
         }

@@ -3,24 +3,32 @@
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::proto::{self, step::Operation as Stored};
+use tenfold_base::proto::{self, step::Operation as Stored, tiled_sum::Digit};
 use tenfold_base::{Error, Result, ensure};
 use tenfold_circuits::linear::LinearPlan;
 use tenfold_rlwe::Params;
 
-use crate::{Grouping, Operation, Program, Step, Sum};
+use crate::{Bias, Grouping, Operation, Program, Step, Sum};
 
 impl<Factor> Sum<Factor> {
-    fn to_proto(&self, weights: Vec<f64>) -> proto::Sum {
+    fn to_proto(&self, weights: Vec<f64>, affine: bool) -> Stored {
         let operands = self.terms.iter().map(|term| term.0 as u32).collect();
-        let (bias, drop) = (self.bias.clone(), self.drop as u32);
-        proto::Sum { operands, bias, drop, scale: self.scale, weights }
+        let (bias, drop) = (self.bias.values.clone(), self.drop as u32);
+        let sum = proto::Sum { operands, bias, drop, scale: self.scale, weights };
+        match self.bias.digits.clone() {
+            digits if !digits.is_empty() => {
+                Stored::Tiled(proto::TiledSum { sum: Some(sum), affine, digits })
+            }
+            _ if affine => Stored::Affine(sum),
+            _ => Stored::Combine(sum),
+        }
     }
 
-    fn from_proto(message: proto::Sum, factors: Vec<Factor>) -> Result<Self> {
+    fn from_proto(message: proto::Sum, digits: Vec<Digit>, factors: Vec<Factor>) -> Result<Self> {
         ensure!(factors.len() == message.operands.len(), malformed, "a term has no weight");
         let terms = message.operands.iter().map(|&operand| operand as usize).zip(factors).collect();
-        Ok(Self { terms, bias: message.bias, drop: message.drop as usize, scale: message.scale })
+        let bias = Bias { values: message.bias, digits };
+        Ok(Self { terms, bias, drop: message.drop as usize, scale: message.scale })
     }
 }
 
@@ -31,9 +39,9 @@ impl Step {
                 Stored::Product(proto::Product { left: left as u32, right: right as u32 })
             }
             Operation::Combine(sum) => {
-                Stored::Combine(sum.to_proto(sum.terms.iter().map(|term| term.1).collect()))
+                sum.to_proto(sum.terms.iter().map(|term| term.1).collect(), false)
             }
-            Operation::Affine(sum) => Stored::Affine(sum.to_proto(Vec::new())),
+            Operation::Affine(sum) => sum.to_proto(Vec::new(), true),
             &Operation::Bootstrap { operand, size } => {
                 Stored::Bootstrap(proto::Refresh { operand: operand as u32, size: size as u32 })
             }
@@ -50,6 +58,15 @@ impl Step {
     fn read(reader: &mut Reader, grouping: Grouping) -> Result<Self> {
         let proto::Step { label, bound, limbs, operation } = reader.take()?;
         let unknown = || Error::malformed("a step has no known operation");
+        let mut read_sum = |sum: proto::Sum, digits, affine: bool| {
+            if !affine {
+                let weights = sum.weights.clone();
+                return Sum::from_proto(sum, digits, weights).map(Operation::Combine);
+            }
+            let plan = |_| LinearPlan::read(reader, 2 * grouping.slots).map(Arc::new);
+            let plans = sum.operands.iter().map(plan).collect::<Result<_>>()?;
+            Sum::from_proto(sum, digits, plans).map(Operation::Affine)
+        };
         let operation = match operation.ok_or_else(unknown)? {
             Stored::Product(proto::Product { left, right }) => {
                 Operation::Product { left: left as usize, right: right as usize }
@@ -57,15 +74,10 @@ impl Step {
             Stored::Bootstrap(proto::Refresh { operand, size }) => {
                 Operation::Bootstrap { operand: operand as usize, size: size as usize }
             }
-            Stored::Tiled(_) => return Err(unknown()),
-            Stored::Combine(sum) => {
-                let weights = sum.weights.clone();
-                Operation::Combine(Sum::from_proto(sum, weights)?)
-            }
-            Stored::Affine(sum) => {
-                let plan = |_| LinearPlan::read(reader, 2 * grouping.slots).map(Arc::new);
-                let plans = sum.operands.iter().map(plan).collect::<Result<_>>()?;
-                Operation::Affine(Sum::from_proto(sum, plans)?)
+            Stored::Combine(sum) => read_sum(sum, Vec::new(), false)?,
+            Stored::Affine(sum) => read_sum(sum, Vec::new(), true)?,
+            Stored::Tiled(proto::TiledSum { sum, affine, digits }) => {
+                read_sum(sum.ok_or_else(unknown)?, digits, affine)?
             }
         };
         Ok(Self { label, bound, limbs: limbs as usize, operation })

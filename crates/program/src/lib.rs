@@ -4,6 +4,7 @@
 
 #![deny(missing_docs)]
 
+mod bias;
 mod client;
 mod decryption;
 mod encrypted_weights;
@@ -26,6 +27,7 @@ mod step;
 mod summary;
 mod tensors;
 
+pub use bias::Bias;
 pub use client::Client;
 pub use decryption::Part;
 use grouping::Grouping;

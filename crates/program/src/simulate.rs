@@ -62,11 +62,6 @@ impl Program {
         let mut values: Vec<Vec<f64>> = self.inputs.iter().zip(batch).map(packed).collect();
         for ((step, value), released) in self.results().zip(releases) {
             threads::checkpoint()?;
-            let padded = |bias: &[f64], padding: f64| {
-                let mut sums = bias.to_vec();
-                sums.resize(value.layout.positions(), padding);
-                sums
-            };
             let result = match &step.operation {
                 Operation::Product { left, right } => {
                     values[*left].iter().zip(&values[*right]).map(|(a, b)| a * b).collect()
@@ -77,8 +72,10 @@ impl Program {
                     kept
                 }
                 Operation::Combine(sum) => {
-                    let mut sums =
-                        padded(&sum.bias, if let [all] = sum.bias[..] { all } else { 0.0 });
+                    let mut sums = match sum.bias.lone() {
+                        Some(all) => vec![all; value.layout.positions()],
+                        None => sum.bias.whole(value.layout),
+                    };
                     for (operand, weight) in &sum.terms {
                         sums.iter_mut()
                             .zip(&values[*operand])
@@ -87,7 +84,7 @@ impl Program {
                     sums
                 }
                 Operation::Affine(sum) => {
-                    let mut sums = padded(&sum.bias, 0.0);
+                    let mut sums = sum.bias.whole(value.layout);
                     for (operand, plan) in &sum.terms {
                         plan.simulate(&values[*operand], &mut sums);
                     }

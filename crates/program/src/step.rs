@@ -8,7 +8,7 @@ use tenfold_ckks::rescaled;
 use tenfold_rlwe::Params;
 
 use crate::tensors::check_positive;
-use crate::{Grouping, MAX_TENSOR};
+use crate::{Bias, Grouping, MAX_TENSOR};
 
 pub(crate) fn no_recipe() -> Error {
     Error::malformed("a model bootstraps, and does not say how")
@@ -45,8 +45,8 @@ pub enum Operation {
 pub struct Sum<Factor> {
     /// The number of each operand, and its factor.
     pub terms: Vec<(usize, Factor)>,
-    /// By position, padded with zeros. In a combination, a lone value goes to every position.
-    pub bias: Vec<f64>,
+    /// In a combination, a lone value goes to every position.
+    pub bias: Bias,
     /// The result has this scale once `drop` primes are gone.
     pub scale: f64,
     /// How many primes the sum is rescaled by.
@@ -87,9 +87,7 @@ impl<Factor> Sum<Factor> {
 
     fn result(&self, layout: Layout, step: &Step, params: &Params) -> Result<Value> {
         ensure!(
-            layout.positions() <= MAX_TENSOR
-                && self.bias.len() <= layout.positions()
-                && self.bias.iter().all(|b| b.is_finite()),
+            layout.positions() <= MAX_TENSOR && self.bias.fits(layout),
             malformed,
             "step {:?} has an invalid size or bias",
             step.label

@@ -35,8 +35,13 @@ fn model() -> Arc<Model> {
     let terms = vec![(1, Arc::new(plan.unwrap()))];
     let operations = [
         Operation::Product { left: 0, right: 0 },
-        Operation::Affine(Sum { terms, bias: vec![0.5], drop: 1, scale: SCALE }),
-        Operation::Combine(Sum { terms: vec![(1, 2.0)], bias: vec![-1.0], drop: 1, scale: SCALE }),
+        Operation::Affine(Sum { terms, bias: vec![0.5].into(), drop: 1, scale: SCALE }),
+        Operation::Combine(Sum {
+            terms: vec![(1, 2.0)],
+            bias: vec![-1.0].into(),
+            drop: 1,
+            scale: SCALE,
+        }),
     ];
     let steps =
         operations.map(|operation| Step { label: "f".into(), bound: 4.0, limbs: 2, operation });

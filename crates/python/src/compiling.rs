@@ -81,6 +81,32 @@ pub struct RotationCounts {
     total: usize,
 }
 
+#[derive(FromPyObject)]
+enum Bias {
+    /// Each digit is a length, a stride among the positions, and one in the table.
+    Tiled {
+        table: Vec<f64>,
+        digits: Vec<[u32; 3]>,
+    },
+    ByPosition(Vec<f64>),
+}
+
+impl From<Bias> for program::Bias {
+    fn from(bias: Bias) -> Self {
+        let digit = |[length, stride, table_stride]: [u32; 3]| proto::tiled_sum::Digit {
+            length,
+            stride,
+            table_stride,
+        };
+        match bias {
+            Bias::Tiled { table, digits } => {
+                Self { values: table, digits: digits.into_iter().map(digit).collect() }
+            }
+            Bias::ByPosition(values) => values.into(),
+        }
+    }
+}
+
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct Step(program::Step);
 
@@ -103,11 +129,11 @@ impl Step {
         bound: f64,
         limbs: usize,
         terms: Vec<(usize, f64)>,
-        bias: Vec<f64>,
+        bias: Bias,
         drop: usize,
         scale: f64,
     ) -> Self {
-        let operation = Operation::Combine(Sum { terms, bias, drop, scale });
+        let operation = Operation::Combine(Sum { terms, bias: bias.into(), drop, scale });
         Self(program::Step { label, bound, limbs, operation })
     }
 
@@ -117,12 +143,12 @@ impl Step {
         bound: f64,
         limbs: usize,
         terms: Vec<(usize, PyRef<LinearPlan>)>,
-        bias: Vec<f64>,
+        bias: Bias,
         drop: usize,
         scale: f64,
     ) -> Self {
         let terms = terms.iter().map(|(operand, plan)| (*operand, Arc::clone(&plan.0))).collect();
-        let operation = Operation::Affine(Sum { terms, bias, drop, scale });
+        let operation = Operation::Affine(Sum { terms, bias: bias.into(), drop, scale });
         Self(program::Step { label, bound, limbs, operation })
     }
 }
