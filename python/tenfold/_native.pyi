@@ -140,6 +140,7 @@ class ProgramInput:
         high: Sequence[float],
         packing: Sequence[int],
         scale: float,
+        paired: bool = False,
     ) -> ProgramInput: ...
 
 @final
@@ -154,6 +155,7 @@ class ProgramOutput:
         bound: float,
         tolerance: float,
         error: float,
+        paired: bool = False,
     ) -> ProgramOutput: ...
 
 @final

@@ -46,12 +46,15 @@ impl Program {
         for step in &steps {
             values.push(step.result(&values, &params, grouping, bootstrapper.as_ref())?);
         }
-        let output = |proto::Output { name, shape, value, limbs, bound, tolerance, error }| {
+        let output = |output| {
+            let proto::Output { name, shape, value, limbs, bound, tolerance, error, paired } =
+                output;
             let source = values
                 .get(value as usize)
                 .ok_or_else(|| Error::malformed("an output is never computed"))?;
             let scale = source.scale;
-            let message = proto::OutputSpec { name, shape, limbs, scale, bound, tolerance, error };
+            let message =
+                proto::OutputSpec { name, shape, limbs, scale, bound, tolerance, error, paired };
             let output = OutputSpec::new(message, &params, grouping)?;
             ensure!(
                 source.layout == output.layout && output.limbs <= source.limbs,

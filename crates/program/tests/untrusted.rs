@@ -29,6 +29,7 @@ fn model() -> Arc<Model> {
         high: vec![1.0],
         packing: vec![3, 1, 2],
         scale: SCALE,
+        paired: false,
     };
     let entries = (0..3).map(|column| Entry { row: 0, column, weight: 1.0 });
     let plan = LinearPlan::new(entries, Layout::dense(3, N / 2), Layout::dense(2, N / 2), N);
@@ -53,6 +54,7 @@ fn model() -> Arc<Model> {
         bound: 4.0,
         tolerance: 0.01,
         error: 0.0,
+        paired: false,
     };
     let header = proto::Program {
         parameters: Some(params.to_proto()),

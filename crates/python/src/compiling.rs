@@ -159,7 +159,7 @@ pub struct ProgramInput(proto::InputSpec);
 #[pymethods]
 impl ProgramInput {
     #[new]
-    #[pyo3(signature = (*, name, shape, low, high, packing, scale))]
+    #[pyo3(signature = (*, name, shape, low, high, packing, scale, paired = false))]
     fn new(
         name: String,
         shape: Vec<u32>,
@@ -167,8 +167,9 @@ impl ProgramInput {
         high: Vec<f64>,
         packing: Vec<u32>,
         scale: f64,
+        paired: bool,
     ) -> Self {
-        Self(proto::InputSpec { name, shape, low, high, packing, scale })
+        Self(proto::InputSpec { name, shape, low, high, packing, scale, paired })
     }
 }
 
@@ -178,7 +179,8 @@ pub struct ProgramOutput(proto::Output);
 #[pymethods]
 impl ProgramOutput {
     #[new]
-    #[pyo3(signature = (*, name, shape, value, limbs, bound, tolerance, error))]
+    #[pyo3(signature = (*, name, shape, value, limbs, bound, tolerance, error, paired = false))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         name: String,
         shape: Vec<u32>,
@@ -187,8 +189,9 @@ impl ProgramOutput {
         bound: f64,
         tolerance: f64,
         error: f64,
+        paired: bool,
     ) -> Self {
-        Self(proto::Output { name, shape, value, limbs, bound, tolerance, error })
+        Self(proto::Output { name, shape, value, limbs, bound, tolerance, error, paired })
     }
 }
 
