@@ -62,7 +62,9 @@ def test_shares_are_noisy_and_counted_across_commands(desk, tmp_path, monkeypatc
         ok("predict", site.url, "x.npy", "--keys", sharing.key, "--share", "-o", "e.npy")
     a, b, c, d, e = (np.load(f"{name}.npy") for name in "abcde")
     assert (a == b).all()
-    assert (c != d).all()
+    # A flood is rounded to a sixteenth of its deviation, so one value in 60 repeats by chance.
+    assert (a != c).all()
+    assert (c != d).any()
     for y in (c, d, e):
         sharing.assert_right(y, x)
     assert ok("inspect", sharing.key, "--json").json["shares_left"] == total - 3 * len(x)
