@@ -10,7 +10,6 @@ _Floats: TypeAlias = NDArray[np.float64]
 _Source: TypeAlias = bytes | str
 
 VERSION: str
-NOISE_VARIANCE: float
 STEPS_VERSION: int
 MAX_BATCH: int
 MAX_TENSOR: int
@@ -57,6 +56,31 @@ class Figures:
     deviation: float
     key_bytes: int
     modulus_bits: float
+
+@final
+class Noise:
+    secret_encryption: float
+    rescale: float
+    digit: float
+    def __new__(cls, degree: int) -> Noise: ...
+    def switching(self, primes: Sequence[int], special: Sequence[int]) -> float: ...
+    @staticmethod
+    def encoding_in_slot(period: int) -> float: ...
+
+@final
+class Series:
+    def __new__(cls, chebyshev: bool) -> Series: ...
+    def element(self, degree: int) -> int: ...
+    def polynomial(self, coefficients: Sequence[float], staggered: bool) -> int: ...
+    def node(self, number: int) -> SeriesNode: ...
+
+@final
+class SeriesNode:
+    element: int | None
+    products: list[tuple[int, int]]
+    factor: float
+    terms: list[tuple[int, float]]
+    constant: float
 
 @final
 class BootstrapPlan:

@@ -5,6 +5,7 @@ mod chebyshev;
 mod cost;
 mod layout;
 pub mod linear;
+pub mod series;
 
 pub use chebyshev::chebyshev;
 pub use cost::{Cost, Switching};

@@ -10,13 +10,13 @@ use std::path::Path;
 
 use tenfold_base::container::Reader;
 use tenfold_base::{Error, Result, ensure, random::Stream};
+use tenfold_ckks::noise;
 
 use crate::decryption::DECODING_ERROR;
 use crate::guard::Guard;
 use crate::reading::Reading;
 use crate::{Client, OutputSpec, Part, Results, Spec};
 
-const STATISTICAL_BITS: f64 = 30.0;
 /// The tolerance, in deviations of the flood. Eight of them, which one value in 10^15 exceeds, take
 /// half of it. The other half is for rounded weights.
 const TOLERANCE_DEVIATIONS: f64 = 16.0;
@@ -24,11 +24,8 @@ const TOLERANCE_DEVIATIONS: f64 = 16.0;
 const GUARD_DEVIATIONS: f64 = 256.0;
 
 /// How many times smaller than the tolerance the noise must be, in a ciphertext of so many slots.
-/// The flood on each coefficient is `sqrt(12 shares) 2^(s/2)` times the bound on the noise (Li,
-/// Micciancio, Schultz and Sorrell, ePrint 2022/816), and that on a slot `sqrt(slots)` times more.
 pub fn share_margin(shares: u64, slots: usize) -> f64 {
-    let flooding = (12.0 * shares as f64 * slots.max(2) as f64).sqrt();
-    TOLERANCE_DEVIATIONS * flooding * (STATISTICAL_BITS / 2.0).exp2()
+    TOLERANCE_DEVIATIONS * noise::flooding(shares, slots)
 }
 
 pub(crate) struct Flood<'a> {
@@ -97,7 +94,7 @@ impl Spec {
         for output in &self.outputs {
             let (message, slots) = (&output.message, output.layout.period * self.group_size());
             // Eight deviations of the rounding in one rescale, and the rounding of doubles.
-            let rescale = 8.0 * (slots.max(2) as f64 * self.params.degree() as f64 / 18.0).sqrt();
+            let rescale = 8.0 * noise::in_slot(noise::rounding(self.params.degree()), slots);
             let least = (rescale / message.scale).max(4.0 * DECODING_ERROR * message.bound);
             ensure!(
                 self.noise_bound(output) >= least,

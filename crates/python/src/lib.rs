@@ -13,10 +13,12 @@ mod federated;
 mod inference;
 mod integers;
 mod model_records;
+mod noise;
 mod pool;
 mod research;
 mod seal;
 mod seal_engines;
+mod series;
 mod settings;
 mod steps;
 mod storage;
@@ -51,10 +53,12 @@ mod _native {
         model_records::{
             InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary,
         },
+        noise::Noise,
         pool::Pool,
         research::{Specimens, Testbed},
         seal::SealContext,
         seal_engines::{SealReals, SealResidues},
+        series::{Series, SeriesNode},
         settings::{backend, num_threads, set_num_threads, work_alone},
         steps::{Encoded, Fault, Finished, Steps, run_ending},
         storage::{is_locked, load, lock},
@@ -65,8 +69,6 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    #[pymodule_export]
-    const NOISE_VARIANCE: f64 = tenfold_base::random::NOISE_VARIANCE;
     #[pymodule_export]
     const STEPS_VERSION: i64 = tenfold::steps::VERSION;
     #[pymodule_export]

@@ -12,6 +12,7 @@ mod keys;
 mod mask;
 mod mod_down;
 mod mod_raise;
+pub mod noise;
 mod params;
 mod public;
 mod secret;

@@ -1,4 +1,4 @@
-//! Encryption and key switching give the right plaintext, with the noise that the compiler assumes.
+//! Encryption and key switching give the right plaintext, with the noise that the model gives.
 
 #![cfg(test)]
 
@@ -11,8 +11,6 @@ use tenfold_ring::{Coefficients, Poly, Start, galois_element, prime_below, to_fl
 use tenfold_rlwe::*;
 
 const N: usize = 8192;
-/// Of dividing both halves by a prime and rounding.
-const ROUNDING: f64 = (1.0 + N as f64 * 2.0 / 3.0) / 12.0;
 /// The sizes of the special primes: smaller than a digit, larger, and digits of two and three primes.
 const SPECIALS: [&[u32]; 4] = [&[28], &[50], &[30, 29], &[30, 30, 30]];
 
@@ -62,11 +60,9 @@ fn rotated(message: &[i64], step: usize) -> Vec<i64> {
 
 /// Of one gadget product, once divided by the special primes.
 fn switching_variance(limbs: usize, params: &Params) -> f64 {
-    let size = |primes: &[tenfold_ring::Prime]| primes.iter().map(|q| q.value() as f64).product();
-    let special: f64 = size(params.special());
-    let digits = params.basis(limbs).chunks(params.special().len());
-    digits.map(|digit| (size(digit) / special).powi(2)).sum::<f64>() * N as f64 * NOISE_VARIANCE
-        / 12.0
+    let values = |primes: &[tenfold_ring::Prime]| Vec::from_iter(primes.iter().map(|q| q.value()));
+    let special = values(params.special());
+    noise::switching(N, &values(params.basis(limbs)), special.len(), &special)
 }
 
 /// The estimate's own deviation is under 3%.
@@ -101,7 +97,7 @@ fn public_key_encryption_leaves_only_rounding_at_any_level() {
     let public = public.unwrap();
     for limbs in 1..=4 {
         let ciphertext = public.encrypt(&plain(&m, limbs, secret.params())).unwrap();
-        assert_noise(&ciphertext, &m, ROUNDING, &secret);
+        assert_noise(&ciphertext, &m, noise::rounding(N), &secret);
     }
 }
 
@@ -126,7 +122,7 @@ fn rotations_hoisted_or_not_fit_the_model_at_and_below_the_level_of_their_key() 
         let (params, keys) = (secret.params(), rotation_keys(&secret, &steps, 4));
         let (evaluator, ciphertext) = (Evaluator { params, keys: &keys }, encrypt(&m, &secret));
         for limbs in 1..=4 {
-            let variance = NOISE_VARIANCE + ROUNDING + switching_variance(limbs, params);
+            let variance = NOISE_VARIANCE + noise::rounding(N) + switching_variance(limbs, params);
             let hoisted = evaluator.hoist(&ciphertext, limbs, 1).unwrap();
             for step in steps {
                 let direct = evaluator.rotate(Lazy::of(&ciphertext, limbs), step).unwrap();
@@ -153,7 +149,7 @@ fn relinearisation_adds_one_key_switch() {
         for limbs in [2, 3] {
             let product = encrypt(&m, &secret).tensor(&one, limbs, params).unwrap();
             let result = Evaluator { params, keys: &keys }.relinearise(&product).unwrap();
-            let variance = NOISE_VARIANCE + ROUNDING + switching_variance(limbs, params);
+            let variance = NOISE_VARIANCE + noise::rounding(N) + switching_variance(limbs, params);
             assert_noise(&result.mod_down(0, params), &m, variance, &secret);
         }
     }
@@ -166,7 +162,7 @@ fn a_step_without_a_key_is_routed_through_the_fewest_others() {
     let (evaluator, ciphertext) = (Evaluator { params, keys: &keys }, encrypt(&m, &secret));
     for (step, hops) in [(5, 2), (9, 3), (N / 2 + 4, 2)] {
         assert_eq!(keys.route(step, 4, params).unwrap().len(), hops);
-        let variance = hops as f64 * (ROUNDING + switching_variance(4, params));
+        let variance = hops as f64 * (noise::rounding(N) + switching_variance(4, params));
         let (lazy, expected) = (Lazy::of(&ciphertext, 4), rotated(&m, step));
         let hoisted = evaluator.hoist(&ciphertext, 4, step).unwrap();
         for result in [evaluator.rotate(lazy.view(), step), hoisted.rotate(step)] {

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .._native import Bounds
+from .._native import Bounds, SeriesNode
 from .._util.conversion import Floats, as_floats
-from .._util.series import divide_chebyshev
 from ..errors import RangeError, UnsupportedError
 from . import ranges
 from .operands import is_encrypted, is_traced
-from .polynomials import Powers, with_depth
+from .polynomials import Basis, with_depth
 from .ranges import Cause, checked_interval
 
 if TYPE_CHECKING:
@@ -211,19 +210,26 @@ def activation(
     return result
 
 
-class _Chebyshev(Powers):
-    """`T(a + b) = 2 T(a) T(b) - T(a - b)`. All stay within [-1, 1], so nothing cancels."""
-
-    divide = staticmethod(divide_chebyshev)
+class _Chebyshev(Basis):
+    """Each element's range is known, and is far narrower than that of its terms."""
 
     def __init__(self, x: EncryptedArray, extent: float) -> None:
         """`x` is within `extent`, which its error may have taken a little above 1."""
-        super().__init__(x)
+        super().__init__(x, chebyshev=True)
         self._angle = math.acosh(extent)
 
-    def product(self, high: int, low: int) -> EncryptedArray:
-        product = self[high] * self[low]
-        result = product + product - (self[high - low] if high > low else 1)
+    def evaluate(self, coefficients: list[float]) -> EncryptedArray:
+        return self._polynomial(coefficients)
+
+    def _sum(
+        self,
+        node: SeriesNode,
+        products: list[EncryptedArray],
+        terms: list[tuple[EncryptedArray, float]],
+    ) -> EncryptedArray:
+        result = super()._sum(node, products, terms)
+        if node.element is None:
+            return result
         with np.errstate(over="ignore"):
-            largest = float(np.cosh((high + low) * self._angle)) + ranges.bounds(result).error
+            largest = float(np.cosh(node.element * self._angle)) + ranges.bounds(result).error
         return ranges.narrowed(result, -largest, largest)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from .._native import SeriesNode
 from .._util import series
 from ..errors import DepthError, ShapeError, UnsupportedError
 from .operands import is_moderate
@@ -13,33 +14,53 @@ if TYPE_CHECKING:
     from .array import EncryptedArray
 
 
-class Powers:
-    """The basis `x**k`, each made once, in `ceil(log2(k))` levels."""
+_MAX_EXPONENT = 2**127
 
-    divide = staticmethod(series.divide_powers)
+
+class Basis(series.Evaluator["EncryptedArray"]):
+    def _multiply(self, left: EncryptedArray, right: EncryptedArray) -> EncryptedArray:
+        return left * right
+
+    def _number(self, planned: float) -> Any:
+        """What a number of the plan stands for."""
+        return planned
+
+    def _sum(
+        self,
+        node: SeriesNode,
+        products: list[EncryptedArray],
+        terms: list[tuple[EncryptedArray, float]],
+    ) -> EncryptedArray:
+        x, constant = self[1], self._number(node.constant)
+        every = [(a, int(node.factor)) for a in products]
+        every += [(a, self._number(weight)) for a, weight in terms]
+        if len(every) == 1 and every[0][1] == 1:
+            result = every[0][0]
+        else:
+            as_plain = x._scheme._plain
+            plain = [(a._vector, as_plain(c, "a coefficient")) for a, c in every or [(x, 0)]]
+            result = x._with(plain[0][0].combine(plain[0][1], plain[1:]))
+        return result + constant if constant != 0 else result
+
+
+class Powers(Basis):
+    """The basis `x**k`."""
 
     def __init__(self, x: EncryptedArray) -> None:
-        self._made = {1: x}
-
-    def __getitem__(self, degree: int) -> EncryptedArray:
-        if degree not in self._made:
-            self._made[degree] = self.product(*series.halves(degree))
-        return self._made[degree]
-
-    def product(self, high: int, low: int) -> EncryptedArray:
-        return self[high] * self[low]
+        super().__init__(x, chebyshev=False)
+        self._numbers: list[Any] = [0]
 
     def evaluate(self, coefficients: Sequence[Any]) -> EncryptedArray:
-        """The sum of `coefficients[k] * self[k]`."""
-        return self._sum(series.split(coefficients, self.divide))
+        """The sum of `coefficients[k] * x**k`.
 
-    def _sum(self, part: series.Split) -> EncryptedArray:
-        x = self[1]
-        terms = [(self._sum(factor) * self[degree], 1) for factor, degree in part.products]
-        terms += [(self[degree], coefficient) for coefficient, degree in part.terms]
-        plain = [(a._vector, x._scheme._plain(c, "a coefficient")) for a, c in terms or [(x, 0)]]
-        result = x._with(plain[0][0].combine(plain[0][1], plain[1:]))
-        return result + part.constant if part.constant != 0 else result
+        Exact coefficients may not fit a double. A plan in powers only moves them about, so it is
+        made for their places in a list.
+        """
+        self._numbers = [0, *coefficients]
+        return self._polynomial([k * (c != 0) for k, c in enumerate(coefficients, 1)])
+
+    def _number(self, planned: float) -> Any:
+        return self._numbers[int(planned)]
 
 
 def with_depth(x: EncryptedArray, levels: int, what: str) -> EncryptedArray:
@@ -75,9 +96,9 @@ def polyval(x: EncryptedArray, coefficients: Any) -> EncryptedArray:
 
 def power(x: EncryptedArray, exponent: Any) -> EncryptedArray:
     value = float(exponent) if is_moderate(exponent) else -1.0
-    if value < 0 or value % 1:
+    if not 0 <= value <= _MAX_EXPONENT or value % 1:
         raise UnsupportedError(
-            "the exponent must be one plain whole number, zero or more. For others, use "
+            "the exponent must be one plain whole number, from 0 to 2**127. For others, use "
             "tenfold.functions.apply on an interval."
         )
     degree = int(value)

@@ -8,7 +8,7 @@ use tenfold_ckks::{Complex, coefficient_count, decode, encode};
 use tenfold_program::Ledger;
 use zeroize::Zeroizing;
 
-use super::noise::{FLOAT_ERROR, flooded_error, flooding};
+use super::noise::{FLOAT_ERROR, flooded_error};
 use super::{Estimate, RealContext, RealVector};
 use crate::check_size;
 use crate::memory::reserve_vector;
@@ -109,7 +109,8 @@ impl RealContext {
             ensure!(shared.saturating_add(count) <= shares, ContextSharesSpent { shares });
             Ok(shared + count)
         })?;
-        let deviation = vector.noise_to_hide() * flooding(shares, vector.layout().period);
+        let deviation =
+            vector.noise_to_hide() * tenfold_ckks::noise::flooding(shares, vector.layout().period);
         // Snapping to a grid removes the low bits in which a floating-point sum betrays its terms.
         let grid = (deviation / 16.0).log2().floor().exp2();
         for (value, flood) in values.iter_mut().zip(Stream::fresh()?.normal(vector.size).iter()) {

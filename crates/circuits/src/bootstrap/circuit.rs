@@ -4,9 +4,9 @@
 
 use std::ops::RangeInclusive;
 
-use tenfold_base::random::NOISE_VARIANCE;
 use tenfold_base::security::SPARSE_WEIGHT;
 use tenfold_base::{Result, ensure};
+use tenfold_ckks::noise;
 
 use super::Recipe;
 use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
@@ -46,26 +46,6 @@ pub(super) struct Circuit {
     /// The limbs at which EvalMod begins.
     pub eval_mod_limbs: usize,
     pub eval_mod: EvalMod,
-}
-
-pub(super) fn bits(primes: &[u64]) -> f64 {
-    primes.iter().map(|&q| (q as f64).log2()).sum()
-}
-
-/// The variance that a ModDown or a rescale adds to a coefficient, under the dense secret.
-pub(super) fn rounding_variance(degree: usize) -> f64 {
-    (1.0 + degree as f64 * 2.0 / 3.0) / 12.0
-}
-
-/// The variance that a gadget product adds to a coefficient.
-pub(super) fn switching_variance(
-    degree: usize,
-    primes: &[u64],
-    width: usize,
-    special: &[u64],
-) -> f64 {
-    let excess = primes.chunks(width).map(|digit| 4f64.powf(bits(digit) - bits(special)));
-    excess.sum::<f64>() * degree as f64 * NOISE_VARIANCE / 12.0
 }
 
 impl Circuit {
@@ -142,11 +122,11 @@ impl Circuit {
     pub fn accuracy(&self) -> Accuracy {
         let (recipe, degree, limbs) = (&self.recipe, self.degree, self.input_limbs());
         let (special, [to_coeffs, to_slots]) = (&recipe.special_primes, self.stages(self.slots()));
-        let low = switching_variance(degree, &self.primes[..limbs], limbs, &special[..limbs]);
-        let high = switching_variance(degree, &self.primes, recipe.digit_width as usize, special);
+        let low = noise::switching(degree, &self.primes[..limbs], limbs, &special[..limbs]);
+        let high = noise::switching(degree, &self.primes, recipe.digit_width as usize, special);
         let in_slots = stages::added_variance(&to_coeffs, degree, low) * degree as f64 / 2.0;
         let in_coefficients =
-            rounding_variance(degree) + stages::added_variance(&to_slots, degree, high);
+            noise::rounding(degree) + stages::added_variance(&to_slots, degree, high);
         let eval_mod = self.eval_mod.accuracy(degree);
         let variance = eval_mod.deviation.powi(2)
             + in_slots / recipe.input_scale.powi(2)

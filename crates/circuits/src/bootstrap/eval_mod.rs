@@ -6,19 +6,18 @@
 //! correction squares once more and cancels a term of the sine's own series, as in
 //! `6a = 8 sin a - sin 2a`.
 //!
-//! The basis is `U(k) = 2 i^k T(k)`, in which `exp(i w x)` has the real coefficients `J(k, w)`, and
-//! `U(a + b) = U(a) U(b) - (-1)^b U(a - b)`.
+//! In the basis `2 i^k T(k)`, `exp(i w x)` has the real coefficients `J(k, w)`.
 
-use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
 use tenfold_base::security::SPARSE_WEIGHT;
 use tenfold_base::{Error, Result, threads};
-use tenfold_ckks::{Complex, encode, quadratic_sum};
+use tenfold_ckks::{Complex, encode, noise, quadratic_sum};
 use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
 
 use super::Recipe;
-use super::circuit::{Accuracy, rounding_variance};
+use super::circuit::Accuracy;
+use crate::series::{Basis, Series, Splitting};
 use crate::{Cost, Switching};
 
 /// After ModRaise, no coefficient is more than this many times the first prime. Papers call it `K`.
@@ -31,7 +30,7 @@ const LOW_DEGREES: usize = 4;
 
 /// One level of the circuit: a sum of products of nodes, multiples of nodes and a constant,
 /// rescaled.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Node {
     products: Vec<(usize, usize)>,
     terms: Vec<(usize, f64)>,
@@ -46,7 +45,6 @@ pub(super) struct EvalMod {
     nodes: Vec<Node>,
     /// By level: its limbs, and what coming down to it divides a scale by.
     levels: Vec<(usize, f64)>,
-    basis: BTreeMap<usize, usize>,
     ratio: f64,
     /// The weight of the last square in [`CORRECTIONS`]. It is applied through the scale.
     weight: f64,
@@ -63,22 +61,15 @@ fn bessel(order: usize, argument: f64) -> f64 {
     (0..POINTS).map(integrand).sum::<f64>() / POINTS as f64
 }
 
-fn alternating(power: usize) -> f64 {
-    if power.is_multiple_of(2) { 1.0 } else { -1.0 }
-}
-
 impl EvalMod {
     /// `primes` are those that it uses up. They lie above `limbs` others in the chain.
     pub fn new(recipe: &Recipe, primes: &[u64], limbs: usize) -> Self {
         let step = recipe.level_limbs as usize;
         let divisors = primes.chunks(step).map(|level| level.iter().map(|&q| q as f64).product());
         let levels: Vec<(usize, f64)> = (limbs..).step_by(step).zip(divisors).collect();
-        let input =
-            Node { level: levels.len(), scale: levels[levels.len() - 1].1, ..Node::default() };
         let weights = CORRECTIONS[recipe.corrections as usize];
         let (ratio, weight) = (recipe.ratio, weights[weights.len() - 1]);
-        let mut eval_mod =
-            Self { nodes: vec![input], levels, basis: [(1, 0)].into(), ratio, weight };
+        let mut eval_mod = Self { nodes: Vec::new(), levels, ratio, weight };
 
         // Squarings leave no freedom, so the series' scale is worked out from the result's.
         let squarings = (recipe.squarings + recipe.corrections) as usize;
@@ -87,8 +78,9 @@ impl EvalMod {
             scales.push((scales[level] * eval_mod.levels[level].1).sqrt());
         }
         let frequency = TAU * MAX_MULTIPLE / f64::from(recipe.squarings).exp2();
-        let series = (0..1 << recipe.series_levels).map(|order| bessel(order, frequency)).collect();
-        let mut powers = vec![eval_mod.series(series, squarings, scales[squarings])];
+        let orders = 0..1 << recipe.series_levels;
+        let series = Vec::from_iter(orders.map(|order| bessel(order, frequency)));
+        let mut powers = vec![eval_mod.series(&series, squarings, scales[squarings])];
         for level in (0..squarings).rev() {
             let earlier = powers.iter().rev().zip(weights.iter().rev().skip(1));
             let terms = earlier.filter(|_| level == 0).map(|(&power, own)| (power, own / weight));
@@ -110,45 +102,39 @@ impl EvalMod {
         self.nodes.len() - 1
     }
 
-    fn element(&mut self, degree: usize) -> usize {
-        if let Some(&made) = self.basis.get(&degree) {
-            return made;
-        }
-        let high = degree.next_power_of_two() / 2;
-        let (a, b, sign) =
-            (self.element(high), self.element(degree - high), -alternating(degree - high));
-        let level = self.nodes[a].level - 1;
-        let scale = self.nodes[a].scale * self.nodes[b].scale / self.levels[level].1;
-        let mut node = Node { products: vec![(a, b)], level, scale, ..Node::default() };
-        match 2 * high - degree {
-            0 => node.constant = 2.0 * sign,
-            difference => node.terms.push((self.element(difference), sign)),
-        }
-        let made = self.push(node);
-        self.basis.insert(degree, made);
-        made
-    }
-
-    /// Paterson-Stockmeyer evaluation: divides by the basis element of half the degree, until the
-    /// remainder has a low degree and leaves a level for its coefficients.
-    fn series(&mut self, mut coefficients: Vec<f64>, level: usize, scale: f64) -> usize {
-        let mut node = Node { level, scale, ..Node::default() };
-        let room = self.levels.len() - level;
-        while coefficients.len() > LOW_DEGREES.min(1 << (room - 1)).max(2) {
-            let half = coefficients.len() / 2;
-            let quotient = coefficients.split_off(half);
-            for (distance, coefficient) in quotient.iter().enumerate().skip(1) {
-                coefficients[half - distance] -= alternating(distance) * coefficient;
+    /// Makes the input and the series, whose result gets this level and scale.
+    fn series(&mut self, coefficients: &[f64], level: usize, scale: f64) -> usize {
+        let mut series = Series::new(Basis::Imaginary);
+        let splitting = Splitting { low_degrees: Some(LOW_DEGREES), staggered: false };
+        let result = series.polynomial(coefficients, splitting);
+        // An element's level and scale follow from those of its factors.
+        for planned in series.nodes() {
+            let (products, terms) = (planned.products.clone(), planned.terms.clone());
+            let mut node = Node { products, terms, constant: planned.constant, level, scale };
+            match (planned.element, &node.products[..]) {
+                (None, _) => {}
+                (Some(_), &[(a, b)]) => {
+                    let (a, b) = (&self.nodes[a], &self.nodes[b]);
+                    node.level = a.level - 1;
+                    node.scale = a.scale * b.scale / self.levels[node.level].1;
+                }
+                (Some(_), _) => {
+                    node.level = self.levels.len();
+                    node.scale = self.levels[node.level - 1].1;
+                }
             }
-            let element = self.element(half);
-            let scale = scale * self.levels[level].1 / self.nodes[element].scale;
-            node.products.push((self.series(quotient, level + 1, scale), element));
+            self.nodes.push(node);
         }
-        node.constant = coefficients[0];
-        for (degree, &coefficient) in coefficients.iter().enumerate().skip(1) {
-            node.terms.push((self.element(degree), coefficient));
+        // A part's are what the larger part that reads it needs them to be.
+        let parts = series.nodes().iter().enumerate().filter(|(_, node)| node.element.is_none());
+        for (number, part) in parts.rev() {
+            let Node { level, scale, .. } = self.nodes[number];
+            for &(factor, element) in &part.products {
+                let scale = scale * self.levels[level].1 / self.nodes[element].scale;
+                (self.nodes[factor].level, self.nodes[factor].scale) = (level + 1, scale);
+            }
         }
-        self.push(node)
+        result
     }
 
     pub fn input_scale(&self) -> f64 {
@@ -251,7 +237,7 @@ impl EvalMod {
                 .iter()
                 .zip(&self.nodes)
                 .map(|(slope, node)| slope.norm_sqr() / node.scale.powi(2));
-            let variance = variances.sum::<f64>() * rounding_variance(degree) * degree as f64 / 2.0;
+            let variance = variances.sum::<f64>() * noise::rounding(degree) * degree as f64 / 2.0;
             worst.deviation = worst.deviation.max(variance.sqrt());
         }
         worst

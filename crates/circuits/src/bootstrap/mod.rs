@@ -20,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 
 use tenfold_base::security::Security;
 use tenfold_base::{Error, Result, ensure, proto};
+use tenfold_ckks::noise;
 use tenfold_ckks::{Ciphertext, Complex, encode, encode_complex, integer_sum};
 use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, ModRaiseKeys, Params};
 
@@ -70,7 +71,7 @@ impl Bootstrapper {
 
     /// The whole modulus, in bits.
     pub fn modulus_bits(&self) -> f64 {
-        circuit::bits(&self.circuit.primes) + circuit::bits(&self.recipe().special_primes)
+        noise::bits(&self.circuit.primes) + noise::bits(&self.recipe().special_primes)
     }
 
     /// The error of one bootstrap as a share of the bound, for any period.

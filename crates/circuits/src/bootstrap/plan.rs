@@ -4,12 +4,11 @@
 use std::f64::consts::TAU;
 
 use tenfold_base::security::{Security, bootstrap_degree, check_sparse};
+use tenfold_ckks::noise::{self, bits};
 use tenfold_ring::prime_below;
 
 use super::Recipe;
-use super::circuit::{
-    Circuit, MULTIPLE_VARIANCE, SCALE_ERROR, bits, rounding_variance, switching_variance,
-};
+use super::circuit::{Circuit, MULTIPLE_VARIANCE, SCALE_ERROR};
 use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
 use super::stages::{self, Stage};
 
@@ -183,7 +182,7 @@ impl Goal<'_> {
     fn quiet_scale(&self) -> f64 {
         let degree = bootstrap_degree();
         let stages = stages::shapes(self.slots.max(2), TO_COEFFS_BITS, false);
-        let variance = stages::added_variance(&stages, degree, rounding_variance(degree));
+        let variance = stages::added_variance(&stages, degree, noise::rounding(degree));
         (variance * degree as f64).sqrt() / self.linear_deviation()
     }
 
@@ -195,10 +194,9 @@ impl Goal<'_> {
             stages::shapes(slots, recipe.to_slots_bits, true),
         );
         let switching =
-            switching_variance(degree, &[1], 1, &[1]) * digits as f64 / 4f64.powf(SPARE_BITS);
-        let noise = (rounding_variance(degree)
-            + stages::added_variance(&to_slots, degree, switching))
-        .sqrt();
+            noise::switching(degree, &[1], 1, &[1]) * digits as f64 / 4f64.powf(SPARE_BITS);
+        let noise =
+            (noise::rounding(degree) + stages::added_variance(&to_slots, degree, switching)).sqrt();
         let first = spread((recipe.ratio * noise / deviation).log2(), 1)[0];
 
         let to_coeffs_bits = weight_bits(&to_coeffs, deviation)

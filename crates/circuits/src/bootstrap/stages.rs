@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
+use tenfold_ckks::noise;
 use tenfold_ring::Poly;
 use tenfold_rlwe::Params;
 
-use super::circuit::rounding_variance;
 use crate::{Cost, Switching};
 
 /// The relative error of a weight that was computed and encoded in doubles.
@@ -127,7 +127,7 @@ pub(super) fn weight_variance(stages: &[Stage]) -> f64 {
 /// The variance that rounding and baby steps add to a coefficient, before the last ModDown. Each
 /// stage meets a signal at least as large as the first did.
 pub(super) fn added_variance(stages: &[Stage], degree: usize, switching: f64) -> f64 {
-    stages.len() as f64 * (rounding_variance(degree) + 2.0 * switching)
+    stages.len() as f64 * (noise::rounding(degree) + 2.0 * switching)
 }
 
 pub(super) fn plaintext_bytes(stages: &[Stage], params: &Params) -> usize {

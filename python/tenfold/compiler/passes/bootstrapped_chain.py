@@ -11,7 +11,7 @@ from tenfold import _native
 
 from ..ir.graph import Affine, Polynomial
 from ..lowering.packing import Packed
-from .chain import PRIME_BITS, Chain, Scales, prime_bits, switching_excess, take_primes
+from .chain import PRIME_BITS, Chain, Scales, prime_bits, take_primes
 from .noise import DEVIATIONS, Needs, NoiseModel, refresh_bound
 from .placement import Placement, Work, place
 from .ranges import Ranges
@@ -124,8 +124,9 @@ def _chains(
     }
     sizes = (packed.graph.nodes[order.tasks[number].node].size for number in bounds)
     slots = max(map(packed.period, sizes)) * packed.group_size
-    for assumed in (2.0**-4, 16.0):
-        variance = assumed * packed.degree * _native.NOISE_VARIANCE / 12
+    added = _native.Noise(packed.degree)
+    for digits in (2.0**-4, 16.0):
+        variance = digits * added.digit
         levels = _EqualLevels(order, needs, packed.degree, variance, bounds, slots)
         chain = next(filter(None, (levels.build(top, each, planner) for each in _MARGINS)), None)
         if chain is None:
@@ -135,7 +136,7 @@ def _chains(
             len(special): chain._replace(special=special)
             for special in specials
             if len(special) <= len(chain.primes)
-            and switching_excess(chain.primes, special) <= assumed
+            and added.switching(chain.primes, special) <= variance
         }
         yield from quiet.values()
         if quiet:

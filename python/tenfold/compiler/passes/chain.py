@@ -90,24 +90,19 @@ def _consistent_chain(
 ) -> Chain | None:
     """The primes depend on the noise of key switching, and that on the primes. So this assumes ever
     more noise, until the primes that it gets make no more than was assumed."""
-    for assumed in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
-        variance = assumed * degree * _native.NOISE_VARIANCE / 12
+    noise = _native.Noise(degree)
+    for digits in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
+        variance = digits * noise.digit
         chain = _build(order, needs, degree, limit, excess, special, variance)
         if chain is None:
             return None
-        if switching_excess(chain.primes, chain.special) <= assumed:
+        if noise.switching(chain.primes, chain.special) <= variance:
             return chain
     return None
 
 
 def prime_bits(primes: list[int]) -> float:
     return sum(map(math.log2, primes))
-
-
-def switching_excess(primes: list[int], special: list[int]) -> float:
-    """The variance of key switching, as a multiple of that of one digit of the size of `P`."""
-    digits = (primes[start : start + len(special)] for start in range(0, len(primes), len(special)))
-    return sum(4.0 ** (prime_bits(digit) - prime_bits(special)) for digit in digits)
 
 
 def take_primes(bits: float, count: int, degree: int, taken: list[int]) -> list[int]:

@@ -108,7 +108,7 @@ class NoiseModel:
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
     def needs(self, order: Schedule) -> Needs:
-        packed, ranges, degree = self._packed, self._ranges, self._packed.degree
+        packed, ranges, added = self._packed, self._ranges, _native.Noise(self._packed.degree)
         graph, periods = packed.graph, _periods(packed)
         refreshed = {
             task.node: refresh_bound(graph, ranges, task.node)
@@ -137,10 +137,10 @@ class NoiseModel:
             # A client that shares takes every output to be as noisy as a rescale.
             shared = self._shareable and number in order.outputs
             fresh = task.action is Action.INPUT and not shared
-            variance = _native.NOISE_VARIANCE + 1 / 12 if fresh else _rounding_variance(degree)
+            variance = added.secret_encryption if fresh else added.rescale
             # An encrypted bias is as noisy as a rounding.
             noisy_bias = self._encrypted_weights and task.action is Action.AFFINE
-            variance += (rotated.get(number, False) + noisy_bias) * _rounding_variance(degree)
+            variance += (rotated.get(number, False) + noisy_bias) * added.rescale
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
         strays = packed.group_size > 1 and not refreshed
@@ -201,9 +201,8 @@ class NoiseModel:
         """The deviation of a diagonal's error in one slot, before division by its scale."""
         slots = plan.period * packed.group_size
         if self._encrypted_weights:
-            return math.sqrt(max(slots, period) * _rounding_variance(packed.degree))
-        # Real slots make the coefficients symmetric, so all their rounding is real too.
-        return math.sqrt((slots if plan.period > 1 else 2) / 6)
+            return math.sqrt(max(slots, period) * _native.Noise(packed.degree).rescale)
+        return _native.Noise.encoding_in_slot(slots if plan.period > 1 else 1)
 
 
 def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[float]:
@@ -226,11 +225,6 @@ def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[flo
         for operand, need in asked:
             needs[operand] = max(needs[operand], need)
     return needs
-
-
-def _rounding_variance(degree: int) -> float:
-    """The variance of a coefficient after a rescale, or after encryption with the public key."""
-    return (2 + degree * 2 / 3) / 12
 
 
 def _spread(node: Polynomial) -> float:

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from tenfold._native import SeriesNode
 from tenfold._util import series
 
 from ..ir.graph import Graph, Input, Polynomial, Product
@@ -65,8 +66,6 @@ class Schedule:
 class _Scheduler:
     def __init__(self) -> None:
         self.tasks: list[Task] = []
-        # By the task of the input, and the degree.
-        self.basis: dict[tuple[int, int], int] = {}
         self._rescaled: dict[int, int] = {}
 
     def add(
@@ -89,31 +88,25 @@ class _Scheduler:
             self._rescaled[task] = self.add(Action.COMBINE, self.tasks[task].node, [task], [1.0])
         return self._rescaled.get(task, task)
 
-    def chebyshev(self, node: int, x: int, degree: int) -> int:
-        if degree > 1 and (x, degree) not in self.basis:
-            high, low = series.halves(degree)
-            product = self.add(
-                Action.PRODUCT, node, [self.chebyshev(node, x, k) for k in (high, low)]
-            )
-            if high == low:
-                task = self.add(Action.COMBINE, node, [product], [2.0], -1.0)
-            else:
-                lower = self.chebyshev(node, x, high - low)
-                task = self.add(Action.COMBINE, node, [product, lower], [2.0, -1.0])
-            self.basis[x, degree] = task
-        return self.basis.get((x, degree), x)
 
-    def polynomial(self, node: int, x: int, part: series.Split) -> int:
-        products = [
-            self.add(
-                Action.PRODUCT, node, [self.polynomial(node, x, factor), self.chebyshev(node, x, k)]
-            )
-            for factor, k in part.products
-        ]
-        terms = [(self.rescale(task) if i else task, 1.0) for i, task in enumerate(products)]
-        terms += [(self.chebyshev(node, x, k), weight) for weight, k in part.terms]
-        operands, weights = zip(*(terms or [(x, 0.0)]), strict=True)
-        return self.add(Action.COMBINE, node, operands, weights, part.constant)
+class _Chebyshev(series.Evaluator[int]):
+    """Schedules polynomials of the task `x`, as parts of the graph's `node`."""
+
+    def __init__(self, scheduler: _Scheduler, node: int, x: int) -> None:
+        super().__init__(x, chebyshev=True)
+        self._scheduler, self._node = scheduler, node
+
+    def evaluate(self, coefficients: Sequence[float]) -> int:
+        return self._polynomial(coefficients, staggered=True)
+
+    def _multiply(self, left: int, right: int) -> int:
+        return self._scheduler.add(Action.PRODUCT, self._node, [left, right])
+
+    def _sum(self, node: SeriesNode, products: list[int], terms: list[tuple[int, float]]) -> int:
+        products = [*products[:1], *map(self._scheduler.rescale, products[1:])]
+        terms = [(task, node.factor) for task in products] + terms
+        operands, weights = zip(*(terms or [(self[1], 0.0)]), strict=True)
+        return self._scheduler.add(Action.COMBINE, self._node, operands, weights, node.constant)
 
 
 def schedule(
@@ -125,7 +118,7 @@ def schedule(
     """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
     guarded, since a bootstrap would bend a larger value with no sign of it."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
-    unproved = unproved or {}
+    unproved, basis = unproved or {}, set[int]()
     # Each sample has its own guard, unless a bootstrap mixes the samples.
     group_size = min(group_size, 2) if refreshed is None else group_size
     sizes = [
@@ -138,11 +131,12 @@ def schedule(
         elif isinstance(node, Product):
             result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.rescale, operands)])
         elif isinstance(node, Polynomial):
-            plan = series.split(node.coefficients.tolist(), series.divide_chebyshev, staggered=True)
-            result = scheduler.polynomial(number, operands[0], plan)
+            chebyshev = _Chebyshev(scheduler, number, operands[0])
+            result = chebyshev.evaluate(node.coefficients.tolist())
             weight = guard_weight(node.size, sizes, group_size)
             degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
-            guards[number] = scheduler.chebyshev(number, operands[0], degree), degree
+            guards[number] = chebyshev[degree], degree
+            basis |= set(chebyshev.elements.values()) - {operands[0]}
             watched[number] = node.operand
         else:
             result = scheduler.add(Action.AFFINE, number, operands)
@@ -152,13 +146,13 @@ def schedule(
             result = scheduler.add(Action.BOOTSTRAP, number, [result])
             if number in unproved:
                 unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
-                scheduler.basis[unit, 1] = unit
+                chebyshev = _Chebyshev(scheduler, number, unit)
                 degree = _guard_degree(guard_weight(node.size, sizes, group_size), 1, _GUARD_REACH)
-                guards[number] = scheduler.chebyshev(number, unit, degree), degree
+                guards[number] = chebyshev[degree], degree
+                basis |= set(chebyshev.elements.values())
                 watched[number] = number
         results.append(result)
     outputs = [scheduler.rescale(results[output.node]) for output in graph.outputs]
-    basis = set(scheduler.basis.values())
     return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
 
 

@@ -1,0 +1,39 @@
+//! Plans of polynomials.
+
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use tenfold_circuits::series::{self, Basis, Splitting};
+
+#[pyclass(module = "tenfold._native")]
+pub struct Series(series::Series);
+
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct SeriesNode {
+    element: Option<u128>,
+    products: Vec<(usize, usize)>,
+    factor: f64,
+    terms: Vec<(usize, f64)>,
+    constant: f64,
+}
+
+#[pymethods]
+impl Series {
+    #[new]
+    fn new(chebyshev: bool) -> Self {
+        Self(series::Series::new(if chebyshev { Basis::Chebyshev } else { Basis::Powers }))
+    }
+
+    fn element(&mut self, degree: u128) -> usize {
+        self.0.element(degree)
+    }
+
+    fn polynomial(&mut self, coefficients: Vec<f64>, staggered: bool) -> usize {
+        self.0.polynomial(&coefficients, Splitting { low_degrees: None, staggered })
+    }
+
+    fn node(&self, number: usize) -> PyResult<SeriesNode> {
+        let node = self.0.nodes().get(number).ok_or_else(|| PyIndexError::new_err(number))?;
+        let series::Node { element, products, factor, terms, constant } = node.clone();
+        Ok(SeriesNode { element, products, factor, terms, constant })
+    }
+}
