@@ -75,6 +75,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/primitives.py
 	$(BIN)/python benchmarks/mnist.py
 	$(BIN)/python benchmarks/arrays.py
+	$(BIN)/python benchmarks/tensors.py --ten-times
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/accuracy.py
