@@ -7,6 +7,7 @@ from numpy.polynomial.chebyshev import chebval
 from scipy.sparse import csr_array
 
 from tenfold.compiler.ir.graph import Affine, Graph, Input, Output, Polynomial, Product
+from tenfold.compiler.ir.linear import Sparse
 from tenfold.compiler.lowering.packing import Packed, pack
 from tenfold.compiler.passes.inputs import input_ranges
 from tenfold.compiler.passes.noise import Needs, NoiseModel
@@ -21,7 +22,8 @@ MODULUS_BITS = 881
 
 
 def affine(bias, *terms):
-    return Affine(tuple((i, csr_array(matrix)) for i, matrix in terms), np.asarray(bias), "layer")
+    maps = tuple((i, Sparse(csr_array(matrix, dtype=np.float64))) for i, matrix in terms)
+    return Affine(maps, np.asarray(bias), np.shape(bias), "layer")
 
 
 def graph_of(width, *nodes):
@@ -41,17 +43,17 @@ def network(seed=0, terms=0):
     return graph_of(
         WIDTH,
         layer(6, 0.5, (0, WIDTH)),
-        Product(1, 1, 6, "square"),
+        Product(1, 1, (6,), "square"),
         layer(6, 0.04, (2, 6), (1, 6)),
-        Polynomial(3, series, 6, "polynomial", 1.1) if terms else Product(3, 3, 6, "square"),
-        Product(4, 1, 6, "gate"),
+        Polynomial(3, series, (6,), "polynomial", 1.1) if terms else Product(3, 3, (6,), "square"),
+        Product(4, 1, (6,), "gate"),
         layer(3, 1.0, (5, 6), (2, 6)),
     )
 
 
 def _affine(node, operands):
     pairs = zip(operands, node.terms, strict=True)
-    return node.bias + sum(x @ matrix.toarray().T for x, (_, matrix) in pairs)
+    return node.bias + sum(x @ matrix.sparse().toarray().T for x, (_, matrix) in pairs)
 
 
 def node_values(graph, x):

@@ -153,7 +153,10 @@ def test_a_monotone_activation_moves_after_max_pooling(before, side, depth, move
 def test_max_pooling_needs_few_diagonals():
     graph = check_body((8, 32, 32), node("MaxPool", kernel_shape=[2, 2], strides=[2, 2]))
     matrices = [
-        m.tocoo() for node in graph.nodes if isinstance(node, Affine) for _, m in node.terms
+        m.sparse().tocoo()
+        for node in graph.nodes
+        if isinstance(node, Affine)
+        for _, m in node.terms
     ]
     # Packing the 2,048 results in one step would take about as many.
     assert sum(len(np.unique(m.col - m.row)) for m in matrices) < 300

@@ -129,7 +129,8 @@ def test_the_pattern_does_not_depend_on_the_weights():
 
         _, node = check(build(("n", 2, 9), body), samples(2, 9)).nodes
         assert node.label == "Conv+Mul+Add"
-        return node.terms[0][1].indptr.tolist(), node.terms[0][1].indices.tolist()
+        matrix = node.terms[0][1].sparse()
+        return matrix.indptr.tolist(), matrix.indices.tolist()
 
     assert folded(-1.0) == folded(0.0) == folded(1.0)
 

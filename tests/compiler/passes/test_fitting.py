@@ -15,7 +15,7 @@ FUNCTIONS = {"relu": lambda x: np.maximum(x, 0), "tanh": np.tanh, "sin": lambda 
 
 
 def fitter(function, values=None, **limits):
-    node = Activation(1, function, 2, "activation", **limits)
+    node = Activation(1, function, (2,), "activation", **limits)
     return Fitter(node, Span(-3.0, 5.0, -np.inf, np.inf), values, 64.0)
 
 
@@ -64,7 +64,7 @@ def test_a_function_that_is_undefined_on_its_interval_is_refused():
 def test_the_proved_error_of_an_output_covers_the_true_one():
     def graph(function):
         first, last = affine([1.0, 1.0], (0, 4 * np.eye(2))), affine([0.0], (2, [[2.0, -3.0]]))
-        return graph_of(2, first, Activation(1, function, 2, "tanh"), last)
+        return graph_of(2, first, Activation(1, function, (2,), "tanh"), last)
 
     fit, x = fitter(np.tanh).fit(3), np.random.default_rng(0).uniform(-1, 1, (50_000, 2))
     exact, approximate = graph(np.tanh), graph(lambda t: fitted(fit, t))

@@ -49,6 +49,6 @@ def test_the_packing_which_is_public_does_not_depend_on_the_weights():
 @pytest.mark.parametrize("offsets", [(0,), (0, 1, 63), (3, 5, 17, 40)])
 def test_an_input_with_two_readers_stays_in_order_and_costs_its_diagonals(offsets):
     matrix = sum(np.roll(np.eye(64), offset, axis=1) for offset in offsets)
-    packed = pack(layer(matrix, Product(0, 1, 64, "gate")), 4096, 1)
+    packed = pack(layer(matrix, Product(0, 1, (64,), "gate")), 4096, 1)
     assert packed.packings[0].size == 0
     assert packed.plans[1][0].diagonals == len(offsets)

@@ -34,7 +34,7 @@ def test_no_input_leaves_a_proved_range(seed, terms):
 
 def test_an_activations_range_includes_its_turning_points():
     layer = affine([0.0, 1.5, 4.0], (0, [[1.0], [1.0], [3.0]]))
-    graph = graph_of(1, layer, Activation(1, np.sin, 3, "sin"))
+    graph = graph_of(1, layer, Activation(1, np.sin, (3,), "sin"))
     values = node_values(graph, np.linspace(-1, 1, 100_001)[:, None])[2]
     proved = prove_ranges(graph, [(np.array([-1.0]), np.array([1.0]))])[2]
     assert_allclose(proved, [values.min(0), values.max(0)], atol=1e-7)

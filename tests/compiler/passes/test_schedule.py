@@ -40,7 +40,7 @@ def test_only_a_product_is_read_before_its_rescale(terms):
 
 
 def test_a_square_shares_a_stage_with_the_next_layer_unless_the_program_bootstraps():
-    square = Product(0, 0, WIDTH, "square")
+    square = Product(0, 0, (WIDTH,), "square")
     graph = graph_of(WIDTH, square, affine(np.zeros(WIDTH), (1, np.eye(WIDTH))))
     assert (schedule(graph, 1).stages, schedule(graph, 1, ()).stages) == (1, 2)
 
@@ -48,7 +48,7 @@ def test_a_square_shares_a_stage_with_the_next_layer_unless_the_program_bootstra
 @pytest.mark.parametrize("levels", range(1, 8))
 def test_a_polynomial_takes_the_least_depth_and_its_guard_trips_by_its_reach(levels):
     series = np.random.default_rng(levels).normal(size=2**levels)
-    graph = graph_of(WIDTH, affine(*IDENTITY), Polynomial(1, series, WIDTH, "polynomial", 1.05))
+    graph = graph_of(WIDTH, affine(*IDENTITY), Polynomial(1, series, (WIDTH,), "polynomial", 1.05))
     order = schedule(graph, 1)
     assert order.tasks[order.outputs[0]].stage == 1 + levels
 

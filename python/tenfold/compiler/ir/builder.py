@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from .curves import IDENTITY, Curve
 from .graph import EVERYWHERE, Activation, Affine, Domain, Graph, Input, Node, Output, Product
+from .linear import Sparse
 from .matrices import (
     Array,
     Shape,
@@ -99,7 +100,7 @@ class Builder:
         first, second = self._emit(a), self._emit(b)
         key = frozenset((first, second))
         if key not in self._products:
-            product = Product(first, second, size, self.operator)
+            product = Product(first, second, shape, self.operator)
             self._products[key] = self._note(self._identity(self._append(product)), traced)
         return Tensor(shape, self._products[key], batch)
 
@@ -222,7 +223,7 @@ class Builder:
         # The copy gets a node of its own, which nothing else reads.
         operand = self._emit(replace(root))
         label = "+".join(curve.operators)
-        node = Activation(operand, curve, root.bias.size, label, curve.domain, error)
+        node = Activation(operand, curve, (root.bias.size,), label, curve.domain, error)
         return self._note(self._identity(self._append(node)), (root, curve))
 
     def _derive(
@@ -259,6 +260,11 @@ class Builder:
             }
             for array in (expression.bias, *(matrix.data for matrix in terms.values())):
                 check_finite(array, f"the folded layer {label}")
-            node = Affine(tuple((i, terms[i]) for i in sorted(terms)), expression.bias, label)
+            node = Affine(
+                tuple((i, Sparse(terms[i])) for i in sorted(terms)),
+                expression.bias,
+                expression.bias.shape,
+                label,
+            )
             self._emitted[expression] = self._append(node)
         return self._emitted[expression]

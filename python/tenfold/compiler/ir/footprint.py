@@ -20,7 +20,7 @@ _SMALL = 1 << 30
 def check_graph(graph: Graph) -> None:
     matrices = (m for node in graph.nodes if isinstance(node, Affine) for _, m in node.terms)
     inputs, values = (sum(node.size for node in nodes) for nodes in (graph.inputs, graph.nodes))
-    entries = sum(matrix.nnz for matrix in matrices)
+    entries = sum(matrix.uses for matrix in matrices)
     count = max(_PER_INPUT * inputs, _PER_VALUE * values + _PER_ENTRY * entries)
     memory.require(count, "compiling this model", "Use a smaller input or model, or more memory.")
 

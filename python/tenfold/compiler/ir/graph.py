@@ -1,6 +1,7 @@
 """The compiler's intermediate form: affine maps, elementwise products and activations.
 
-Every value is one sample's tensor, flattened row-major. Operands are indices into `Graph.nodes`.
+Every value is one sample's tensor, flattened row-major, so a node may read an operand in any shape
+of the same size. Operands are indices into `Graph.nodes`.
 """
 
 from __future__ import annotations
@@ -12,9 +13,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from tenfold import _native
+
+from .linear import Linear
+from .matrices import Shape
 
 _VALUES_AT_ONCE = 1 << 24
 
@@ -22,16 +25,20 @@ Domain = tuple[float, float]
 EVERYWHERE: Domain = (-math.inf, math.inf)
 
 
-@dataclass(frozen=True, eq=False)
-class Input:
-    """An encrypted input. `shape` is that of one sample, without the batch axis."""
-
-    name: str
-    shape: tuple[int, ...]
+class _Shaped:
+    shape: Shape
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Input(_Shaped):
+    """An encrypted input. `shape` is that of one sample, without the batch axis."""
+
+    name: str
+    shape: Shape
 
     @property
     def label(self) -> str:
@@ -43,12 +50,12 @@ class Input:
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class Product(_Shaped):
     """The elementwise product of two nodes of equal size; a square has `left == right`."""
 
     left: int
     right: int
-    size: int
+    shape: Shape
     label: str
 
     @property
@@ -57,20 +64,13 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class Affine:
-    """`bias` plus the sum of `matrix @ node` over one or more terms, each on a different node.
+class Affine(_Shaped):
+    """`bias` plus the sum of `matrix @ node` over one or more terms, each on a different node."""
 
-    A matrix stores every entry that the layers' structure allows, zero or not: its pattern decides
-    the packing, which is public, so it must not depend on the weights.
-    """
-
-    terms: tuple[tuple[int, csr_array], ...]
+    terms: tuple[tuple[int, Linear], ...]
     bias: NDArray[np.float64]
+    shape: Shape
     label: str
-
-    @property
-    def size(self) -> int:
-        return self.bias.size
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -78,7 +78,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Activation:
+class Activation(_Shaped):
     """Any elementwise function of an affine node that nothing else reads, so that each element can
     be scaled there for free. The compiler replaces it with a polynomial.
 
@@ -88,7 +88,7 @@ class Activation:
 
     operand: int
     function: Callable[[NDArray[np.float64]], NDArray[np.float64]]
-    size: int
+    shape: Shape
     label: str
     domain: Domain = EVERYWHERE
     error: float = math.inf
@@ -99,7 +99,7 @@ class Activation:
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial:
+class Polynomial(_Shaped):
     """What stands for an activation: a Chebyshev series, whose operand must stay within [-1, 1].
 
     It is fitted up to ±`reach`, a little further, and its guard must be sure to trip by there.
@@ -107,7 +107,7 @@ class Polynomial:
 
     operand: int
     coefficients: NDArray[np.float64]
-    size: int
+    shape: Shape
     label: str
     reach: float
 
@@ -168,7 +168,7 @@ class Graph:
             if isinstance(node, Product):
                 values.append(values[node.left] * values[node.right])
             elif isinstance(node, Affine):
-                terms = ((matrix @ values[operand].T).T for operand, matrix in node.terms)
+                terms = (matrix.apply(values[operand]) for operand, matrix in node.terms)
                 values.append(sum(terms, node.bias))
             elif isinstance(node, Polynomial) and lenient:
                 values.append(node.function(values[node.operand], node.reach))
@@ -196,5 +196,5 @@ class Graph:
     def work(self) -> int:
         """Roughly the operations that one sample takes in the clear."""
         affine = (node for node in self.nodes if isinstance(node, Affine))
-        entries = sum(matrix.nnz for node in affine for _, matrix in node.terms)
+        entries = sum(matrix.uses for node in affine for _, matrix in node.terms)
         return entries + 16 * sum(node.size for node in self.nodes)

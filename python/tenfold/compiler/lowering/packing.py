@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from tenfold import _native
 
 from ..ir.graph import Affine, Graph, Input
+from ..ir.linear import Sparse
 from ..ir.tensor import MAX_ELEMENTS
 
 Packing = NDArray[np.int64]
@@ -63,13 +64,13 @@ def pack(graph: Graph, degree: int, group_size: int) -> Packed:
         if not isinstance(reader := nodes[readers[0]], Affine):
             continue
         terms = dict(reader.terms)
-        arranged = _arrange(terms[index], slots, growth)
-        if arranged and _work(arranged[1], slots) < _work(terms[index], slots):
-            packings[index], terms[index] = arranged
+        arranged = _arrange(matrix := terms[index].sparse(), slots, growth)
+        if arranged and _work(arranged[1], slots) < _work(matrix, slots):
+            packings[index], terms[index] = arranged[0], Sparse(arranged[1])
             nodes[index] = Input(source.name, (packings[index].size,))
             nodes[readers[0]] = replace(reader, terms=tuple(terms.items()))
     plans = {
-        number: [_plan(matrix, slots, degree >= _CHAINED_FROM) for _, matrix in node.terms]
+        number: [_plan(matrix.sparse(), slots, degree >= _CHAINED_FROM) for _, matrix in node.terms]
         for number, node in enumerate(nodes)
         if isinstance(node, Affine)
     }

@@ -189,7 +189,7 @@ class NoiseModel:
                 norms = _touched_norms(values[operand], plan, packed.period(node.size))
                 rounding = self._weight_noise(packed, plan, period)
                 weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
-                largest = max(largest, np.abs(matrix.data).max(initial=0) * norms.max())
+                largest = max(largest, matrix.largest * norms.max())
         if impact.max() * largest * FLOAT_ERROR > 1:
             raise RangeError(
                 f"the tolerance needs {node.label!r} to be more precise than double-precision "
@@ -220,8 +220,7 @@ def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[flo
             asked = [(own, needs[number] * ranges.bounds[other]) for own, other in pairs]
         elif isinstance(node, Affine) and needs[number]:
             for operand, matrix in node.terms:
-                squares = np.diff(np.r_[0, np.cumsum(matrix.data**2)][matrix.indptr])
-                asked.append((operand, needs[number] * math.sqrt(squares.max())))
+                asked.append((operand, needs[number] * matrix.row_norms().max()))
         for operand, need in asked:
             needs[operand] = max(needs[operand], need)
     return needs

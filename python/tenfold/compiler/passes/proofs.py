@@ -35,8 +35,8 @@ def prove_ranges(
             middle, radius = node.bias, np.zeros(node.size)
             for operand, matrix in node.terms:
                 low, high = intervals[operand]
-                middle = middle + matrix @ ((high + low) / 2)
-                radius = radius + abs(matrix) @ ((high - low) / 2)
+                middle = middle + matrix.apply((high + low) / 2)
+                radius = radius + matrix.apply((high - low) / 2, np.abs)
             intervals.append((middle - radius, middle + radius))
         elif isinstance(node, Activation):
             least, most = (guarded or {}).get(number, node.domain)

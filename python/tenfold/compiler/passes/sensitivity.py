@@ -78,7 +78,7 @@ class Sensitivity:
         for number, node in enumerate(self._graph.nodes):
             parts = [errors[i] * factor for i, factor in self._factors(number) if i in errors]
             if isinstance(node, Affine):
-                parts = [(matrix @ errors[i].T).T for i, matrix in node.terms if i in errors]
+                parts = [matrix.apply(errors[i]) for i, matrix in node.terms if i in errors]
             if parts:
                 errors[number] = sum(parts, errors.get(number, np.zeros(1)))
         outputs = zip(self._graph.outputs, self._tolerances, strict=True)
@@ -95,7 +95,7 @@ class Sensitivity:
                     found[number] = np.maximum(found[number], np.linalg.norm(slope, axis=1))
                     parts = [(i, slope * factor) for i, factor in self._factors(number)]
                     if isinstance(node := nodes[number], Affine):
-                        parts = [(i, slope @ matrix) for i, matrix in node.terms]
+                        parts = [(i, matrix.apply_transposed(slope)) for i, matrix in node.terms]
                     for operand, part in parts:
                         slopes[operand] = slopes.get(operand, 0.0) + part
         return found

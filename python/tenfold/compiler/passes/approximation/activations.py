@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from tenfold.compiler.ir.graph import Activation, Affine, Graph
 from tenfold.errors import DepthError
@@ -182,14 +181,11 @@ class Search:
 def _summed(graph: Graph, number: int) -> int:
     """The most elements of this node that meet in one sum."""
     terms = (term for node in graph.nodes if isinstance(node, Affine) for term in node.terms)
-    return max((int(np.diff(m.indptr).max()) for i, m in terms if i == number), default=1)
+    return max((int(m.row_counts().max()) for i, m in terms if i == number), default=1)
 
 
 def _mapped(node: object, fitter: Fitter) -> Affine:
     """An activation's operand, mapped to [-1, 1]."""
     assert isinstance(node, Affine)
-    terms = tuple(
-        (i, csr_array((m.data / fitter.radius, m.indices, m.indptr), shape=m.shape))
-        for i, m in node.terms
-    )
+    terms = tuple((i, m.scaled(1 / fitter.radius)) for i, m in node.terms)
     return replace(node, terms=terms, bias=(node.bias - fitter.middle) / fitter.radius)

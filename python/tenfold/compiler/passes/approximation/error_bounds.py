@@ -24,7 +24,8 @@ def prove_errors(graph: Graph, inputs: list[Interval], fits: Mapping[int, Fit]) 
     ranges: list[Interval] = []
     for number, node in enumerate(graph.nodes):
         if isinstance(node, Affine):
-            errors.append(sum((abs(m) @ errors[i] for i, m in node.terms), np.zeros(node.size)))
+            parts = (matrix.apply(errors[i], np.abs) for i, matrix in node.terms)
+            errors.append(sum(parts, np.zeros(node.size)))
         elif isinstance(node, Product):
             ranges = ranges or prove_ranges(graph, inputs, guarded)
             left, right = (np.abs(ranges[i]).max(axis=0) for i in node.operands)

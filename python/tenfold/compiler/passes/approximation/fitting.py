@@ -97,7 +97,7 @@ class Fitter:
         series = _moments(np.asarray(inner, np.float64)) * np.r_[1, np.full(terms - 1, 2)] / terms
         # What is zero but for rounding should cost no product.
         series[np.abs(series) < 1e-11 * np.abs(series).max()] = 0
-        polynomial = Polynomial(node.operand, series, node.size, node.label, reach)
+        polynomial = Polynomial(node.operand, series, node.shape, node.label, reach)
         return Fit(polynomial, typical, worst, float(nodes[-1]), float(nodes[0]))
 
 

@@ -115,5 +115,5 @@ def _joined(first: list[Floats], second: list[Floats]) -> list[Floats]:
 def _live(node: Node) -> NDArray[np.bool_]:
     """The elements that depend on an input, or all of them if none does."""
     assert isinstance(node, Affine)
-    live: NDArray[np.bool_] = np.any([np.diff(matrix.indptr) for _, matrix in node.terms], axis=0)
+    live: NDArray[np.bool_] = np.any([matrix.row_counts() for _, matrix in node.terms], axis=0)
     return live | ~live.any()

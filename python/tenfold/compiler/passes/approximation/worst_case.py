@@ -158,7 +158,7 @@ def _gradient(graph: Graph, values: list[Floats], seeds: Mapping[int, Floats]) -
             continue
         node, parts = graph.nodes[number], list[tuple[int, Floats]]()
         if isinstance(node, Affine):
-            parts = [(i, (matrix.T @ slope.T).T) for i, matrix in node.terms]
+            parts = [(i, matrix.apply_transposed(slope)) for i, matrix in node.terms]
         elif isinstance(node, Product):
             parts = [(i, slope * values[j]) for i, j in (node.operands, node.operands[::-1])]
         elif isinstance(node, Polynomial):
