@@ -74,6 +74,7 @@ impl Step {
             Stored::Bootstrap(proto::Refresh { operand, size }) => {
                 Operation::Bootstrap { operand: operand as usize, size: size as usize }
             }
+            Stored::Bilinear(_) => return Err(unknown()),
             Stored::Combine(sum) => read_sum(sum, Vec::new(), false)?,
             Stored::Affine(sum) => read_sum(sum, Vec::new(), true)?,
             Stored::Tiled(proto::TiledSum { sum, affine, digits }) => {
