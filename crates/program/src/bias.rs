@@ -9,7 +9,7 @@ use tenfold_circuits::Layout;
 /// Nested digits of two or more indices each cannot be more, in 32 bits.
 const MAX_DIGITS: usize = 32;
 
-/// The plain values that a sum adds. Positions that it does not name get zero.
+/// The plain values that a sum adds.
 #[derive(Clone, Default)]
 pub struct Bias {
     /// By position if there are no digits, and else the table that they index.
@@ -18,11 +18,13 @@ pub struct Bias {
     /// gets the value at the sum of `index * table_stride`. Each stride is beyond all that the
     /// later digits reach.
     pub digits: Vec<Digit>,
+    /// What the positions get that the digits do not reach. With no digits, those get zero.
+    pub rest: f64,
 }
 
 impl From<Vec<f64>> for Bias {
     fn from(values: Vec<f64>) -> Self {
-        Self { values, digits: Vec::new() }
+        Self { values, ..Self::default() }
     }
 }
 
@@ -37,10 +39,10 @@ impl Bias {
             clear && digit.length > 0
         });
         let sized = match self.digits.len() {
-            0 => self.values.len() <= layout.positions(),
+            0 => self.values.len() <= layout.positions() && self.rest == 0.0,
             count => count <= MAX_DIGITS && nested && entry < self.values.len() as u64,
         };
-        sized && self.values.iter().all(|value| value.is_finite())
+        sized && self.values.iter().chain([&self.rest]).all(|value| value.is_finite())
     }
 
     /// In a combination, a value with no others and no digits goes to every position.
@@ -53,14 +55,14 @@ impl Bias {
         if self.digits.is_empty() {
             return layout.chunk(&self.values, index).into();
         }
-        let mut slots = vec![0.0; layout.period];
+        let mut slots = vec![self.rest; layout.period];
         spread(&self.digits, &self.values, (index * layout.period) as u64, &mut slots);
         slots.into()
     }
 
     /// The value at every position.
     pub(crate) fn whole(&self, layout: Layout) -> Vec<f64> {
-        let mut slots = vec![0.0; layout.positions()];
+        let mut slots = vec![self.rest; layout.positions()];
         match self.digits.is_empty() {
             true => slots[..self.values.len()].copy_from_slice(&self.values),
             false => spread(&self.digits, &self.values, 0, &mut slots),
@@ -93,13 +95,17 @@ mod tests {
     fn tiled(digits: &[[u32; 3]]) -> Bias {
         let digit =
             |&[length, stride, table_stride]: &[u32; 3]| Digit { length, stride, table_stride };
-        Bias { values: [1.0, 2.0, 3.0].into(), digits: digits.iter().map(digit).collect() }
+        Bias {
+            values: [1.0, 2.0, 3.0].into(),
+            digits: digits.iter().map(digit).collect(),
+            rest: 9.0,
+        }
     }
 
     #[test]
     fn a_table_is_spread_across_ciphertexts() {
         let (bias, layout) = (tiled(&[[3, 5, 1], [2, 3, 0]]), Layout::dense(12, 4));
-        let expected = [1.0, 0.0, 0.0, 1.0, 0.0, 2.0, 0.0, 0.0, 2.0, 0.0, 3.0, 0.0];
+        let expected = [1.0, 9.0, 9.0, 1.0, 9.0, 2.0, 9.0, 9.0, 2.0, 9.0, 3.0, 9.0];
         assert!(bias.fits(layout));
         assert_eq!(bias.whole(layout), expected);
         assert_eq!(Vec::from_iter((0..3).flat_map(|i| bias.chunk(layout, i).to_vec())), expected);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};
-use tenfold_base::proto::{self, step::Operation as Stored, tiled_sum::Digit};
+use tenfold_base::proto::{self, step::Operation as Stored};
 use tenfold_base::{Error, Result, ensure};
 use tenfold_circuits::linear::LinearPlan;
 use tenfold_rlwe::Params;
@@ -16,18 +16,21 @@ impl<Factor> Sum<Factor> {
         let (bias, drop) = (self.bias.values.clone(), self.drop as u32);
         let sum = proto::Sum { operands, bias, drop, scale: self.scale, weights };
         match self.bias.digits.clone() {
-            digits if !digits.is_empty() => {
-                Stored::Tiled(proto::TiledSum { sum: Some(sum), affine, digits })
-            }
+            digits if !digits.is_empty() => Stored::Tiled(proto::TiledSum {
+                sum: Some(sum),
+                affine,
+                digits,
+                rest: self.bias.rest,
+            }),
             _ if affine => Stored::Affine(sum),
             _ => Stored::Combine(sum),
         }
     }
 
-    fn from_proto(message: proto::Sum, digits: Vec<Digit>, factors: Vec<Factor>) -> Result<Self> {
+    fn from_proto(message: proto::Sum, bias: Bias, factors: Vec<Factor>) -> Result<Self> {
         ensure!(factors.len() == message.operands.len(), malformed, "a term has no weight");
         let terms = message.operands.iter().map(|&operand| operand as usize).zip(factors).collect();
-        let bias = Bias { values: message.bias, digits };
+        let bias = Bias { values: message.bias, ..bias };
         Ok(Self { terms, bias, drop: message.drop as usize, scale: message.scale })
     }
 }
@@ -58,14 +61,14 @@ impl Step {
     fn read(reader: &mut Reader, grouping: Grouping) -> Result<Self> {
         let proto::Step { label, bound, limbs, operation } = reader.take()?;
         let unknown = || Error::malformed("a step has no known operation");
-        let mut read_sum = |sum: proto::Sum, digits, affine: bool| {
+        let mut read_sum = |sum: proto::Sum, bias, affine: bool| {
             if !affine {
                 let weights = sum.weights.clone();
-                return Sum::from_proto(sum, digits, weights).map(Operation::Combine);
+                return Sum::from_proto(sum, bias, weights).map(Operation::Combine);
             }
             let plan = |_| LinearPlan::read(reader, 2 * grouping.slots).map(Arc::new);
             let plans = sum.operands.iter().map(plan).collect::<Result<_>>()?;
-            Sum::from_proto(sum, digits, plans).map(Operation::Affine)
+            Sum::from_proto(sum, bias, plans).map(Operation::Affine)
         };
         let operation = match operation.ok_or_else(unknown)? {
             Stored::Product(proto::Product { left, right }) => {
@@ -75,11 +78,13 @@ impl Step {
                 Operation::Bootstrap { operand: operand as usize, size: size as usize }
             }
             Stored::Bilinear(_) => return Err(unknown()),
-            Stored::Combine(sum) => read_sum(sum, Vec::new(), false)?,
-            Stored::Affine(sum) => read_sum(sum, Vec::new(), true)?,
-            Stored::Tiled(proto::TiledSum { sum, affine, digits }) => {
-                read_sum(sum.ok_or_else(unknown)?, digits, affine)?
-            }
+            Stored::Combine(sum) => read_sum(sum, Bias::default(), false)?,
+            Stored::Affine(sum) => read_sum(sum, Bias::default(), true)?,
+            Stored::Tiled(proto::TiledSum { sum, affine, digits, rest }) => read_sum(
+                sum.ok_or_else(unknown)?,
+                Bias { values: Vec::new(), digits, rest },
+                affine,
+            )?,
         };
         Ok(Self { label, bound, limbs: limbs as usize, operation })
     }

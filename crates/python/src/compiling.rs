@@ -87,6 +87,7 @@ enum Bias {
     Tiled {
         table: Vec<f64>,
         digits: Vec<[u32; 3]>,
+        rest: f64,
     },
     ByPosition(Vec<f64>),
 }
@@ -99,8 +100,8 @@ impl From<Bias> for program::Bias {
             table_stride,
         };
         match bias {
-            Bias::Tiled { table, digits } => {
-                Self { values: table, digits: digits.into_iter().map(digit).collect() }
+            Bias::Tiled { table, digits, rest } => {
+                Self { values: table, digits: digits.into_iter().map(digit).collect(), rest }
             }
             Bias::ByPosition(values) => values.into(),
         }
