@@ -11,6 +11,7 @@ from onnx_graphs import build, session
 from random_graphs import ACTIVATIONS
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.ir.graph import Activation, Affine, Input, Product
+from tenfold.compiler.ir.linear import Contraction
 from tenfold.errors import FormatError, ShapeError, UnsupportedError
 from tracing import activation_depth, activations, assert_gives, check, samples
 
@@ -150,16 +151,11 @@ def test_a_monotone_activation_moves_after_max_pooling(before, side, depth, move
     assert (last.label != "MaxPool" and last.size == 72 // side**2) == moved
 
 
-def test_max_pooling_needs_few_diagonals():
+def test_max_pooling_is_strided_contractions():
     graph = check_body((8, 32, 32), node("MaxPool", kernel_shape=[2, 2], strides=[2, 2]))
-    matrices = [
-        m.sparse().tocoo()
-        for node in graph.nodes
-        if isinstance(node, Affine)
-        for _, m in node.terms
-    ]
-    # Packing the 2,048 results in one step would take about as many.
-    assert sum(len(np.unique(m.col - m.row)) for m in matrices) < 300
+    terms = [m for node in graph.nodes if isinstance(node, Affine) for _, m in node.terms]
+    assert all(isinstance(m, Contraction) and m.weights.size <= 2 for m in terms)
+    assert [node.size for node in activations(graph)] == [4096, 2048]
 
 
 def batch_norm(net, x, **attributes):

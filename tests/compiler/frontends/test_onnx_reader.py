@@ -259,8 +259,8 @@ def test_bad_node(body, error, message):
 
 
 def test_the_matrix_limit():
-    model = build((1, 1, 2**20), lambda net, x: net.op("Conv", x, net.weights(1, 1, 2**10)))
-    with pytest.raises(UnsupportedError, match=r"2\*\*27"):
+    model = build((1, 1, 2**20), lambda net, x: net.op("Conv", x, net.weights(1, 1, 2**16)))
+    with pytest.raises(UnsupportedError, match=r"2\*\*34"):
         trace(model, [(1, 2**20)])
 
 

@@ -36,11 +36,24 @@ def test_a_forest_beyond_the_memory_option():
     assert read_model(*forest(20), Options(memory=1 << 20)).graph.inputs
 
 
+def mirrored(net, x):
+    """No contraction does this, so the next layer is folded as a sparse matrix."""
+    return net.op("Pad", x, [0, 0, 1, 0, 0, 1], mode="reflect")
+
+
 @pytest.mark.parametrize(
     ("shape", "body", "message"),
     [
-        ((1, 4000), lambda n, x: n.op("Conv", x, n.weights(4, 1, 2000)), "conv0.*a layer of"),
-        ((1, 8000), lambda n, x: n.op("AveragePool", x, kernel_shape=[4000]), "a layer of"),
+        (
+            (1, 4000),
+            lambda n, x: n.op("Conv", mirrored(n, x), n.weights(4, 1, 2000)),
+            "conv1.*a layer of",
+        ),
+        (
+            (1, 8000),
+            lambda n, x: n.op("AveragePool", mirrored(n, x), kernel_shape=[4000]),
+            "a layer of",
+        ),
         ((200_000,), lambda n, x: n.op("Neg", x), "compiling this model"),
     ],
 )

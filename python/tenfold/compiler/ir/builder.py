@@ -13,19 +13,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from . import contractions
+from .axes import simplified
 from .curves import IDENTITY, Curve
+from .folding import fold
 from .graph import EVERYWHERE, Activation, Affine, Domain, Graph, Input, Node, Output, Product
-from .linear import Sparse
-from .matrices import (
-    Array,
-    Shape,
-    compose,
-    picking_matrix,
-    positions,
-    row_matrix,
-    total,
-    worth_folding,
-)
+from .linear import Contraction, Linear, Sparse
+from .matrices import Array, Shape
+from .sums import total
 from .tensor import (
     Batch,
     Expression,
@@ -33,6 +28,7 @@ from .tensor import (
     Value,
     check_elements,
     check_finite,
+    check_uses,
     is_number,
     joint_shape,
 )
@@ -57,19 +53,30 @@ class Builder:
         self._nodes = list(graph.nodes)
         return Tensor(shape, self._identity(graph.outputs[0].node), batch)
 
-    def linear(self, matrix: csr_array, x: Value, shape: Shape, batch: Batch | None) -> Value:
+    def linear(self, matrix: Linear, x: Value, shape: Shape, batch: Batch | None) -> Value:
         """Applies `matrix` to the flattened `x`."""
-        if not isinstance(x, Tensor):
-            return np.asarray(matrix @ x.ravel()).reshape(shape)
-        return Tensor(shape, self._apply(matrix, x.expression), batch)
+        if isinstance(x, Tensor):
+            return self.transform(matrix, x, shape, batch)
+        check_uses(matrix)
+        return simplified(matrix).apply(x.astype(np.float64, copy=False).ravel()).reshape(shape)
+
+    def transform(self, matrix: Linear, x: Tensor, shape: Shape, batch: Batch | None) -> Tensor:
+        """`linear`, for what is known to be encrypted."""
+        check_elements(shape)
+        check_uses(matrix)
+        return Tensor(shape, self._apply(simplified(matrix), x), batch)
+
+    def move(self, matrix: Linear, x: Tensor, shape: Shape, batch: Batch | None) -> Tensor:
+        """`transform` by weights that are all 1. If it moves nothing, it is only a reshape."""
+        check_elements(shape)
+        if isinstance(matrix := simplified(matrix), Contraction) and matrix.is_scalar:
+            return Tensor(shape, x.expression, batch)
+        return self.transform(matrix, x, shape, batch)
 
     def gather(self, x: Tensor, index: Array, batch: Batch | None) -> Tensor:
         """Picks elements of the flattened `x`, or zero for ABSENT, in the shape of `index`."""
         check_elements(index.shape)
-        if np.array_equal(index.ravel(), np.arange(x.size)):
-            return Tensor(index.shape, x.expression, batch)
-        matrix = picking_matrix(np.ones(1), index.reshape(-1, 1), x.size)
-        return Tensor(index.shape, self._apply(matrix, x.expression), batch)
+        return self.move(contractions.picking(index.ravel(), x.size), x, index.shape, batch)
 
     def add(self, left: Value, right: Value) -> Value:
         shape, batch = joint_shape(left, right)
@@ -77,27 +84,25 @@ class Builder:
             return np.asarray(left + right)
         traced = self._curve(np.add, (left, right), shape, rising=True)
         if traced and traced[1].activated and all(isinstance(x, Tensor) for x in (left, right)):
-            return Tensor(shape, self._activation(*traced), batch)
+            return Tensor(shape, self._activation(*traced, shape), batch)
         a, b = self._spread(left, shape), self._spread(right, shape)
-        terms = dict(a.terms)
-        for node, matrix in b.terms.items():
-            terms[node] = total(terms[node], matrix) if node in terms else matrix
-        return Tensor(shape, self._note(self._derive(terms, a.bias + b.bias, a, b), traced), batch)
+        return Tensor(shape, self._note(self._sum(a, b, shape), traced), batch)
 
     def multiply(self, left: Value, right: Value) -> Value:
         shape, batch = joint_shape(left, right)
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):
             return np.asarray(left * right)
         traced = self._curve(np.multiply, (left, right), shape, rising=False)
-        a, b = self._spread(left, shape), self._spread(right, shape)
-        size = math.prod(shape)
-        if not a.terms or not b.terms:
-            factor, other = (b, a) if a.terms else (a, b)
-            diagonal = row_matrix(factor.bias[:, None], positions((size, 1)), size)
-            return Tensor(shape, self._note(self._apply(diagonal, other), traced), batch)
+        for x, other in ((left, right), (right, left)):
+            if isinstance(x, Tensor) and (factors := _known(other)) is not None:
+                scaled = self.transform(
+                    contractions.product(x.shape, shape, factors), x, shape, batch
+                )
+                self._note(scaled.expression, traced)
+                return scaled
         if traced and traced[1].activated:
-            return Tensor(shape, self._activation(*traced), batch)
-        first, second = self._emit(a), self._emit(b)
+            return Tensor(shape, self._activation(*traced, shape), batch)
+        first, second = (self._emit(self._spread(x, shape), shape) for x in (left, right))
         key = frozenset((first, second))
         if key not in self._products:
             product = Product(first, second, shape, self.operator)
@@ -126,7 +131,7 @@ class Builder:
             # A guard watches an activation's operand, so nothing before this is fused with it.
             curve = Curve.of(function, [IDENTITY], self.operator, rising=False)
             curve = replace(curve, activated=True, domain=domain)
-            return Tensor(x.shape, self._activation(x.expression, curve, error), x.batch)
+            return Tensor(x.shape, self._activation(x.expression, curve, x.shape, error), x.batch)
         result = self.fuse(function, x, rising=rising)
         assert result is not None
         return result
@@ -145,7 +150,8 @@ class Builder:
         traced = self._curve(function, operands, shape, rising)
         if traced is None:
             return None
-        return Tensor(shape, self._activation(traced[0], replace(traced[1], activated=True)), batch)
+        curve = replace(traced[1], activated=True)
+        return Tensor(shape, self._activation(traced[0], curve, shape), batch)
 
     def source(self, x: Tensor) -> tuple[Tensor, Curve]:
         """The earliest tensor that `x` is an elementwise function of, and that function."""
@@ -160,11 +166,11 @@ class Builder:
         """
         if not isinstance(x, Tensor) or not x.expression.terms:
             return x
-        return Tensor(x.shape, self._identity(self._emit(x.expression)), x.batch)
+        return Tensor(x.shape, self._identity(self._emit(x.expression, x.shape)), x.batch)
 
     def output(self, name: str, value: Value, shape: Shape) -> Output:
         check_elements(value.shape)
-        return Output(name, shape, self._emit(self._spread(value, value.shape)))
+        return Output(name, shape, self._emit(self._spread(value, value.shape), shape))
 
     def finish(self, outputs: Sequence[Output]) -> Graph:
         """Returns the graph without the nodes that no output needs."""
@@ -190,8 +196,7 @@ class Builder:
 
     def _identity(self, node: int) -> Expression:
         size = self._nodes[node].size
-        matrix = row_matrix(np.ones(1), positions((size, 1)), size)
-        expression = Expression({node: matrix}, np.zeros(size))
+        expression = Expression({node: contractions.identity(size)}, np.zeros(size))
         self._emitted[expression] = node
         return expression
 
@@ -217,54 +222,66 @@ class Builder:
             self._curves[result] = traced
         return result
 
-    def _activation(self, root: Expression, curve: Curve, error: float = math.inf) -> Expression:
+    def _activation(
+        self, root: Expression, curve: Curve, shape: Shape, error: float = math.inf
+    ) -> Expression:
         if not root.terms:
             return self._derive({}, curve(root.bias), root)
         # The copy gets a node of its own, which nothing else reads.
-        operand = self._emit(replace(root))
+        operand = self._emit(replace(root), shape)
         label = "+".join(curve.operators)
-        node = Activation(operand, curve, (root.bias.size,), label, curve.domain, error)
+        node = Activation(operand, curve, shape, label, curve.domain, error)
         return self._note(self._identity(self._append(node)), (root, curve))
 
-    def _derive(
-        self, terms: Mapping[int, csr_array], bias: Array, *sources: Expression
-    ) -> Expression:
+    def _derive(self, terms: Mapping[int, Linear], bias: Array, *sources: Expression) -> Expression:
         names = [name for source in sources for name in source.operators]
         return Expression(terms, bias, tuple(dict.fromkeys([*names, self.operator])))
 
     def _spread(self, value: Value, shape: Shape) -> Expression:
         if not isinstance(value, Tensor):
             return Expression({}, np.broadcast_to(value, shape).astype(np.float64).ravel())
-        return self.gather(value, np.broadcast_to(positions(value.shape), shape), None).expression
+        if value.size == math.prod(shape):
+            return value.expression
+        return self.move(contractions.product(value.shape, shape), value, shape, None).expression
 
-    def _apply(self, matrix: csr_array, source: Expression) -> Expression:
-        if not worth_folding(matrix, list(source.terms.values())):
-            terms = {self._emit(source): matrix}
-            return self._derive(terms, np.zeros(matrix.shape[0]))
-        # Only an identity has terms and no operators.
-        terms = {
-            node: compose(matrix, inner) if source.operators else matrix
-            for node, inner in source.terms.items()
-        }
+    def _sum(self, a: Expression, b: Expression, shape: Shape) -> Expression:
+        terms = dict(a.terms)
+        for node, matrix in b.terms.items():
+            if (both := total(terms[node], matrix) if node in terms else matrix) is None:
+                # No one map is the sum, so the operand with the shorter history gets a node.
+                a, b = sorted((a, b), key=lambda x: len(x.operators))
+                return self._sum(self._identity(self._emit(replace(a), shape)), b, shape)
+            terms[node] = both
+        return self._derive(terms, a.bias + b.bias, a, b)
+
+    def _apply(self, matrix: Linear, x: Tensor) -> Expression:
+        source, bias = x.expression, np.zeros(matrix.shape[0])
+        folded = fold(matrix, list(source.terms.values()))
+        if folded is None:
+            return self._derive({self._emit(source, x.shape): matrix}, bias)
         # Terms with no entries are dropped, or their nodes would still count towards the depth.
-        terms = {node: product for node, product in terms.items() if product.nnz}
-        return self._derive(terms, matrix @ source.bias, source)
+        terms = {node: m for node, m in zip(source.terms, folded, strict=True) if m.uses}
+        return self._derive(terms, matrix.apply(source.bias) if source.bias.any() else bias, source)
 
-    def _emit(self, expression: Expression) -> int:
+    def _emit(self, expression: Expression, shape: Shape) -> int:
         if expression not in self._emitted:
             label = "+".join(expression.operators) or (
                 "Identity" if expression.terms else "Constant"
             )
             terms = dict(expression.terms) or {
-                0: csr_array((expression.bias.size, self._nodes[0].size))
+                0: Sparse(csr_array((expression.bias.size, self._nodes[0].size)))
             }
-            for array in (expression.bias, *(matrix.data for matrix in terms.values())):
-                check_finite(array, f"the folded layer {label}")
+            for values in (expression.bias, *(matrix.largest for matrix in terms.values())):
+                check_finite(values, f"the folded layer {label}")
             node = Affine(
-                tuple((i, Sparse(terms[i])) for i in sorted(terms)),
-                expression.bias,
-                expression.bias.shape,
-                label,
+                tuple((i, terms[i]) for i in sorted(terms)), expression.bias, shape, label
             )
             self._emitted[expression] = self._append(node)
         return self._emitted[expression]
+
+
+def _known(x: Value) -> Array | None:
+    """Its numbers, unless it depends on an input."""
+    if not isinstance(x, Tensor):
+        return x
+    return None if x.expression.terms else x.expression.bias.reshape(x.shape)

@@ -152,6 +152,12 @@ class Contraction(Linear):
     def shape(self) -> tuple[int, int]:
         return math.prod(self.output_shape), math.prod(self.input_shape)
 
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it multiplies every element by one number, and moves none."""
+        in_order = list(self.order) == sorted(self.order)
+        return in_order and self.weights.size == 1 and all(w.elementwise for w in self.windows)
+
     @cached_property
     def uses(self) -> int:
         return math.prod(window.uses for window in self.windows)

@@ -1,4 +1,4 @@
-"""Sparse matrices whose patterns follow from the layers' structure, and never from the weights."""
+"""The limits on a layer, and sparse matrices whose patterns never depend on the weights."""
 
 from __future__ import annotations
 
@@ -16,9 +16,7 @@ from tenfold.errors import UnsupportedError
 # An index that picks no element and gives zero, as padding does.
 ABSENT = -1
 MAX_ENTRIES = 2**27
-# Folding saves a level, which is not worth a matrix that is both large and much denser.
-_FOLD_GROWTH = 4
-_FOLD_ENTRIES = 10**6
+MAX_WEIGHTS = 2**30
 _SAMPLED_ROWS = 64
 # What an entry of a sparse matrix takes while that is built: a row, a column and a weight, twice.
 ENTRY_BYTES = 32
@@ -33,6 +31,15 @@ def check_entries(count: int, bytes_each: int = 8) -> None:
     if count > MAX_ENTRIES:
         raise UnsupportedError(
             f"a matrix of {count:,} entries is over the limit of 2**27. Use a smaller layer."
+        )
+    check_weights(count, bytes_each)
+
+
+def check_weights(count: int, bytes_each: int = 8) -> None:
+    """As `check_entries`, for weights that are stored once however often they are used."""
+    if count > MAX_WEIGHTS:
+        raise UnsupportedError(
+            f"a layer of {count:,} weights is over the limit of 2**30. Use a smaller layer."
         )
     if count * bytes_each > _WORTH_ASKING:
         what = f"a layer of {count:,} entries"
@@ -52,13 +59,12 @@ def row_matrix(weights: Array, columns: Array, width: int) -> csr_array:
     return csr_array(data, shape=(len(starts) - 1, width))
 
 
-def picking_matrix(weights: Array, columns: Array, width: int) -> csr_array:
-    """As `row_matrix`, but a row may name a column twice, and ABSENT makes no entry."""
-    weights, columns = (a.reshape(-1, a.shape[-1]) for a in np.broadcast_arrays(weights, columns))
-    present = columns != ABSENT
-    where = (np.nonzero(present)[0].astype(np.int32), columns[present].astype(np.int32))
-    data = weights[present].astype(np.float64)
-    return coo_array((data, where), shape=(len(columns), width)).tocsr()
+def picking_matrix(index: Array, width: int) -> csr_array:
+    """Row `i` picks the element `index[i]`, or none for ABSENT."""
+    present = index != ABSENT
+    starts = np.append(0, np.cumsum(present)).astype(np.int32)
+    data = (np.ones(starts[-1]), index[present].astype(np.int32), starts)
+    return csr_array(data, shape=(len(index), width))
 
 
 def _pattern(matrix: csr_array) -> csr_array:
@@ -73,9 +79,6 @@ def _entry_keys(matrix: csr_array) -> Array:
 
 def compose(outer: csr_array, inner: csr_array) -> csr_array:
     """`outer @ inner`, keeping the entries that scipy would drop for being zero."""
-    if all(matrix.nnz == math.prod(matrix.shape) for matrix in (outer, inner)):
-        width = inner.shape[1]
-        return row_matrix(outer.toarray() @ inner.toarray(), positions((width,)), width)
     values: csr_array = outer @ inner
     result: csr_array = _pattern(outer) @ _pattern(inner)
     values.sort_indices()
@@ -95,10 +98,9 @@ def total(left: csr_array, right: csr_array) -> csr_array:
     return coo_array((np.concatenate([a.data, b.data]), where), shape=left.shape).tocsr()
 
 
-def worth_folding(outer: csr_array, inners: Sequence[csr_array]) -> bool:
-    """Whether `outer` times each of `inners` stays sparse enough, judged from their patterns."""
+def stays_sparse(outer: csr_array, inners: Sequence[csr_array], allowed: int) -> bool:
+    """Whether `outer` times each of `inners` has at most about so many entries in all."""
     pattern = _pattern(outer)
-    allowed = max(_FOLD_GROWTH * (outer.nnz + sum(m.nnz for m in inners)), _FOLD_ENTRIES)
     bound = sum(np.minimum(pattern @ np.diff(m.indptr), m.shape[1]).sum() for m in inners)
     if bound > MAX_ENTRIES:
         return False

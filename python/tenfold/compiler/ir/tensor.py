@@ -13,14 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from tenfold._native import MAX_TENSOR
 from tenfold.errors import FormatError, RangeError, UnsupportedError
 
+from .linear import Linear
 from .matrices import Array, Shape, check_entries
 
 MAX_ELEMENTS = MAX_TENSOR
+# One sample takes about a second for this many in the clear, and compiling runs hundreds.
+MAX_USES = 2**34
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Batch:
 class Expression:
     """`bias` plus the sum of `matrix @ node`, over flattened values."""
 
-    terms: Mapping[int, csr_array]
+    terms: Mapping[int, Linear]
     bias: NDArray[np.float64]
     operators: tuple[str, ...] = ()
 
@@ -64,7 +66,15 @@ def check_elements(shape: Shape) -> None:
         )
 
 
-def check_finite(array: Array, what: str) -> None:
+def check_uses(matrix: Linear) -> None:
+    if matrix.uses > MAX_USES:
+        raise UnsupportedError(
+            f"a layer of {matrix.uses:,} multiplications is over the limit of 2**34. "
+            "Use a smaller layer."
+        )
+
+
+def check_finite(array: Array | float, what: str) -> None:
     if not np.isfinite(array).all():
         raise RangeError(
             f"{what} holds NaN or infinity, which cannot be encoded. "

@@ -19,6 +19,7 @@ from tenfold.array.ranges import Interval
 from tenfold.array.scheme import RealScheme
 from tenfold.array.vector import Plain, Positions, Vector
 from tenfold.compiler.ir.builder import Builder
+from tenfold.compiler.ir.linear import Sparse
 from tenfold.compiler.ir.matrices import Array, check_entries
 from tenfold.compiler.ir.tensor import Tensor, Value, check_elements
 from tenfold.compiler.lowering.decisions import decide
@@ -100,7 +101,7 @@ class TracedVector(Vector):
             check_entries(len(rows))
         data = np.ones(len(rows)) if weights is None else weights
         where = (rows.astype(np.int32), columns.astype(np.int32))
-        matrix = coo_array((data, where), shape=(size, self.size)).tocsr()
+        matrix = Sparse(coo_array((data, where), shape=(size, self.size), dtype=float).tocsr())
         return self._record("linear", lambda x: self.builder.linear(matrix, x, (size,), None))
 
     def fold(self, length: int, size: int) -> TracedVector:

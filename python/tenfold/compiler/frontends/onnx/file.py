@@ -12,7 +12,7 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto
 
-from tenfold.compiler.ir.matrices import Array, check_entries
+from tenfold.compiler.ir.matrices import Array, check_weights
 from tenfold.errors import FormatError, RangeError, UnsupportedError
 
 from .operators.operands import MAX_RANK
@@ -134,7 +134,7 @@ def decode(tensor: TensorProto) -> Array:
         raise UnsupportedError(f"{what} is in an external file. Pass the model's path instead.")
     if min(tensor.dims, default=0) < 0 or len(tensor.dims) > MAX_RANK:
         raise FormatError(f"{what} has the invalid shape {tuple(tensor.dims)}")
-    check_entries(math.prod(tensor.dims))
+    check_weights(math.prod(tensor.dims))
     try:
         array = onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError, IndexError) as error:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.graph import Input
-from tenfold.compiler.ir.matrices import check_entries, positions, row_matrix
+from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.ir.tensor import Value
 from tenfold.model.steps import before
 
@@ -142,10 +143,8 @@ class OnServer:
         return total
 
     def dense(self, x: Value, matrix: Floats, bias: Value, label: str) -> Value:
-        """Stores the zeros too, so that the public packing does not show where they are."""
         self.builder.operator = label
-        check_entries(matrix.size)
-        full = row_matrix(matrix, positions(matrix.shape[1:]), matrix.shape[1])
+        full = contractions.dense(matrix)
         return self.builder.add(self.builder.linear(full, x, (len(matrix),), None), bias)
 
     def _monomials(self, layer: Monomials) -> Value:

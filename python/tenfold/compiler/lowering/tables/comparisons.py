@@ -18,6 +18,7 @@ from scipy.sparse import vstack
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.builder import Builder
+from tenfold.compiler.ir.linear import Sparse
 from tenfold.compiler.ir.matrices import row_matrix
 from tenfold.compiler.ir.tensor import Value
 from tenfold.model.steps.before import BASE
@@ -104,4 +105,4 @@ def _apply(builder: Builder, forms: Sequence[Form], x: Value) -> Value:
     # Zeros stay: the pattern decides the public keys, so it must not depend on the thresholds.
     matrix.sum_duplicates()
     bias = np.concatenate([form.bias for form in forms])
-    return builder.add(builder.linear(matrix, x, bias.shape, None), bias)
+    return builder.add(builder.linear(Sparse(matrix), x, bias.shape, None), bias)

@@ -13,10 +13,12 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from tenfold._util.conversion import Floats
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.footprint import check_trees
 from tenfold.compiler.ir.graph import Graph, Input
-from tenfold.compiler.ir.matrices import check_entries, positions, row_matrix
+from tenfold.compiler.ir.linear import Sparse
+from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.ir.tensor import Value
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps.before import BASE
@@ -79,7 +81,7 @@ def trace_trees(
     check_entries(len(bias) * reached.size)
     weights = np.zeros((len(bias), reached.size))
     weights[:, layout.leaves] = values.T
-    matrix = row_matrix(weights, positions(reached.shape), reached.size)
+    matrix = contractions.dense(weights)
     total = builder.add(builder.linear(matrix, reached, bias.shape, None), bias)
     return builder.finish([builder.output("y", total, bias.shape)]), columns.tolist()
 
@@ -132,7 +134,9 @@ def _reach(builder: Builder, right: Value, layout: TreeLayout, turns: Indices) -
     pairs = (depth + 1) // 2
     middle = pairs + 0.5 if depth > 1 else 1.0
     matrix.data /= -middle
-    centred = builder.add(builder.linear(matrix, right, bias.shape, None), 1 - bias / middle)
+    centred = builder.add(
+        builder.linear(Sparse(matrix), right, bias.shape, None), 1 - bias / middle
+    )
     if depth <= 1:
         return centred
     builder.operator = "Select"

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-from scipy.sparse import coo_array, csr_array
-
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.matrices import ENTRY_BYTES, Array, Shape, check_entries
+from tenfold.compiler.ir.matrices import Shape
 from tenfold.compiler.ir.tensor import Value, batch_of, check_elements, mixed_samples
+from tenfold.compiler.ir.windows import Window
 from tenfold.errors import FormatError
 
 from .operands import Attributes, Operator, plain, view
@@ -42,40 +40,8 @@ def padding(
     return [(before, total - before) for before, total in zip(befores, totals, strict=True)]
 
 
-def _conv_matrix(
-    shape: Shape, weights: Array, origins: Sequence[Array], dilations: Sequence[int]
-) -> csr_array:
-    """`origins` holds, for each axis, where each window starts; padding gets no entries."""
-    images, channels, *sizes = shape
-    filters, depth, *kernel = weights.shape
-    axes = list(zip(origins, dilations, sizes, kernel, strict=True))
-    firsts = [np.clip(-(origin // step), 0, taps) for origin, step, _, taps in axes]
-    ends = [np.clip(-((origin - size) // step), 0, taps) for origin, step, size, taps in axes]
-    counts = [end - first for first, end in zip(firsts, ends, strict=True)]
-    entries = images * filters * depth * math.prod(int(count.sum()) for count in counts)
-    check_entries(entries, ENTRY_BYTES)
-    area = math.prod(len(origin) for origin in origins)
-    extent = (images * filters * area, math.prod(shape))
-    if not entries:
-        return csr_array(extent)
-
-    # Every (output, input, tap) triple of one channel, as flat indices, grown axis by axis.
-    target = source = tap = np.zeros(1, dtype=np.int64)
-    for (origin, step, size, taps), first, count in zip(axes, firsts, counts, strict=True):
-        window = np.repeat(np.arange(len(origin)), count)
-        offset = np.arange(len(window)) + (first + count - np.cumsum(count))[window]
-        target = np.add.outer(target * len(origin), window).ravel()
-        source = np.add.outer(source * size, origin[window] + offset * step).ravel()
-        tap = np.add.outer(tap * taps, offset).ravel()
-
-    image, filter_, channel, _ = np.ix_(range(images), range(filters), range(depth), [0])
-    group = filter_ // (filters * depth // channels)
-    rows, columns, data = np.broadcast_arrays(
-        ((image * filters + filter_) * area + target).astype(np.int32),
-        ((image * channels + group * depth + channel) * math.prod(sizes) + source).astype(np.int32),
-        weights.reshape(filters, depth, -1)[:, :, tap].astype(np.float64),
-    )
-    return coo_array((data.flatten(), (rows.flatten(), columns.flatten())), shape=extent).tocsr()
+def sliding(size: int, starts: range, taps: int, dilation: int) -> Window:
+    return Window(size, len(starts), taps, starts.step, dilation, starts.start)
 
 
 def _conv(
@@ -106,16 +72,17 @@ def _conv(
     dilations = axis_values(attributes, "dilations", rank, 1)
     spans = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilations, strict=True)]
     pads = padding(attributes, sizes, spans, strides)
-    windows = [
+    origins = [
         range(-before, size + after - span + 1, stride)
         for size, span, stride, (before, after) in zip(sizes, spans, strides, pads, strict=True)
     ]
-    if not all(windows):
+    if not all(origins):
         raise FormatError(f"a kernel that spans {tuple(spans)} does not fit shape {x.shape}")
-    shape = (x.shape[0], filters, *map(len, windows))
+    shape = (x.shape[0], filters, *map(len, origins))
     check_elements(shape)
-    origins = [w.start + w.step * np.arange(len(w), dtype=np.int64) for w in windows]
-    result = builder.linear(_conv_matrix(x.shape, weights, origins, dilations), x, shape, batch)
+    windows = list(map(sliding, sizes, origins, kernel, dilations))
+    matrix = contractions.convolution(x.shape[0], groups, windows, weights)
+    result = builder.linear(matrix, x, shape, batch)
     return result if bias is None else builder.add(result, view(bias, (filters, *[1] * rank), 0))
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.matrices import ABSENT, Array, check_entries, positions
-from tenfold.compiler.ir.tensor import Batch, Tensor, Value, batch_of, mixed_samples
+from tenfold.compiler.ir.matrices import Array, check_entries
+from tenfold.compiler.ir.tensor import Batch, Tensor, Value, batch_of, check_elements, mixed_samples
+from tenfold.compiler.ir.windows import Window
 from tenfold.errors import FormatError
 
 from .operands import (
@@ -20,18 +23,19 @@ from .operands import (
     check_apart,
     integers,
     listed,
+    moved,
     plain,
     rearrange,
+    transposed,
 )
 
 
 def _transpose(builder: Builder, attributes: Attributes, x: Value) -> Value:
-    rank, batch = len(x.shape), batch_of(x)
+    rank = len(x.shape)
     order = list(attributes.get("perm") or reversed(range(rank)))
     if sorted(order) != list(range(rank)):
         raise FormatError(f"perm {order} does not fit shape {x.shape}")
-    batch = batch and Batch(order.index(batch.axis), batch.size)
-    return rearrange(builder, x, lambda values: values.transpose(order), batch)
+    return transposed(builder, x, order)
 
 
 def _concat(builder: Builder, attributes: Attributes, *parts: Value) -> Value:
@@ -55,9 +59,9 @@ def _concat(builder: Builder, attributes: Attributes, *parts: Value) -> Value:
     for part in parts:
         end = start + part.shape[axis]
         if isinstance(part, Tensor):
-            index = np.full(result.shape, ABSENT)
-            index[(slice(None),) * axis + (slice(start, end),)] = positions(part.shape)
-            result = builder.add(result, builder.gather(part, index, batch))
+            window = Window(part.shape[axis], result.shape[axis], offset=-start)
+            placed = moved(builder, part, contractions.along(part.shape, axis, window))
+            result = builder.add(result, replace(placed, batch=batch))
         start = end
     return result
 
@@ -94,7 +98,14 @@ def _slice(
                 raise mixed_samples("it slices the batch axis")
         # Unlike Python, ONNX starts a backward slice from before the beginning at the beginning.
         key[axis] = slice(max(start, -x.shape[axis]), end, step)
-    return rearrange(builder, x, lambda values: values[tuple(key)], batch)
+    if not isinstance(x, Tensor):
+        return np.asarray(x[tuple(key)])
+    picks = [range(length)[part] for length, part in zip(x.shape, key, strict=True)]
+    windows = [
+        Window(length, len(pick), stride=pick.step if len(pick) > 1 else 0, offset=pick.start)
+        for length, pick in zip(x.shape, picks, strict=True)
+    ]
+    return moved(builder, x, windows)
 
 
 def _split(
@@ -122,6 +133,12 @@ def gather(builder: Builder, attributes: Attributes, x: Value, indices: Value) -
     check_entries(x.size // max(x.shape[axis], 1) * index.size)
     if batch and batch.axis > axis:
         batch = Batch(batch.axis + index.ndim - 1, batch.size)
+    if isinstance(x, Tensor):
+        picks = np.take(np.arange(x.shape[axis]), index).ravel()
+        if window := contractions.progression(picks, x.shape[axis]):
+            picked = moved(builder, x, contractions.along(x.shape, axis, window))
+            shape = (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
+            return Tensor(shape, picked.expression, batch)
     return rearrange(builder, x, lambda values: np.take(values, index, axis), batch)
 
 
@@ -164,9 +181,11 @@ def _pad(
     fill = attributes.get("value", 0) if value is None else plain(value, "padding value").item()
     if not isinstance(x, Tensor):
         return shifted(x, fill)
-    index = shifted(positions(x.shape), ABSENT)
-    border = np.where(index == ABSENT, fill, 0.0)
-    padded = builder.add(builder.gather(x, index, None), border)
+    axes_of = zip(x.shape, sizes, widths[:, 0].tolist(), strict=True)
+    # An offset beyond these bounds gives nothing but padding too.
+    windows = [Window(n, size, offset=min(max(-first, -size), n)) for n, size, first in axes_of]
+    inside = moved(builder, replace(x, batch=None), windows)
+    padded = builder.add(inside, shifted(np.zeros(x.shape), fill))
     assert isinstance(padded, Tensor)
     return Tensor(padded.shape, padded.expression, x.batch)
 
@@ -177,7 +196,18 @@ def _tile(builder: Builder, _: Attributes, x: Value, repeats: Value) -> Value:
         raise FormatError(f"repeats {counts} do not fit shape {x.shape}")
     check_apart(x, [axis for axis, count in enumerate(counts) if count != 1], "repeats")
     check_entries(x.size * math.prod(counts))
-    return rearrange(builder, x, lambda values: np.tile(values, counts), batch_of(x))
+    if not isinstance(x, Tensor):
+        return np.tile(x, counts)
+    shape = tuple(count * length for count, length in zip(counts, x.shape, strict=True))
+    check_elements(shape)
+    pairs = zip(counts, x.shape, strict=True)
+    windows = [
+        w
+        for count, length in pairs
+        for w in (Window.full(1, count), Window.same(length))
+        if w.outputs > 1
+    ]
+    return builder.move(contractions.pooling(windows or [Window.same(1)]), x, shape, x.batch)
 
 
 OPERATORS: Mapping[str, Operator] = {

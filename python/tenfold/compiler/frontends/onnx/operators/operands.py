@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.matrices import Array, Shape, positions
 from tenfold.compiler.ir.tensor import Batch, Tensor, Value, batch_of, mixed_samples
+from tenfold.compiler.ir.windows import Window
 from tenfold.errors import FormatError, UnsupportedError
 
 Attributes = Mapping[str, Any]
@@ -84,10 +86,24 @@ def check_apart(x: Value, axes: Sequence[int], verb: str) -> None:
 def rearrange(
     builder: Builder, x: Value, change: Callable[[Array], Array], batch: Batch | None
 ) -> Value:
-    """`change` is a NumPy operation that only selects, repeats or moves elements."""
+    """`change` is a NumPy operation that selects or repeats elements, in no regular way."""
     if not isinstance(x, Tensor):
         return np.asarray(change(x))
     return builder.gather(x, np.asarray(change(positions(x.shape))), batch)
+
+
+def transposed(builder: Builder, x: Value, order: Sequence[int]) -> Value:
+    if not isinstance(x, Tensor):
+        return x.transpose(order)
+    batch = x.batch and Batch(order.index(x.batch.axis), x.batch.size)
+    matrix = contractions.transposition(x.shape, order)
+    return builder.move(matrix, x, matrix.output_shape, batch)
+
+
+def moved(builder: Builder, x: Tensor, windows: Sequence[Window]) -> Tensor:
+    """A slice or padding of `x`, by one window of one tap for each axis."""
+    matrix = contractions.pooling(windows)
+    return builder.move(matrix, x, matrix.output_shape, x.batch)
 
 
 def view(x: Value, shape: Shape, axis: int | None) -> Value:
@@ -103,11 +119,11 @@ def view(x: Value, shape: Shape, axis: int | None) -> Value:
 
 def insert_axis(x: Value, axis: int) -> Value:
     batch = batch_of(x)
-    moved = None if batch is None else batch.axis + (batch.axis >= axis)
-    return view(x, (*x.shape[:axis], 1, *x.shape[axis:]), moved)
+    place = None if batch is None else batch.axis + (batch.axis >= axis)
+    return view(x, (*x.shape[:axis], 1, *x.shape[axis:]), place)
 
 
 def drop_axis(x: Value, axis: int) -> Value:
     batch = batch_of(x)
-    moved = None if batch is None else batch.axis - (batch.axis > axis)
-    return view(x, x.shape[:axis] + x.shape[axis + 1 :], moved)
+    place = None if batch is None else batch.axis - (batch.axis > axis)
+    return view(x, x.shape[:axis] + x.shape[axis + 1 :], place)

@@ -2,80 +2,65 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.matrices import (
-    ABSENT,
-    ENTRY_BYTES,
-    Array,
-    check_entries,
-    picking_matrix,
-    positions,
-)
-from tenfold.compiler.ir.tensor import Batch, Tensor, Value, batch_of, check_elements
-from tenfold.compiler.lowering.tournament import maximum_over
-from tenfold.errors import FormatError, UnsupportedError
+from tenfold.compiler.ir.matrices import ABSENT, Array
+from tenfold.compiler.ir.tensor import Tensor, Value, batch_of, check_elements
+from tenfold.compiler.ir.windows import Window
+from tenfold.compiler.lowering.tournament import candidates, check_compared, maximum_over
+from tenfold.errors import FormatError
 
-from .convolution import axis_values, padding
-from .operands import Attributes, Operator, axis_index, check_apart, drop_axis, listed
+from .convolution import axis_values, padding, sliding
+from .operands import Attributes, Operator, axis_index, check_apart, drop_axis, listed, moved
 
 _LEAST_FLOAT = float(np.finfo(np.float32).min)
-# Each of them costs a polynomial, in one round of the tournament or another.
-_MAX_COMPARED = 1 << 21
 
-# Takes a tensor, positions with each window along the first axis, and the result's batch.
-Reduction = Callable[[Builder, Value, Array, Batch | None], Value]
+# Takes a tensor, and a window for each of its axes.
+Reduction = Callable[[Builder, Value, Sequence[Window]], Value]
 
 
-def _weighted(
-    builder: Builder, x: Value, windows: Array, batch: Batch | None, weights: Array
-) -> Value:
-    matrix = picking_matrix(weights[..., None], np.moveaxis(windows, 0, -1), x.size)
-    return builder.linear(matrix, x, windows.shape[1:], batch)
+def _weighted(builder: Builder, x: Value, windows: Sequence[Window], factors: Array) -> Value:
+    matrix = contractions.pooling(windows, factors)
+    return builder.linear(matrix, x, matrix.output_shape, batch_of(x))
 
 
-def _sum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    return _weighted(builder, x, windows, batch, np.ones(()))
+def _sum(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
+    return _weighted(builder, x, windows, np.ones(()))
 
 
-def _mean(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    return _weighted(builder, x, windows, batch, np.asarray(1 / len(windows)))
+def _mean(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
+    return _weighted(builder, x, windows, np.asarray(1 / math.prod(w.taps for w in windows)))
 
 
-def _maximum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
+def _maximum(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
     if not isinstance(x, Tensor):
-        return np.asarray(x.ravel()[windows].max(axis=0))
-    _check_compared(windows.size)
-    return maximum_over(builder, x, windows, batch)
+        return np.asarray(x.ravel()[candidates(windows)].max(axis=0))
+    return maximum_over(builder, x, windows)
 
 
-def _check_compared(count: int) -> None:
-    if count > _MAX_COMPARED:
-        raise UnsupportedError(
-            f"its windows hold {count:,} values to compare, and the limit is 2**21. Use smaller "
-            "or fewer windows, or an average."
-        )
-
-
-def _minimum(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    largest = _maximum(builder, builder.multiply(x, np.asarray(-1)), windows, batch)
+def _minimum(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
+    largest = _maximum(builder, builder.multiply(x, np.asarray(-1)), windows)
     return builder.multiply(largest, np.asarray(-1))
 
 
-def _sum_of_squares(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
-    return _sum(builder, builder.multiply(x, x), windows, batch)
+def _sum_of_squares(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
+    return _sum(builder, builder.multiply(x, x), windows)
 
 
-def _product(builder: Builder, x: Value, windows: Array, batch: Batch | None) -> Value:
+def _product(builder: Builder, x: Value, windows: Sequence[Window]) -> Value:
     assert isinstance(x, Tensor)
-    factors: list[Value] = [builder.gather(x, index, batch) for index in windows]
+    picks = ([w._replace(taps=1, offset=tap) for tap in range(w.taps)] for w in windows)
+    factors: list[Value] = [moved(builder, x, pick) for pick in itertools.product(*picks)]
     # Multiplying in the order of a queue reaches the least depth.
-    for first in range(0, 2 * len(windows) - 2, 2):
+    for first in range(0, 2 * len(factors) - 2, 2):
         factors.append(builder.multiply(factors[first], factors[first + 1]))
     return factors[-1]
 
@@ -92,9 +77,11 @@ def _reduce(reduction: Reduction) -> Operator:
     ) -> Value:
         chosen = reduced_axes(attributes, len(x.shape), axes)
         check_apart(x, chosen, "reduces")
-        kept = [1 if axis in chosen else size for axis, size in enumerate(x.shape)]
-        windows = np.moveaxis(positions(x.shape), chosen, range(len(chosen))).reshape(-1, *kept)
-        result = reduction(builder, x, windows, batch_of(x))
+        windows = [
+            Window.full(size, 1) if axis in chosen else Window.same(size)
+            for axis, size in enumerate(x.shape)
+        ]
+        result = reduction(builder, x, windows)
         for axis in [] if attributes.get("keepdims", 1) else reversed(chosen):
             result = drop_axis(result, axis)
         return result
@@ -110,8 +97,8 @@ def _globally(reduction: Reduction) -> Operator:
     return operator
 
 
-def _windows(attributes: Attributes, x: Value, compared: bool = False) -> tuple[Array, Array]:
-    """Positions by tap, ABSENT outside `x`; and each window's taps within the stated padding."""
+def _windows(attributes: Attributes, x: Value) -> tuple[list[Window], list[Window]]:
+    """A window for each axis; and for the pooled axes, the same over `x` and its stated padding."""
     rank, sizes = len(x.shape) - 2, x.shape[2:]
     if rank < 1:
         raise FormatError(f"shape {x.shape} has no axes to pool")
@@ -131,41 +118,56 @@ def _windows(attributes: Attributes, x: Value, compared: bool = False) -> tuple[
     if 0 in shape:
         raise FormatError(f"a window that spans {tuple(spans)} does not fit shape {x.shape}")
     check_elements(shape)
-    if compared:
-        _check_compared(math.prod(shape) * math.prod(kernel))
-    check_entries(math.prod(shape) * math.prod(kernel), ENTRY_BYTES)
+    windows = list(map(sliding, sizes, origins, kernel, dilations))
+    _check_filled(windows)
+    padded = [
+        w._replace(inputs=before + w.inputs + after, offset=0)
+        for w, (before, after) in zip(windows, pads, strict=True)
+    ]
+    return [*map(Window.same, x.shape[:2]), *windows], padded
 
-    places, counts = positions(x.shape)[None], np.ones((), np.int64)
-    for axis, (starts, taps, step) in enumerate(zip(origins, kernel, dilations, strict=True)):
-        at = np.add.outer(np.arange(taps) * step, np.array(starts))
-        inside = (at >= 0) & (at < sizes[axis])
-        if not inside.any(axis=0).all():
-            raise FormatError("a window holds nothing but padding")
-        picked = np.take(places, np.where(inside, at, 0), axis + 3)
-        picked = np.where(inside.reshape(*at.shape, *[1] * (rank - axis - 1)), picked, ABSENT)
-        picked = np.moveaxis(picked, axis + 3, 1)
-        places = picked.reshape(-1, *picked.shape[2:])
-        counts = np.multiply.outer(counts, (at < sizes[axis] + pads[axis][1]).sum(axis=0))
-    return places, counts
+
+def _check_filled(windows: Sequence[Window]) -> None:
+    if not all(window.live_taps()[1].all() for window in windows):
+        raise FormatError("a window holds nothing but padding")
 
 
 def _average_pool(builder: Builder, attributes: Attributes, x: Value) -> Value:
-    windows, counts = _windows(attributes, x)
-    if not attributes.get("count_include_pad"):
-        counts = (windows != ABSENT).sum(axis=0)
-    return _weighted(builder, x, windows, batch_of(x), 1 / counts)
+    windows, padded = _windows(attributes, x)
+    counted = padded if attributes.get("count_include_pad") else windows[2:]
+    counts = (w.live_taps()[1] if any(w.padding) else np.array([w.taps]) for w in counted)
+    return _weighted(
+        builder, x, windows, functools.reduce(np.multiply.outer, (1 / n for n in counts))
+    )
 
 
 def _max_pool(builder: Builder, attributes: Attributes, x: Value) -> Value:
-    windows, _ = _windows(attributes, x, compared=isinstance(x, Tensor))
-    if isinstance(x, Tensor):
-        # Exporters also pad beforehand, with minus infinity or the least float.
-        windows = np.where(x.expression.bias[windows] <= _LEAST_FLOAT, ABSENT, windows)
-        if (windows == ABSENT).all(axis=0).any():
-            raise FormatError("a window holds nothing but padding")
+    windows, _ = _windows(attributes, x)
+    # Exporters also pad beforehand, with minus infinity or the least float.
+    if not isinstance(x, Tensor) or (live := ~(x.expression.bias <= _LEAST_FLOAT)).all():
+        return _maximum(builder, x, windows)
+    if not live.any():
+        raise FormatError("a window holds nothing but padding")
+    box = [(int(at.min()), int(np.ptp(at)) + 1) for at in np.nonzero(live.reshape(x.shape))]
+    if math.prod(length for _, length in box) > np.count_nonzero(live):
+        return _masked_maximum(builder, x, windows, live)
+    pairs = list(zip(windows, box, strict=True))
+    windows = [w._replace(inputs=length, offset=w.offset - start) for w, (start, length) in pairs]
+    _check_filled(windows)
+    cuts = [Window(w.inputs, length, offset=start) for w, (start, length) in pairs]
+    return _maximum(builder, moved(builder, x, cuts), windows)
+
+
+def _masked_maximum(builder: Builder, x: Tensor, windows: Sequence[Window], live: Array) -> Value:
+    check_compared(windows)
+    places = candidates(windows)
+    places = np.where(live[places], places, ABSENT)
+    if (places == ABSENT).all(axis=0).any():
+        raise FormatError("a window holds nothing but padding")
     # An element that is entered twice changes no maximum.
-    windows = np.where(windows == ABSENT, windows.max(axis=0), windows)
-    return _maximum(builder, x, windows, batch_of(x))
+    players = builder.gather(x, np.where(places == ABSENT, places.max(axis=0), places), None)
+    first = contractions.along(players.shape, 0, Window.full(len(places), 1))
+    return Tensor(places.shape[1:], maximum_over(builder, players, first).expression, x.batch)
 
 
 OPERATORS: Mapping[str, Operator] = {

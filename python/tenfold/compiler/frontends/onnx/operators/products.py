@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.matrices import check_entries, positions, row_matrix
+from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.ir.tensor import (
     Batch,
     Tensor,
@@ -20,17 +21,13 @@ from tenfold.compiler.ir.tensor import (
 )
 from tenfold.errors import FormatError
 
-from .operands import Attributes, Operator, drop_axis, insert_axis
+from .operands import Attributes, Operator, drop_axis, insert_axis, transposed
 
 
 def _transpose(builder: Builder, x: Value) -> Value:
     """Swaps the last two axes."""
-    if not isinstance(x, Tensor):
-        return x.swapaxes(-1, -2)
-    last = len(x.shape) - 1
-    swapped = {last: last - 1, last - 1: last}
-    batch = x.batch and Batch(swapped.get(x.batch.axis, x.batch.axis), x.batch.size)
-    return builder.gather(x, positions(x.shape).swapaxes(-1, -2), batch)
+    rank = len(x.shape)
+    return transposed(builder, x, [*range(rank - 2), rank - 1, rank - 2])
 
 
 def matmul(builder: Builder, _: Attributes, left: Value, right: Value) -> Value:
@@ -62,11 +59,10 @@ def _contract(builder: Builder, a: Value, b: Value) -> Value:
         return np.asarray(a[..., 0] @ b[..., 0, :, :])
     check_elements(shape)
     check_elements(full[-2:-1])
-    check_entries(math.prod(full), 12)
     batch = batch and Batch(min(batch.axis, len(shape) - 1), batch.size)
     a, b = (a, b) if isinstance(a, Tensor) else (b, a)
     x, weights = (builder.multiply(a, b), np.ones((1, 1))) if isinstance(b, Tensor) else (a, b)
-    matrix = row_matrix(weights.swapaxes(-1, -2), positions(x.shape).swapaxes(-1, -2), x.size)
+    matrix = contractions.product(x.shape, full, weights, summed=[len(full) - 2])
     return builder.linear(matrix, x, shape, batch)
 
 

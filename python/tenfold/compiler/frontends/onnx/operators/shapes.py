@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.matrices import Array, Shape, check_entries
 from tenfold.compiler.ir.tensor import (
@@ -34,7 +35,6 @@ from .operands import (
     listed,
     number,
     plain,
-    rearrange,
     view,
 )
 
@@ -169,7 +169,9 @@ def _expand(builder: Builder, _: Attributes, x: Value, shape: Value | Varying) -
         check_elements(full)
         values = np.broadcast_to(x, full).astype(np.float64).ravel()
         return Tensor(full, Expression({}, values), batch)
-    return rearrange(builder, x, lambda values: np.broadcast_to(values, full), batch)
+    if not isinstance(x, Tensor):
+        return np.broadcast_to(x, full)
+    return builder.move(contractions.product(x.shape, full), x, full, batch)
 
 
 def _constant_of_shape(builder: Builder, attributes: Attributes, shape: Value | Varying) -> Value:
