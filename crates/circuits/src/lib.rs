@@ -7,6 +7,6 @@ mod layout;
 pub mod linear;
 pub mod series;
 
-pub use chebyshev::chebyshev;
+pub use chebyshev::ChebyshevSeries;
 pub use cost::{Cost, Switching};
 pub use layout::{Layout, MAX_ELEMENTS};

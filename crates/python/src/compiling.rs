@@ -278,12 +278,33 @@ pub fn transform_seconds(py: Python, degree: usize, prime: u64) -> PyResult<f64>
     })
 }
 
-#[pyfunction]
-pub fn chebyshev<'py>(
-    py: Python<'py>,
-    coefficients: Vec<f64>,
-    points: PyReadonlyArray1<f64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let points = points.as_slice()?;
-    Ok(PyArray1::from_vec(py, call(py, || tenfold_circuits::chebyshev(&coefficients, points))?))
+#[pyclass(frozen, module = "tenfold._native")]
+pub struct ChebyshevSeries(tenfold_circuits::ChebyshevSeries);
+
+#[pymethods]
+impl ChebyshevSeries {
+    #[new]
+    fn new(coefficients: Vec<f64>) -> Self {
+        Self(tenfold_circuits::ChebyshevSeries::new(coefficients))
+    }
+
+    fn double<'py>(
+        &self,
+        py: Python<'py>,
+        points: PyReadonlyArray1<f64>,
+        limit: f64,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let points = points.as_slice()?;
+        Ok(PyArray1::from_vec(py, call(py, || self.0.double(points, limit))?))
+    }
+
+    fn single<'py>(
+        &self,
+        py: Python<'py>,
+        points: PyReadonlyArray1<f32>,
+        limit: f64,
+    ) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        let points = points.as_slice()?;
+        Ok(PyArray1::from_vec(py, call(py, || self.0.single(points, limit))?))
+    }
 }

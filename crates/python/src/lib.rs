@@ -39,8 +39,8 @@ mod _native {
         bootstrapping::{BootstrapPlan, Figures, bootstrap_degree},
         checks::{batch, decode, encode, ntt},
         compiling::{
-            LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts, Step, chebyshev,
-            cost_seconds, prime_below, security_limits, transform_seconds,
+            ChebyshevSeries, LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts,
+            Step, cost_seconds, prime_below, security_limits, transform_seconds,
         },
         container::{
             Envelope, Header, count_messages, describe_kind, is_secret_kind, read_envelope,

@@ -18,11 +18,12 @@ from .ir.traced import Traced
 from .options import Options
 from .passes.approximation import advice
 from .passes.approximation.accuracy import Goals
-from .passes.approximation.activations import Search
+from .passes.approximation.activations import approximate
+from .passes.approximation.candidates import Candidates
 from .passes.approximation.efforts import Effort, efforts
 from .passes.approximation.intervals import Span, choose_spans
+from .passes.approximation.precision import rounding_errors
 from .passes.approximation.survey import Survey
-from .passes.approximation.worst_case import rounding_errors
 from .passes.emit import Public
 from .passes.inputs import input_ranges
 from .passes.planning import plan
@@ -56,9 +57,11 @@ class _Compilation:
         self._inputs = input_ranges(
             graph, traced.samples, options.input_range, traced.input_range, options.group_size > 1
         )
-        self._survey = Survey(traced, self._inputs)
+        self._survey = Survey(traced, self._inputs, options.tolerance)
         self._task = find_task(traced, options, self._survey.exact)
-        self._proved = prove_ranges(graph, self._inputs.accepted) if self._survey.extremes else []
+        proved = prove_ranges(graph, self._inputs.accepted) if self._survey.extremes else []
+        self._proved = [(low.min(), high.max()) for low, high in proved]
+        self._latest: tuple[object, Candidates] | None = None
 
     def run(self) -> Compiled:
         *first, last = efforts(self._options, self._inputs, self._spans)
@@ -80,23 +83,30 @@ class _Compilation:
         graph, extremes = self._traced.graph, self._survey.extremes
         return choose_spans(graph, extremes, self._proved, effort.tails, effort.cover)
 
+    def _candidates(self, spans: dict[int, Span], options: Options) -> Candidates:
+        key = spans, options.tolerance is not None, options.group_size
+        if self._latest is None or self._latest[0] != key:
+            self._latest = None
+            self._latest = key, Candidates(self._survey, *key)
+        return self._latest[1]
+
     def _attempt(self, effort: Effort) -> Compiled:
         traced, survey, task, options = self._traced, self._survey, self._task, effort.options
         self._begin("fitting activations")
         spans, goals = self._spans(effort), Goals(traced, options, task, survey.exact, effort.ease)
-        search = Search(survey, spans, goals, options.group_size)
-        graph, levels, accuracy, changed = search.run()
+        candidates = self._candidates(spans, options)
+        graph, levels, accuracy, changed, peaks = approximate(candidates, goals)
 
         inputs, cover = self._inputs, self._inputs.stated and effort.cover > 1
         if effort.tails is None:
             inputs = replace(inputs, accepted=inputs.usual, tails=Tails.NONE)
-        ranges = calibrate(graph, traced.samples, inputs, *goals.noise(), cover)
+        ranges = calibrate(graph, survey.samples, inputs, *goals.noise(), cover, peaks)
         cautions = list(advice.on_stated_range(graph, spans, ranges)) if inputs.stated else []
         if cautions and cover and not inputs.roomy:
             # The samples fill the range, so wider bounds are worth nothing short of a proof.
             raise RangeError(cautions[0])
 
-        worst, proved = search.worst_errors(levels)
+        worst, proved = candidates.worst_errors(levels)
         rounding = [0.0] * len(worst)
         # A stated tolerance may be finer than float32, and is then from the exact value.
         if traced.single_precision and options.tolerance is None:
@@ -113,7 +123,7 @@ class _Compilation:
             cautions.append(advice.on_guess(task))
         notes = {
             "samples": len(traced.samples[0]),
-            "agreement": accuracy.agreement if levels or not task.classify else 1.0,
+            "agreement": accuracy.agreement,
             "error": accuracy.error,
             "disclosures": traced.disclosures,
             "task": task.name,

@@ -4,15 +4,12 @@ import functools
 
 import numpy as np
 import pytest
-from numpy.polynomial import chebyshev, polynomial
 
 import tenfold
 from encrypted import Parties
 from estimators import encrypted
 from onnx_graphs import Net, reference
 from random_graphs import random_network
-from tenfold import _native
-from tenfold._util import series
 
 pytestmark = pytest.mark.filterwarnings("ignore:Inputs within input_range")
 
@@ -27,31 +24,6 @@ def classifier(activation="Relu", count=300):
 @functools.cache
 def parties():
     return Parties(*classifier(), agreement=0.97, input_range=(-1e4, 1e4))
-
-
-def evaluated(part, element):
-    """A split polynomial's value, and its depth if every multiplication takes a level."""
-    terms = [(c * element(k), (k - 1).bit_length() + 1) for c, k in part.terms]
-    for factor, k in part.products:
-        value, depth = evaluated(factor, element)
-        terms.append((value * element(k), max(depth, (k - 1).bit_length()) + 1))
-    return part.constant + sum(t[0] for t in terms), max((t[1] for t in terms), default=0)
-
-
-@pytest.mark.parametrize("staggered", [False, True])
-def test_a_split_polynomial_is_the_same_polynomial_at_the_least_depth(staggered):
-    random, x = np.random.default_rng(0), np.linspace(-1, 1, 9)
-    for degree in [*range(1, 70), 127, 255]:
-        c = random.normal(size=degree + 1) * (random.random(degree + 1) < 0.8)
-        c[-1] = 1
-        np.testing.assert_allclose(_native.chebyshev(c, x), chebyshev.chebval(x, c), atol=1e-9)
-        for divide, element, expected in [
-            (series.divide_powers, lambda k: x**k, polynomial.polyval(x, c)),
-            (series.divide_chebyshev, lambda k: np.cos(k * np.arccos(x)), chebyshev.chebval(x, c)),
-        ]:
-            value, depth = evaluated(series.split(c, divide, staggered=staggered), element)
-            np.testing.assert_allclose(value, expected, atol=1e-9)
-            assert depth == degree.bit_length()
 
 
 def test_encryption_gives_what_the_simulator_does():

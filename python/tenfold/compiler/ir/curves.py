@@ -63,6 +63,9 @@ class Curve:
         return self.function is relu and self.operands == (IDENTITY,)
 
     def __call__(self, x: Array) -> Array:
+        if self.function in (relu, np.abs) and self.operands == (IDENTITY,):
+            # These round nothing, so float32 may stay float32.
+            return np.asarray(self.function(x))
         # Parts are shared, so recursion could take exponential time.
         parts, pending = {self}, [self]
         while pending:

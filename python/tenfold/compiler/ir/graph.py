@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,11 @@ from numpy.typing import NDArray
 from tenfold import _native
 
 from .linear import Linear
-from .matrices import Shape
+from .matrices import Array, Shape
 
-_VALUES_AT_ONCE = 1 << 24
+# A part of a batch keeps its largest value within the first count, for the cache. It grows towards
+# the second if that spreads the reading of the weights over more samples.
+_PART_VALUES = 1 << 19, 1 << 23
 
 Domain = tuple[float, float]
 EVERYWHERE: Domain = (-math.inf, math.inf)
@@ -76,6 +79,19 @@ class Affine(_Shaped):
     def operands(self) -> tuple[int, ...]:
         return tuple(operand for operand, _ in self.terms)
 
+    def apply(self, operands: Sequence[Array]) -> Array:
+        pairs = zip(self.terms, operands, strict=True)
+        parts = (matrix.apply(x) for (_, matrix), x in pairs)
+        total = next(parts)
+        for part in parts:
+            total += part
+        total += self._single_bias if total.dtype == np.float32 else self.bias
+        return total
+
+    @cached_property
+    def _single_bias(self) -> Array:
+        return self.bias.astype(np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class Activation(_Shaped):
@@ -115,18 +131,27 @@ class Polynomial(_Shaped):
     def operands(self) -> tuple[int, ...]:
         return (self.operand,)
 
-    def function(self, x: NDArray[np.float64], limit: float = 1.0) -> NDArray[np.float64]:
+    def function(self, x: Array, limit: float = 1.0) -> Array:
         """NaN beyond the interval, where the encrypted model refuses."""
-        return np.where(np.abs(x) <= limit, _series(self.coefficients, x), np.nan)
+        return _evaluate(self._series, x, limit)
 
-    def slope(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
-        return _series(np.polynomial.chebyshev.chebder(self.coefficients), x)
+    def slope(self, x: Array) -> Array:
+        return _evaluate(self._derivative, x, math.inf)
+
+    @cached_property
+    def _series(self) -> _native.ChebyshevSeries:
+        return _native.ChebyshevSeries(self.coefficients.tolist())
+
+    @cached_property
+    def _derivative(self) -> _native.ChebyshevSeries:
+        return _native.ChebyshevSeries(np.polynomial.chebyshev.chebder(self.coefficients).tolist())
 
 
-def _series(coefficients: NDArray[Any], x: NDArray[np.float64]) -> NDArray[np.float64]:
-    # A matrix leaves its batch transposed, and this then needs no copy.
+def _evaluate(series: _native.ChebyshevSeries, x: Array, limit: float) -> Array:
+    # A matrix may leave its batch transposed, and this then needs no copy.
     order: Literal["C", "F"] = "F" if x.flags.f_contiguous else "C"
-    return _native.chebyshev(coefficients.tolist(), x.ravel(order)).reshape(x.shape, order=order)
+    evaluate = series.single if x.dtype == np.float32 else series.double
+    return evaluate(x.ravel(order), limit).reshape(x.shape, order=order)
 
 
 Node = Input | Product | Affine | Activation | Polynomial
@@ -152,49 +177,91 @@ class Graph:
     def inputs(self) -> tuple[Input, ...]:
         return tuple(node for node in self.nodes if isinstance(node, Input))
 
-    def evaluate(
-        self, inputs: Sequence[NDArray[np.floating]], *, lenient: bool = False, single: bool = False
-    ) -> list[NDArray[np.float64]]:
-        """Returns every node's value. Inputs and values have the shape `(batch, size)`.
+    def value(self, number: int, operands: Sequence[Array], *, lenient: bool = False) -> Array:
+        """A node's value from its operands', in their type, which is float32 or float64.
 
-        If `lenient`, a polynomial takes all that its guard might let pass. If `single`, each
-        value is rounded to float32.
+        If `lenient`, a polynomial takes all that its guard might let pass.
         """
-        values = [
-            np.asarray(batch, dtype=np.float64).reshape(len(batch), node.size)
-            for node, batch in zip(self.inputs, inputs, strict=True)
-        ]
+        node = self.nodes[number]
+        if isinstance(node, Product):
+            return np.asarray(operands[0] * operands[1])
+        if isinstance(node, Affine):
+            return node.apply(operands)
+        if isinstance(node, Polynomial):
+            return node.function(operands[0], node.reach if lenient else 1.0)
+        assert isinstance(node, Activation)
+        return np.asarray(node.function(operands[0]), operands[0].dtype)
+
+    def walk(
+        self, known: Sequence[Array], *, lenient: bool = False, rounded: bool = False
+    ) -> Iterator[tuple[int, Array]]:
+        """Each node's number and value in turn, letting go of a value once it has been read.
+
+        `known` are the values of the first nodes, at least of the inputs, with the shape
+        `(batch, size)`. If `rounded`, each value is rounded to float32.
+        """
+        values = dict[int, Array]()
         for number, node in enumerate(self.nodes):
-            if isinstance(node, Product):
-                values.append(values[node.left] * values[node.right])
-            elif isinstance(node, Affine):
-                terms = (matrix.apply(values[operand]) for operand, matrix in node.terms)
-                values.append(sum(terms, node.bias))
-            elif isinstance(node, Polynomial) and lenient:
-                values.append(node.function(values[node.operand], node.reach))
-            elif isinstance(node, Activation | Polynomial):
-                values.append(node.function(values[node.operand]))
-            if single:
-                values[number] = values[number].astype(np.float32).astype(np.float64)
-        return values
+            if number < len(known):
+                value = known[number]
+            else:
+                value = self.value(number, [values[i] for i in node.operands], lenient=lenient)
+            values[number] = value.astype(np.float32).astype(value.dtype) if rounded else value
+            yield number, values[number]
+            for spent in self.spent[number]:
+                del values[spent]
 
-    def evaluate_in_parts(
-        self, inputs: Sequence[NDArray[np.floating]]
-    ) -> Iterator[list[NDArray[np.float64]]]:
-        """Every node's value, for a few samples at a time, which bounds the memory."""
-        step = max(1, _VALUES_AT_ONCE // sum(node.size for node in self.nodes))
-        for start in range(0, len(inputs[0]), step):
-            yield self.evaluate([batch[start : start + step] for batch in inputs])
+    @cached_property
+    def spent(self) -> list[list[int]]:
+        """By node, the values that no later node reads."""
+        last = {i: n for n, node in enumerate(self.nodes) for i in (n, *node.operands)}
+        spent = [list[int]() for _ in self.nodes]
+        for value, reader in last.items():
+            spent[reader].append(value)
+        return spent
 
-    def results(self, inputs: Sequence[NDArray[np.floating]]) -> list[NDArray[np.float64]]:
-        """Each output, with the shape `(batch, size)`."""
-        parts = self.evaluate_in_parts(inputs)
-        outputs = [[values[output.node] for output in self.outputs] for values in parts]
+    def outputs_from(
+        self, known: Sequence[Array], *, lenient: bool = False, rounded: bool = False
+    ) -> list[Array]:
+        """Where a `walk` ends."""
+        ends = {output.node for output in self.outputs}
+        found = {i: x for i, x in self.walk(known, lenient=lenient, rounded=rounded) if i in ends}
+        return [found[output.node] for output in self.outputs]
+
+    def evaluate(self, inputs: Sequence[Array]) -> list[NDArray[np.float64]]:
+        """Every node's value, in float64 and with the shape `(batch, size)`."""
+        return [value for _, value in self.walk(self._doubles(inputs))]
+
+    def results(self, inputs: Sequence[Array]) -> list[NDArray[np.float64]]:
+        """As `evaluate`, but only each output, and in bounded memory."""
+        parts = ([batch[part] for batch in inputs] for part in self.parts(len(inputs[0])))
+        outputs = [self.outputs_from(self._doubles(part)) for part in parts]
         return [np.concatenate(output) for output in zip(*outputs, strict=True)]
 
+    def _doubles(self, inputs: Sequence[Array]) -> list[Array]:
+        pairs = zip(self.inputs, inputs, strict=True)
+        return [np.asarray(x, np.float64).reshape(len(x), node.size) for node, x in pairs]
+
+    def parts(self, count: int) -> list[slice]:
+        """Cuts a batch into the parts that are quickest to evaluate."""
+        return [slice(start, start + self.part_size) for start in range(0, count, self.part_size)]
+
+    @cached_property
+    def part_size(self) -> int:
+        least, most = (limit // max(node.size for node in self.nodes) for limit in _PART_VALUES)
+        weights = sum(matrix.weights.size for matrix in self.matrices)
+        return max(least, min(most, 4 * weights // self.size), 1)
+
     @property
+    def matrices(self) -> list[Linear]:
+        return [m for node in self.nodes if isinstance(node, Affine) for _, m in node.terms]
+
+    @cached_property
+    def size(self) -> int:
+        """The elements of all the values of one sample."""
+        return sum(node.size for node in self.nodes)
+
+    @cached_property
     def work(self) -> int:
         """Roughly the operations that one sample takes in the clear."""
-        affine = (node for node in self.nodes if isinstance(node, Affine))
-        entries = sum(matrix.uses for node in affine for _, matrix in node.terms)
-        return entries + 16 * sum(node.size for node in self.nodes)
+        return sum(matrix.uses for matrix in self.matrices) + 16 * self.size

@@ -15,9 +15,12 @@ from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
 from ..ir.graph import Graph, Polynomial, Product
+from ..ir.matrices import Array
 from ..options import DEFAULT_RELATIVE_TOLERANCE, LARGEST, SMALLEST
+from . import budget
 from .inputs import Inputs, Interval
 from .proofs import magnitude, prove_ranges
+from .runs import Rows, find_peaks
 from .tails import Tails, pareto
 
 # A value may be this many times the samples' largest: usually, and if the inputs have long tails.
@@ -38,25 +41,28 @@ class Ranges:
     proved: list[float]
     # By output.
     tolerances: list[float]
-    # By input: the accepted inputs, real and made up, that drive the values hardest.
-    probes: list[Floats]
+    # By input: the accepted inputs, real and made up, that drive the values hardest. They have
+    # the type in which the graph is to be evaluated.
+    probes: list[Array]
 
 
 def calibrate(
     graph: Graph,
-    samples: list[Floats],
+    samples: list[Array],
     inputs: Inputs,
     tolerances: Sequence[float | None],
     finest: Sequence[float],
     cover: bool,
+    by_sample: Floats | None = None,
 ) -> Ranges:
     """A tolerance that is None gets the default, and each is lowered towards `finest`. With
-    `cover`, the bounds are for all the accepted inputs, and not only those like the samples."""
-    by_sample = _peaks(graph, samples)
+    `cover`, the bounds are for all the accepted inputs, and not only those like the samples.
+    `by_sample` is the samples' `find_peaks`, if that is known."""
+    by_sample = find_peaks(graph, samples) if by_sample is None else by_sample
     peaks, far = by_sample.max(axis=0), pareto(by_sample)
     proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
-    usual = map(magnitude, prove_ranges(graph, inputs.usual)) if inputs.tails else proved
-    reached = np.fmax(peaks, _anywhere(graph, inputs.accepted)) if cover else peaks
+    usual = list(map(magnitude, prove_ranges(graph, inputs.usual))) if inputs.tails else proved
+    reached = np.fmax(peaks, _anywhere(graph, inputs.accepted, samples)) if cover else peaks
     is_linear = not any(isinstance(node, Product | Polynomial) for node in graph.nodes)
     ends, bounds = {output.node for output in graph.outputs}, []
     for number, (peak, near, limit) in enumerate(zip(reached, usual, proved, strict=True)):
@@ -84,7 +90,7 @@ def calibrate(
     for output, given, least in zip(graph.outputs, tolerances, finest, strict=True):
         tolerance = float(given or _default_tolerance(peaks[output.node] or bounds[output.node]))
         chosen.append(min(tolerance, max(least, tolerance / _FINER)))
-    probes = _probes(graph, samples, inputs.accepted, bounds)
+    probes = _probes(graph, samples, by_sample, inputs.accepted, bounds)
     return Ranges(inputs.accepted, bounds, proved, chosen, probes)
 
 
@@ -92,40 +98,53 @@ def _default_tolerance(size: float) -> float:
     return 2.0 ** math.floor(math.log2(max(size, SMALLEST))) * DEFAULT_RELATIVE_TOLERANCE
 
 
-def _peaks(graph: Graph, batches: list[Floats]) -> Floats:
-    """The largest magnitude, by sample and node."""
-    parts = graph.evaluate_in_parts(batches)
-    return np.concatenate([np.stack([np.abs(v).max(axis=1) for v in part], 1) for part in parts])
-
-
-def _anywhere(graph: Graph, inputs: list[Interval]) -> Floats:
+def _anywhere(graph: Graph, inputs: list[Interval], samples: list[Array]) -> Floats:
     """By node, the largest magnitude at corners of the input range and at points within it."""
     random, points = np.random.default_rng(0), []
-    for node, (low, high) in zip(graph.inputs, inputs, strict=True):
-        shares = random.random((4 * _PROBES, node.size))
+    for batch, (low, high) in zip(samples, inputs, strict=True):
+        shares = random.random((budget.made_up(graph), batch.shape[1]))
         shares[::2], shares[0], shares[1] = shares[::2].round(), 0, 1
-        points.append(low + shares * (high - low))
-    return np.asarray(np.fmax.reduce(_peaks(graph, points), axis=0))
+        points.append((low + shares * (high - low)).astype(batch.dtype, copy=False))
+    return np.asarray(np.fmax.reduce(find_peaks(graph, points), axis=0))
 
 
 def _probes(
-    graph: Graph, samples: list[Floats], inputs: list[Interval], bounds: list[float]
-) -> list[Floats]:
+    graph: Graph, samples: list[Array], peaks: Floats, inputs: list[Interval], bounds: list[float]
+) -> list[Array]:
     """The samples, and points on the way from them to random corners of the input range."""
-    random = np.random.default_rng(0)
-    count = 4 * _PROBES
-    starts = random.integers(len(samples[0]), size=count)
+    random, count, real = np.random.default_rng(0), budget.made_up(graph), len(peaks)
+    starts = random.integers(real, size=count)
     # The outputs may leave their range a tiny part of the way there, so the steps also start small.
-    ways = np.linspace(0, 1.25, count).clip(max=1), np.geomspace(2.0**-32, 1, count)
-    candidates = []
+    ways = np.array([np.linspace(0, 1.25, count).clip(max=1), np.geomspace(2.0**-32, 1, count)])
+    points = []
     for batch, (low, high) in zip(samples, inputs, strict=True):
-        corners = np.where(random.random((count, batch.shape[1])) < 0.5, low, high)
-        points = [batch[starts] + way[:, None] * (corners - batch[starts]) for way in ways]
-        candidates.append(np.concatenate([batch, *points]))
-    load = _peaks(graph, candidates) / bounds
+        moves = np.where(random.random((count, batch.shape[1])) < 0.5, low, high) - batch[starts]
+        moved = np.multiply(ways[:, :, None], moves, dtype=batch.dtype)
+        moved += batch[starts]
+        points.append(moved.reshape(2 * count, -1))
+    load = np.concatenate([peaks, find_peaks(graph, points)]) / bounds
     # Decryption sees only the outputs and the guards, which make them NaN here. So it accepts an
     # input whose other values are out of range.
     load[~(load[:, [output.node for output in graph.outputs]] <= 1).all(axis=1)] = -1
     hardest = np.argsort(-load[:, len(inputs) :].sum(axis=1))[:_PROBES]
     chosen = np.unique(np.concatenate([load.argmax(axis=0), hardest, starts[: _PROBES // 2]]))
-    return [batch[chosen[load[chosen, 0] >= 0]] for batch in candidates]
+    chosen = chosen[load[chosen, 0] >= 0]
+    chosen = chosen[_covering(load[chosen], budget.probes(graph))]
+    pairs = zip(samples, points, strict=True)
+    own, made = chosen[chosen < real], chosen[chosen >= real] - real
+    return [np.concatenate([batch[own], moved[made]]) for batch, moved in pairs]
+
+
+def _covering(load: Floats, most: int) -> Rows:
+    """At most so many rows, in order, which come closest to every column's largest value."""
+    if len(load) <= most:
+        return np.arange(len(load))
+    shares = np.nan_to_num(load / load.max(axis=0))
+    reached, chosen = np.zeros(load.shape[1]), list[int]()
+    for _ in range(most):
+        # Once every column is reached, the small second term prefers the hardest rows.
+        gains = np.square(1 - reached) - np.square(1 - np.maximum(reached, shares)) + 1e-6 * shares
+        gains[chosen] = -1
+        chosen.append(int(gains.sum(axis=1).argmax()))
+        reached = np.maximum(reached, shares[chosen[-1]])
+    return np.sort(chosen)

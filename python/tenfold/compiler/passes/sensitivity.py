@@ -5,13 +5,18 @@ It is measured on the *probes*, the accepted inputs that drive the values hardes
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tenfold._util.conversion import Floats
 
-from ..ir.graph import Affine, Graph, Polynomial, Product
+from ..ir.graph import Graph, Polynomial
+from ..ir.matrices import Array
+from . import budget
+from .derivatives import Derivatives
 
 _TRIALS = 12
 # A polynomial may be flat at every probe and steep at another input. So its slope counts as at
@@ -20,36 +25,56 @@ _LEAST_SLOPE = 0.25
 # The steepest slope is sought this far from the centre. At the very ends a fit ripples up to ten
 # times as steeply as its function rises, which would compound over the layers.
 _INTERIOR = 0.9
+# Estimating all nodes together counts one source of noise at each, and a node may have several.
+_TOGETHER_MARGIN = 1.5
+
+
+def passes_per_probe(graph: Graph, probes: int) -> int:
+    """How often `Sensitivity` goes through the graph, by the quickest of its three methods.
+
+    A backward pass from each element of the outputs gives every node's sensitivity exactly. Random
+    forward trials estimate it for one node at a time, and half the graph lies after a node.
+    """
+    passes = min(_results(graph), _TRIALS * len(graph.nodes) // 2)
+    is_cheap = passes * probes * graph.work <= budget.SENSITIVITY_WORK
+    return passes if is_cheap else min(passes, 2 * _TRIALS)
+
+
+def _results(graph: Graph) -> int:
+    return sum(graph.nodes[output.node].size for output in graph.outputs)
 
 
 class Sensitivity:
-    def __init__(self, graph: Graph, probes: list[Floats], tolerances: list[float]) -> None:
-        self._graph, self._tolerances = graph, tolerances
-        self.values = graph.evaluate(probes)
-        self._slopes = {}
-        for number, node in enumerate(graph.nodes):
-            if isinstance(node, Polynomial):
-                grid = np.linspace(-_INTERIOR, _INTERIOR, 8 * len(node.coefficients))
-                steepest = np.abs(node.slope(grid)).max()
-                slopes = node.slope(self.values[node.operand])
-                floored = np.maximum(np.abs(slopes), _LEAST_SLOPE * steepest)
-                self._slopes[number] = np.copysign(floored, slopes)
-        # With few outputs, a backward pass from each gives every node's sensitivity exactly. With
-        # many, random forward trials estimate it for one node at a time.
-        results = sum(graph.nodes[output.node].size for output in graph.outputs)
-        few = results <= _TRIALS * len(graph.nodes) // 2
-        self._known = self._everywhere() if few else {}
+    """It computes in the type of the probes, which is float32 or float64."""
+
+    def __init__(self, graph: Graph, probes: list[Array], tolerances: list[float]) -> None:
+        self._graph, self._tolerances, self._count = graph, tolerances, len(probes[0])
+        self.values = [value for _, value in graph.walk(probes)]
+        self._slopes = {
+            number: _floored_slopes(node, self.values[node.operand])
+            for number, node in enumerate(graph.nodes)
+            if isinstance(node, Polynomial)
+        }
+        self._known: dict[int, Floats] = {}
+        if (passes := passes_per_probe(graph, self._count)) == _results(graph):
+            self._known = dict(enumerate(self._by_parts(self._exactly).T))
+        elif passes < _TRIALS * len(graph.nodes) // 2:
+            together = functools.partial(self._together, np.random.default_rng(0))
+            self._known = dict(enumerate(self._by_parts(together).T))
         self._bends: dict[frozenset[tuple[int, float]], float] = {}
 
     def at(self, site: int) -> Floats:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
-        if site not in self._known:
-            random, shape = np.random.default_rng(site), self.values[site].shape
-            trials = (
-                self._forward({site: random.choice([-1.0, 1.0], shape)}) for _ in range(_TRIALS)
-            )
-            self._known[site] = np.sqrt(np.max(sum(t**2 for t in trials), axis=1) / _TRIALS)
-        return self._known[site]
+        if site in self._known:
+            return self._known[site]
+        if any(site in node.operands for node in self._graph.nodes):
+            random = np.random.default_rng(site)
+            found = self._by_parts(functools.partial(self._deviations, random, {site: 1.0}))
+        else:
+            pairs = zip(self._graph.outputs, self._tolerances, strict=True)
+            gain = max((1 / limit for output, limit in pairs if output.node == site), default=0.0)
+            found = np.full(self._count, gain)
+        return self._known.setdefault(site, found)
 
     def bend(self, bounds: dict[int, float]) -> float:
         """The largest error of an output, in tolerances, from the sine in bootstraps of these
@@ -58,44 +83,89 @@ class Sensitivity:
         The sine adds a multiple of the value's cube, taken here as `value**3 / bound**2`. Unlike
         noise, that follows the signal and does not average out.
         """
+
+        def largest(part: slice) -> Floats:
+            def cube(number: int) -> Array | None:
+                x = self.values[number][part]
+                # NumPy's power is many times slower than products.
+                return np.square(x / float(bounds[number])) * x if number in bounds else None
+
+            return np.asarray(np.abs(self._forward(part, cube)).max(axis=1))
+
         if (key := frozenset(bounds.items())) not in self._bends:
-            # NumPy's power is many times slower than products.
-            cubes = {i: np.square(self.values[i] / bound) * self.values[i] for i, bound in key}
-            self._bends[key] = float(np.abs(self._forward(cubes)).max())
+            self._bends[key] = float(self._by_parts(largest).max())
         return self._bends[key]
 
-    def _factors(self, number: int) -> Iterator[tuple[int, Floats]]:
-        """An elementwise node's derivative by each operand."""
-        node = self._graph.nodes[number]
-        if isinstance(node, Product):
-            yield node.left, self.values[node.right]
-            yield node.right, self.values[node.left]
-        elif isinstance(node, Polynomial):
-            yield node.operand, self._slopes[number]
+    def _by_parts(self, work: Callable[[slice], Floats]) -> Floats:
+        return np.concatenate([work(part) for part in self._graph.parts(self._count)])
 
-    def _forward(self, errors: dict[int, Floats]) -> Floats:
-        """What errors at these nodes make of all output values, by probe and in tolerances."""
-        for number, node in enumerate(self._graph.nodes):
-            parts = [errors[i] * factor for i, factor in self._factors(number) if i in errors]
-            if isinstance(node, Affine):
-                parts = [matrix.apply(errors[i]) for i, matrix in node.terms if i in errors]
-            if parts:
-                errors[number] = sum(parts, errors.get(number, np.zeros(1)))
-        outputs = zip(self._graph.outputs, self._tolerances, strict=True)
-        return np.hstack([errors.get(o.node, 0 * self.values[o.node]) / t for o, t in outputs])
+    def _derivatives(self, part: slice) -> Derivatives:
+        slopes = {number: slope[part] for number, slope in self._slopes.items()}
+        return Derivatives(self._graph, [value[part] for value in self.values], slopes)
 
-    def _everywhere(self) -> dict[int, Floats]:
-        nodes, probes = self._graph.nodes, len(self.values[0])
-        found = {number: np.zeros(probes) for number in range(len(nodes))}
-        for output, tolerance in zip(self._graph.outputs, self._tolerances, strict=True):
-            for unit in np.eye(nodes[output.node].size):
-                slopes = {output.node: np.tile(unit / tolerance, (probes, 1))}
-                while slopes:
-                    slope = slopes.pop(number := max(slopes))
-                    found[number] = np.maximum(found[number], np.linalg.norm(slope, axis=1))
-                    parts = [(i, slope * factor) for i, factor in self._factors(number)]
-                    if isinstance(node := nodes[number], Affine):
-                        parts = [(i, matrix.apply_transposed(slope)) for i, matrix in node.terms]
-                    for operand, part in parts:
-                        slopes[operand] = slopes.get(operand, 0.0) + part
-        return found
+    def _forward(self, part: slice, error_at: Callable[[int], Array | None]) -> Floats:
+        """What errors at the nodes make of all output values, by probe and in tolerances."""
+        pairs = zip(self._derivatives(part).forward(error_at), self._tolerances, strict=True)
+        return np.hstack([np.divide(error, limit, dtype=np.float64) for error, limit in pairs])
+
+    def _squares(self, part: slice, seeds: dict[int, Array]) -> Floats:
+        """By probe and node, the squared norm of the gradient."""
+        squares = np.zeros((len(self.values[0][part]), len(self._graph.nodes)))
+        for number, gradient in self._derivatives(part).backward(seeds):
+            squares[:, number] = np.einsum("ij,ij->i", gradient, gradient)
+        return squares
+
+    def _exactly(self, part: slice) -> Floats:
+        def norms() -> Iterator[Floats]:
+            for output, tolerance in zip(self._graph.outputs, self._tolerances, strict=True):
+                for element in range(self._graph.nodes[output.node].size):
+                    unit = np.zeros_like(self.values[output.node][part])
+                    unit[:, element] = 1
+                    yield np.sqrt(self._squares(part, {output.node: unit})) / tolerance
+
+        return functools.reduce(np.maximum, norms())
+
+    def _deviations(
+        self, random: np.random.Generator, sizes: dict[int, Array | float], part: slice
+    ) -> Floats:
+        """By probe, the largest deviation of an output under noise of `sizes`, by node."""
+
+        def noise(number: int) -> Array | None:
+            return (
+                _signs(random, self.values[number][part], sizes[number])
+                if number in sizes
+                else None
+            )
+
+        variances = sum(np.square(self._forward(part, noise)) for _ in range(_TRIALS))
+        return np.asarray(np.sqrt(np.max(variances, axis=1) / _TRIALS))
+
+    def _together(self, random: np.random.Generator, part: slice) -> Floats:
+        """Random backward trials give each node's sensitivity up to a factor, as the mean over the
+        outputs. What the noise model needs is that no output has more than the sum of the nodes'
+        shares. So forward trials add noise to all nodes at once, each in proportion to its share,
+        and the worst output sets the factor."""
+        finest, squares = min(self._tolerances), np.zeros(1)
+        for _ in range(_TRIALS):
+            seeds = dict[int, Array]()
+            for output, tolerance in zip(self._graph.outputs, self._tolerances, strict=True):
+                seed = _signs(random, self.values[output.node][part], finest / tolerance)
+                seeds[output.node] = seeds.get(output.node, 0) + seed
+            squares = squares + self._squares(part, seeds)
+        means = np.sqrt(squares)
+        shares = np.divide(1, means, out=np.zeros_like(means), where=means > 0)
+        worst = self._deviations(random, dict(enumerate(shares.T[:, :, None])), part)
+        return means * worst[:, None] * (_TOGETHER_MARGIN / math.sqrt(len(self._graph.nodes)))
+
+
+def _floored_slopes(node: Polynomial, x: Array) -> Array:
+    grid = np.linspace(-_INTERIOR, _INTERIOR, 8 * len(node.coefficients))
+    least, slopes = _LEAST_SLOPE * float(np.abs(node.slope(grid)).max()), node.slope(x)
+    return np.asarray(np.copysign(np.maximum(np.abs(slopes), least), slopes, out=slopes))
+
+
+def _signs(random: np.random.Generator, like: Array, size: Array | float) -> Array:
+    """Plus or minus `size`, at random."""
+    bits = np.unpackbits(np.frombuffer(random.bytes(-(-like.size // 8)), np.uint8), count=like.size)
+    signs = (1 - 2 * bits.view(np.int8)).reshape(like.shape)
+    return np.asarray(np.multiply(signs, size, dtype=like.dtype))

@@ -18,6 +18,7 @@ _RARE = 1e-4
 _TAIL_SHARE, _FURTHEST = 0.2, 16.0
 # Fewer samples say next to nothing about a tail or a spread.
 FEWEST = 8
+_SORTED_AT_ONCE = 1 << 18
 
 
 class Tails(IntEnum):
@@ -66,10 +67,18 @@ def extent(lows: Floats, highs: Floats, margin: float, tails: Tails | None) -> t
 def typical_spread(values: Floats) -> Floats:
     """By column, the least width that holds half of the values. A long tail does not widen it, and
     repeats, such as the zeros of a sparse output, count once."""
+    step = max(_SORTED_AT_ONCE // len(values), 1)
+    blocks = (values[:, start : start + step] for start in range(0, values.shape[1], step))
+    return np.concatenate([_shortest_halves(block.T.copy()) for block in blocks])
 
-    def shortest_half(column: Floats) -> float:
-        distinct = np.unique(column)
-        half = len(distinct) // 2
-        return float((distinct[half:] - distinct[: len(distinct) - half]).min())
 
-    return np.array([shortest_half(column) for column in values.T])
+def _shortest_halves(rows: Floats) -> Floats:
+    rows.sort()
+    # Repeats go to the end, where NaN keeps them out of every width.
+    rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = np.nan
+    rows.sort()
+    halves, widths = (~np.isnan(rows)).sum(axis=1) // 2, np.zeros(len(rows))
+    for half in np.unique(halves):
+        own = rows[halves == half]
+        widths[halves == half] = np.fmin.reduce(own[:, half:] - own[:, : own.shape[1] - half], 1)
+    return widths

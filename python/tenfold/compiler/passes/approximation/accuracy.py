@@ -19,6 +19,7 @@ from tenfold.compiler.options import SMALLEST, Options
 from tenfold.model.steps import Interface, after
 
 from ..tails import FEWEST, typical_spread
+from .precision import MANY_ELEMENTS
 from .shown import shown_error
 
 DEFAULT_AGREEMENT = 0.99
@@ -40,8 +41,6 @@ _NOISE_SHARE = 0.25
 _EXP_REACH = 2.0**10
 # A class is rare if it has less than this part of an even share of the probability.
 _RARE = 0.2
-# Beyond this many, an output's elements are of one kind, and none has less than the median spread.
-_MANY_ELEMENTS = 16
 # Changes of class are counted where they are at least this common, and this many.
 _COUNTABLE_RATE, _COUNTABLE = 0.08, 8
 # The count is itself an estimate, so it aims this far below the rate allowed.
@@ -101,15 +100,18 @@ class Goals:
         self._interface, self.task = Interface.loads(traced.interface), task
         self.agreement, self.tolerance = options.agreement, options.tolerance
         self.on_samples_only = ease == math.inf and options.tolerance is None
-        self.limits: list[Limit] = []
-        if options.tolerance is not None:
-            self.limits = [
-                Limit(f"tolerance={options.tolerance:g}", _output(i), limit)
-                for i, limit in enumerate(self.worst_allowed())
-            ]
-        elif not options.has_goal:
-            self.agreement = DEFAULT_AGREEMENT if task.classify else None
-            self.limits = [limit for i in range(len(exact)) for limit in self._defaults(i)]
+        self._by_default = not options.has_goal
+        if self._by_default and task.classify:
+            self.agreement = DEFAULT_AGREEMENT
+
+    @functools.cached_property
+    def limits(self) -> list[Limit]:
+        if self._by_default:
+            return [limit for i in range(len(self._exact)) for limit in self._defaults(i)]
+        return [
+            Limit(f"tolerance={self.tolerance:g}", _output(i), limit)
+            for i, limit in enumerate(self.worst_allowed() if self.tolerance else ())
+        ]
 
     def worst_allowed(self) -> list[float]:
         """By output: the error that the polynomials may make on any input, for `tolerance=`."""
@@ -227,7 +229,7 @@ class Goals:
         pooled = isinstance(graph.nodes[graph.outputs[output].node], Activation)
         spreads = []
         for own in (width, typical_spread(values)):
-            floor = np.median(own[varies]) if len(own) > _MANY_ELEMENTS else 0.0
+            floor = np.median(own[varies]) if len(own) > MANY_ELEMENTS else 0.0
             floor = np.where(varies & (not pooled), floor, own[varies].max())
             spreads.append(np.maximum(own, floor).clip(min=SMALLEST))
         return spreads[0], spreads[1]

@@ -37,7 +37,7 @@ class Span(NamedTuple):
 def choose_spans(
     graph: Graph,
     extremes: Mapping[int, tuple[Floats, Floats]],
-    proved: Sequence[tuple[Floats, Floats]],
+    proved: Sequence[tuple[float, float]],
     tails: Tails | None,
     cover: float = 1.0,
 ) -> dict[int, Span]:
@@ -55,7 +55,7 @@ def choose_spans(
         low, high = low - extra, high + extra
         if np.isfinite(node.domain).all():
             low, high = node.domain
-        least, most = proved[node.operand][0].min(), proved[node.operand][1].max()
+        least, most = proved[node.operand]
         if not most > least:
             least, most = least - usual / 2, most + usual / 2
         # A proof is of the exact model, and earlier polynomials move its values.

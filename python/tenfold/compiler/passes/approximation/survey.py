@@ -6,76 +6,100 @@ candidate is tried on them.
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Activation, Affine, Node
+from tenfold.compiler.ir.graph import Activation, Affine, Graph, Node
+from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.options import LARGEST
 from tenfold.errors import RangeError
 
+from .. import budget
 from ..inputs import Inputs
+from ..runs import Rows, Run
+from .precision import fits_single, single_suffices
 
-# At most this many samples, and as many made-up inputs, judge each candidate; or fewer if the model
-# is large.
-_JUDGED, _FEWEST_JUDGED, _JUDGING_WORK = 1024, 128, 2.5e8
 _FITTED_VALUES = 1 << 18
 
 
 class Trial(NamedTuple):
-    """Inputs and their outputs. The first `real` are samples, and the rest are made up."""
+    """Rows of the pool, and their outputs. The first `real` are samples, and the rest made up."""
 
-    inputs: list[Floats]
+    rows: Rows
     exact: list[Floats]
     real: int
 
 
 class Survey:
-    def __init__(self, traced: Traced, inputs: Inputs) -> None:
+    """The *pool* is the samples, then blends for trying candidates, then blends for the last check.
+    It has the type in which the passes compute. `tolerance` is the one that was stated, if any."""
+
+    def __init__(self, traced: Traced, inputs: Inputs, tolerance: float | None = None) -> None:
         self.graph, self.inputs = traced.graph, inputs
-        graph, samples, count = traced.graph, traced.samples, len(traced.samples[0])
+        single = single_suffices(traced.graph, traced.samples, tolerance or traced.tolerance)
+        self._evaluate(traced.samples, np.float32 if single else np.float64)
+        if single and not fits_single(self.peaks):
+            self._evaluate(traced.samples, np.float64)
+        for number, ends in self.extremes.items():
+            _check_size(f"the input of {self.graph.nodes[number].label!r}", np.array(ends))
+        for output in self.graph.outputs:
+            _check_size(f"output {output.name!r}", self.peaks[:, output.node])
+
+    def _evaluate(self, samples: list[Floats], dtype: type[np.floating]) -> None:
+        graph, count = self.graph, len(samples[0])
         numbers = [i for i, node in enumerate(graph.nodes) if isinstance(node, Activation)]
         # The samples may be sorted by class. The seed is fixed so that compiling repeats.
         self._random = np.random.default_rng(0)
         shuffled = self._random.permutation(count)
         self.held_out, seen = shuffled[: count // 2], shuffled[count // 2 :]
+        judged = budget.judged(graph) if numbers else 0
+        tried = np.r_[seen[:judged], count : count + judged]
+        blends = self._blends(samples, seen, judged)
+        operands = {i: _Operand(graph, i, len(tried), count, self._random) for i in numbers}
+        fresh = self._blends(samples, self.held_out if count > 3 else seen, judged)
+        kept = count + 2 * judged
+        if not numbers and count > budget.kept_outputs(graph):
+            samples, kept = [batch[shuffled] for batch in samples], budget.kept_outputs(graph)
+        parts = zip(samples, blends, fresh, strict=True)
+        self.pool = [np.concatenate(part, dtype=dtype) for part in parts]
+        self.samples = [batch[:count] for batch in self.pool]
+
+        self.outputs = [np.empty((kept, graph.nodes[x.node].size)) for x in graph.outputs]
+        run, watched = Run(graph, self.pool, self.outputs), {x.node: x for x in operands.values()}
+
+        def observe(rows: Rows, part: slice, number: int, value: Array) -> None:
+            if number in watched:
+                watched[number].note_ends(rows[part], value)
+                if rows is tried:
+                    watched[number].gather(part, value)
+
+        for rows in (tried, np.setdiff1d(np.arange(len(run.done)), tried)):
+            run.fill(rows, functools.partial(observe, rows))
         # By activation: each sample's least and greatest operand, and values to fit it to.
-        self.extremes, self.exact = self._evaluate(samples, numbers)
-        self.operands: dict[int, Floats] = {}
-        self.trial = self.final = Trial(samples, self.exact, count)
-        if not numbers:
-            return
-        judged = int(np.clip(_JUDGING_WORK / graph.work, _FEWEST_JUDGED, _JUDGED))
-        chosen = seen[:judged]
-        tried = _joined([x[chosen] for x in samples], self._made_up(samples, seen, judged))
-        self.trial = Trial(tried, self._gather(tried, numbers), len(chosen))
-        fresh = self._made_up(samples, self.held_out if count > 3 else seen, judged)
-        self.final = Trial(
-            _joined(samples, fresh), _joined(self.exact, graph.results(fresh)), count
-        )
+        self.extremes = {number: (x.lows, x.highs) for number, x in operands.items()}
+        self.operands = {number: x.values for number, x in operands.items()}
+        self.peaks, self.exact = run.peaks[:count], [x[:count] for x in self.outputs]
+        self._tried, self._judged = tried, judged
 
-    def _evaluate(
-        self, samples: list[Floats], numbers: list[int]
-    ) -> tuple[dict[int, tuple[Floats, Floats]], list[Floats]]:
-        graph, ends, outputs = self.graph, [], []
-        for values in graph.evaluate_in_parts(samples):
-            operands = [values[graph.nodes[number].operands[0]] for number in numbers]
-            ends.append([(x.min(axis=1), x.max(axis=1)) for x in operands])
-            outputs.append([values[output.node] for output in graph.outputs])
-        extremes = {}
-        for number, *parts in zip(numbers, *ends, strict=True):
-            lows, highs = np.concatenate(parts, axis=1)
-            extremes[number] = lows, highs
-            _check_size(f"the input of {graph.nodes[number].label!r}", np.array([lows, highs]))
-        exact = [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
-        for output, result in zip(graph.outputs, exact, strict=True):
-            _check_size(f"output {output.name!r}", result)
-        return extremes, exact
+    @functools.cached_property
+    def trial(self) -> Trial:
+        """What candidates are tried on."""
+        return self._trial(self._tried)
 
-    def _made_up(self, samples: list[Floats], rows: NDArray[np.int64], count: int) -> list[Floats]:
+    @functools.cached_property
+    def final(self) -> Trial:
+        """What the chosen one is checked on: all the samples, and blends of those held out."""
+        count, judged = len(self.peaks), self._judged
+        return self._trial(np.r_[:count, count + judged : count + 2 * judged])
+
+    def _trial(self, rows: Rows) -> Trial:
+        return Trial(rows, [x[rows] for x in self.outputs], len(rows) - self._judged)
+
+    def _blends(self, samples: list[Floats], rows: Rows, count: int) -> list[Floats]:
         """Points on the lines through pairs of samples: most between them, and some beyond."""
         first, second = self._random.choice(rows, (2, count))
         ways = self._random.uniform(-0.25, 0.5, (count, 1))
@@ -84,20 +108,30 @@ class Survey:
             for x, (low, high) in zip(samples, self.inputs.accepted, strict=True)
         ]
 
-    def _gather(self, inputs: list[Floats], numbers: list[int]) -> list[Floats]:
-        """The outputs, noting the activations' operands on the way."""
-        graph, outputs = self.graph, []
-        operands = [graph.nodes[number].operands[0] for number in numbers]
-        # Pooling leaves gaps, which nothing reads.
-        live, seen = [_live(graph.nodes[i]) for i in operands], [list[Floats]() for _ in numbers]
-        for values in graph.evaluate_in_parts(inputs):
-            share = _FITTED_VALUES * len(values[0]) // len(inputs[0]) + 1
-            for found, operand, rows in zip(seen, operands, live, strict=True):
-                flat = values[operand][:, rows].ravel()
-                found.append(flat if flat.size <= share else self._random.choice(flat, share))
-            outputs.append([values[output.node] for output in graph.outputs])
-        self.operands = dict(zip(numbers, map(np.concatenate, seen), strict=True))
-        return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+class _Operand:
+    """What is noted of an activation's operand, on so many tried inputs and so many samples."""
+
+    def __init__(
+        self, graph: Graph, number: int, tried: int, samples: int, random: np.random.Generator
+    ) -> None:
+        self.node = graph.nodes[number].operands[0]
+        self.lows, self.highs = np.empty((2, samples))
+        live = _live(graph.nodes[self.node])
+        places = np.arange(min(total := tried * len(live), _FITTED_VALUES + 1))
+        if total > len(places):
+            places = np.sort(random.integers(total, size=len(places)))
+        self._rows, self._columns = places // len(live), live[places % len(live)]
+        self.values = np.empty(len(places))
+
+    def note_ends(self, rows: Rows, value: Array) -> None:
+        if (real := rows < len(self.lows)).any():
+            self.lows[rows[real]] = value.min(axis=1)[real]
+            self.highs[rows[real]] = value.max(axis=1)[real]
+
+    def gather(self, part: slice, value: Array) -> None:
+        own = slice(*np.searchsorted(self._rows, [part.start, part.stop]))
+        self.values[own] = value[self._rows[own] - part.start, self._columns[own]]
 
 
 def _check_size(what: str, values: Floats) -> None:
@@ -108,12 +142,8 @@ def _check_size(what: str, values: Floats) -> None:
         )
 
 
-def _joined(first: list[Floats], second: list[Floats]) -> list[Floats]:
-    return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
-
-
-def _live(node: Node) -> NDArray[np.bool_]:
+def _live(node: Node) -> Rows:
     """The elements that depend on an input, or all of them if none does."""
     assert isinstance(node, Affine)
-    live: NDArray[np.bool_] = np.any([matrix.row_counts() for _, matrix in node.terms], axis=0)
-    return live | ~live.any()
+    live = np.any([matrix.row_counts() for _, matrix in node.terms], axis=0)
+    return np.flatnonzero(live | ~live.any())
