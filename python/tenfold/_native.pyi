@@ -113,6 +113,12 @@ class LinearPlan:
     period: Final[int]
     rounds_baby_steps: Final[bool]
     diagonals: Final[int]
+    plaintexts: Final[int]
+    plaintext_period: Final[int]
+    folded: Final[int]
+    input_folded: Final[int]
+    rotations: Final[list[int]]
+    bytes: Final[int]
     rotation_counts: Final[RotationCounts]
     def __new__(
         cls,
@@ -123,6 +129,101 @@ class LinearPlan:
         degree: int,
         chained: bool,
     ) -> LinearPlan: ...
+    def simulate(self, input: _Floats) -> _Floats: ...
+
+@final
+class TensorLayout:
+    shape: Final[tuple[int, ...]]
+    replicas: Final[list[tuple[int, int]]]
+    origin: Final[int]
+    size: Final[int]
+    slots: Final[int]
+    period: Final[int]
+    ciphertexts: Final[int]
+    is_tiled: Final[bool]
+    def __new__(
+        cls,
+        shape: Sequence[int],
+        digits: Sequence[Sequence[tuple[int, int]]],
+        replicas: Sequence[tuple[int, int]],
+        slots: int,
+        size: int | None = None,
+    ) -> TensorLayout: ...
+    @staticmethod
+    def row_major(shape: Sequence[int], slots: int) -> TensorLayout: ...
+    @staticmethod
+    def strided(shape: Sequence[int], strides: Sequence[int], slots: int) -> TensorLayout: ...
+    @staticmethod
+    def tiled(shape: Sequence[int], tile: Sequence[int], slots: int) -> TensorLayout: ...
+    def with_size(self, size: int) -> TensorLayout: ...
+    def digits(self, axis: int) -> list[tuple[int, int]] | None: ...
+    def offsets(self, axis: int) -> NDArray[np.uint32]: ...
+    def replica_offsets(self) -> NDArray[np.uint32]: ...
+    def places(self) -> NDArray[np.uint32]: ...
+    def spread(self, values: _Floats) -> _Floats: ...
+    def permute(self, order: Sequence[int]) -> TensorLayout: ...
+    def reshape(self, shape: Sequence[int]) -> TensorLayout | None: ...
+    def slice(self, axis: int, first: int, step: int, length: int) -> TensorLayout: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+
+@final
+class Window:
+    def __new__(
+        cls,
+        inputs: int,
+        outputs: int,
+        taps: int = 1,
+        stride: int = 1,
+        dilation: int = 1,
+        offset: int = 0,
+        weights_per_output: int = 0,
+        weights_per_tap: int = 0,
+    ) -> Window: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+
+@final
+class Weights:
+    def __new__(cls, values: NDArray[np.float32] | _Floats) -> Weights: ...
+    @staticmethod
+    def ones() -> Weights: ...
+    def scaled(self, factor: float) -> Weights: ...
+
+@final
+class Contraction:
+    def __new__(cls, windows: Sequence[Window], weights: Weights | None = None) -> Contraction: ...
+    def plan(
+        self,
+        input: TensorLayout,
+        output: TensorLayout,
+        degree: int,
+        chained: bool = False,
+        zero_padded: bool = False,
+    ) -> LinearPlan: ...
+    def evaluate(self, input: _Floats) -> _Floats: ...
+    def row_sums(self) -> list[list[float]]: ...
+
+@final
+class PlanCount:
+    diagonals: Final[int]
+    plaintexts: Final[int]
+    period: Final[int]
+    hoisted: Final[int]
+    babies: Final[int]
+    giants: Final[int]
+    keys: Final[list[int]]
+    bytes: Final[int]
+
+def count_plan(
+    windows: Sequence[Window],
+    input: TensorLayout,
+    output: TensorLayout,
+    degree: int,
+    chained: bool = False,
+    zero_padded: bool = False,
+    limit: int | None = None,
+) -> PlanCount | None: ...
 
 @type_check_only
 class _TiledBias(Protocol):

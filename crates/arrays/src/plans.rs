@@ -24,7 +24,7 @@ const ENTRIES_AT_ONCE: usize = 1 << 17;
 /// The diagonals that one thread holds encoded.
 const PLAINTEXTS_AT_ONCE: usize = 256;
 
-pub(crate) struct Plan<W> {
+pub(crate) struct Plan<W: Weight> {
     pub steps: LinearPlan<W>,
     /// The most output ciphertexts that are open at once. An output is open from the first input
     /// ciphertext that adds to it until the last.

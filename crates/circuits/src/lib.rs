@@ -6,6 +6,7 @@ mod cost;
 mod layout;
 pub mod linear;
 pub mod series;
+pub mod tensor;
 
 pub use chebyshev::ChebyshevSeries;
 pub use cost::{Cost, Switching};

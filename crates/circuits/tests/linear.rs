@@ -81,7 +81,7 @@ impl Case {
             }
         }
         let mut simulated = vec![0.0; self.expected.len()];
-        self.plan.simulate(&self.x, &mut simulated);
+        self.plan.simulate(&self.x, &mut simulated).unwrap();
         assert!(simulated.iter().zip(&self.expected).all(|(a, b)| (a - b).abs() < 1e-12));
         encoded.into_inner()
     }

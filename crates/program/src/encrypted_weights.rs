@@ -67,7 +67,7 @@ impl Model {
                     let scale =
                         sum.factor_scale(program.values[*operand].scale, step.limbs, params)?;
                     parts.push(threads::try_map(plan.diagonal_count(), |number| {
-                        encrypt(&plan.slots(number), plan.period(), scale, step.limbs)
+                        encrypt(&plan.slots(number), plan.plaintext_period(), scale, step.limbs)
                     })?);
                 }
                 let layout = result.layout;

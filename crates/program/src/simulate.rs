@@ -86,7 +86,7 @@ impl Program {
                 Operation::Affine(sum) => {
                     let mut sums = sum.bias.whole(value.layout);
                     for (operand, plan) in &sum.terms {
-                        plan.simulate(&values[*operand], &mut sums);
+                        plan.simulate(&values[*operand], &mut sums)?;
                     }
                     sums
                 }

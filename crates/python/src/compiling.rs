@@ -24,7 +24,7 @@ pub fn prime_below(limit: u64, degree: usize, taken: Vec<u64>) -> Option<u64> {
 }
 
 #[pyclass(frozen, module = "tenfold._native")]
-pub struct LinearPlan(Arc<linear::LinearPlan>);
+pub struct LinearPlan(pub Arc<linear::LinearPlan>);
 
 #[pymethods]
 impl LinearPlan {
@@ -58,6 +58,51 @@ impl LinearPlan {
     #[getter]
     fn diagonals(&self) -> usize {
         self.0.diagonal_count()
+    }
+
+    #[getter]
+    fn plaintexts(&self) -> usize {
+        self.0.plaintext_count()
+    }
+
+    #[getter]
+    fn plaintext_period(&self) -> usize {
+        self.0.plaintext_period()
+    }
+
+    #[getter]
+    fn folded(&self) -> usize {
+        self.0.folded()
+    }
+
+    #[getter]
+    fn input_folded(&self) -> usize {
+        1 << self.0.input_folds().len()
+    }
+
+    #[getter]
+    fn rotations(&self) -> Vec<usize> {
+        self.0.rotations().into_iter().collect()
+    }
+
+    #[getter]
+    fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    /// Every position of the output, for a flat input that is padded with zeros.
+    fn simulate<'py>(
+        &self,
+        py: Python<'py>,
+        input: PyReadonlyArray1<f64>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let mut input = input.as_array().to_vec();
+        let output = call(py, || {
+            input.resize(self.0.input().positions(), 0.0);
+            let mut output = vec![0.0; self.0.output().positions()];
+            self.0.simulate(&input, &mut output).map(|()| output)
+        })?;
+        Ok(PyArray1::from_vec(py, output))
     }
 
     #[getter]

@@ -22,6 +22,7 @@ mod series;
 mod settings;
 mod steps;
 mod storage;
+mod tensors;
 mod tfhe;
 mod threshold;
 mod vector;
@@ -62,6 +63,7 @@ mod _native {
         settings::{backend, num_threads, set_num_threads, work_alone},
         steps::{Encoded, Fault, Finished, Steps, run_ending},
         storage::{is_locked, load, lock},
+        tensors::{Contraction, PlanCount, TensorLayout, Weights, Window, count_plan},
         tfhe::{TfheCostModel, TfheParameters},
         threshold::{Party, ThresholdKey},
         vector::{Bounds, Vector},

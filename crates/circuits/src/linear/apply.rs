@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tenfold_base::{Error, Result, threads};
 use tenfold_rlwe::{Ciphertext, Evaluator, Lazy};
 
-use super::{Diagonal, LinearPlan, Weight, fold_steps};
+use super::{Diagonal, LinearPlan, Weight};
 
 /// Products that are summed in one pass. It bounds the plaintexts that are held at a time.
 const TERMS_AT_ONCE: usize = 256;
@@ -30,6 +30,23 @@ impl<W: Weight> LinearPlan<W> {
         evaluator.params.degree() / 2 / self.columns
     }
 
+    /// Each input that it reads after the input's folds, if there are any.
+    fn fold_inputs(
+        &self,
+        inputs: &[&Ciphertext],
+        limbs: usize,
+        evaluator: Evaluator,
+    ) -> Result<BTreeMap<usize, Ciphertext>> {
+        let read = self.diagonals.chunk_by(|a, b| a.input == b.input).map(|same| same[0].input);
+        let read = if self.input_folds.is_empty() { Vec::new() } else { read.collect() };
+        let folded = threads::try_map_owned(read, |input| {
+            let fold = |sum, step| evaluator.rotate_and_add(sum, step * self.group_size(evaluator));
+            let sum = self.input_folds.iter().try_fold(Lazy::of(inputs[input], limbs), fold)?;
+            Ok((input, sum.mod_down(0, evaluator.params)))
+        })?;
+        Ok(folded.into_iter().collect())
+    }
+
     pub(super) fn run(
         &self,
         inputs: &[&Ciphertext],
@@ -37,6 +54,9 @@ impl<W: Weight> LinearPlan<W> {
         evaluator: Evaluator,
         factors: &impl Factors,
     ) -> Result<Vec<Lazy<'static>>> {
+        let folded = self.fold_inputs(inputs, limbs, evaluator)?;
+        let inputs = inputs.iter().enumerate().map(|(i, &input)| folded.get(&i).unwrap_or(input));
+        let inputs = &Vec::from_iter(inputs);
         let mut last_input = vec![0; self.output.ciphertexts];
         self.diagonals.iter().for_each(|diagonal| last_input[diagonal.output] = diagonal.input);
         // With baby steps, inputs are taken in turn, so that only one's are held at a time, and an
@@ -75,7 +95,7 @@ impl<W: Weight> LinearPlan<W> {
         limbs: usize,
         evaluator: Evaluator,
         factors: &impl Factors,
-    ) -> Result<Vec<(&Diagonal<W>, Lazy<'static>)>> {
+    ) -> Result<Vec<(&Diagonal, Lazy<'static>)>> {
         let group_size = self.group_size(evaluator);
         let source = |number: usize| (self.diagonals[number].input, self.diagonals[number].baby);
         let sources = Vec::from_iter(numbers.clone().map(source).collect::<BTreeSet<_>>());
@@ -136,7 +156,7 @@ impl<W: Weight> LinearPlan<W> {
                 Ok((to, evaluator.rotate(sum, (from - to) * group_size)?.add(next, params)?))
             })?;
         let sum = evaluator.rotate(sum, giant * group_size)?;
-        fold_steps(self.period(), self.output.period).try_fold(sum, |sum, step| {
+        self.folds.iter().try_fold(sum, |sum, step| {
             threads::checkpoint()?;
             evaluator.rotate_and_add(sum, step * group_size)
         })

@@ -12,13 +12,16 @@
 mod apply;
 mod format;
 mod planner;
+mod source;
+mod steps;
 mod weights;
 
 use std::collections::BTreeSet;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Mul};
 
 pub use planner::Entry;
-use tenfold_ring::advance;
+pub(crate) use source::Source;
+pub(crate) use steps::{Cycle, OffsetSet, Offsets, Steps, distance, fold_cost};
 use tenfold_rlwe::Params;
 pub use weights::{Budget, Encode, EncodedWeights};
 
@@ -28,38 +31,60 @@ use crate::{Cost, Layout, Switching};
 /// the weights then need no limbs for the special primes.
 const DIAGONALS_TO_MOD_DOWN: usize = 8;
 
-pub trait Weight: Copy + Default + PartialEq + AddAssign + Send + Sync {}
-impl<T: Copy + Default + PartialEq + AddAssign + Send + Sync> Weight for T {}
-
-/// Neighbouring slots with one weight, as a convolution or a slice has many of.
-#[derive(Clone, Copy)]
-struct Run<W> {
-    start: u32,
-    len: u32,
-    weight: W,
+/// The numbers of a matrix: reals, or residues that the encoder reduces.
+pub trait Weight:
+    Copy + Default + PartialEq + AddAssign + Mul<Output = Self> + Send + Sync
+{
+    /// A type of half the size, in which most weights can be kept.
+    type Narrow: Copy + Into<Self> + Send + Sync;
+    /// The weight of a move.
+    const ONE: Self;
 }
 
-/// Adds `weight * input[slot + baby + giant]` to each slot of its runs.
-#[derive(Clone)]
-struct Diagonal<W> {
-    input: usize,
-    output: usize,
-    giant: usize,
-    baby: usize,
-    runs: Vec<Run<W>>,
+impl Weight for f64 {
+    type Narrow = f32;
+    const ONE: Self = 1.0;
+}
+
+impl Weight for i128 {
+    type Narrow = i64;
+    const ONE: Self = 1;
+}
+
+impl Weight for u64 {
+    type Narrow = u32;
+    const ONE: Self = 1;
+}
+
+/// Rotates an input by `baby`, multiplies it by a plaintext, and adds that to the sum that is
+/// rotated by `giant` into an output.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Diagonal {
+    pub input: usize,
+    pub output: usize,
+    pub giant: usize,
+    pub baby: usize,
+    /// Diagonals that are equal by their structure have the same number here.
+    pub plaintext: usize,
 }
 
 #[derive(Clone)]
-pub struct LinearPlan<W = f64> {
+pub struct LinearPlan<W: Weight = f64> {
     /// Slots in a row, which is half the ring degree.
-    columns: usize,
-    input: Layout,
-    output: Layout,
+    pub(crate) columns: usize,
+    pub(crate) input: Layout,
+    pub(crate) output: Layout,
+    pub(crate) period: usize,
+    pub(crate) input_folds: Vec<usize>,
+    pub(crate) folds: Vec<usize>,
     /// Sorted by input, output, giant step and baby step. Every output has one.
-    diagonals: Vec<Diagonal<W>>,
+    pub(crate) diagonals: Vec<Diagonal>,
+    pub(crate) plaintexts: usize,
+    pub(crate) plaintext_period: usize,
     /// Whether each giant step goes only as far as the next, whose sum it joins, as in Horner's
     /// rule. Evenly spaced steps then share one key, but cannot run side by side.
-    chained: bool,
+    pub(crate) chained: bool,
+    pub(crate) source: Source<W>,
 }
 
 /// The rotations that sum a vector of period `from` into one of period `to`.
@@ -88,9 +113,40 @@ impl<W: Weight> LinearPlan<W> {
         self.output
     }
 
-    /// The period of the plaintexts, and of the sums before they are folded.
+    /// The period of the sums before they are folded.
     pub fn period(&self) -> usize {
-        self.input.period.max(self.output.period)
+        self.period
+    }
+
+    /// The period of the plaintexts, which divides [`Self::period`]. If it is 1, each is a number.
+    pub fn plaintext_period(&self) -> usize {
+        self.plaintext_period
+    }
+
+    /// How many distinct plaintexts its diagonals have.
+    pub fn plaintext_count(&self) -> usize {
+        self.plaintexts
+    }
+
+    /// Which plaintext a diagonal has. Diagonals that agree in this have equal [`Self::slots`].
+    pub fn plaintext(&self, number: usize) -> usize {
+        self.diagonals[number].plaintext
+    }
+
+    /// The rotate-and-add steps that each input takes first. They add less noise than a rotation of
+    /// each value that they sum.
+    pub fn input_folds(&self) -> &[usize] {
+        &self.input_folds
+    }
+
+    /// The rotate-and-add steps that each output takes last.
+    pub fn folds(&self) -> &[usize] {
+        &self.folds
+    }
+
+    /// How many slots those last steps sum into each.
+    pub fn folded(&self) -> usize {
+        1 << self.folds.len()
     }
 
     pub fn has_baby_steps(&self) -> bool {
@@ -99,7 +155,9 @@ impl<W: Weight> LinearPlan<W> {
 
     /// Whether baby steps get a ModDown before they meet the weights, which adds a rescale's noise.
     pub fn rounds_baby_steps(&self) -> bool {
-        self.chained && self.diagonals.len() >= DIAGONALS_TO_MOD_DOWN * self.rotation_counts()[1]
+        // Stored sparse plans were given scales for this noise only if they are chained.
+        (self.chained || matches!(self.source, Source::Contraction(_)))
+            && self.diagonals.len() >= DIAGONALS_TO_MOD_DOWN * self.rotation_counts()[1]
     }
 
     /// The limbs of each encoded diagonal.
@@ -113,7 +171,7 @@ impl<W: Weight> LinearPlan<W> {
         let babies = self.diagonals.iter().map(|diagonal| diagonal.baby);
         babies
             .chain(giant_hops(self.diagonals.iter().map(|d| (d.output, d.giant)), self.chained))
-            .chain(fold_steps(self.period(), self.output.period))
+            .chain(self.input_folds.iter().chain(&self.folds).copied())
             .filter(|&step| step != 0)
             .collect()
     }
@@ -121,12 +179,13 @@ impl<W: Weight> LinearPlan<W> {
     /// How many ciphertexts it decomposes for baby steps, and how many rotations it does: baby
     /// steps, then giant ones and folds.
     pub fn rotation_counts(&self) -> [usize; 3] {
-        let distinct = |pair: fn(&Diagonal<W>) -> (usize, usize)| -> BTreeSet<_> {
+        let distinct = |pair: fn(&Diagonal) -> (usize, usize)| -> BTreeSet<_> {
             self.diagonals.iter().map(pair).filter(|(_, step)| *step != 0).collect()
         };
         let babies = distinct(|diagonal| (diagonal.input, diagonal.baby));
         let hoisted: BTreeSet<_> = babies.iter().map(|(input, _)| input).collect();
-        let folds = fold_steps(self.period(), self.output.period).count();
+        let inputs = self.diagonals.chunk_by(|a, b| a.input == b.input).count();
+        let folds = self.input_folds.len() * inputs + self.folds.len() * self.output.ciphertexts;
         [
             hoisted.len(),
             babies.len(),
@@ -134,40 +193,32 @@ impl<W: Weight> LinearPlan<W> {
         ]
     }
 
-    /// Its own memory, with the weights in runs and not encoded.
-    pub fn bytes(&self) -> usize {
-        let each = |diagonal: &Diagonal<W>| size_of_val(diagonal) + size_of_val(&diagonal.runs[..]);
-        self.diagonals.iter().map(each).sum()
-    }
-
     pub fn diagonal_count(&self) -> usize {
         self.diagonals.len()
     }
 
-    /// If each output ciphertext is just one input ciphertext rotated, the input and the step of
-    /// each.
-    pub fn as_rotations(&self, one: W) -> Option<Vec<(usize, usize)>> {
-        if self.diagonals.len() != self.output.ciphertexts || self.output.period < self.input.period
-        {
-            return None;
+    /// The most outputs that are open at once, if the inputs are taken in turn. One is open from the
+    /// first input that adds to it until the last.
+    pub fn open_outputs(&self) -> usize {
+        let mut spans = vec![(usize::MAX, 0); self.output.ciphertexts];
+        for Diagonal { input, output, .. } in self.diagonals.iter().copied() {
+            spans[output] = (spans[output].0.min(input), input);
         }
-        let mut moves = vec![(0, 0); self.diagonals.len()];
-        for diagonal in &self.diagonals {
-            let [run] = diagonal.runs[..] else { return None };
-            if run.len as usize != self.period() || run.weight != one {
-                return None;
-            }
-            moves[diagonal.output] =
-                (diagonal.input, advance(diagonal.baby, diagonal.giant, self.columns));
+        let mut changes = vec![0isize; self.input.ciphertexts + 1];
+        for (first, last) in spans {
+            changes[first] += 1;
+            changes[last + 1] -= 1;
         }
-        Some(moves)
+        let tally = |(open, most): (isize, isize), change| (open + change, most.max(open + change));
+        changes.into_iter().fold((0, 1), tally).1.unsigned_abs()
     }
 
-    /// The most diagonals that one output ciphertext sums.
+    /// The most diagonals that one output ciphertext sums, each counted as often as the input's
+    /// folds have put values into a slot.
     pub fn diagonals_per_output(&self) -> usize {
         let mut counts = vec![0; self.output.ciphertexts];
         self.diagonals.iter().for_each(|diagonal| counts[diagonal.output] += 1);
-        counts.into_iter().fold(0, usize::max)
+        counts.into_iter().fold(0, usize::max) << self.input_folds.len()
     }
 
     /// The cost of applying it, without the final ModDown and with the weights already encoded.
@@ -180,30 +231,5 @@ impl<W: Weight> LinearPlan<W> {
             + switching.key_switch(limbs) * giants
             + switching.mod_down(limbs) * mod_downs
             + Cost::products(self.plaintext_limbs(limbs, params) * self.diagonals.len())
-    }
-}
-
-impl LinearPlan<f64> {
-    /// Adds the product to `output`, in the clear. Both slices cover their layouts' positions.
-    pub fn simulate(&self, input: &[f64], output: &mut [f64]) {
-        let (from, to) = (self.input.period, self.output.period);
-        for diagonal in &self.diagonals {
-            let (input, output) = (
-                &input[diagonal.input * from..][..from],
-                &mut output[diagonal.output * to..][..to],
-            );
-            let offset = advance(diagonal.baby, diagonal.giant, self.columns);
-            for &Run { start, len, weight } in &diagonal.runs {
-                let (mut slot, end) = (start as usize, (start + len) as usize);
-                // In pieces that wrap around neither vector.
-                while slot < end {
-                    let source = &input[advance(slot, offset, self.columns) & (from - 1)..];
-                    let (target, source) =
-                        (&mut output[slot & (to - 1)..], &source[..source.len().min(end - slot)]);
-                    slot += source.len().min(target.len());
-                    target.iter_mut().zip(source).for_each(|(sum, x)| *sum += weight * x);
-                }
-            }
-        }
     }
 }

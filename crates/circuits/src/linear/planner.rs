@@ -1,10 +1,13 @@
-//! From a matrix's entries to diagonals, and from their offsets to the cheapest steps.
+//! From a sparse matrix's entries to diagonals.
 
 use std::collections::{HashMap, HashSet};
 
 use tenfold_base::{Result, ensure, threads};
 
-use super::{Diagonal, LinearPlan, Run, Weight, giant_hops};
+use super::source::Run;
+use super::{
+    Cycle, Diagonal, LinearPlan, OffsetSet, Offsets, Source, Weight, distance, fold_steps,
+};
 use crate::Layout;
 
 /// `output[row] += weight * input[column]`, in positions of the two layouts.
@@ -13,17 +16,6 @@ pub struct Entry<W> {
     pub row: usize,
     pub column: usize,
     pub weight: W,
-}
-
-/// The relative costs of rotations and keys. A giant step pays for its own decomposition, while
-/// baby steps share one. A key costs bytes to send and memory traffic to use.
-const BABY_COST: usize = 2;
-const GIANT_COST: usize = 6;
-const KEY_COST: usize = 2;
-
-/// The step that brings `to` to `from`; the inverse of `advance`.
-fn distance(from: usize, to: usize, columns: usize) -> usize {
-    (from ^ to) & columns | to.wrapping_sub(from) & (columns - 1)
 }
 
 impl<W: Weight> LinearPlan<W> {
@@ -46,7 +38,8 @@ impl<W: Weight> LinearPlan<W> {
         chained: bool,
     ) -> Result<Self> {
         let (columns, from, to) = (degree / 2, input.period, output.period);
-        let mut diagonals: Vec<Diagonal<W>> = Vec::new();
+        // Until the steps are chosen, each giant step holds the whole offset.
+        let mut diagonals: Vec<(Diagonal, Vec<Run<W>>)> = Vec::new();
         let mut indices = HashMap::new();
         let mut last = None;
         for (count, Entry { row, column, weight }) in entries.enumerate() {
@@ -68,18 +61,16 @@ impl<W: Weight> LinearPlan<W> {
             let index = match last {
                 Some((previous, index)) if previous == key => index,
                 _ => *indices.entry(key).or_insert_with(|| {
-                    diagonals.push(Diagonal {
-                        input: key.0,
-                        output: key.1,
-                        giant: offset,
-                        baby: 0,
-                        runs: Vec::new(),
-                    });
+                    let (input, output, giant) = key;
+                    diagonals.push((
+                        Diagonal { input, output, giant, ..Diagonal::default() },
+                        Vec::new(),
+                    ));
                     diagonals.len() - 1
                 }),
             };
             last = Some((key, index));
-            let runs = &mut diagonals[index].runs;
+            let runs = &mut diagonals[index].1;
             match runs.last_mut() {
                 Some(run) if (run.start + run.len) as usize == slot && run.weight == weight => {
                     run.len += 1
@@ -88,48 +79,52 @@ impl<W: Weight> LinearPlan<W> {
             }
         }
         // An output with no entries still needs an encryption of zero.
-        let covered: HashSet<_> = diagonals.iter().map(|diagonal| diagonal.output).collect();
+        let covered: HashSet<_> = diagonals.iter().map(|diagonal| diagonal.0.output).collect();
         let uncovered = (0..output.ciphertexts).filter(|output| !covered.contains(output));
-        diagonals.extend(uncovered.map(|output| Diagonal {
-            input: 0,
-            output,
-            giant: 0,
-            baby: 0,
-            runs: Vec::new(),
-        }));
+        let zero = |output| (Diagonal { output, ..Diagonal::default() }, Vec::new());
+        diagonals.extend(uncovered.map(zero));
 
-        let spans = (0..=from.min(to).min(columns).ilog2()).map(|bits| 1 << bits);
-        // A tie goes to fewer giant steps, unless it is keys that are scarce.
-        let tie = |span: usize| if chained { span } else { usize::MAX - span };
-        let cost = |&span: &usize| (cost_of_span(&diagonals, span, chained), tie(span));
-        let span = spans.min_by_key(cost).unwrap_or(1);
-        for diagonal in &mut diagonals {
+        let sets = |side: fn(&Diagonal) -> usize| {
+            let mut pairs =
+                Vec::from_iter(diagonals.iter().map(|(d, _)| (side(d), d.giant as u32)));
+            pairs.sort_unstable();
+            let sets = pairs.chunk_by(|a, b| a.0 == b.0);
+            sets.map(|same| OffsetSet::new(same.iter().map(|pair| pair.1), 1)).collect()
+        };
+        let cycle = Cycle { columns, modulus: from.min(to) };
+        let offsets = Offsets::new(cycle, sets(|d| d.input), sets(|d| d.output));
+        let (span, _) = offsets.cheapest_span(chained);
+        for (diagonal, _) in &mut diagonals {
             (diagonal.baby, diagonal.giant) = (diagonal.giant % span, diagonal.giant / span * span);
         }
-        diagonals.sort_by_key(|d| (d.input, d.output, d.giant, d.baby));
-        Ok(Self { columns, input, output, diagonals, chained })
+        diagonals.sort_unstable_by_key(|diagonal| diagonal.0);
+        Ok(Self::sparse(diagonals, input, output, columns, chained))
     }
-}
 
-/// The cost if offsets below `span` are baby steps. Each `giant` still holds the whole offset.
-fn cost_of_span<W>(diagonals: &[Diagonal<W>], span: usize, chained: bool) -> usize {
-    fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-        let mut items: Vec<_> = items.collect();
-        items.sort_unstable();
-        items.dedup();
-        items
+    /// Each diagonal has a plaintext of its own, since only their values could show any to be equal.
+    pub(super) fn sparse(
+        diagonals: Vec<(Diagonal, Vec<Run<W>>)>,
+        input: Layout,
+        output: Layout,
+        columns: usize,
+        chained: bool,
+    ) -> Self {
+        let numbered = |(plaintext, (diagonal, runs))| (Diagonal { plaintext, ..diagonal }, runs);
+        let (diagonals, runs): (Vec<_>, _) =
+            diagonals.into_iter().enumerate().map(numbered).unzip();
+        let period = input.period.max(output.period);
+        Self {
+            columns,
+            input,
+            output,
+            period,
+            input_folds: Vec::new(),
+            folds: fold_steps(period, output.period).collect(),
+            plaintexts: diagonals.len(),
+            plaintext_period: period,
+            diagonals,
+            chained,
+            source: Source::Runs(runs),
+        }
     }
-    let babies =
-        distinct(diagonals.iter().map(|d| (d.input, d.giant % span)).filter(|step| step.1 != 0));
-    let giants = distinct(
-        diagonals.iter().map(|d| (d.output, d.giant / span * span)).filter(|step| step.1 != 0),
-    );
-    let hoisted = distinct(babies.iter().map(|step| step.0)).len();
-    let hops = giant_hops(giants.iter().copied(), chained);
-    let keys = distinct(babies.iter().map(|step| step.1).chain(hops)).len();
-    // Hoisting is a giant step less its gadget product and its ModDown.
-    hoisted * (GIANT_COST - BABY_COST - 1)
-        + babies.len() * BABY_COST
-        + giants.len() * GIANT_COST
-        + keys * KEY_COST
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tenfold_base::{Result, threads};
-use tenfold_ring::{Coefficients, Poly, Prime, advance};
+use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::{Ciphertext, Evaluator, Lazy, Params, Quadratic};
 
 use super::apply::{Factors, Terms};
-use super::{Diagonal, LinearPlan, Weight};
+use super::{LinearPlan, Weight};
 
 /// Bytes that caches may still take.
 pub struct Budget(AtomicUsize);
@@ -36,10 +36,10 @@ pub struct EncodedWeights {
 }
 
 impl EncodedWeights {
-    pub fn new<W>(plan: &LinearPlan<W>, budget: &Arc<Budget>) -> Self {
+    pub fn new<W: Weight>(plan: &LinearPlan<W>, budget: &Arc<Budget>) -> Self {
         Self {
             budget: Arc::clone(budget),
-            plaintexts: plan.diagonals.iter().map(|_| OnceLock::new()).collect(),
+            plaintexts: (0..plan.plaintexts).map(|_| OnceLock::new()).collect(),
         }
     }
 
@@ -82,27 +82,9 @@ impl<W: Weight> LinearPlan<W> {
     ) -> Result<Vec<Lazy<'static>>> {
         self.run(inputs, limbs, evaluator, &Encrypted { diagonals, evaluator })
     }
-
-    /// One period of a diagonal, shifted against its giant step, which comes after the product.
-    pub fn slots(&self, number: usize) -> Vec<W> {
-        let (diagonal, mut slots) = (&self.diagonals[number], vec![W::default(); self.period()]);
-        for run in &diagonal.runs {
-            for slot in run.start as usize..(run.start + run.len) as usize {
-                slots[advance(slot, diagonal.giant, self.columns) & (self.period() - 1)] +=
-                    run.weight;
-            }
-        }
-        slots
-    }
-
-    /// The plan with only its steps. Even the ends of the runs would tell which weights are equal.
-    pub fn without_weights(&self) -> Self {
-        let bare = |diagonal: &Diagonal<W>| Diagonal { runs: Vec::new(), ..*diagonal };
-        Self { diagonals: self.diagonals.iter().map(bare).collect(), ..*self }
-    }
 }
 
-struct Plain<'a, W, E> {
+struct Plain<'a, W: Weight, E> {
     plan: &'a LinearPlan<W>,
     encode: E,
     cache: Option<&'a EncodedWeights>,
@@ -112,12 +94,13 @@ struct Plain<'a, W, E> {
 
 impl<W: Weight, E: Encode<W>> Plain<'_, W, E> {
     fn plaintext(&self, number: usize, basis: &[Prime]) -> Result<Cow<'_, Poly>> {
-        if let Some(plain) = self.cache.and_then(|cache| cache.plaintexts[number].get()) {
+        let index = self.plan.plaintext(number);
+        if let Some(plain) = self.cache.and_then(|cache| cache.plaintexts[index].get()) {
             return Ok(Cow::Borrowed(plain));
         }
         let plain = (self.encode)(&self.plan.slots(number), basis)?.evaluate_short(basis);
         Ok(match self.cache {
-            Some(cache) => cache.keep(number, plain).map_or_else(Cow::Owned, Cow::Borrowed),
+            Some(cache) => cache.keep(index, plain).map_or_else(Cow::Owned, Cow::Borrowed),
             None => Cow::Owned(plain),
         })
     }
