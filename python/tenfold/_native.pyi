@@ -112,6 +112,7 @@ class RotationCounts:
 class LinearPlan:
     period: Final[int]
     rounds_baby_steps: Final[bool]
+    diagonals_per_output: Final[int]
     diagonals: Final[int]
     plaintexts: Final[int]
     plaintext_period: Final[int]

@@ -61,6 +61,11 @@ impl LinearPlan {
     }
 
     #[getter]
+    fn diagonals_per_output(&self) -> usize {
+        self.0.diagonals_per_output()
+    }
+
+    #[getter]
     fn plaintexts(&self) -> usize {
         self.0.plaintext_count()
     }
