@@ -59,7 +59,7 @@ impl Weight for u64 {
 /// Rotates an input by `baby`, multiplies it by a plaintext, and adds that to the sum that is
 /// rotated by `giant` into an output.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Diagonal {
+pub struct Diagonal {
     pub input: usize,
     pub output: usize,
     pub giant: usize,
@@ -191,6 +191,11 @@ impl<W: Weight> LinearPlan<W> {
             babies.len(),
             distinct(|diagonal| (diagonal.output, diagonal.giant)).len() + folds,
         ]
+    }
+
+    /// In order of their inputs, outputs, giant steps and baby steps.
+    pub fn diagonals(&self) -> &[Diagonal] {
+        &self.diagonals
     }
 
     pub fn diagonal_count(&self) -> usize {
