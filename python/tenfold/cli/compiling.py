@@ -18,6 +18,11 @@ class Task(str, Enum):
     REGRESSION = "regression"
 
 
+class Thresholds(str, Enum):
+    PRIVATE = "private"
+    PUBLIC = "public"
+
+
 @options.with_reading
 def compile(
     model: Annotated[Path, typer.Argument(help="An ONNX file.")],
@@ -53,6 +58,10 @@ def compile(
     shareable: Annotated[
         bool, typer.Option("--shareable", help="Make room for `tenfold decrypt --share`.")
     ] = False,
+    thresholds: Annotated[
+        Thresholds,
+        typer.Option(help="Whether clients may know where trees split. Public is faster."),
+    ] = Thresholds.PRIVATE,
     as_json: options.Json = False,
     *,
     reading: Reading,
@@ -86,6 +95,7 @@ def compile(
         task=task.value if task else None,
         security=security,
         shareable=shareable,
+        thresholds=thresholds.value,
     )
     # If the disk fills, an old model and its spec both stay.
     with outputs.saving(output) as draft:

@@ -20,6 +20,7 @@ def compile(
     task: str | None = None,
     security: int = 128,
     shareable: bool = False,
+    thresholds: str = "private",
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
@@ -43,6 +44,9 @@ def compile(
     by default this machine's; the fastest plan within that is chosen, or else none.
 
     `security` is 128, 192 or 256 bits. `shareable` makes room for `decrypt(reply, share=True)`.
+
+    `thresholds="public"` lets clients know the values at which a model's trees split, but not their
+    paths or leaves. A client then compares in the clear, which is several times cheaper.
     """
     # A server or client never needs ONNX or SciPy, which are slow to import.
     from .frontends.choice import read_model
@@ -59,5 +63,6 @@ def compile(
         task,
         security,
         shareable,
+        thresholds,
     )
     return Model(build(read_model(model, samples, options), options))

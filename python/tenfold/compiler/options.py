@@ -18,6 +18,7 @@ LARGEST, SMALLEST = 2.0**128, 2.0**-128
 # The rounding of a half-precision float, in which networks are commonly served.
 DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
 TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
+THRESHOLDS = PRIVATE, PUBLIC = "private", "public"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Options:
     task: str | None = None
     security: int = 128
     shareable: bool = False
+    thresholds: str = PRIVATE
 
     def __post_init__(self) -> None:
         tolerance, agreement, batch = self.tolerance, self.agreement, self.batch
@@ -48,6 +50,11 @@ class Options:
             raise RangeError(f'task is {self.task!r}. Give "classification" or "regression".')
         if self.task == REGRESSION and agreement is not None:
             raise RangeError('agreement= is for classifiers, and task is "regression". Drop one.')
+        if not (isinstance(self.thresholds, str) and self.thresholds in THRESHOLDS):
+            raise RangeError(
+                f'thresholds is {self.thresholds!r}. Give "private", or "public" to let clients '
+                "know the values at which the trees split."
+            )
         security_level(self.security)
 
     @property
@@ -69,3 +76,6 @@ class Options:
 def _is_within(value: Any, low: float, high: float) -> bool:
     number = value.item() if isinstance(value, np.generic) else value
     return isinstance(number, Real) and not number <= low and number <= high
+
+
+DEFAULTS = Options()

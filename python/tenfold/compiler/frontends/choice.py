@@ -17,7 +17,7 @@ from tenfold.model.steps import with_columns
 
 from ..ir.footprint import check_graph
 from ..ir.traced import Traced
-from ..options import Options
+from ..options import DEFAULTS, Options
 from .function.reader import read_function
 from .onnx.file import load_onnx, user_inputs
 from .onnx.inputs import sample_rank
@@ -26,9 +26,9 @@ from .samples import check_enough
 from .torch.reader import read_torch
 
 
-def read_model(source: Any, samples: Any, options: Options | None = None) -> Traced:
+def read_model(source: Any, samples: Any, options: Options = DEFAULTS) -> Traced:
     try:
-        traced = _read(source, _collected(samples), options.memory if options else None)
+        traced = _read(source, _collected(samples), options)
     except OutOfMemoryError:
         raise
     except MemoryError:
@@ -40,17 +40,17 @@ def read_model(source: Any, samples: Any, options: Options | None = None) -> Tra
     return traced
 
 
-def _read(source: Any, samples: Any, memory: float | None) -> Traced:
+def _read(source: Any, samples: Any, options: Options) -> Traced:
     if _is_instance(source, "sklearn.base", "BaseEstimator"):
         from .sklearn.reader import read_sklearn
 
-        return read_sklearn(source, unwrapped(samples, 1), memory)
+        return read_sklearn(source, unwrapped(samples, 1), options)
     if _is_instance(source, "torch.onnx", "ONNXProgram"):
         source = source.model_proto
     if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
         source = load_onnx(source)
         samples = unwrapped(samples, sample_rank(user_inputs(source)))
-        traced = replace(read_onnx(source, samples, memory), single_precision=True)
+        traced = replace(read_onnx(source, samples, options), single_precision=True)
     elif _is_instance(source, "torch.nn", "Module"):
         samples = unwrapped(samples, None)
         traced = replace(read_torch(source, samples), single_precision=True)

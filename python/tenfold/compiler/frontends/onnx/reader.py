@@ -19,6 +19,7 @@ from tenfold.compiler.ir.graph import Input
 from tenfold.compiler.ir.tensor import Batch, Tensor, Value, mixed_samples
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
+from tenfold.compiler.options import DEFAULTS, Options
 from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
 
 from ..samples import read_samples
@@ -52,7 +53,7 @@ _VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
 _COUNT_OUTPUTS = ("BatchNormalization", "Split")
 
 
-def read_onnx(source: Source, samples: Any, memory: float | None = None) -> Traced:
+def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Traced:
     model = load_onnx(source)
     inputs, nodes = user_inputs(model), simplified(model.graph)
     names = [info.name for info in inputs]
@@ -75,7 +76,7 @@ def read_onnx(source: Source, samples: Any, memory: float | None = None) -> Trac
                 )
                 samples = table.encode(samples)[0]
             else:
-                forest = read_forest(name, attributes, inputs[0], samples, columns, memory)
+                forest = read_forest(name, attributes, inputs[0], samples, columns, options)
                 table, disclosures = forest.table, forest.disclosures
 
     batched, sized_by_samples = forest is not None, False

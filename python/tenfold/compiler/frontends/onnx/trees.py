@@ -14,6 +14,7 @@ from tenfold.compiler.ir.matrices import Array, check_entries
 from tenfold.compiler.lowering.tables.features import ClientPlan, Number
 from tenfold.compiler.lowering.tables.splits import Tree
 from tenfold.compiler.lowering.tables.trees import MAX_FLAGS, trace_trees
+from tenfold.compiler.options import Options
 from tenfold.errors import FormatError, ShapeError, UnsupportedError
 from tenfold.model.steps import Table
 
@@ -44,7 +45,7 @@ def read_forest(
     info: onnx.ValueInfoProto,
     samples: Floats,
     names: tuple[str, ...] | None,
-    memory: float | None,
+    options: Options,
 ) -> Forest:
     width = samples.shape[1]
     traced_shape(Input(info.name, (width,)), declared_shape(info, (width,)))
@@ -84,7 +85,7 @@ def read_forest(
     if not (whole.feature[whole.left >= 0] < width).all() or whole.feature.min() < 0:
         raise ShapeError(f"the trees read more than the samples' {width} columns. Give them all.")
     trees = [_part(whole, np.flatnonzero(owners == owner)) for owner in np.unique(owners)]
-    plan = ClientPlan(samples, width, names)
+    plan = ClientPlan(samples, width, names, options)
     features = [Number(index) for index in range(width)]
     graph, columns = trace_trees(
         plan,
@@ -93,7 +94,6 @@ def read_forest(
         bias,
         bits=bits,
         missing=bool(missing.any() or np.isnan(samples).any()),
-        memory=memory,
     )
     table = plan.table(columns)
     chosen = spread(len(samples), max(_SAMPLE_VALUES // len(columns), 16))

@@ -24,7 +24,13 @@ from tenfold.compiler.lowering.tables.features import (
     is_imputed,
 )
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE, trace_trees
-from tenfold.compiler.options import CLASSIFICATION, DEFAULT_RELATIVE_TOLERANCE, REGRESSION
+from tenfold.compiler.options import (
+    CLASSIFICATION,
+    DEFAULT_RELATIVE_TOLERANCE,
+    DEFAULTS,
+    REGRESSION,
+    Options,
+)
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 
@@ -44,13 +50,13 @@ _LEAST_ROWS = 16
 _OUTLIER_LABELS = (-1, 1)
 
 
-def read_sklearn(estimator: Any, samples: Any, memory: float | None = None) -> Traced:
+def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> Traced:
     estimator = unwrap(estimator)
     with warnings.catch_warnings():
         # Steps are probed with bare arrays and unknown categories, and would warn of both.
         warnings.simplefilter("ignore")
         given = Samples.read(estimator, samples)
-        plan = ClientPlan(given.for_client(), len(given.columns), given.names)
+        plan = ClientPlan(given.for_client(), len(given.columns), given.names, options)
         walk = Walk(plan)
         model = walk.model(estimator)
         if isinstance(model, Ensemble):
@@ -61,7 +67,6 @@ def read_sklearn(estimator: Any, samples: Any, memory: float | None = None) -> T
                 model.bias,
                 bits=model.bits,
                 missing=model.missing,
-                memory=memory,
             )
             input_range: Any = (0.0, 1.0)
         else:

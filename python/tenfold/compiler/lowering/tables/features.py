@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
 from tenfold._util.frames import is_nan
+from tenfold.compiler.options import Options
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import Table, before
 from tenfold.model.steps.columns import Columns
@@ -122,8 +123,10 @@ def is_imputed(feature: Number) -> bool:
 class ClientPlan:
     """The client's steps so far, and what they disclose."""
 
-    def __init__(self, samples: Any, width: int, names: tuple[str, ...] | None) -> None:
-        self.samples, self.width, self.names = samples, width, names
+    def __init__(
+        self, samples: Any, width: int, names: tuple[str, ...] | None, options: Options
+    ) -> None:
+        self.samples, self.width, self.names, self.options = samples, width, names, options
         self.disclosures: dict[str, None] = {}
         self._added: dict[before.Step, range] = {}
         self._count = width

@@ -45,22 +45,21 @@ def trace_trees(
     *,
     bits: int,
     missing: bool,
-    memory: float | None,
 ) -> tuple[Graph, list[int]]:
     """The graph for `bias` plus the trees' values, and the client's columns that are its input.
 
     The trees compare floats of `bits` bits, and take NaN if `missing`. The input's range is 0 to 1.
-    A plain table's features are `Number(0)`, `Number(1)` and so on. `memory` is the option.
+    A plain table's features are `Number(0)`, `Number(1)` and so on.
     """
     split_tree = np.repeat(np.arange(len(trees)), [(tree.left >= 0).sum() for tree in trees])
     _check_size(len(split_tree) * bits // 4, len(split_tree))
-    check_trees(len(split_tree) * bits // 4, len(split_tree), memory)
+    check_trees(len(split_tree) * bits // 4, len(split_tree), plan.options.memory)
     leaf_tree, values, turns = _paths(trees)
     splits = read_splits(plan, features, trees, bits, missing)
     digits, blocks = splits.digits, splits.flags.shape[1]
     layout = choose_layout(splits.source, split_tree, leaf_tree, blocks)
     _check_size(layout.size * digits, len(split_tree))
-    check_trees(layout.size * blocks, len(split_tree), memory)
+    check_trees(layout.size * blocks, len(split_tree), plan.options.memory)
     columns = splits.flags[layout.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
     plan.disclose(
         "The spec shows which columns the trees test and roughly how often, which are scaled "
