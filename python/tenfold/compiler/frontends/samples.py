@@ -53,6 +53,6 @@ def spread(count: int, most: int) -> Array:
 
 def results(traced: Traced, inputs: Sequence[Floats]) -> list[Array]:
     """What the graph and then the client's steps give, without approximation."""
-    values = traced.graph.evaluate(inputs)
-    outputs = [values[out.node].reshape(-1, *out.shape) for out in traced.graph.outputs]
+    pairs = zip(traced.graph.results(inputs), traced.graph.outputs, strict=True)
+    outputs = [values.reshape(-1, *output.shape) for values, output in pairs]
     return Interface.loads(traced.interface).finish(outputs)

@@ -271,7 +271,7 @@ class Builder:
             terms = dict(expression.terms) or {
                 0: Sparse(csr_array((expression.bias.size, self._nodes[0].size)))
             }
-            for values in (expression.bias, *(matrix.largest for matrix in terms.values())):
+            for values in (expression.bias, np.array([m.largest for m in terms.values()])):
                 check_finite(values, f"the folded layer {label}")
             node = Affine(
                 tuple((i, terms[i]) for i in sorted(terms)), expression.bias, shape, label

@@ -184,6 +184,9 @@ class Contraction(Linear):
         return coo_array((data, (rows, columns)), shape=self.shape).tocsr()
 
     def _multiply(self, x: Array, weights: Array, weigh: Weigh | None, transposed: bool) -> Array:
+        if self.is_scalar:
+            factor = weights.astype(x.dtype)
+            return np.asarray(x * (factor if weigh is None else weigh(factor)))
         run = strided.contract_transposed if transposed else strided.contract
         return run(self.windows, self.order, weights, x, weigh)
 

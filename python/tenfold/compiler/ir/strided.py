@@ -75,6 +75,8 @@ def contract(
 def contract_transposed(
     windows: Sequence[Window], order: Sequence[int], weights: Array, y: Array, weigh: Weigh | None
 ) -> Array:
+    if all(turned := [_turned(windows[index]) for index in order]):
+        return contract([w for w in turned if w], np.argsort(order).tolist(), weights, y, weigh)
     shape, inside = _padded(windows, order, len(y))
     result = np.zeros(shape, y.dtype)
     batch, loops, start = _loops(windows, order, shape)
@@ -86,6 +88,18 @@ def contract_transposed(
     nest = [loop._replace(source=loop.target, target=loop.source) for loop in nest]
     _run(nest, (y.ravel(), 0), weights, (result.ravel(), start), weigh)
     return result[inside].reshape(len(y), -1)
+
+
+def _turned(w: Window) -> Window | None:
+    """The window of the transpose, if it has one. Gathering terms is faster than scattering."""
+    per_output, per_tap = w.weights_per_output, w.weights_per_tap
+    if w.elementwise:
+        return w
+    if w.dense:
+        return Window(w.outputs, w.inputs, w.outputs, 0, 1, 0, per_tap, per_output)
+    if w.stride != 1 or per_output:
+        return None
+    return Window(w.outputs, w.inputs, w.taps, 1, -w.dilation, -w.offset, 0, per_tap)
 
 
 def _padded(

@@ -37,9 +37,11 @@ def _contraction(a: Contraction, b: Contraction) -> Contraction | None:
         return None
     windows = [_union(*pair) for pair in zip(a.windows, b.windows, strict=True)]
     size = math.prod(map(_weights, a.windows, b.windows, windows))
+    # Zeros would pile up over a long sum, so they are let in only where there is no other way.
+    slack = 1 if can_spell(a, b) else SLACK
     if (
         len(windows) > MAX_WINDOWS
-        or math.prod(window.uses for window in windows) > SLACK * (a.uses + b.uses)
+        or math.prod(window.uses for window in windows) > slack * (a.uses + b.uses)
         or size > max(MAX_SPELLED, GROWTH * (a.weights.size + b.weights.size))
     ):
         return None

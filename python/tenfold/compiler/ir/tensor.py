@@ -74,7 +74,7 @@ def check_uses(matrix: Linear) -> None:
         )
 
 
-def check_finite(array: Array | float, what: str) -> None:
+def check_finite(array: Array, what: str) -> None:
     if not np.isfinite(array).all():
         raise RangeError(
             f"{what} holds NaN or infinity, which cannot be encoded. "

@@ -117,7 +117,7 @@ def _tournament(
     picks = [w if w.taps == 1 else Window.same(w.inputs) for w in left]
     x = builder.move(contractions.pooling(picks), x, tuple(w.outputs for w in picks), None)
     left = [Window.same(w.outputs) if w.taps == 1 else w for w in left]
-    while pending := [axis for axis in reversed(range(len(left))) if left[axis].taps > 1]:
+    while pending := [axis for axis, window in enumerate(left) if window.taps > 1]:
         # One axis at a time takes the fewest weights, but 5 by 5 would so take a round more.
         alone = (
             [axis]

@@ -26,7 +26,8 @@ from ..onnx.file import load_onnx
 from ..onnx.reader import read_onnx
 from ..samples import read_samples, results, spread
 
-_CHECKED_SAMPLES = 64
+# So many samples are checked. Large ones, such as photographs, stop at this many values in all.
+_FEWEST_CHECKED, _MOST_CHECKED, _CHECKED_VALUES = 8, 64, 1 << 20
 # Of an output's largest magnitude. PyTorch computes in single precision.
 _AGREEMENT = 1e-3
 
@@ -40,7 +41,8 @@ def read_torch(module: Any, samples: Any, *, dynamo: bool | None = None) -> Trac
     double = any(weight.dtype == torch.float64 for weight in module.parameters())
     dtype = torch.float64 if double else torch.float32
     module.to(dtype)
-    chosen = [batch[spread(len(batch), _CHECKED_SAMPLES)] for batch in batches]
+    count = max(_CHECKED_VALUES // sum(batch[0].size for batch in batches), _FEWEST_CHECKED)
+    chosen = [batch[spread(len(batch), min(count, _MOST_CHECKED))] for batch in batches]
     inputs = [torch.tensor(batch, dtype=dtype) for batch in chosen]
     try:
         with torch.no_grad():
