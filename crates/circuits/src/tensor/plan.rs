@@ -65,11 +65,12 @@ struct Choice {
 }
 
 impl Choice {
-    fn new(lowering: Lowering, placement: &Placement, mut allowance: Allowance) -> Result<Self> {
+    fn new(lowering: Lowering, placement: &Placement, allowance: Allowance) -> Result<Self> {
+        // A reader does none of this, and must count the same work to write the same bytes.
         let scratch = &mut Allowance::new(MOST_UNITS);
         let offsets = lowering.offsets(scratch)?;
         let steps = offsets.cheapest_steps(placement.chained);
-        let [diagonals, plaintexts] = lowering.diagonals_and_plaintexts(&mut allowance)?;
+        let [diagonals, plaintexts] = lowering.diagonals_and_plaintexts(scratch)?;
         let ([inputs, covered], outputs) =
             (offsets.ciphertexts(), placement.output.flat().ciphertexts);
         let (before, after) = (&lowering.folds[0], lowering.output_folds());
