@@ -13,6 +13,8 @@ const HOISTING_COST: usize = GIANT_COST - BABY_COST - 1;
 /// Plans that split at a power of two tend to share their keys, so another split must be cheaper
 /// by one part in this many.
 const MARGIN: usize = 16;
+/// How many of the next giant steps each is compared with, in search of a common gap.
+const NEIGHBOURS: usize = 3;
 
 /// The step that brings `to` to `from`; the inverse of `advance`.
 pub(crate) fn distance(from: usize, to: usize, columns: usize) -> usize {
@@ -193,9 +195,11 @@ impl Offsets {
     }
 }
 
-/// The most frequent distance between neighbours, and the shortest of several such.
+/// The most frequent distance between near neighbours, and the shortest of several such. A
+/// progression that wraps around the cycle interleaves with itself, so the next one is not enough.
 fn commonest_gap(sorted: &[usize], cycle: Cycle) -> Option<usize> {
-    let mut gaps = Vec::from_iter(sorted.windows(2).map(|pair| cycle.distance(pair[0], pair[1])));
+    let pairs = (1..=NEIGHBOURS).flat_map(|apart| sorted.iter().zip(sorted.iter().skip(apart)));
+    let mut gaps = Vec::from_iter(pairs.map(|(&from, &to)| cycle.distance(from, to)));
     gaps.sort_unstable();
     gaps.chunk_by(|a, b| a == b).rev().max_by_key(|same| same.len()).map(|same| same[0])
 }

@@ -9,6 +9,11 @@ pub(super) const VISIT: u64 = 4;
 /// Keeping a diagonal, a tile or a piece of one.
 pub(super) const ITEM: u64 = 64;
 
+/// A few stored numbers can describe any amount of planning. So a reader allows each plan
+/// `FREE_UNITS`, and `UNITS_PER_BYTE` more for each byte of its weights and its padding.
+const FREE_UNITS: u64 = 1 << 16;
+const UNITS_PER_BYTE: u64 = 1 << 10;
+
 pub(super) struct Allowance {
     limit: u64,
     pub spent: u64,
@@ -17,6 +22,16 @@ pub(super) struct Allowance {
 impl Allowance {
     pub fn new(limit: u64) -> Self {
         Self { limit: limit.min(MOST_UNITS), spent: 0 }
+    }
+
+    /// What so many stored bytes pay for.
+    pub fn of_bytes(bytes: usize) -> Self {
+        Self::new((bytes as u64).saturating_mul(UNITS_PER_BYTE).saturating_add(FREE_UNITS))
+    }
+
+    /// The bytes that pay for twice what was spent, so that a later release may count differently.
+    pub fn price(&self) -> usize {
+        (2 * self.spent).saturating_sub(FREE_UNITS).div_ceil(UNITS_PER_BYTE) as usize
     }
 
     /// The greatest allowance, of which so much is gone.

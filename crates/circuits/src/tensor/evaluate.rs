@@ -49,11 +49,13 @@ impl<V: Copy + Into<f64>> Nest<'_, V> {
             return self.line(at, [0; 3], 1);
         };
         if rest.is_empty() && !self.along_taps {
+            self.count(window.taps)?;
             let lines = (0..window.taps).map(|tap| (tap, window.outputs_of(tap)));
             return lines.filter(|line| !line.1.is_empty()).try_for_each(|(tap, outputs)| {
                 self.line(moved(at, first, outputs.start, tap), per_output(first), outputs.len())
             });
         }
+        self.count(window.outputs)?;
         for o in 0..window.outputs {
             let mut taps = window.taps_of(o);
             if rest.is_empty() && !taps.is_empty() {
@@ -85,7 +87,11 @@ impl<V: Copy + Into<f64>> Nest<'_, V> {
                 output[(k * steps[0]) as usize] += weights[(k * steps[2]) as usize].into() * x;
             }),
         }
-        self.terms += count;
+        self.count(count)
+    }
+
+    fn count(&mut self, terms: usize) -> Result<()> {
+        self.terms += terms;
         if self.terms >= TERMS_AT_ONCE {
             self.terms = 0;
             threads::checkpoint()?;
@@ -138,7 +144,8 @@ impl Contraction<f64> {
         let size = product(to.iter().copied());
         ensure!(size <= MAX_ELEMENTS, ShapeTooLarge { shape: to });
         let mut result = collected(std::iter::repeat_n(0.0, size))?;
-        if size == 0 || values == 0 {
+        let is_empty = |w: &Window| (0..w.outputs).all(|o| w.taps_of(o).is_empty());
+        if size == 0 || self.windows.iter().any(is_empty) {
             return Ok(result);
         }
         let strides = row_major_strides(&to).into_iter().zip(row_major_strides(&from));

@@ -93,6 +93,35 @@ pub(super) struct Factor {
     pub reach: [usize; 4],
 }
 
+/// Gathers terms into pieces.
+struct Pieces {
+    /// Each with its pair of ciphertexts.
+    all: Vec<([u32; 2], Piece)>,
+    /// For each offset, one more than the index of the piece that it last added to. A walk seldom
+    /// changes its pair, so this spares most terms the search of `parked`.
+    recent: Vec<usize>,
+    /// The last piece of each other pair and offset.
+    parked: HashMap<([u32; 2], u32), usize>,
+}
+
+impl Pieces {
+    /// Adds `term`, which is a piece of length 1. Returns whether that made a new piece.
+    fn add(&mut self, pair: [u32; 2], term: Piece) -> Result<bool> {
+        let recent = &mut self.recent[term.offset as usize];
+        if *recent > 0 && self.all[*recent - 1].0 != pair {
+            self.parked.insert((self.all[*recent - 1].0, term.offset), *recent);
+            *recent = self.parked.remove(&(pair, term.offset)).unwrap_or(0);
+        }
+        let is_new = *recent == 0 || !self.all[*recent - 1].1.extend(term.slot, term.weight);
+        if is_new {
+            memory::reserve(&mut self.all, 1)?;
+            self.all.push((pair, term));
+            *recent = self.all.len();
+        }
+        Ok(is_new)
+    }
+}
+
 /// Numbers distinct things in the order in which they come.
 struct Numbering<T>(HashMap<T, usize>);
 
@@ -125,12 +154,12 @@ impl Factor {
         // A leg with no terms ends the walk only once the legs before it have been walked.
         let terms = product(legs.iter().map(|leg| leg.terms().max(1)));
         allowance.spend(terms, VISIT)?;
-        let (mut pieces, mut latest) = (Vec::<([u32; 2], Piece)>::new(), HashMap::new());
+        let recent = vec![0; cycle.modulus];
+        let mut pieces = Pieces { all: Vec::new(), recent, parked: HashMap::new() };
         let (mut used, mut reach, mut visits) = (vec![0; spare.len()], [0; 4], 0u32);
-        let mut previous: Option<([u32; 3], usize)> = None;
         for_each_term(legs, Term::default(), &mut |term| {
             visits = visits.wrapping_add(1);
-            if visits % (1 << 18) == 0 {
+            if visits.is_multiple_of(1 << 18) {
                 threads::checkpoint()?;
             }
             let ((to, y), mut position) = (output.locate(term.output), term.input);
@@ -144,29 +173,12 @@ impl Factor {
             reach = std::array::from_fn(|i| highest[i].max(reach[i]));
             let (offset, weight) = (cycle.distance(y, x) as u32, term.weight);
             let slot = if output.period < input.period { x } else { y } as u32;
-            let key = [from, to, offset];
-            let open = match previous {
-                Some((last, index)) if last == key => Some(index),
-                _ => latest.get(&key).copied(),
-            };
-            let index = match open {
-                Some(index) if Piece::extend(&mut pieces[index].1, slot, weight) => index,
-                _ => {
-                    allowance.spend(1, ITEM)?;
-                    memory::reserve(&mut pieces, 1)?;
-                    let piece =
-                        Piece { offset, slot, weight, len: 1, slot_step: 0, weight_step: 0 };
-                    latest.insert(key, pieces.len());
-                    pieces.push(([from, to], piece));
-                    pieces.len() - 1
-                }
-            };
-            previous = Some((key, index));
-            Ok(())
+            let term = Piece { offset, slot, weight, len: 1, slot_step: 0, weight_step: 0 };
+            if pieces.add([from, to], term)? { allowance.spend(1, ITEM) } else { Ok(()) }
         })?;
-        drop(latest);
         spare.iter_mut().zip(used).for_each(|(spare, used)| *spare -= used);
 
+        let mut pieces = pieces.all;
         pieces.sort_unstable_by_key(|(pair, piece)| (*pair, piece.offset, piece.slot));
         let (mut patterns, mut classes) = (Numbering(HashMap::new()), Numbering(HashMap::new()));
         let block = |block: &[([u32; 2], Piece)]| {

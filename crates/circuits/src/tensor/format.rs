@@ -9,13 +9,8 @@ use super::layout::MAX_AXES;
 use super::lowering::Lowering;
 use super::weights::Values;
 use super::{Contraction, Placed, Placement, TensorLayout, Weights, Window};
-use crate::linear::LinearPlan;
+use crate::linear::{LinearPlan, Source};
 
-/// A few numbers can describe any amount of planning. So a reader allows each plan `FREE_UNITS`,
-/// and `UNITS_PER_BYTE` more for each byte of its weights and padding. A writer pads for twice the
-/// work that it did, which leaves later releases room to count differently.
-const UNITS_PER_BYTE: u64 = 1 << 10;
-const FREE_UNITS: u64 = 1 << 16;
 const WEIGHTS_PER_MESSAGE: usize = 1 << 18;
 /// Each digit at least doubles the positions.
 const MAX_DIGITS: usize = 64;
@@ -146,7 +141,6 @@ fn read_values<V, const N: usize>(
 impl Placed<f64> {
     pub(crate) fn write(&self, writer: &mut Writer) -> Result<()> {
         let Contraction { windows, weights } = &self.contraction;
-        let owed = (2 * self.work).saturating_sub(FREE_UNITS).div_ceil(UNITS_PER_BYTE) as usize;
         writer.put(&proto::Contraction {
             input: Some(self.layouts[0].to_proto()),
             output: Some(self.layouts[1].to_proto()),
@@ -156,9 +150,9 @@ impl Placed<f64> {
             output_folds: narrowed(self.folds[1].iter().copied()),
             baby_steps: self.baby_steps.clone(),
             weights: weights.count().unwrap_or(0) as u32,
-            single: matches!(weights.values, Values::Narrow(_)),
+            single: matches!(&weights.values, Values::Narrow(values) if !values.is_empty()),
             factor: weights.factor,
-            padding: vec![0; owed.saturating_sub(weights.bytes())],
+            padding: vec![0; self.price.saturating_sub(weights.bytes())],
         })?;
         match &weights.values {
             Values::Absent => Ok(()),
@@ -183,16 +177,22 @@ impl Placed<f64> {
         };
         let weights = weights.scaled(message.factor);
         ensure!(weights.largest().is_finite(), malformed, "a weight is not finite");
-        let paid = (weights.bytes() as u64 + message.padding.len() as u64) * UNITS_PER_BYTE;
+        let (padding, paid) = (message.padding.len(), weights.bytes() + message.padding.len());
         let contraction = stored(Contraction { windows: windows.collect(), weights }.checked())?;
 
-        let mut allowance = Allowance::new(FREE_UNITS + paid);
+        let mut allowance = Allowance::of_bytes(paid);
         let folds = [message.input_folds, message.output_folds];
         let folding = folds.each_ref().map(|steps| !steps.is_empty());
         let lowering = Lowering::new(&contraction.windows, &placement, folding, &mut allowance);
         let lowering = stored(lowering)?
             .filter(|lowering| lowering.folds.clone().map(narrowed) == folds)
             .ok_or_else(|| Error::malformed("a matrix's folds do not match its windows"))?;
-        stored(contraction.assemble(lowering, message.baby_steps, &placement, allowance))
+        let mut plan =
+            stored(contraction.assemble(lowering, message.baby_steps, &placement, allowance))?;
+        // A model's identifier is a hash of its bytes, so it must be written again as it was read.
+        if let Source::Contraction(placed) = &mut plan.source {
+            placed.price = if padding > 0 { paid } else { placed.price.min(paid) };
+        }
+        Ok(plan)
     }
 }

@@ -61,7 +61,7 @@ impl Leg {
     pub fn halve_taps(&mut self, step: impl Fn(u32, u32) -> Option<usize>) -> Option<usize> {
         let (window, inputs) = (self.window, &self.inputs);
         let whole = || (0..window.outputs).all(|o| window.taps_of(o).len() == window.taps);
-        if window.weights_per_tap != 0 || window.taps % 2 != 0 || !whole() {
+        if window.weights_per_tap != 0 || !window.taps.is_multiple_of(2) || !whole() {
             return None;
         }
         let at = |o, tap| inputs[window.input(o, tap) as usize];
@@ -76,7 +76,8 @@ impl Leg {
     /// next. Returns that rotation.
     pub fn halve_outputs(&mut self, step: impl Fn(u32, u32) -> Option<usize>) -> Option<usize> {
         let window = self.window;
-        if window.stride != 0 || window.weights_per_output != 0 || window.outputs % 2 != 0 {
+        if window.stride != 0 || window.weights_per_output != 0 || !window.outputs.is_multiple_of(2)
+        {
             return None;
         }
         let step = common(self.outputs.chunks(2).map(|pair| step(pair[1], pair[0])))?;

@@ -99,7 +99,7 @@ impl Lowering {
     ) -> Result<Option<Self>> {
         weights_read(windows)?;
         placement.check(windows)?;
-        let sums = |window: &Window| window.weights_per_tap == 0 && window.taps % 2 == 0;
+        let sums = |window: &Window| window.weights_per_tap == 0 && window.taps.is_multiple_of(2);
         let repeats = |window: &Window| window.weights_per_output == 0 && window.stride == 0;
         if folding[0] && !windows.iter().any(sums)
             || folding[1] && !windows.iter().any(repeats) && placement.output.replicas().is_empty()

@@ -66,7 +66,6 @@ struct Choice {
 
 impl Choice {
     fn new(lowering: Lowering, placement: &Placement, allowance: Allowance) -> Result<Self> {
-        // A reader does none of this, and must count the same work to write the same bytes.
         let scratch = &mut Allowance::new(MOST_UNITS);
         let offsets = lowering.offsets(scratch)?;
         let steps = offsets.cheapest_steps(placement.chained);
@@ -141,8 +140,8 @@ pub(crate) struct Placed<W: Weight> {
     pub(super) folds: [Vec<usize>; 2],
     /// For each offset that it has, in order, the part that is a baby step.
     pub(super) baby_steps: Vec<u32>,
-    /// What lowering it takes of an [`Allowance`].
-    pub(super) work: u64,
+    /// The bytes of weights and padding with which it is stored, at the least.
+    pub(super) price: usize,
     tiling: Arc<Tiling>,
 }
 
@@ -208,7 +207,7 @@ impl<W: Weight> Contraction<W> {
             zero_padded: placement.zero_padded,
             folds: own_folds,
             baby_steps,
-            work: allowance.spent,
+            price: allowance.price(),
             tiling: Arc::new(tiling),
         };
         Ok(LinearPlan {

@@ -1,0 +1,9 @@
+//! Layouts and contractions, against naive loops and against the sparse plan.
+
+#![cfg(test)]
+
+mod cases;
+mod costs;
+mod layouts;
+mod plans;
+mod stored;
