@@ -8,6 +8,7 @@ from ._util.security import SecurityWarning
 from ._util.settings import backend, get_num_threads, set_num_threads
 from .array.array import EncryptedArray
 from .array.exact import ExactContext
+from .array.prepared import Prepared
 from .array.products import avg_pool2d, conv2d
 from .array.real import Context
 from .compiler import compile
@@ -43,6 +44,7 @@ __all__ = [
     "MissingKeyError",
     "Model",
     "OutOfMemoryError",
+    "Prepared",
     "RangeError",
     "SecurityError",
     "SecurityWarning",

@@ -24,6 +24,9 @@ const DIRECT_KEY_BYTES: usize = 256 << 20;
 /// the rest are drawn from their seeds at each use.
 const EXPANDED_KEY_BYTES: usize = 1 << 30;
 
+/// A new key's arrays are tiled if they fill more than this many ciphertexts.
+const UNTILED_CIPHERTEXTS: usize = 8;
+
 /// Which rotation keys a public copy of a context gets.
 pub enum Rotations {
     /// A few keys from which any rotation can be composed.
@@ -43,6 +46,9 @@ pub struct Keyring {
     slots: usize,
     /// The limbs in each digit of the relinearisation key, if they are more than in a rotation key.
     pub(crate) product_width: usize,
+    /// Arrays of more values than this are tiled. It is 0 if none is, as under a key that an
+    /// earlier release made, since arrays that were stored under that are row-major.
+    tile_above: u32,
     pub bootstrapper: Option<Arc<Bootstrapper>>,
     secret: Option<Arc<SecretKey>>,
     public: ArcSwapOption<PublicKey>,
@@ -65,6 +71,7 @@ impl Keyring {
             params,
             slots,
             product_width: 0,
+            tile_above: 0,
             bootstrapper,
             secret,
             public,
@@ -77,7 +84,30 @@ impl Keyring {
     pub fn generate(params: Arc<Params>, slots: usize) -> Result<Self> {
         let secret = SecretKey::generate(&params)?;
         let keys = EvaluationKeys::new(secret.id());
-        Ok(Self::new(params, slots, Some(Arc::new(secret)), None, keys))
+        let keyring = Self::new(params, slots, Some(Arc::new(secret)), None, keys);
+        Ok(Self { tile_above: Self::usual_tile_above(slots), ..keyring })
+    }
+
+    /// What [`Self::tile_above`] is for a new key.
+    pub fn usual_tile_above(slots: usize) -> u32 {
+        (UNTILED_CIPHERTEXTS * slots) as u32
+    }
+
+    /// Arrays of more values than this are tiled. With 0, none is.
+    pub fn tile_above(&self) -> usize {
+        self.tile_above as usize
+    }
+
+    /// A copy with all the keys so far, and another [`Self::tile_above`].
+    pub fn tiling_above(&self, tile_above: u32) -> Self {
+        Self {
+            tile_above,
+            secret: self.secret.clone(),
+            public: self.public.load_full().into(),
+            keys: self.keys().into(),
+            bootstrap_keys: self.bootstrap_keys.load_full().into(),
+            ..self.to_keyless()
+        }
     }
 
     pub fn params(&self) -> &Arc<Params> {
@@ -265,6 +295,7 @@ impl Keyring {
         let (params, keys) = (Arc::clone(&self.params), EvaluationKeys::new(self.id()));
         Self {
             bootstrapper: self.bootstrapper.clone(),
+            tile_above: self.tile_above,
             ..Self::new(params, self.slots, None, None, keys)
         }
     }
@@ -292,6 +323,7 @@ impl Keyring {
             switch_keys: keys.len() as u32,
             bootstrapping: self.bootstrapper.as_ref().map(|own| own.recipe().clone()),
             has_bootstrap_keys: bootstrap_keys.is_some(),
+            tile_above: self.tile_above,
         })?;
         self.secret.iter().try_for_each(|secret| secret.write(writer))?;
         public.iter().try_for_each(|public| public.write(writer))?;
@@ -324,7 +356,7 @@ impl Keyring {
             keyed.map(|own| own.read_keys(reader, id)).transpose()?.map(Arc::new).into();
         let slots = rows * params.degree() / 2;
         let keyring = Self::new(params, slots, secret.map(Arc::new), public.map(Arc::new), keys);
-        Ok(Self { bootstrapper, bootstrap_keys, ..keyring })
+        Ok(Self { bootstrapper, bootstrap_keys, tile_above: message.tile_above, ..keyring })
     }
 }
 

@@ -2,6 +2,7 @@
 //! broadcasting are the caller's: they come down to elementwise operations and linear maps.
 
 mod checks;
+mod contraction;
 pub mod exact;
 mod keyring;
 pub mod memory;
@@ -10,6 +11,7 @@ pub mod real;
 mod slots;
 mod strided;
 
+pub use contraction::{Cache, Map};
 pub use keyring::{Keyring, Rotations};
-pub use slots::{check_size, fold};
+pub use slots::{Regrouping, check_size, fold};
 pub use strided::sum_strided;

@@ -1,4 +1,4 @@
-//! Plans of sparse matrices, made and applied only if they fit in memory.
+//! Plans of matrices, made and applied only if they fit in memory.
 
 use std::sync::Arc;
 
@@ -24,6 +24,10 @@ const ENTRIES_AT_ONCE: usize = 1 << 17;
 /// The diagonals that one thread holds encoded.
 const PLAINTEXTS_AT_ONCE: usize = 256;
 
+pub(crate) fn reserve_plan(bytes: usize) -> Result<()> {
+    reserve(bytes, WHAT, FIX)
+}
+
 pub(crate) struct Plan<W: Weight> {
     pub steps: LinearPlan<W>,
     /// The most output ciphertexts that are open at once. An output is open from the first input
@@ -38,28 +42,20 @@ impl<W: Weight> Plan<W> {
         output: Layout,
         degree: usize,
     ) -> Result<Self> {
-        let (mut spans, mut room) = (vec![(usize::MAX, 0); output.ciphertexts], Ok(()));
-        let (from, to) = (input.period.ilog2(), output.period.ilog2());
+        let mut room = Ok(());
         let entries = entries.enumerate().map_while(|(count, entry)| {
             if (count + 1) % ENTRIES_AT_ONCE == 0 {
                 let growth = count.saturating_mul(GROWTH_BYTES);
-                room = reserve(growth.saturating_add(ENTRIES_AT_ONCE * ENTRY_BYTES), WHAT, FIX);
-            }
-            if let Some((first, last)) = spans.get_mut(entry.row >> to) {
-                let source = (entry.column >> from).min(input.ciphertexts - 1);
-                (*first, *last) = (source.min(*first), source.max(*last));
+                room = reserve_plan(growth.saturating_add(ENTRIES_AT_ONCE * ENTRY_BYTES));
             }
             room.is_ok().then_some(entry)
         });
         let steps = LinearPlan::new(entries, input, output, degree)?;
-        room?;
-        let mut changes = vec![0; input.ciphertexts + 1];
-        for (first, last) in spans.into_iter().filter(|(first, last)| first <= last) {
-            changes[first] += 1;
-            changes[last + 1] -= 1;
-        }
-        let tally = |(open, most): (isize, isize), change| (open + change, most.max(open + change));
-        Ok(Self { steps, open: changes.into_iter().fold((0, 1), tally).1.unsigned_abs() })
+        room.map(|()| Self::of(steps))
+    }
+
+    pub fn of(steps: LinearPlan<W>) -> Self {
+        Self { open: steps.open_outputs(), steps }
     }
 
     /// The memory of applying it: each open output holds a sum for each of its giant steps.

@@ -24,7 +24,7 @@ fn problem(error: &Error) -> String {
             spelled(&[("bootstrapping", "depth=None"), ("it needs", "bootstrapping needs")])
         }
         ConditionNotBoolean | ExactConditionNotBoolean => spelled(&[("a selection", "np.where")]),
-        InvalidSteps { .. } | TableTooLarge { .. } | ShapeTooLarge { .. } => {
+        InvalidSteps { .. } | TableTooLarge { .. } | ShapeTooLarge { .. } | TooManyTerms { .. } => {
             spelled(&[("2^", "2**")])
         }
         OutsideStatedInterval { .. } => spelled(&[("for it", "for it with within()")]),
@@ -53,6 +53,10 @@ fn fix(error: &Error) -> Option<String> {
         OutOfLevels { needs, .. } => {
             &format!("Use Context(depth={needs}) or more, or depth=None to bootstrap")
         }
+        LevelSpentOnLayout { needs, .. } => &format!(
+            "Use Context(depth={needs}) or more, or Context(tiles=False), whose arrays all lie in \
+             row-major order"
+        ),
         ExactDepthExceeded { needs, .. } => &format!("Use ExactContext(depth={needs})"),
         NoiseRoomExceeded { depth, .. } => &format!("Use ExactContext(depth={depth}) or more"),
         DecimalsExceeded { depth, .. } => &format!(

@@ -6,12 +6,14 @@ use numpy::PyArray1;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use tenfold::{Error, ErrorKind, Result};
+use tenfold::array::Tiling;
+use tenfold::{Error, ErrorKind, Plain, Result};
 use tenfold_arrays::memory;
 
 use crate::calls::{call, call_here, exception};
+use crate::operations::{Operation, Prepared};
 use crate::storage::{Stored, store};
-use crate::vector::Vector;
+use crate::vector::{Operand, Vector};
 
 /// Up to this much memory, one pass over it is quicker than waking threads.
 const QUICK_BYTES: usize = 2 << 20;
@@ -61,17 +63,30 @@ pub fn room(size: usize, slots: usize) -> usize {
 #[derive(PartialEq)]
 pub struct Packing(pub tenfold::array::Packing);
 
+impl Packing {
+    pub fn of(py: Python, packing: Result<tenfold::array::Packing>) -> PyResult<Self> {
+        packing.map(Self).map_err(|error| exception(py, error))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Given<'py> {
+    Packing(PyRef<'py, Packing>),
+    Shape(Vec<usize>),
+}
+
 #[pymethods]
 impl Packing {
+    /// A copy, or the packing of a shape under a context with no tiles.
     #[new]
-    fn new(
-        py: Python,
-        shape: Vec<usize>,
-        batch_axis: Option<usize>,
-        slots: usize,
-    ) -> PyResult<Self> {
-        let packing = tenfold::array::Packing::new(&shape, batch_axis, slots);
-        packing.map(Self).map_err(|error| exception(py, error))
+    #[pyo3(signature = (shape, batch_axis = None, slots = 1))]
+    fn new(py: Python, shape: Given, batch_axis: Option<usize>, slots: usize) -> PyResult<Self> {
+        match shape {
+            Given::Packing(other) => Ok(Self(other.0.clone())),
+            Given::Shape(shape) => {
+                Self::of(py, tenfold::array::Packing::new(&shape, batch_axis, Tiling::none(slots)))
+            }
+        }
     }
 
     #[getter]
@@ -109,8 +124,55 @@ impl Packing {
         self.0.has_gaps()
     }
 
-    fn batch_axis_in(&self, shape: Vec<usize>) -> Option<usize> {
-        self.0.batch_axis_in(&shape)
+    #[getter]
+    fn has_views(&self) -> bool {
+        self.0.tiling().above > 0
+    }
+
+    #[getter]
+    fn is_row_major(&self) -> bool {
+        self.0.is_row_major()
+    }
+
+    #[getter]
+    fn is_canonical(&self) -> bool {
+        self.0.is_canonical()
+    }
+
+    #[getter]
+    fn spare(&self) -> bool {
+        self.0.spare()
+    }
+
+    #[getter]
+    fn copy_offsets(&self) -> Vec<u32> {
+        self.0.copy_offsets()
+    }
+
+    fn canonical(&self, py: Python, shape: Vec<usize>) -> PyResult<Self> {
+        Self::of(py, self.0.like(&shape))
+    }
+
+    fn reshaped(&self, py: Python, shape: Vec<usize>) -> PyResult<Self> {
+        Self::of(py, self.0.reshaped(&shape))
+    }
+
+    fn beside(&self, py: Python, shape: Vec<usize>) -> PyResult<Self> {
+        Self::of(py, self.0.beside(&shape))
+    }
+
+    fn meeting(
+        &self,
+        py: Python,
+        depth: usize,
+        other: &Self,
+        other_depth: usize,
+    ) -> PyResult<Self> {
+        Self::of(py, self.0.meeting(depth, &other.0, other_depth))
+    }
+
+    fn shared_after(&self, py: Python, operation: &Operation) -> PyResult<Self> {
+        call(py, || self.0.shared_after(&operation.0)).map(Self)
     }
 
     fn flat_places<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<u32>>> {
@@ -118,7 +180,7 @@ impl Packing {
     }
 }
 
-/// An array as it is stored.
+/// A vector with its packing.
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct Array(pub tenfold::Array);
 
@@ -137,6 +199,45 @@ impl Array {
     #[getter]
     fn packing(&self) -> Packing {
         Packing(self.0.packing().clone())
+    }
+
+    /// `weights` come with their shape. `sparse` is for the tests.
+    #[pyo3(signature = (operation, weights, target, sparse = false))]
+    fn contract(
+        &self,
+        py: Python,
+        operation: &Operation,
+        weights: Option<(Operand, Vec<usize>)>,
+        target: Option<&Packing>,
+        sparse: bool,
+    ) -> PyResult<Self> {
+        let given =
+            weights.as_ref().map(|(values, shape)| PyResult::Ok((values.numbers()?, shape)));
+        let (given, array, operation) = (given.transpose()?, &self.0, &operation.0);
+        let contract = || {
+            let weights = given.map(|(numbers, shape)| Plain::new(numbers, shape)).transpose()?;
+            match target {
+                Some(target) if sparse => {
+                    array.contract_sparse(operation, weights.as_ref(), &target.0)
+                }
+                Some(target) => array.contract_into(operation, weights.as_ref(), &target.0),
+                None => array.contract(operation, weights.as_ref()),
+            }
+        };
+        call(py, contract).map(Self)
+    }
+
+    fn contract_prepared(
+        &self,
+        py: Python,
+        operation: &Operation,
+        weights: &Prepared,
+    ) -> PyResult<Self> {
+        call(py, || self.0.contract_prepared(&operation.0, &weights.weights)).map(Self)
+    }
+
+    fn moved_into(&self, py: Python, packing: &Packing) -> PyResult<Self> {
+        call(py, || self.0.moved_into(&packing.0)).map(Self)
     }
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {

@@ -9,7 +9,7 @@ use pyo3::pybacked::PyBackedBytes;
 use tenfold::array::{self, BigUint, ExactParameters, Numbers, RealParameters, Rotations};
 use tenfold_base::proto;
 
-use crate::arrays::reserve_bytes;
+use crate::arrays::{Packing, reserve_bytes};
 use crate::bootstrapping::{Figures, figures};
 use crate::calls::{call, exception};
 use crate::pool::Pool;
@@ -170,6 +170,24 @@ impl Context {
     #[getter]
     fn pool(&self) -> Pool {
         Pool::of(&Arc::new(self.0.clone()), |context| context.keyring())
+    }
+
+    #[getter]
+    fn tiles(&self) -> bool {
+        self.0.tiling().above > 0
+    }
+
+    fn tiling_above(&self, py: Python, values: u32) -> PyResult<Self> {
+        call(py, || self.0.tiling_above(values)).map(Self)
+    }
+
+    fn packing(
+        &self,
+        py: Python,
+        shape: Vec<usize>,
+        batch_axis: Option<usize>,
+    ) -> PyResult<Packing> {
+        Packing::of(py, array::Packing::new(&shape, batch_axis, self.0.tiling()))
     }
 
     fn zeros_for(&self, values: usize) -> usize {

@@ -87,7 +87,7 @@ impl IntegerArray {
 
     fn store<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> Stored<'py> {
         store(py, path, Kind::Integers, |writer| {
-            writer.put(&proto::ArrayShape { axes: self.axes.clone(), batch_axis: None })?;
+            writer.put(&proto::ArrayShape { axes: self.axes.clone(), ..Default::default() })?;
             self.items.iter().try_for_each(|item| item.write(writer))
         })
     }

@@ -14,6 +14,7 @@ mod inference;
 mod integers;
 mod model_records;
 mod noise;
+mod operations;
 mod pool;
 mod research;
 mod seal;
@@ -55,6 +56,7 @@ mod _native {
             InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary,
         },
         noise::Noise,
+        operations::{Operation, Prepared},
         pool::Pool,
         research::{Specimens, Testbed},
         seal::SealContext,

@@ -208,6 +208,11 @@ impl Vector {
         Ok(self.real(py)?.is_smooth())
     }
 
+    #[getter]
+    fn is_converted(&self) -> bool {
+        self.0.as_real().is_ok_and(RealVector::is_converted)
+    }
+
     fn as_smooth(&self, py: Python) -> PyResult<Self> {
         Ok(Self::of(self.real(py)?.as_smooth()))
     }
@@ -229,7 +234,7 @@ impl Vector {
             let rule = Rule {
                 allowed: interval(allowed)?,
                 gap: gap.map(interval).transpose()?,
-                occupied: packing.0.gaps().map(|gaps| (gaps.held, gaps.stride)),
+                occupied: packing.0.occupied(),
                 cause: Cause::from_str_name(cause).ok_or_else(|| Error::malformed(cause))?,
             };
             Ok(Self::of(self.0.as_real()?.checked(rule, most)?.into_owned()))

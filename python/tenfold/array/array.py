@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
+from .. import _native
 from .._storage.stored import Storable, restore
 from ..errors import UnsupportedError
 from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
@@ -31,9 +32,15 @@ class EncryptedArray(Storable):
         self._vector = vector
         self._packing = packing
         self._interval: ranges.Interval | None = vector.stated
+        self._last_move: tuple[Packing, Vector] | None = None
 
     def _with(self, vector: Vector, packing: Packing | None = None) -> EncryptedArray:
         return EncryptedArray(self._scheme, vector, packing or self._packing)
+
+    def _holding(self, array: _native.Array) -> EncryptedArray:
+        """A result that the core has made."""
+        vector: Any = self._vector
+        return self._with(vector._result(array.vector), Packing(array.packing))
 
     def _view(self) -> View:
         return View(self._vector, self._packing.places(), self.size)
@@ -192,7 +199,7 @@ class EncryptedArray(Storable):
         return shaping.total(self, axis, keepdims, mean=True)
 
     def __getitem__(self, key: Any) -> EncryptedArray:
-        return shaping.rearrange(self, "index", lambda places: places[key])
+        return shaping.index(self, key)
 
     def reshape(self, *shape: Any, order: Any = "C") -> EncryptedArray:
         """As in NumPy. It is free, unless there is a batch axis or `order="F"`."""
@@ -205,8 +212,8 @@ class EncryptedArray(Storable):
     ravel = flatten
 
     def transpose(self, *axes: Any) -> EncryptedArray:
-        """As in NumPy. It costs a rotation for each distinct distance that values move."""
-        return shaping.rearrange(self, "transpose", lambda places: places.transpose(*axes))
+        """As in NumPy. It takes one level, which may be put off until the values must move."""
+        return shaping.transposed(self, "transpose", lambda array: array.transpose(*axes))
 
     @property
     def T(self) -> EncryptedArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import weakref
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ from . import ranges
 from .array import EncryptedArray
 from .operands import axis_index
 from .packing import Packing
+from .prepared import Prepared
 from .scheme import Scheme
 from .vector import Plain, Vector
 
@@ -50,6 +52,7 @@ class BaseContext(Scheme, Storable, Precomputing):
         self.slots: int = native.slots
         # Read off the parameters, which may keep to a higher level than was asked for.
         self.security: int = native.security
+        self.tiles: bool = native.tiles
         self.has_secret_key: bool = native.has_secret_key
         _LIVE.add(self)
 
@@ -61,6 +64,10 @@ class BaseContext(Scheme, Storable, Precomputing):
 
     @abstractmethod
     def _encrypt(self, flat: Plain) -> Vector: ...
+
+    @abstractmethod
+    def _operand(self, flat: Plain) -> _native._Operand:
+        """Plain values, as the core takes them."""
 
     @abstractmethod
     def _bind(self, vector: Any) -> Vector:
@@ -82,7 +89,7 @@ class BaseContext(Scheme, Storable, Precomputing):
         """
         plain = self._plain(values, "the array")
         axis = None if batch_axis is None else axis_index(batch_axis, plain.ndim)
-        packing = Packing(plain.shape, axis, self.slots)
+        packing = Packing(self._native.packing(plain.shape, axis))
         interval = None if within is None else ranges.checked_interval(within)
         if interval and plain.size and not interval[0] <= plain.min() <= plain.max() <= interval[1]:
             raise RangeError(
@@ -94,6 +101,16 @@ class BaseContext(Scheme, Storable, Precomputing):
         error = ranges.bounds(array).error
         array = ranges.narrowed(array, interval[0] - error, interval[1] + error)
         return ranges.stating(array, interval)
+
+    def prepare(self, weights: Any, *, memory: int = 2**30) -> Prepared:
+        """A copy of a plain matrix, or of a convolution's kernels, for many products.
+
+        The first product with an array of some shape and depth plans and encodes the weights, and
+        later ones reuse that. It keeps up to `memory` bytes, and encodes the rest at each use.
+        """
+        values = np.array(self._plain(weights, "the weights"), order="C")
+        limit = whole_number(memory, "memory", sys.maxsize)
+        return Prepared(values, self._operand(values.ravel()), limit)
 
     @property
     def _pool(self) -> _native.Pool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.polyval: lambda p, x: x.polyval(np.flip(x._scheme._plain(p, "the coefficients"))),
     np.reshape: lambda a, shape, order="C": a.reshape(shape, order=order),
     np.ravel: lambda a, order="C": a.reshape(-1, order=order),
+    np.flip: lambda m, axis=None: shaping.flip(m, axis),
     np.roll: lambda a, shift, axis=None: a.roll(shift, axis),
     np.where: _where,
     np.copy: lambda a: a,
@@ -94,26 +96,27 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
 }
 _SIGNATURES = {function: inspect.signature(own) for function, own in _FUNCTIONS.items()}
-# These only move elements, so NumPy can do them to the positions, with all their options.
-_REARRANGING: set[Callable[..., Any]] = {
-    np.broadcast_to,
-    np.diagonal,
-    np.expand_dims,
-    np.flip,
-    np.moveaxis,
-    np.repeat,
-    np.squeeze,
-    np.swapaxes,
-    np.take,
-    np.tile,
-    np.transpose,
+# These only move elements, so NumPy can do them to a stand-in, with all their options.
+_REARRANGING: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.broadcast_to: shaping.broadcast,
+    np.diagonal: shaping.rearrange,
+    np.expand_dims: shaping.reshaped,
+    np.moveaxis: shaping.transposed,
+    np.repeat: shaping.rearrange,
+    np.squeeze: shaping.reshaped,
+    np.swapaxes: shaping.transposed,
+    np.take: shaping.rearrange,
+    np.tile: shaping.rearrange,
+    np.transpose: shaping.transposed,
 }
-_JOINING: set[Callable[..., Any]] = {
-    np.column_stack,
-    np.concatenate,
-    np.hstack,
-    np.stack,
-    np.vstack,
+# The axis of the result along which the operands follow one another, unless the call gives one.
+_JOINING: dict[Callable[..., Any], int] = {
+    np.column_stack: 1,
+    np.concatenate: 0,
+    # It is taken modulo the number of axes, and so is 0 for vectors.
+    np.hstack: 1,
+    np.stack: 0,
+    np.vstack: 0,
 }
 
 
@@ -146,7 +149,9 @@ def function(operation: Callable[..., Any], args: Any, options: dict[str, Any]) 
             if operation in (np.tile, np.repeat):
                 given = rest[0] if rest else options.get("reps", options.get("repeats"))
                 reserve(_repeats(operation, first.size, given))
-            return shaping.rearrange(first, name, lambda at: operation(at, *rest, **options))
+            return _REARRANGING[operation](first, name, lambda at: operation(at, *rest, **options))
         if operation in _JOINING and len(rest) < 2:
-            return shaping.join(lambda arrays: operation(arrays, *rest, **options), list(first))
+            axis = rest[0] if rest else options.get("axis", _JOINING[operation])
+            join = shaping.join if axis is None else partial(shaping.concatenate, axis=axis)
+            return join(lambda arrays: operation(arrays, *rest, **options), list(first))
     raise _unsupported(name)

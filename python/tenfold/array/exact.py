@@ -35,6 +35,12 @@ def _too_fine(what: str, decimals: int) -> RangeError:
     )
 
 
+def _as_operand(values: Plain, most_decimals: int) -> Operand:
+    if (scaled := fixed_point.least_decimals(values, most_decimals)) is None:
+        raise _too_fine("a plain operand", most_decimals)
+    return Operand(fixed_point.to_words(scaled[0]), scaled[1])
+
+
 def _primes_if_given(values: Any, name: str) -> list[int] | None:
     return None if values is None else prime_list(values, name)
 
@@ -46,10 +52,7 @@ class ExactVector(NativeVector["ExactVector"]):
         return ExactVector(native)
 
     def _operand(self, values: Plain) -> Operand:
-        most = self.native.context.exact_settings["decimals"]
-        if (scaled := fixed_point.least_decimals(values, most)) is None:
-            raise _too_fine("a plain operand", most)
-        return Operand(fixed_point.to_words(scaled[0]), scaled[1])
+        return _as_operand(values, self.native.context.exact_settings["decimals"])
 
     def as_condition(self, packing: Packing) -> ExactVector:
         try:
@@ -68,6 +71,8 @@ class ExactContext(BaseContext):
     and may be as large as `2**200` or more. With `decimals`, the numbers are fixed-point: inputs
     have that many decimals, and products keep all of theirs. `security` is 128, 192 or 256 bits.
 
+    `tiles=False` keeps every array in row-major order, which is much slower for large matrices.
+
     Experts may give any of `ring_degree`, `primes`, `special_primes` and `plain_moduli`. They are
     still checked for security, and against the depth and the bound.
 
@@ -81,6 +86,7 @@ class ExactContext(BaseContext):
         decimals: int = 0,
         *,
         security: int = 128,
+        tiles: bool = True,
         ring_degree: int | None = None,
         primes: Sequence[int] | None = None,
         special_primes: Sequence[int] | None = None,
@@ -104,7 +110,8 @@ class ExactContext(BaseContext):
             "special_primes": _primes_if_given(special_primes, "special_primes"),
             "plain_moduli": _primes_if_given(plain_moduli, "plain_moduli"),
         }
-        self._adopt(_native.Context.exact(needs))
+        native = _native.Context.exact(needs)
+        self._adopt(native if tiles else native.tiling_above(0))
 
     def _adopt(self, native: _native.Context) -> None:
         super()._adopt(native)
@@ -133,12 +140,19 @@ class ExactContext(BaseContext):
             )
         return reciprocal.reshape(divisor.shape)
 
+    def _total(self, values: Plain, axes: tuple[int, ...]) -> Plain:
+        exact = [fixed_point.rational(item, "the operand") for item in values.flat]
+        return super()._total(np.array(exact, dtype=object).reshape(values.shape), axes)
+
     def _encrypt(self, flat: Plain) -> ExactVector:
         if (units := fixed_point.to_units(flat, self.decimals)) is None:
             raise _too_fine("the array", self.decimals)
         return ExactVector(
             self._native.encrypt(Operand(fixed_point.to_words(units), self.decimals))
         )
+
+    def _operand(self, flat: Plain) -> Operand:
+        return _as_operand(flat, self.decimals)
 
     def _bind(self, vector: ExactVector) -> ExactVector:
         return ExactVector(vector.native.in_context(self._native))

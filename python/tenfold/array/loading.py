@@ -20,9 +20,7 @@ def _array(native: _native.Array, source: bytes | str) -> EncryptedArray:
     flat, packing = native.vector, native.packing
     vector = ExactVector(flat) if flat.context.is_exact else RealVector(flat)
     context = _context(flat.context, b"")
-    return EncryptedArray(
-        context, vector, Packing(packing.shape, packing.batch_axis, context.slots)
-    )
+    return EncryptedArray(context, vector, Packing(packing))
 
 
 OPENERS[_native.Context] = _context

@@ -39,13 +39,17 @@ def reserve_copy(values: Any, dtype: type) -> None:
 
 
 class Packing(_native.Packing):
-    """The core's packing, which defines the positions, applied to NumPy's arrays of any dtype."""
+    """The core's packing, which defines the positions, applied to NumPy's arrays of any dtype.
+
+    It is made from one of the core's, or in row-major order from a shape, a batch axis and the
+    slots of a ciphertext.
+    """
 
     __slots__ = ()
 
     def like(self, shape: Shape) -> Packing:
-        """The packing of a result, which keeps the batch axis if it is still in its place."""
-        return Packing(shape, self.batch_axis_in(shape), self.slots)
+        """The canonical packing of a result. It keeps the batch axis if that is in its place."""
+        return Packing(self.canonical(shape))
 
     def places(self) -> Places:
         reserve(self.count)
@@ -53,17 +57,19 @@ class Packing(_native.Packing):
 
     def scatter(self, values: NDArray[Any]) -> NDArray[Any]:
         """The flat vector of `values`, broadcast to the shape."""
-        if values.shape != self.shape or not values.flags.c_contiguous or self.has_gaps:
+        is_in_order = self.is_row_major and self.count
+        if values.shape != self.shape or not values.flags.c_contiguous or not is_in_order:
             reserve(self.size / _COPIES)
         if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)
-        if self.batch_axis is None and values.size:
+        if is_in_order:
             return values.ravel()
-        flat = np.zeros(self.size, values.dtype)
-        flat[self.places()] = values
+        flat, places = np.zeros(self.size, values.dtype), self.places()
+        for copy in self.copy_offsets:
+            flat[copy:][places] = values
         return flat
 
     def collect(self, flat: NDArray[Any]) -> NDArray[Any]:
-        if self.batch_axis is None:
+        if self.is_row_major:
             return flat[: self.count].reshape(self.shape)
         return flat[self.places()]

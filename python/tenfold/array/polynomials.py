@@ -13,6 +13,11 @@ from .operands import is_moderate
 if TYPE_CHECKING:
     from .array import EncryptedArray
 
+_CONVERTED = (
+    " One level went to moving a large array, which a reshape or a product left in another layout "
+    "than the array that it met. Context(tiles=False) keeps all arrays in row-major order."
+)
+
 
 _MAX_EXPONENT = 2**127
 
@@ -74,6 +79,8 @@ def with_depth(x: EncryptedArray, levels: int, what: str) -> EncryptedArray:
         raise DepthError(
             f"{what} needs depth {needed}, but the context has {scheme.depth}. Use "
             f"{name}(depth={needed}){', or depth=None to bootstrap' * (name == 'Context')}."
+            + _CONVERTED
+            * x._vector.is_converted
         )
     if levels > scheme.levels:
         raise DepthError(

@@ -58,20 +58,18 @@ def narrowed(x: EncryptedArray, low: float, high: float, error: float = math.inf
     return assume(x, Bounds(low, high, min(own.error, error), own.noise, own.drift))
 
 
-def gathered(
-    result: EncryptedArray, sources: Sequence[EncryptedArray], terms: int = 1
-) -> EncryptedArray:
-    """`result`, each of whose values is one of some source's, or the sum of `terms` of them.
+def gathered(result: EncryptedArray, sources: Sequence[EncryptedArray]) -> EncryptedArray:
+    """`result`, each of whose values is one of some source's.
 
     The core cannot tell that: it counts the zeros between values too, and adds up the sources.
     """
-    if not (is_real(result) and result.size and terms and math.isfinite(bounds(result).error)):
+    if not (is_real(result) and result.size and math.isfinite(bounds(result).error)):
         return result
     parts, total = [bounds(source) for source in sources], bounds(result).error
-    own = max(total - terms * sum(part.error for part in parts), 0) + total * _ROUNDING
+    own = max(total - sum(part.error for part in parts), 0) + total * _ROUNDING
     low, high = min(part.low for part in parts), max(part.high for part in parts)
-    error = max(part.error for part in parts) + own if terms == 1 < len(parts) else total
-    return narrowed(result, terms * low - own, terms * high + own, error)
+    error = max(part.error for part in parts) + own if len(parts) > 1 else total
+    return narrowed(result, low - own, high + own, error)
 
 
 def between(

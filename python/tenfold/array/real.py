@@ -101,6 +101,8 @@ class Context(BaseContext, RealScheme):
     `shareable=True` reserves the bits that `decrypt(x, share=True)` needs, for the decryptions of
     `shares` ciphertexts. Once saved or loaded, the context counts those in the file `ledger`.
 
+    `tiles=False` keeps every array in row-major order, which is much slower for large matrices.
+
     Experts may give `ring_degree`, `primes`, `special_primes` and `scale`, all four. They are still
     checked for security, and against the precision and the bound.
 
@@ -117,6 +119,7 @@ class Context(BaseContext, RealScheme):
         levels: int | None = None,
         shareable: bool = False,
         shares: int = 1024,
+        tiles: bool = True,
         ring_degree: int | None = None,
         primes: Sequence[int] | None = None,
         special_primes: Sequence[int] | None = None,
@@ -139,7 +142,8 @@ class Context(BaseContext, RealScheme):
             "bootstraps": depth is None,
             "given": given,
         }
-        self._adopt(_native.Context.real(needs))
+        native = _native.Context.real(needs)
+        self._adopt(native if tiles else native.tiling_above(0))
 
     def _adopt(self, native: _native.Context) -> None:
         super()._adopt(native)
@@ -177,6 +181,9 @@ class Context(BaseContext, RealScheme):
 
     def _encrypt(self, flat: Plain) -> RealVector:
         return RealVector(self._native.encrypt(_contiguous(flat)))
+
+    def _operand(self, flat: Plain) -> Floats:
+        return _contiguous(flat)
 
     def _bind(self, vector: RealVector) -> RealVector:
         return RealVector(vector.native.in_context(self._native))

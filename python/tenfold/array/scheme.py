@@ -33,6 +33,10 @@ class Scheme(ABC):
     def _reciprocal(self, values: Any) -> Any:
         """What to multiply by, in order to divide by a user's numbers."""
 
+    def _total(self, values: Plain, axes: tuple[int, ...]) -> Plain:
+        """The sums of plain values along these axes, which are kept."""
+        return np.asarray(values.sum(axes, keepdims=True))
+
 
 class RealScheme(Scheme):
     """One whose plain numbers are doubles."""

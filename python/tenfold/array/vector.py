@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .packing import Packing
+from .prepared import Prepared
 
 # Plain values, as the context's `_plain` returns them. Arrays only reshape, index, broadcast,
 # negate and zero-pad them, so any dtype that NumPy can do that to will serve.
@@ -59,6 +60,11 @@ class Vector(ABC):
         """How many earlier vectors it takes along, for decryption to verify."""
         return 0
 
+    @property
+    def is_converted(self) -> bool:
+        """Whether a level went to a change of layout, beyond those that operations are allowed."""
+        return False
+
     def unchecked(self) -> Vector:
         return self
 
@@ -101,6 +107,25 @@ class Vector(ABC):
         for vector, factor in others:
             total = total.add(vector.multiply_plain(factor))
         return total
+
+    def takes(self, weights: Prepared) -> bool:
+        """Whether they were prepared for its scheme. If not, they serve as a plain array."""
+        return False
+
+    @abstractmethod
+    def contract(
+        self,
+        packing: Packing,
+        operation: _native.Operation,
+        weights: Plain | Prepared | None,
+        target: Packing | None,
+    ) -> tuple[Vector, Packing]:
+        """`operation` on the array that it holds. The result's packing is `target`, if given."""
+
+    def moved(self, packing: Packing, target: Packing) -> Vector:
+        """The array that it holds, broadcast to the shape of `target` and laid out so."""
+        operation = _native.Operation.broadcast(packing.shape, target.shape)
+        return self.contract(packing, operation, None, target)[0]
 
     @abstractmethod
     def transform(
@@ -163,6 +188,10 @@ class NativeVector(Vector, Generic[_Own]):
     def checks(self) -> int:
         return self.native.checks
 
+    @property
+    def is_converted(self) -> bool:
+        return self.native.is_converted
+
     def unchecked(self) -> _Own:
         return self._result(self.native.unchecked())
 
@@ -183,6 +212,27 @@ class NativeVector(Vector, Generic[_Own]):
 
     def multiply_plain(self, values: Plain) -> _Own:
         return self._result(self.native.multiply_plain(self._operand(values)))
+
+    def takes(self, weights: Prepared) -> bool:
+        return weights._native.is_exact == self.native.context.is_exact
+
+    def contract(
+        self,
+        packing: Packing,
+        operation: _native.Operation,
+        weights: Plain | Prepared | None,
+        target: Packing | None,
+    ) -> tuple[_Own, Packing]:
+        array = _native.Array(self.native, packing)
+        if isinstance(weights, Prepared):
+            result = array.contract_prepared(operation, weights._native)
+        else:
+            given = None if weights is None else (self._operand(weights.ravel()), weights.shape)
+            result = array.contract(operation, given, target)
+        return self._result(result.vector), Packing(result.packing)
+
+    def moved(self, packing: Packing, target: Packing) -> _Own:
+        return self._result(_native.Array(self.native, packing).moved_into(target).vector)
 
     def transform(
         self, rows: Positions, columns: Positions, weights: Plain | None, size: int

@@ -122,7 +122,12 @@ impl ExactContext {
     }
 
     pub fn to_public(&self, rotations: &Rotations) -> Result<Arc<Self>> {
-        let (keyring, moduli) = (self.keyring.to_public(rotations)?, self.plain_moduli());
+        self.with_keyring(self.keyring.to_public(rotations)?)
+    }
+
+    /// The same settings on other keys of the same secret.
+    pub fn with_keyring(&self, keyring: Keyring) -> Result<Arc<Self>> {
+        let moduli = self.plain_moduli();
         match self.modular {
             true => Self::modular(Arc::new(keyring), moduli[0]),
             false => Self::new(self.settings.clone(), keyring, &moduli),

@@ -1,13 +1,18 @@
 //! Plain matrices and rearrangements.
 
+use std::sync::Arc;
+
 use tenfold_base::{Result, ensure, threads};
 use tenfold_circuits::linear::Entry;
+use tenfold_circuits::tensor::Weights;
 use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Lazy};
 
 use super::{ExactVector, Integers, Plain};
+use crate::contraction::Planned;
 use crate::memory::reserve_vector;
 use crate::plans::Plan;
+use crate::{Cache, Map};
 
 impl ExactVector {
     /// `result[rows[i]] += weights[i] * self[columns[i]]`. No weights means ones.
@@ -22,7 +27,7 @@ impl ExactVector {
             return self.gathered()?.transform(rows, columns, weights, size);
         }
         let (context, params) = (&self.context, self.context.params());
-        let (input, output, limbs) = (self.layout(), context.layout(size)?, params.limbs());
+        let (input, output) = (self.layout(), context.layout(size)?);
         let inside = |positions: &[u32], size| positions.iter().all(|&at| (at as usize) < size);
         ensure!(
             rows.len() == columns.len()
@@ -41,7 +46,7 @@ impl ExactVector {
                 column: columns[i] as usize,
                 weight: weight(i),
             };
-            Plan::new((0..rows.len()).map(entry), input, output, params.degree())
+            Plan::new((0..rows.len()).map(entry), input, output, params.degree()).map(Planned::from)
         };
         let plans = match weights {
             None => vec![plan(&|_| 1)?],
@@ -50,15 +55,67 @@ impl ExactVector {
                 plan(&|i| residues[i].into())
             })?,
         };
+        self.times(&plans, weights, size, None)
+    }
 
-        if let Some(moves) = plans[0].steps.as_rotations(1).filter(|_| weights.is_none()) {
+    /// A contraction of this vector. No weights means ones.
+    pub fn contract(
+        &self,
+        map: &Map,
+        weights: Option<Plain>,
+        cache: Option<&Cache>,
+    ) -> Result<Self> {
+        if self.shares > 1 {
+            return self.gathered()?.contract(map, weights, cache);
+        }
+        let (context, size) = (&self.context, map.output.size());
+        self.check_size(map.input.size(), false)?;
+        context.layout(size)?;
+        weights.iter().try_for_each(|&weights| self.check_plain(weights))?;
+        let make = || {
+            let residues = |k: usize, weights: Plain| {
+                let residues = weights.values.residues(context.encoders[k].modulus(), 1);
+                Weights::narrow(residues.iter().map(|&residue| residue as i64).collect())
+            };
+            let first =
+                map.with_weights(weights.map_or_else(Weights::ones, |own| residues(0, own)))?;
+            let mut plans = vec![Planned::from(map.plan(&first, context.params().degree())?)];
+            for (k, weights) in (1..context.encoders.len()).filter_map(|k| Some((k, weights?))) {
+                plans
+                    .push(Plan::of(plans[0].plan.steps.with_weights(residues(k, weights))?).into());
+            }
+            let bytes = plans.iter().map(|planned| planned.plan.steps.bytes()).sum();
+            Ok((plans, bytes))
+        };
+        let (plans, is_kept) = match cache {
+            Some(cache) => {
+                cache.exact.get((map.clone(), context.plain_moduli()), &cache.budget, make)?
+            }
+            None => (Arc::new(make()?.0), false),
+        };
+        self.times(&plans, weights, size, cache.filter(|_| is_kept))
+    }
+
+    /// There is a plan for each plaintext modulus, or with no weights one for all.
+    fn times(
+        &self,
+        plans: &[Planned<i128>],
+        weights: Option<Plain>,
+        size: usize,
+        cache: Option<&Cache>,
+    ) -> Result<Self> {
+        let (context, params, first) = (&self.context, self.context.params(), &plans[0].plan);
+        let (input, output, limbs) = (self.layout(), context.layout(size)?, params.limbs());
+        if let Some(moves) = first.steps.as_rotations(1).filter(|_| weights.is_none()) {
             return self.rotate(&moves, size);
         }
 
         // The plans differ in their weights alone.
-        let (model, period) = (&context.model, plans[0].steps.period());
-        let sums = model.diagonals(self.noise, plans[0].steps.diagonals_per_output(), period);
-        let noise = model.fold(sums, period / output.period);
+        let (model, period) = (&context.model, first.steps.plaintext_period());
+        let is_folded = !first.steps.input_folds().is_empty();
+        let noise = if is_folded { self.noise + model.rotation() } else { self.noise };
+        let sums = model.diagonals(noise, first.steps.diagonals_per_output(), period);
+        let noise = model.fold(sums, first.steps.folded());
         let mut result = match weights {
             None => self.successor("selection", noise, self.decimals),
             Some(weights) => {
@@ -67,7 +124,7 @@ impl ExactVector {
         }?;
         reserve_vector((self.memory() / input.ciphertexts).saturating_mul(output.ciphertexts))?;
         let keys =
-            plans[0].keys(context.encoders.len().min(threads::width()), limbs, &context.keyring)?;
+            first.keys(context.encoders.len().min(threads::width()), limbs, &context.keyring)?;
         let parts = threads::try_map(context.encoders.len(), |k| {
             let (encoder, inputs) = (&context.encoders[k], Vec::from_iter(self.under(k)));
             let encode = |slots: &[i128], basis: &[Prime]| {
@@ -77,8 +134,11 @@ impl ExactVector {
                 Ok(encoder.lift(&encoder.encode(&residues, period), basis))
             };
             let evaluator = Evaluator { params, keys: &keys };
+            let planned = &plans[k % plans.len()];
+            let encoded =
+                planned.encoded(cache, params, (limbs, encoder.modulus().value(), false))?;
             let sums =
-                plans[k % plans.len()].steps.apply(&inputs, limbs, evaluator, encode, None)?;
+                planned.plan.steps.apply(&inputs, limbs, evaluator, encode, encoded.as_deref())?;
             threads::try_map_owned(sums, |sum| Ok(sum.mod_down(0, params)))
         })?;
         (result.size, result.ciphertexts) = (size, parts.into_iter().flatten().collect());

@@ -12,8 +12,8 @@ use tenfold_ring::{Limb, Modulus};
 use zeroize::Zeroizing;
 
 use super::ExactVector;
-use crate::fold;
 use crate::strided::window_keys;
+use crate::{Regrouping, fold};
 
 /// `result[i] = sum(slots[i::period])` modulo `t`, with no branch on a value.
 pub(super) fn add_shares(slots: &[u64], period: usize, t: &Modulus) -> Limb {
@@ -71,6 +71,21 @@ impl ExactVector {
             })?;
         // TenSEAL's bytes have no place for shares.
         if context.modular { sum.gathered().cloned() } else { Ok(sum) }
+    }
+
+    /// Sums and copies of whole ciphertexts. Unlike [`Self::fold`], it does its rotations at once.
+    pub fn regroup(&self, regrouping: &Regrouping) -> Result<Self> {
+        if self.shares > 1 {
+            return self.gathered()?.regroup(regrouping);
+        }
+        let (context, (stacked, turns)) = (&self.context, regrouping.terms());
+        context.layout(regrouping.size)?;
+        let noise = context.model.fold(self.noise * Noise::of(stacked as f64), turns);
+        let sum = self.successor("sum", noise, self.decimals)?;
+        let parts =
+            (0..context.encoders.len()).map(|k| regrouping.apply(self.under(k), &context.keyring));
+        let ciphertexts = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        Ok(Self { size: regrouping.size, ciphertexts, ..sum })
     }
 
     /// The noise after [`Self::gathered`]. Every operation leaves room for it, so gathering never

@@ -123,7 +123,7 @@ impl RealVector {
             let terms = refreshed.iter().zip(terms).map(|(vector, term)| (&**vector, term.1));
             return Self::combine(&Vec::from_iter(terms));
         }
-        let level = lowest.context.below(lowest.level, "product with a fraction")?;
+        let level = lowest.below("product with a fraction")?;
         if let [(vector, weight)] = terms
             && let Some(product) = vector.times_exactly(*weight)?
         {
@@ -184,7 +184,7 @@ impl RealVector {
         context.check_same(&other.context)?;
         self.check_size_of(if other.size == 1 { self.size } else { other.size })?;
         let (left, right) = (self.with_depth(1)?, other.with_depth(1)?);
-        let level = context.below(left.level.min(right.level), "product")? + 1;
+        let level = left.below("product")?.min(right.below("product")?) + 1;
         let (left, right) = (left.at_level(level)?, right.at_level(level)?);
         let (left, right, keys) =
             (left.as_factor()?, right.as_factor()?, context.keyring().for_products()?);
@@ -266,7 +266,7 @@ impl RealVector {
         if let Cow::Owned(refreshed) = self.with_depth(1)? {
             return refreshed.multiply_plain(values);
         }
-        let scale = context.scale(context.below(self.level, "product")?);
+        let scale = context.scale(self.below("product")?);
         let (weight_scale, basis) =
             (scale * context.divisor(self.level)? / self.scale, params.basis(self.limbs()));
         let products = self.each(|index, ciphertext| {

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use tenfold_base::container::{Reader, Writer, fingerprint};
 use tenfold_base::memory::limit;
 pub use tenfold_base::proto::real_check::Cause;
-use tenfold_base::{Error, Result, ensure, proto, threads};
+use tenfold_base::{Error, Result, proto, threads};
+use tenfold_circuits::tensor::TensorLayout;
 
 use super::bounds::coarse;
 use super::noise::FLOAT_ERROR;
@@ -24,13 +25,24 @@ use crate::memory::reserve;
 /// within the bound once in 2^40 times or fewer.
 const KEPT_LEVELS: usize = 1;
 
-#[derive(Clone, Copy)]
+/// The positions that hold values. The others hold zero, which a rule need not allow.
+#[derive(Clone)]
+pub enum Occupied {
+    All,
+    /// The first `held` of every `stride`.
+    Runs {
+        held: usize,
+        stride: usize,
+    },
+    Elements(TensorLayout),
+}
+
+#[derive(Clone)]
 pub struct Rule {
     pub allowed: Interval,
     /// No value may lie between its ends.
     pub gap: Option<Interval>,
-    /// `(held, stride)`, if only the first `held` of every `stride` positions hold values.
-    pub occupied: Option<(usize, usize)>,
+    pub occupied: Occupied,
     pub cause: Cause,
 }
 
@@ -58,11 +70,10 @@ impl Rule {
             && self.gap.is_none_or(|gap| range.high <= gap.low || gap.high <= range.low)
     }
 
-    /// Whether the values at these positions are all allowed, and whether all are out of the gap.
-    fn judge(&self, values: impl Iterator<Item = (usize, f64)>) -> [bool; 2] {
+    /// Whether the values are all allowed, and whether all are out of the gap.
+    fn judge(&self, values: impl Iterator<Item = f64>) -> [bool; 2] {
         let (allowed, gap) = (self.allowed, self.gap.unwrap_or(Interval::ZERO));
-        let is_held = |at: usize| self.occupied.is_none_or(|(held, stride)| at % stride < held);
-        values.filter(|&(at, _)| is_held(at)).fold([true; 2], |[inside, apart], (_, value)| {
+        values.fold([true; 2], |[inside, apart], value| {
             [
                 inside & (allowed.low <= value) & (value <= allowed.high),
                 apart & ((value <= gap.low) | (gap.high <= value)),
@@ -88,7 +99,12 @@ impl Rule {
 impl Check {
     fn to_proto(&self) -> proto::RealCheck {
         let (values, rule) = (&self.values, &self.rule);
-        let (held, stride) = rule.occupied.unwrap_or_default();
+        let (held, stride, layout) = match rule.occupied {
+            Occupied::All => (0, 0, None),
+            Occupied::Runs { held, stride } => (held, stride, None),
+            // Releases that know no layouts refuse a run that is longer than its stride.
+            Occupied::Elements(ref layout) => (1, 0, Some(layout.to_proto())),
+        };
         proto::RealCheck {
             size: values.size as u64,
             level: values.level as u32,
@@ -98,6 +114,7 @@ impl Check {
             held: held as u64,
             stride: stride as u64,
             cause: rule.cause.into(),
+            layout,
         }
     }
 
@@ -117,16 +134,21 @@ impl Check {
     pub fn read(reader: &mut Reader, context: &Arc<RealContext>) -> Result<Self> {
         let message: proto::RealCheck = reader.take()?;
         let (held, stride) = (message.held, message.stride);
-        ensure!(
-            held <= stride && (held > 0) == (stride > 0),
-            malformed,
-            "a check covers no values"
-        );
+        let occupied = match (&message.layout, held, stride) {
+            (None, 0, 0) => Occupied::All,
+            (None, 1.., _) if held <= stride => {
+                Occupied::Runs { held: limit(held), stride: limit(stride) }
+            }
+            (Some(layout), 1, 0) if u64::from(layout.size) == message.size => Occupied::Elements(
+                TensorLayout::from_proto(Some(layout), context.keyring().slots())?,
+            ),
+            _ => return Err(Error::malformed("a check covers no values")),
+        };
         let rule = Rule {
             allowed: Interval::from_proto(message.allowed)?
                 .ok_or_else(|| Error::malformed("a check has no interval"))?,
             gap: Interval::from_proto(message.gap)?,
-            occupied: (stride > 0).then_some((limit(held), limit(stride))),
+            occupied,
             cause: Cause::try_from(message.cause).map_err(Error::malformed)?,
         };
         let place = (message.size, message.level, message.scale);
@@ -135,10 +157,20 @@ impl Check {
 
     pub fn verify(&self, context: &RealContext) -> Result<()> {
         let (values, period) = (&self.values, self.values.layout().period);
+        let elements = match &self.rule.occupied {
+            Occupied::Elements(layout) => layout.spread(&vec![true; layout.count()])?,
+            _ => Vec::new(),
+        };
+        let is_held = |at: usize| match self.rule.occupied {
+            Occupied::All => true,
+            Occupied::Runs { held, stride } => at % stride < held,
+            Occupied::Elements(_) => elements.get(at) != Some(&false),
+        };
         let verdicts = threads::try_map(values.ciphertexts.len(), |index| {
             let slots = context.decrypt_slots(values, index)?;
             let positions = index * period..values.size.min((index + 1) * period);
-            Ok(self.rule.judge(positions.zip(slots.iter().map(|slot| slot.re))))
+            let held = positions.zip(&slots).filter(|&(at, _)| is_held(at));
+            Ok(self.rule.judge(held.map(|(_, slot)| slot.re)))
         })?;
         let [inside, apart] = [0, 1].map(|k| verdicts.iter().all(|verdict| verdict[k]));
         if inside && apart {
@@ -174,11 +206,12 @@ impl RealVector {
             "Work on fewer values at a time, or drop earlier copies with the unchecked method.",
         )?;
         let copies = self.ciphertexts.iter().map(|ciphertext| ciphertext.prefix(limbs)).collect();
+        let allowed = rule.allowed;
         let check = Check {
             values: Self::new(context, self.size, self.scale, Estimate::ZERO, copies)?,
             rule,
         };
-        let mut checked = Self { bounds: self.bounds.narrowed(rule.allowed), ..self.clone() };
+        let mut checked = Self { bounds: self.bounds.narrowed(allowed), ..self.clone() };
         checked.marks.checks.insert(check.name(), check);
         Ok(Cow::Owned(checked))
     }

@@ -13,7 +13,7 @@ use tenfold_rlwe::Lazy;
 use super::arithmetic::integer_sum;
 use super::bounds::coarse;
 use super::noise::FLOAT_ERROR;
-use super::{Cause, Interval, RealVector, Rule};
+use super::{Cause, Interval, Occupied, RealVector, Rule};
 
 /// A factor whose relative rounding error is above this must not multiply a large operand.
 const COARSEST: f64 = 1.0 / 128.0;
@@ -30,7 +30,7 @@ impl RealVector {
         }
         let least = if self.marks.moved > 0 { 0.0 } else { self.context.settings().bound };
         let allowed = Interval::around_zero(coarse(self.context.tolerance() / rounding).max(least));
-        let rule = Rule { allowed, gap: None, occupied: None, cause: Cause::Factor };
+        let rule = Rule { allowed, gap: None, occupied: Occupied::All, cause: Cause::Factor };
         self.checked(rule, allowed.high)
     }
 

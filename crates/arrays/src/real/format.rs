@@ -36,6 +36,7 @@ impl RealVector {
             checks: self.checks() as u32,
             moved: self.marks.moved,
             smooth: self.marks.smooth,
+            converted: self.marks.converted,
         })?;
         self.write_ciphertexts(writer)?;
         self.marks.checks.iter().try_for_each(|check| check.write(writer))
@@ -73,6 +74,7 @@ impl RealVector {
             "a stated interval is empty or endless"
         );
         (vector.marks.moved, vector.marks.smooth) = (message.moved.min(2), message.smooth);
+        vector.marks.converted = message.converted;
         for _ in 0..message.checks {
             let check = Check::read(reader, &context)?;
             vector.marks.checks.insert(check.name(), check);

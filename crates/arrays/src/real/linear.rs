@@ -1,8 +1,10 @@
 //! Operations that move values between slots.
 
+use std::sync::Arc;
+
 use tenfold_base::{Result, ensure, random::Stream, threads};
-use tenfold_circuits::Layout;
 use tenfold_circuits::linear::Entry;
+use tenfold_circuits::tensor::Weights;
 use tenfold_ckks::encode;
 use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Lazy};
@@ -10,9 +12,10 @@ use tenfold_rlwe::{Evaluator, Lazy};
 use super::arithmetic::magnitude_of;
 use super::noise::{FLOAT_ERROR, encoding_error};
 use super::{Bounds, Interval, RealVector};
+use crate::contraction::Planned;
 use crate::memory::reserve_vector;
 use crate::plans::Plan;
-use crate::{check_size, fold};
+use crate::{Cache, Map, check_size};
 
 /// Weights may be dithered in a sum over at least this many ciphertexts. In such a sum, as in a
 /// long mean, equal diagonals have equal rounding errors, which add up instead of cancelling.
@@ -27,6 +30,15 @@ fn dithered(slots: &[f64], scale: f64) -> Result<Vec<f64>> {
     Stream::fresh()?.fill(&mut words);
     let unit = (1.5 * slots.len() as f64).sqrt() / scale / i64::MAX as f64;
     Ok(slots.iter().zip(words).map(|(slot, word)| slot + word as i64 as f64 * unit).collect())
+}
+
+/// A planned matrix, with what bounds its results.
+pub(crate) struct Matrix {
+    planned: Planned<f64>,
+    /// The sum of a row's positive weights and that of its negative ones, for each kind of row.
+    row_sums: Vec<[f64; 2]>,
+    /// The greatest magnitude of a weight.
+    largest: f64,
 }
 
 impl RealVector {
@@ -77,33 +89,75 @@ impl RealVector {
             largest = largest.max(weight.abs());
         });
         let plan = Plan::new(entries, self.layout(), output, params.degree())?;
-        magnitude_of(row_sums.as_flattened())?;
+        self.times(&Matrix { planned: plan.into(), row_sums, largest }, size, None)
+    }
 
-        if let Some(moves) = plan.steps.as_rotations(1.0) {
-            return self.rotated(moves, size);
+    /// A contraction of this vector. No weights means ones. It takes one level, unless it has no
+    /// weights and only rotates or repeats whole ciphertexts.
+    pub fn contract(
+        &self,
+        map: &Map,
+        weights: Option<&[f64]>,
+        cache: Option<&Cache>,
+    ) -> Result<Self> {
+        let (keyring, size) = (self.context.keyring(), map.output.size());
+        ensure!(
+            map.input.size() == self.size,
+            SizesDiffer { left: self.size, right: map.input.size() }
+        );
+        check_size(size, self.limbs(), keyring)?;
+        let make = || {
+            let weights = weights.map_or_else(|| Ok(Weights::ones()), Weights::compact)?;
+            let contraction = map.with_weights(weights)?;
+            let largest = magnitude_of(&[contraction.largest_weight()])?;
+            let plan = map.plan(&contraction, keyring.params().degree())?;
+            let row_sums = contraction.row_sums()?;
+            let bytes = plan.steps.bytes() + size_of_val(&row_sums[..]);
+            Ok((Matrix { planned: plan.into(), row_sums, largest }, bytes))
+        };
+        let (matrix, is_kept) = match cache {
+            Some(cache) => cache.real.get(map.clone(), &cache.budget, make)?,
+            None => (Arc::new(make()?.0), false),
+        };
+        self.times(&matrix, size, cache.filter(|_| is_kept))
+    }
+
+    fn times(&self, matrix: &Matrix, size: usize, cache: Option<&Cache>) -> Result<Self> {
+        magnitude_of(matrix.row_sums.as_flattened())?;
+        let plan = &matrix.planned.plan.steps;
+        if let Some(moves) = plan.as_rotations(1.0) {
+            let rotated = self.rotated(moves, size)?;
+            let is_padded = matrix.row_sums.contains(&[0.0; 2]);
+            return if is_padded {
+                rotated.with_bounds(rotated.padded_bounds())
+            } else {
+                Ok(rotated)
+            };
         }
 
         // If the result has more ciphertexts than its source, the source is bootstrapped a level
         // early, which costs less than bootstrapping the result.
-        let grows = output.ciphertexts > self.ciphertexts.len();
-        self.with_depth(1 + usize::from(grows))?.apply(&plan, &row_sums, largest)
+        let grows = plan.output().ciphertexts > self.ciphertexts.len();
+        self.with_depth(1 + usize::from(grows))?.apply(matrix, size, cache)
     }
 
-    /// `row_sums` has the sum of each row's positive weights, and that of its negative ones.
-    fn apply(&self, plan: &Plan<f64>, row_sums: &[[f64; 2]], largest: f64) -> Result<Self> {
+    fn apply(&self, matrix: &Matrix, size: usize, cache: Option<&Cache>) -> Result<Self> {
+        let Matrix { planned: planned @ Planned { plan, .. }, row_sums, largest } = matrix;
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
-        let scale = context.scale(context.below(self.level, "matrix product or rearrangement")?);
+        let scale = context.scale(self.below("matrix product or rearrangement")?);
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
         let (keys, plan) = (plan.keys(1, limbs, context.keyring())?, &plan.steps);
 
         // Each value is multiplied by the rounding error of its diagonal. The errors in one
         // diagonal's slots are independent, but equal diagonals have equal errors unless they are
         // dithered.
-        let (diagonals, folded) =
-            (plan.diagonals_per_output() as f64, (plan.period() / plan.output().period) as f64);
-        let each = encoding_error(plan.period()) / weight_scale;
+        let (diagonals, folded) = (plan.diagonals_per_output() as f64, plan.folded() as f64);
+        let each = encoding_error(plan.period().min(plan.plaintext_period() * plan.folded()))
+            / weight_scale;
         let largest_value = self.bounds.range.magnitude().min(context.settings().bound);
-        let dithers = self.ciphertexts.len().min(plan.diagonals_per_output()) >= DITHER_FROM
+        // Diagonals that share a plaintext have one dither too, which then cancels nothing.
+        let dithers = plan.plaintext_count() == plan.diagonal_count()
+            && self.ciphertexts.len().min(plan.diagonals_per_output()) >= DITHER_FROM
             && each * diagonals * folded.sqrt() * largest_value > context.tolerance();
         let piled =
             if dithers { 2.0 * diagonals.sqrt() + DITHER_BIAS * diagonals } else { diagonals };
@@ -112,41 +166,31 @@ impl RealVector {
             false => encode(slots, slots.len(), weight_scale, basis),
         };
         let inputs: Vec<_> = self.ciphertexts.iter().collect();
-        let sums = plan.apply(&inputs, limbs, Evaluator { params, keys: &keys }, encoder, None)?;
+        let encoded = planned.encoded(cache, params, (limbs, weight_scale.to_bits(), dithers))?;
+        let evaluator = Evaluator { params, keys: &keys };
+        let sums = plan.apply(&inputs, limbs, evaluator, encoder, encoded.as_deref())?;
         let results = threads::try_map_owned(sums, |sum| Ok(sum.mod_down(context.step(), params)))?;
 
         let norm = row_sums.iter().fold(0f64, |norm, [up, down]| norm.max(up - down));
         let rounding = each * piled * folded.sqrt() + norm * FLOAT_ERROR;
-        let fit = self.fit_for(largest, each)?;
-        let (rotated, mut range) = (fit.rotated_bounds(), None);
+        let fit = self.fit_for(*largest, each)?;
+        let folding =
+            if plan.input_folds().is_empty() { 0.0 } else { context.noise.rotation / self.scale };
+        let (rotated, mut range) = (fit.rotated_bounds().with_errors(folding, 0.0), None);
         for same in row_sums.chunk_by(|a, b| a == b) {
             let row = rotated.range.scaled(same[0][0]).plus(rotated.range.scaled(same[0][1]));
+            // A plan may fill a row that has no terms from the operand's padding.
+            let row = if same[0] == [0.0; 2] && *largest > 0.0 {
+                row.widened(rotated.error * norm)
+            } else {
+                row
+            };
             range = Some(row.hull(range.unwrap_or(row)));
         }
         let noise = context.noise.rescale / scale
             + context.noise.rotation * diagonals * folded / (self.scale * weight_scale);
         let bounds = rotated.mapped(norm, range.unwrap_or(Interval::ZERO));
         let bounds = bounds.with_rounding(rotated, rounding).with_errors(noise, 0.0);
-        Self::derive(&[&fit], row_sums.len(), scale, bounds, results)
-    }
-
-    /// See [`fold`]. The result has `size` values, and the caller knows the rest to be zero.
-    pub fn fold(&self, length: usize, size: usize) -> Result<Self> {
-        let (context, layout) = (&self.context, self.layout());
-        ensure!(
-            Layout::dense(size, context.keyring().slots()).positions() == length,
-            Shape,
-            "{size} values do not take {length} positions. Fold to the room that they take."
-        );
-        let sums =
-            fold(&self.ciphertexts.iter().collect::<Vec<_>>(), layout, length, context.keyring())?;
-        // Padding holds no value, but it does hold noise, and a rotation's noise is folded too.
-        let (terms, turns) =
-            (layout.positions().div_ceil(length) as f64, (layout.period / length).max(1) as f64);
-        let noise = context.noise.rotation / self.scale * (turns - 1.0).sqrt();
-        let padding = Interval::around_zero(self.bounds.error);
-        let range = self.bounds.range.hull(padding).scaled(terms);
-        let bounds = self.bounds.mapped(terms, range).with_errors(noise, 0.0);
-        Self::derive(&[self], size, self.scale, bounds, sums)
+        Self::derive(&[&fit], size, scale, bounds, results)
     }
 }

@@ -11,10 +11,12 @@ mod linear;
 mod noise;
 mod refresh;
 mod secrecy;
+mod sums;
 mod vector;
 
 pub use bounds::{Bounds, Estimate, Interval};
-pub use check::{Cause, Rule};
+pub use check::{Cause, Occupied, Rule};
 pub use choose::Requirements;
 pub use context::{RealContext, Settings};
+pub(crate) use linear::Matrix;
 pub use vector::RealVector;

@@ -11,7 +11,7 @@ use tenfold_rlwe::Params;
 
 use super::choose::{Chain, FAST_BITS, bits, level_primes, product_width};
 use super::noise::{DEVIATIONS, Noise, flooded_error};
-use super::{Cause, Interval, RealContext, RealVector, Requirements, Rule, Settings};
+use super::{Cause, Interval, Occupied, RealContext, RealVector, Requirements, Rule, Settings};
 use crate::Keyring;
 use crate::memory::reserve;
 
@@ -98,7 +98,7 @@ impl RealVector {
         };
         let range = bootstrapper.recipe().output_scale / context.settings().scale;
         let allowed = Interval::around_zero(range);
-        let rule = Rule { allowed, gap: None, occupied: None, cause: Cause::Bootstrap };
+        let rule = Rule { allowed, gap: None, occupied: Occupied::All, cause: Cause::Bootstrap };
         let restored = self.at_level_scale()?;
         let source = restored.checked(rule, range * OVERSHOOT)?;
         if self.refreshed.get().is_none() {

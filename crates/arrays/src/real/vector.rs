@@ -1,6 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
-use tenfold_base::{Result, ensure, random::Seed};
+use tenfold_base::{Error, Result, ensure, random::Seed};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::{Ciphertext, Mask, Seeded};
 
@@ -15,6 +15,8 @@ use crate::memory::reserve_vector;
 pub(super) struct Marks {
     pub checks: Checks<Check>,
     pub smooth: bool,
+    /// Whether a level went to a change of layout, which the promised depths do not allow for.
+    pub converted: bool,
     /// 0 on the level's own scale. 1 if the scale was moved to make a factor exact, and 2 after a
     /// product of such a vector. See `factors.rs`.
     pub moved: u32,
@@ -111,6 +113,7 @@ impl RealVector {
         for Self { marks, .. } in operands {
             result.marks.checks.join(&marks.checks);
             result.marks.smooth |= marks.smooth;
+            result.marks.converted |= marks.converted;
             result.marks.moved = result.marks.moved.max(marks.moved * u32::from(is_off));
         }
         Ok(result)
@@ -179,6 +182,25 @@ impl RealVector {
 
     pub fn as_smooth(&self) -> Self {
         Self { marks: Marks { smooth: true, ..self.marks.clone() }, ..self.clone() }
+    }
+
+    /// Whether it, or what it was computed from, lost a level to a change of layout.
+    pub fn is_converted(&self) -> bool {
+        self.marks.converted
+    }
+
+    pub fn as_converted(&self) -> Self {
+        Self { marks: Marks { converted: true, ..self.marks.clone() }, ..self.clone() }
+    }
+
+    /// The level below its own, for an operation that needs one.
+    pub(super) fn below(&self, operation: &'static str) -> Result<usize> {
+        self.context.below(self.level, operation).map_err(|error| match error {
+            Error::OutOfLevels { operation, needs, has } if self.marks.converted => {
+                Error::LevelSpentOnLayout { operation, needs, has }
+            }
+            other => other,
+        })
     }
 
     /// The same ciphertexts, to compute with the keys of another context of the same secret.

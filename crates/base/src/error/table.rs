@@ -13,6 +13,12 @@ errors! {
         OutOfLevels { operation: &'static str, needs: usize, has: usize }
             "this {operation} needs depth {needs}, but the context has {has}"
             "Use a context of depth {needs} or more, or one that bootstraps";
+        LevelSpentOnLayout { operation: &'static str, needs: usize, has: usize }
+            "this {operation} needs depth {needs}, but the context has {has}. One level goes to \
+             moving a large array, which a reshape or a product left in another layout than the \
+             array that it met"
+            "Use a context of depth {needs} or more, or one with no tiles, whose arrays all lie in \
+             row-major order";
         ExactDepthExceeded { needs: usize, has: usize }
             "this product needs depth {needs}, but the context has {has}"
             "Use an exact context of depth {needs}";
@@ -404,7 +410,16 @@ errors! {
             "axis {axis} is not among the array's {axes}" "Use one that it has";
         NoSuchPlace { place: usize, count: usize }
             "place {place} is outside the array" "Give places below {count}";
-        TooManyTerms { terms: usize } "{terms} terms are beyond the limit of 2^25" "Split them";
+        TooManyTerms { terms: usize }
+            "an irregular move of {terms} terms is beyond the limit of 2^30" "Split it";
+        InvalidOperation { fault: &'static str }
+            "the operation does not fit its operands: {fault}" "Check the shapes and the axes";
+        NoConvolution { images: Vec<usize>, kernels: Vec<usize> }
+            "cannot convolve shape {images:?} with {kernels:?}"
+            "Give (batch, channels, height, width), and (filters, channels, rows, columns)";
+        WindowTooLarge { kernel: [usize; 2], images: Vec<usize>, padded: [usize; 2] }
+            "a window of {kernel:?} does not fit images of shape {images:?}, padded to {padded:?}"
+            "Use a smaller window or more padding";
     }
     Unsupported {
         PartTooLarge { kind: Kind, bytes: usize, limit: usize }

@@ -23,7 +23,8 @@ impl Budget {
         self.0.load(Relaxed)
     }
 
-    fn take(&self, bytes: usize) -> bool {
+    /// Whether so many bytes were left. If so, they are now spent.
+    pub fn take(&self, bytes: usize) -> bool {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }
 }

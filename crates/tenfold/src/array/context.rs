@@ -10,7 +10,7 @@ use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::security::Security;
 use tenfold_base::{Error, Result, ensure, threads};
 
-use super::{Array, BigUint, ExactParameters, Numbers, Packing, Plain, Vector};
+use super::{Array, BigUint, ExactParameters, Numbers, Packing, Plain, Tiling, Vector};
 use crate::storage::stored;
 
 /// What a context for real numbers must give. The default is the Python package's.
@@ -141,6 +141,27 @@ impl Context {
         self.keyring().slots()
     }
 
+    /// What decides the layouts of its arrays.
+    pub fn tiling(&self) -> Tiling {
+        let is_exact = self.as_exact().is_ok();
+        Tiling { slots: self.slots(), above: self.keyring().tile_above(), is_exact }
+    }
+
+    /// A context with the same keys that tiles large arrays, as a new one does, or that keeps every
+    /// array in row-major order.
+    pub fn with_tiles(&self, tiles: bool) -> Result<Self> {
+        self.tiling_above(if tiles { Keyring::usual_tile_above(self.slots()) } else { 0 })
+    }
+
+    /// [`Self::with_tiles`], for arrays of more than `values` values. With 0 it tiles none.
+    pub fn tiling_above(&self, values: u32) -> Result<Self> {
+        let keyring = self.keyring().tiling_above(values);
+        match self {
+            Self::Real(real) => real.with_keyring(keyring).map(Self::Real),
+            Self::Exact(exact) => exact.with_keyring(keyring).map(Self::Exact),
+        }
+    }
+
     /// How many ciphertexts hold so many fresh values.
     pub fn ciphertexts_for(&self, values: usize) -> usize {
         let copies = self.as_exact().map_or(1, |exact| exact.plain_moduli().len());
@@ -170,7 +191,7 @@ impl Context {
     }
 
     fn encrypt_packed(&self, values: &Plain, batch_axis: Option<usize>) -> Result<Array> {
-        let packing = Packing::storable(values.shape(), batch_axis, self.slots())?;
+        let packing = Packing::new(values.shape(), batch_axis, self.tiling())?.storable()?;
         let vector = threads::spread(|| Vector::encrypt(self, &values.pack(&packing)?))?;
         Ok(Array { vector, packing })
     }

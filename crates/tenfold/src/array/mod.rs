@@ -1,12 +1,24 @@
 //! Encrypted arrays of real numbers (CKKS), or of integers and fixed-point numbers (BFV).
 //!
 //! An [`Array`] is a flat [`Vector`] and a [`Packing`], which says where each element lies in it.
+//! Whatever is linear, with plain weights or none, is an [`Operation`], which [`Array::contract`]
+//! applies.
 
 mod arithmetic;
+mod choice;
 mod context;
+mod contract;
 mod linear;
+mod lowering;
+mod operation;
 mod packing;
 mod plain;
+mod prepared;
+mod products;
+mod shapes;
+mod sparse;
+mod stages;
+mod tiling;
 mod vector;
 
 use std::path::Path;
@@ -16,11 +28,16 @@ use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{Error, Result, ensure};
 
 pub use context::{Context, ExactSettings, RealParameters, RealSettings};
-pub use linear::check_terms;
+pub use lowering::{Encrypted, Labelled, Slice, Sliding};
 pub use num_bigint::BigUint;
-pub use packing::{Gaps, Packing, room};
+pub use operation::Operation;
+pub use packing::Packing;
 pub use plain::{Numbers, Plain};
+pub use prepared::Prepared;
+pub use sparse::check_terms;
 pub use tenfold_arrays::{Rotations, exact::Choices as ExactParameters};
+pub use tenfold_circuits::tensor::{Digit, Window};
+pub use tiling::{Tiling, room};
 pub use vector::Vector;
 
 use crate::Source;
@@ -99,7 +116,7 @@ impl Array {
             found => return Err(Error::UnwantedKind { found, wanted: "an array" }),
         };
         let (shape, vector) = (reader.take()?, read(reader)?);
-        let packing = Packing::from_proto(&shape, vector.context().slots())?;
+        let packing = Packing::from_proto(&shape, vector.context().tiling())?;
         Self::new(vector, packing)
     }
 

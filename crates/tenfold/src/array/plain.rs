@@ -6,7 +6,7 @@ use tenfold_arrays::exact;
 use tenfold_base::{Error, Result, ensure, memory};
 
 use super::Packing;
-use super::packing::{count, positions, repeating, row_major};
+use super::shapes::{count, positions, repeating, row_major};
 
 /// A flat run of numbers, in the form that one of the two schemes takes.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ impl Numbers<'_> {
     }
 
     /// The 64-bit words in one number.
-    pub(super) fn width(&self) -> usize {
+    fn width(&self) -> usize {
         self.parts().map_or(1, |(_, width, _)| width)
     }
 
@@ -69,11 +69,10 @@ impl Numbers<'_> {
         }
     }
 
-    /// `size` numbers, of which number `to[i]` is this run's number `from[i]`. The rest are 0.
+    /// `size` numbers, of which number `to` is this run's number `from`. The rest are 0.
     fn moved(
         &self,
-        from: &[u32],
-        to: impl IntoIterator<Item = u32>,
+        moves: impl Iterator<Item = (usize, usize)>,
         size: usize,
     ) -> Result<Numbers<'static>> {
         let width = self.width();
@@ -84,9 +83,8 @@ impl Numbers<'_> {
         let mut words = Vec::new();
         memory::reserve(&mut words, size.saturating_mul(width))?;
         words.resize(size * width, 0);
-        for (&from, to) in from.iter().zip(to) {
-            let number = &source[from as usize * width..][..width];
-            words[to as usize * width..][..width].copy_from_slice(number);
+        for (from, to) in moves {
+            words[to * width..][..width].copy_from_slice(&source[from * width..][..width]);
         }
         Ok(match *self {
             Self::Reals(_) => Numbers::Reals(words.into_iter().map(f64::from_bits).collect()),
@@ -98,7 +96,7 @@ impl Numbers<'_> {
 
     /// The numbers at these places.
     pub(super) fn take(&self, places: &[u32]) -> Result<Numbers<'static>> {
-        self.moved(places, 0.., places.len())
+        self.moved(places.iter().map(|&from| from as usize).zip(0..), places.len())
     }
 }
 
@@ -173,24 +171,30 @@ impl<'a> Plain<'a> {
         if lost == 0 { Ok(units) } else { Err(narrow()) }
     }
 
-    /// Its strides, once it is broadcast to `rank` axes.
-    pub(super) fn strides(&self, rank: usize) -> Vec<usize> {
-        repeating(&self.shape, &row_major(&self.shape), rank)
+    /// A copy that borrows nothing.
+    pub(super) fn to_owned(&self) -> Result<Plain<'static>> {
+        let count = count(&self.shape);
+        let numbers = self.numbers.moved((0..count).map(|at| (at, at)), count)?;
+        Ok(Plain { numbers, shape: self.shape.clone() })
     }
 
     /// The vector that holds it, broadcast to the packing's shape.
     pub(super) fn pack(&self, packing: &Packing) -> Result<Numbers<'_>> {
         let shape = packing.shape();
-        if self.shape == shape && packing.batch_axis().is_none() && !packing.has_gaps() {
+        if self.shape == shape && packing.count() > 0 && packing.is_row_major() {
             return Ok(self.numbers.borrowed());
         }
-        let from = positions(shape, &self.strides(shape.len()))?;
-        self.numbers.moved(&from, packing.places()?, packing.size())
+        let from = positions(shape, &repeating(&self.shape, &row_major(&self.shape), shape.len()))?;
+        let (places, copies) = (packing.places()?, packing.copy_offsets());
+        let moves = copies.iter().flat_map(|copy| {
+            from.iter().zip(&places).map(move |(&from, to)| (from as usize, (to + copy) as usize))
+        });
+        self.numbers.moved(moves, packing.size())
     }
 
     /// The elements that a decrypted vector holds.
     pub(super) fn unpack(flat: Numbers<'a>, packing: &Packing) -> Result<Self> {
-        let in_order = packing.batch_axis().is_none() && !packing.has_gaps();
+        let in_order = packing.count() > 0 && packing.is_row_major();
         Self::new(if in_order { flat } else { flat.take(&packing.places()?)? }, packing.shape())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenfold_arrays::{exact::ExactVector, real::RealVector};
+use tenfold_arrays::{Cache, Map, Regrouping, exact::ExactVector, real::RealVector};
 use tenfold_base::{Error, Result, ensure};
 use tenfold_circuits::linear::Entry;
 
@@ -11,8 +11,7 @@ use super::{Context, Numbers};
 /// An error beyond this part of the bound has grown over many steps, and is far from tight.
 const SMALL_ERROR: f64 = 1.0 / 1024.0;
 
-/// Encrypted values with no shape, for a caller who plans the moves itself, as the Python package
-/// does. Positions past its end hold 0.
+/// Encrypted values with no shape, for a caller who plans the moves itself. Positions past its end hold 0.
 ///
 /// Operands are of one scheme and, unless said, of one size. Unlike an [`Array`](super::Array)'s,
 /// these methods start no threads.
@@ -195,6 +194,61 @@ impl Vector {
             Self::Real(x) => x.multiply_plain(values.reals()?).map(Self::Real),
             Self::Exact(x) => x.multiply_plain(values.integers()?).map(Self::Exact),
         }
+    }
+
+    /// `self * factor`, which is a single value. A whole one takes no level.
+    pub(super) fn scale(&self, factor: &Numbers) -> Result<Self> {
+        match self {
+            Self::Real(x) => RealVector::combine(&[(x, factor.reals()?[0])]).map(Self::Real),
+            Self::Exact(_) => self.multiply_plain(factor),
+        }
+    }
+
+    /// A contraction between two layouts. No weights means ones.
+    pub(super) fn contract(
+        &self,
+        map: &Map,
+        weights: Option<&Numbers>,
+        cache: Option<&Cache>,
+    ) -> Result<Self> {
+        match self {
+            Self::Real(x) => {
+                x.contract(map, weights.map(Numbers::reals).transpose()?, cache).map(Self::Real)
+            }
+            Self::Exact(x) => {
+                x.contract(map, weights.map(Numbers::integers).transpose()?, cache).map(Self::Exact)
+            }
+        }
+    }
+
+    /// Sums and copies of whole ciphertexts, at no depth.
+    pub(super) fn regroup(&self, regrouping: &Regrouping) -> Result<Self> {
+        either!(self, x => x.regroup(regrouping).map(Self::from))
+    }
+
+    /// `change` of a real vector, and an exact one as it is.
+    fn if_real(&self, change: impl FnOnce(&RealVector) -> Result<RealVector>) -> Result<Self> {
+        self.as_real().map_or_else(|_| Ok(self.clone()), |x| change(x).map(Self::Real))
+    }
+
+    /// Itself, bootstrapped if it has fewer levels left and its context can.
+    pub(super) fn with_depth(&self, levels: usize) -> Result<Self> {
+        self.if_real(|x| Ok(x.with_depth(levels)?.into_owned()))
+    }
+
+    /// Itself, known to hold sums of `source`'s values whose equal weights add up to `total`.
+    pub(super) fn as_sum_of(&self, source: &Self, total: f64) -> Result<Self> {
+        self.if_real(|x| x.as_sum_of(source.as_real()?, total))
+    }
+
+    /// Itself, about to lose a level that no promise allows for. An error of depth then says so.
+    pub(super) fn as_converted(&self) -> Self {
+        self.as_real().map_or_else(|_| self.clone(), |x| x.as_converted().into())
+    }
+
+    /// Whether so many values may be added up before their weight is applied.
+    pub(super) fn may_weigh_sums_of(&self, terms: usize) -> bool {
+        self.as_real().ok().is_none_or(|x| x.may_weigh_sums_of(terms))
     }
 
     /// `result[rows[i]] += weights[i] * self[columns[i]]`, for a result of `size` values. No

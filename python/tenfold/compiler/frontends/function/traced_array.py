@@ -12,16 +12,19 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.sparse import coo_array
 
+from tenfold._native import Operation
 from tenfold._util.conversion import MAX_ELEMENTS
 from tenfold.array.array import EncryptedArray
 from tenfold.array.packing import Packing, Shape
+from tenfold.array.prepared import Prepared
 from tenfold.array.ranges import Interval
 from tenfold.array.scheme import RealScheme
 from tenfold.array.vector import Plain, Positions, Vector
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.linear import Sparse
+from tenfold.compiler.ir.linear import Contraction, Sparse
 from tenfold.compiler.ir.matrices import Array, check_entries
 from tenfold.compiler.ir.tensor import Tensor, Value, check_elements
+from tenfold.compiler.ir.windows import Window
 from tenfold.compiler.lowering.decisions import decide
 from tenfold.errors import UnsupportedError
 
@@ -92,6 +95,25 @@ class TracedVector(Vector):
 
     def multiply_plain(self, values: Plain) -> TracedVector:
         return self._record("multiply", self.builder.multiply, values)
+
+    def contract(
+        self,
+        packing: Packing,
+        operation: Operation,
+        weights: Plain | Prepared | None,
+        target: Packing | None,
+    ) -> tuple[TracedVector, Packing]:
+        result = target or packing.like(tuple(operation.shape))
+        windows = tuple(Window(*fields) for fields in operation.windows)
+        if not all(window.inputs and window.outputs for window in windows):
+            nothing = np.zeros(0, np.uint32)
+            return self.transform(nothing, nothing, None, result.size), result
+        flat = np.ones(1) if weights is None else np.array(weights, order="C").ravel()
+        matrix, shape = Contraction(windows, flat, tuple(operation.order)), (result.size,)
+
+        if weights is None and matrix.is_scalar:
+            return self, result
+        return self._record("linear", lambda x: self.builder.linear(matrix, x, shape, None)), result
 
     def transform(
         self, rows: Positions, columns: Positions, weights: Plain | None, size: int
