@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tenfold_base::Result;
 use tenfold_base::memo::lock_briefly;
 use tenfold_base::memory::{product, sum};
-use tenfold_circuits::linear::{Budget, EncodedWeights, Weight};
+use tenfold_circuits::linear::{Budget, EncodedWeights, Form, Weight};
 use tenfold_circuits::tensor::{
     self, Contraction, Count, Placement, TensorLayout, Weights, Window,
 };
@@ -109,14 +109,14 @@ impl<W: Weight> Planned<W> {
     pub fn encoded(
         &self,
         cache: Option<&Cache>,
+        form: Form,
         params: &Params,
         (limbs, scale, dithers): (usize, u64, bool),
     ) -> Result<Option<Arc<EncodedWeights>>> {
         let Some(Cache { budget, .. }) = cache else { return Ok(None) };
         let (plan, key) = (&self.plan.steps, (params.fingerprint(), limbs, scale, dithers));
         let make = || {
-            let each = [2 * plan.plaintext_period(), plan.plaintext_limbs(limbs, params), 8];
-            reserve_plan(product(each).saturating_mul(plan.plaintext_count()).min(budget.left()))?;
+            reserve_plan(plan.encoded_bytes(form, limbs, params).min(budget.left()))?;
             Ok((
                 EncodedWeights::new(plan, budget),
                 sum([product([plan.plaintext_count(), 64]), 64]),

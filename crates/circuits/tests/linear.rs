@@ -5,16 +5,40 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tenfold_base::container::Kind;
-use tenfold_base::{ErrorKind, files, security::Security};
+use tenfold_base::{ErrorKind, Result, files, security::Security};
 use tenfold_circuits::Layout;
-use tenfold_circuits::linear::{Budget, EncodedWeights, Entry, LinearPlan};
+use tenfold_circuits::linear::{
+    Budget, EncodedWeights, Encoder, Entry, Form, LinearPlan, RealEncoder,
+};
 use tenfold_ckks::{Ciphertext, encode};
-use tenfold_ring::{Prime, prime_below};
+use tenfold_ring::{Coefficients, Poly, Prime, prime_below};
 use tenfold_rlwe::{EvaluationKeys, Evaluator, KeyShape, Params, Purpose, SecretKey, SwitchKey};
 
 const N: usize = 4096;
 const SLOTS: usize = N / 2;
 const SCALE: f64 = (1u64 << 30) as f64;
+
+/// Counts the plaintexts that it makes.
+struct Counting(RealEncoder, AtomicUsize);
+
+impl Counting {
+    fn new(params: &Params) -> Self {
+        Self(RealEncoder { scale: params.basis(2)[1].value() as f64, dithers: false }, 0.into())
+    }
+}
+
+impl Encoder<f64> for Counting {
+    const REAL: bool = true;
+
+    fn encode(&self, slots: &[f64], basis: &[Prime]) -> Result<Poly<Coefficients>> {
+        self.1.fetch_add(1, Relaxed);
+        self.0.encode(slots, basis)
+    }
+
+    fn constants(&self, numbers: &[f64], basis: &[Prime]) -> Result<Poly<Coefficients>> {
+        self.0.constants(numbers, basis)
+    }
+}
 
 struct Case {
     secret: SecretKey,
@@ -56,21 +80,17 @@ impl Case {
     }
 
     /// Returns how many plaintexts it encoded.
-    fn check(&self, cache: Option<&EncodedWeights>) -> usize {
+    fn run(&self, cache: Option<&EncodedWeights>) -> usize {
         let (params, period) = (self.secret.params(), self.plan.input().period);
         let encrypt = |chunk| {
             let plain = encode(chunk, period, SCALE, params.basis(2)).unwrap().spread(N);
             self.secret.encrypt(&plain).unwrap().expand(params)
         };
         let inputs: Vec<_> = self.x.chunks(period).map(encrypt).collect();
-        let (weight_scale, encoded) = (params.basis(2)[1].value() as f64, AtomicUsize::new(0));
-        let encoder = |slots: &[f64], basis: &[Prime]| {
-            encoded.fetch_add(1, Relaxed);
-            encode(slots, slots.len(), weight_scale, basis)
-        };
+        let encoder = Counting::new(params);
         let evaluator = Evaluator { params, keys: &self.keys };
         let inputs: Vec<_> = inputs.iter().collect();
-        let sums = self.plan.apply(&inputs, 2, evaluator, encoder, cache).unwrap();
+        let sums = self.plan.apply(&inputs, 2, evaluator, &encoder, cache).unwrap();
         assert_eq!(sums.len(), self.plan.output().ciphertexts);
         for (sum, expected) in sums.iter().zip(self.expected.chunks(self.plan.output().period)) {
             let result = Ciphertext { inner: sum.mod_down(1, params), scale: SCALE };
@@ -80,10 +100,14 @@ impl Case {
                 assert!((slot - expected).norm() < 1e-4, "{slot} is not {expected}");
             }
         }
+        encoder.1.into_inner()
+    }
+
+    fn check(&self, cache: Option<&EncodedWeights>) -> usize {
         let mut simulated = vec![0.0; self.expected.len()];
         self.plan.simulate(&self.x, &mut simulated).unwrap();
         assert!(simulated.iter().zip(&self.expected).all(|(a, b)| (a - b).abs() < 1e-12));
-        encoded.into_inner()
+        self.run(cache)
     }
 }
 
@@ -111,11 +135,35 @@ fn repeated_entries_add_up_and_outputs_without_any_are_zero() {
 
 #[test]
 fn weights_beyond_the_budget_are_encoded_at_each_use() {
-    let case = Case::dense(16, 16);
-    let each = 8 * 3 * tenfold_ring::Poly::stored_width(32);
-    for kept in [0, 5, 16] {
-        let cache = EncodedWeights::new(&case.plan, &Budget::new(kept * each));
-        assert_eq!([(); 2].map(|()| case.check(Some(&cache))), [16, 16 - kept]);
+    let case = Case::dense(128, 128);
+    let all = case.plan.encoded_bytes(Form::Real, 2, case.secret.params());
+    for (bytes, again) in [(0, 128..=128), (all / 2, 64..=96), (all + all / 8, 0..=0)] {
+        let cache = EncodedWeights::new(&case.plan, &Budget::new(bytes));
+        assert_eq!(case.check(Some(&cache)), 128);
+        assert!(again.contains(&case.check(Some(&cache))));
+    }
+}
+
+#[test]
+fn plaintexts_can_be_stored_run_and_simulated_without_the_weights() {
+    for (rows, columns) in [(2 * SLOTS + 5, 24), (10, 100)] {
+        let mut case = Case::dense(rows, columns);
+        let (params, plan) = (case.secret.params().clone(), case.plan.without_weights());
+        let encoder = Counting::new(&params);
+        let made = case.plan.encode_all(&encoder, 2, &params).unwrap();
+        let bytes =
+            files::to_bytes(Kind::Model, |out| plan.write_encoded(&made, out, 2, &params)).unwrap();
+        let read = |mut bytes: &[u8]| {
+            files::read_from(&mut bytes, |own| plan.read_encoded(own, 2, &params))
+        };
+        assert!(read(&bytes[..bytes.len() / 2]).is_err());
+        let weights = read(&bytes).unwrap();
+        let slots = plan.decode_all(&weights, encoder.0.scale, 2, &params).unwrap();
+        let mut simulated = vec![0.0; case.expected.len()];
+        plan.simulate_slots(&slots, &case.x, &mut simulated);
+        assert!(simulated.iter().zip(&case.expected).all(|(a, b)| (a - b).abs() < 1e-5));
+        case.plan = plan;
+        assert_eq!(case.run(Some(&weights)), 0);
     }
 }
 

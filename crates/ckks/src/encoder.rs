@@ -82,6 +82,20 @@ pub fn encode_complex(
     round(&interpolate(points, &plan, scale), basis)
 }
 
+/// The first plus `X^(N/2)` times the second, which are whole periods of two slots or more. Slot
+/// `j` is then `first[j] + i second[j]` if `j` is even, and its conjugate if `j` is odd.
+pub fn encode_pair(
+    [first, second]: [&[f64]; 2],
+    scale: f64,
+    basis: &[Prime],
+) -> Result<Poly<Coefficients>> {
+    let (plan, mut points) = (plan(first.len()), vec![Complex::ZERO; first.len()]);
+    for ((&position, &re), &im) in plan.positions.iter().zip(first).zip(second) {
+        points[position as usize] = Complex::new(re, im);
+    }
+    round(&interpolate(points, &plan, scale), basis)
+}
+
 fn interpolate(mut points: Vec<Complex>, plan: &Plan, scale: f64) -> Vec<f64> {
     let period = points.len();
     plan.forward.process(&mut points);

@@ -6,4 +6,4 @@ mod encoder;
 pub mod noise;
 
 pub use ciphertext::{Ciphertext, integer_sum, quadratic_sum, rescaled};
-pub use encoder::{Complex, coefficient_count, decode, encode, encode_complex, round};
+pub use encoder::{Complex, coefficient_count, decode, encode, encode_complex, encode_pair, round};

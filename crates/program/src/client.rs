@@ -6,7 +6,7 @@ use tenfold_base::container::{Reader, Writer};
 use tenfold_base::pool::{Pool, Precompute};
 use tenfold_base::time::SystemTime;
 use tenfold_base::{Result, memory, proto, threads};
-use tenfold_ckks::encode;
+use tenfold_ckks::{encode, encode_pair};
 use tenfold_rlwe::{KeyId, PublicKey, SecretKey, Seeded, SwitchKey, Zero};
 use zeroize::Zeroizing;
 
@@ -168,14 +168,25 @@ impl Client {
             let period = input.layout.period * group_size;
             let spare =
                 last.map_or_else(|| input.middle(), |&last| input.sample(all, last).to_vec());
-            ciphertexts.extend(threads::try_map(input.layout.ciphertexts, |index| {
-                let value = |slot: usize| {
-                    let own = samples[slot % group_size].map(|number| input.sample(all, number));
-                    input.packed(own.unwrap_or(&spare), slot / group_size)
-                };
-                let slots: Vec<_> = (index * period..(index + 1) * period).map(value).collect();
-                let plain =
-                    encode(&slots, period, input.message.scale, params.basis(params.limbs()))?;
+            let own =
+                |sample: &Option<usize>| sample.map_or(&spare[..], |own| input.sample(all, own));
+            let members = Vec::from_iter(samples.iter().map(own));
+            let slots = |index: usize| {
+                let mut slots = Vec::with_capacity(input.layout.period * group_size);
+                for position in (index * input.layout.period..).take(input.layout.period) {
+                    slots.extend(members.iter().map(|sample| input.packed(sample, position)));
+                }
+                slots
+            };
+            let (scale, basis) = (input.message.scale, params.basis(params.limbs()));
+            ciphertexts.extend(threads::try_map(input.sent(), |index| {
+                // The server parts a pair by adding a conjugate, which doubles the scale.
+                let plain = match input.message.paired {
+                    true => {
+                        encode_pair([&slots(2 * index), &slots(2 * index + 1)], scale / 2.0, basis)
+                    }
+                    false => encode(&slots(index), period, scale, basis),
+                }?;
                 let plain = plain.spread(params.degree());
                 match self.pool.take() {
                     Some(zero) => Ok(zero.encrypt(&plain, params)),

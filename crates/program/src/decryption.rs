@@ -186,14 +186,11 @@ impl Client {
         for output in &spec.outputs {
             let OutputSpec { layout, limbs, message, .. } = output;
             let period = layout.period * group_size;
-            let mut reading = Reading::take(
-                reply,
-                &self.secret,
-                layout.ciphertexts,
-                *limbs,
-                period,
-                message.scale,
-            )?;
+            let mut reading =
+                Reading::take(reply, &self.secret, output.sent(), *limbs, period, message.scale)?;
+            if message.paired {
+                reading.unpair(layout.ciphertexts, period);
+            }
             let mut precision = message.tolerance / 16.0;
             if let Some(flood) = &mut flood {
                 precision = flood.noise_bound(output) / 2.0;

@@ -7,7 +7,7 @@ use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_rlwe::{Ciphertext, KeyId, PublicKey};
 
 use crate::model::Weights;
-use crate::{Bias, Model, Operation, Program, Spec, Step, Sum};
+use crate::{Bias, Model, Operation, Program, Spec, Step};
 
 const MAX_WEIGHT_BYTES: usize = memory::limit(32 << 30);
 
@@ -27,14 +27,12 @@ impl Program {
 
     /// The program as the host may see it, with no weights, biases or notes.
     fn without_weights(&self) -> Result<Self> {
-        let bare = |step: &Step| match &step.operation {
-            Operation::Affine(sum) => {
-                let terms =
-                    sum.terms.iter().map(|(i, plan)| (*i, Arc::new(plan.without_weights())));
-                let sum = Sum { terms: terms.collect(), bias: Bias::default(), ..*sum };
-                Step { operation: Operation::Affine(sum), label: step.label.clone(), ..*step }
+        let bare = |step: &Step| {
+            let mut step = step.without_weights();
+            if let Operation::Affine(sum) = &mut step.operation {
+                sum.bias = Bias::default();
             }
-            _ => step.clone(),
+            step
         };
         let header =
             proto::Program { notes: String::new(), salt: Vec::new(), ..self.header.clone() };

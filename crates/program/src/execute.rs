@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use tenfold_base::time::{Duration, Instant};
 use tenfold_base::{Result, threads};
-use tenfold_circuits::{bootstrap::BootstrapKeys, linear::LinearPlan};
+use tenfold_circuits::bootstrap::BootstrapKeys;
+use tenfold_circuits::linear::{Form, LinearPlan, RealEncoder};
 use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum, quadratic_sum};
-use tenfold_ring::Prime;
 use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Trimmed};
 
 use crate::model::Weights;
 use crate::step::no_recipe;
-use crate::{Operation, Program, Progress, Sum};
+use crate::{Operation, OutputSpec, Program, Progress, Sum};
 
 /// The run of one group of samples that share ciphertexts.
 pub(crate) struct Execution<'a> {
@@ -37,13 +37,23 @@ impl Execution<'_> {
         }
         let guarded = program.header.guards.iter().flat_map(|&value| &values[value as usize]);
         let guard = program.guard.map(|guard| guard.sum(guarded, &program.params)).transpose()?;
-        let outputs = program.outputs.iter().flat_map(|(value, output)| {
-            let len = coefficient_count(output.layout.period * program.grouping.size);
-            values[*value]
-                .iter()
-                .map(move |result| Trimmed::new(&result.inner, output.limbs, len, &program.params))
+        let mut reply = Vec::from_iter(guard);
+        for (value, output) in &program.outputs {
+            let parts = values[*value].chunks(1 + usize::from(output.message.paired)).collect();
+            reply.extend(threads::try_map_owned(parts, |own| Ok(self.trimmed(own, output)))?);
+        }
+        Ok((reply, times))
+    }
+
+    /// One ciphertext of an output, or a pair of them, as it is sent.
+    fn trimmed(&self, results: &[Ciphertext], output: &OutputSpec) -> Trimmed {
+        let (params, first) = (self.evaluator.params, &results[0].inner);
+        let pair = results.get(1).map(|second| {
+            let basis = params.basis(output.limbs);
+            first.map(|k, part| part.add_imaginary(&second.inner.parts[k], basis))
         });
-        Ok((guard.into_iter().chain(outputs).collect(), times))
+        let len = coefficient_count(output.layout.period * self.program.grouping.size);
+        Trimmed::new(pair.as_ref().unwrap_or(first), output.limbs, len, params)
     }
 
     fn step(&self, index: usize, values: &[Vec<Ciphertext>]) -> Result<Vec<Ciphertext>> {
@@ -141,12 +151,16 @@ impl Execution<'_> {
         for (number, (operand, plan)) in sum.terms.iter().enumerate() {
             let inputs: Vec<_> = values[*operand].iter().map(|input| &input.inner).collect();
             let scale = sum.factor_scale(program.values[*operand].scale, limbs, params)?;
-            let encode = |slots: &[f64], basis: &[Prime]| {
-                program.grouping.encode(slots, slots.len(), scale, basis)
-            };
+            let encoder = &RealEncoder { scale, dithers: false };
             let term = match self.weights {
                 Weights::Plain(caches, _) => {
-                    plan.apply(&inputs, limbs, evaluator, encode, Some(&caches[index][number]))
+                    let cache = Some(&caches[index][number]);
+                    match program.form(*operand) {
+                        Form::Paired => {
+                            plan.apply_paired(&inputs, limbs, evaluator, encoder, cache)
+                        }
+                        _ => plan.apply(&inputs, limbs, evaluator, encoder, cache),
+                    }
                 }
                 Weights::Encrypted(encrypted) => {
                     plan.apply_encrypted(&inputs, limbs, evaluator, &encrypted.steps[index][number])

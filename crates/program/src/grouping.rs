@@ -2,7 +2,7 @@
 
 use tenfold_base::{Result, ensure};
 use tenfold_circuits::Layout;
-use tenfold_ckks::{coefficient_count, encode};
+use tenfold_ckks::encode;
 use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::Params;
 
@@ -29,11 +29,6 @@ impl Grouping {
 
     pub(crate) fn layout(self, size: usize) -> Layout {
         Layout::dense(size, self.slots)
-    }
-
-    /// The number of coefficients of a plaintext that [`Self::encode`] makes.
-    pub(crate) fn coefficient_count(self, period: usize) -> usize {
-        coefficient_count(if period == 1 { 1 } else { period * self.size })
     }
 
     /// The same `values`, padded with zeros to `period`, for every sample.

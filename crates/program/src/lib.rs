@@ -7,6 +7,7 @@
 mod bias;
 mod client;
 mod decryption;
+mod encoded_weights;
 mod encrypted_weights;
 mod execute;
 mod format;

@@ -7,7 +7,7 @@ use tenfold_base::{Result, proto};
 use tenfold_circuits::linear::{Budget, EncodedWeights};
 
 use crate::encrypted_weights::EncryptedWeights;
-use crate::{MemoryParts, Program, Spec, Step};
+use crate::{MemoryParts, Program, Spec};
 
 pub(crate) enum Weights {
     /// A cache for each term of each step, which all servers share.
@@ -40,18 +40,15 @@ impl Program {
 }
 
 impl Model {
-    /// The model of a program with plain weights. Its id is a hash of the program.
+    /// The model of a program with plain weights. Its id is a hash of its file.
     pub fn new(program: Arc<Program>) -> Result<Self> {
+        let (program, weights) = program.encode_weights()?;
+        let mut model = Self { spec: Arc::new(program.spec(Vec::new())?), program, weights };
         let mut nowhere = std::io::sink();
         let mut hasher = Writer::new(&mut nowhere, Kind::Model)?;
-        program.write(&mut hasher)?;
-        let spec = Arc::new(program.spec(hasher.digest().into())?);
-        let budget = Budget::new(program.cache_bytes());
-        let caches = |step: &Step| {
-            step.operation.plans().map(|plan| EncodedWeights::new(plan, &budget)).collect()
-        };
-        let weights = Weights::Plain(program.steps.iter().map(caches).collect(), budget);
-        Ok(Self { program, spec, weights })
+        model.write(&mut hasher)?;
+        model.spec = Arc::new(model.program.spec(hasher.digest().into())?);
+        Ok(model)
     }
 
     /// The steps that it computes.
@@ -83,11 +80,11 @@ impl Model {
         }
     }
 
-    /// Writes the program, and its weights if they are encrypted.
+    /// Writes the program, and the weights that it holds encoded or encrypted.
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         self.program.write(writer)?;
         match &self.weights {
-            Weights::Plain(..) => Ok(()),
+            Weights::Plain(caches, _) => self.program.write_weights(caches, writer),
             Weights::Encrypted(encrypted) => encrypted.write(writer, &self.spec),
         }
     }
@@ -98,6 +95,10 @@ impl Model {
         if reader.kind() == Kind::EncryptedModel {
             return EncryptedWeights::read(reader, program);
         }
-        Self::new(program)
+        if program.header.encoded.is_empty() {
+            return Self::new(program);
+        }
+        let weights = program.read_weights(reader)?;
+        Ok(Self { spec: Arc::new(program.spec(reader.digest().into())?), program, weights })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure, proto};
-use tenfold_circuits::bootstrap::Bootstrapper;
+use tenfold_circuits::{bootstrap::Bootstrapper, linear::Form};
 use tenfold_rlwe::{KeyShape, Params, Purpose};
 
 use crate::guard::Guard;
@@ -80,7 +80,29 @@ impl Program {
             deferred,
         };
         program.deferred = program.deferrable();
+        let is_affine = |step: &&Step| matches!(step.operation, Operation::Affine(_));
+        let others = program
+            .steps
+            .iter()
+            .filter(|step| program.header.encrypted_weights || !is_affine(step));
+        let mut whole = others.flat_map(|step| step.operation.operands()).chain(program.replied());
+        ensure!(
+            !whole.any(|value| program.form(value) == Form::Paired),
+            malformed,
+            "a paired input is read by more than plain matrices"
+        );
+        drop(whole);
+        program.check_encoded()?;
         Ok(program)
+    }
+
+    /// How the weights of a matrix meet this value.
+    pub(crate) fn form(&self, value: usize) -> Form {
+        match self.inputs.get(value) {
+            Some(input) if input.message.paired => Form::Paired,
+            _ if self.header.encrypted_weights => Form::Encrypted,
+            _ => Form::Real,
+        }
     }
 
     /// The values that a reply is made of.
@@ -120,6 +142,9 @@ impl Program {
                 Operation::Affine(_) => self.header.encrypted_weights,
             };
             let rotations = step.operation.plans().flat_map(|plan| plan.rotations());
+            let paired = step.operation.operands().iter().any(|&i| self.form(i) == Form::Paired);
+            // A step of a whole row is the conjugation.
+            let rotations = rotations.chain(paired.then_some(self.grouping.slots));
             let rotations =
                 rotations.map(|by| Purpose::rotation(by * self.grouping.size, &self.params));
             for purpose in rotations.chain(multiplies.then_some(Purpose::Relinearise)) {

@@ -38,6 +38,20 @@ impl Reading {
         Ok(reading)
     }
 
+    /// Parts the slots of paired ciphertexts, of which there were `count` with this period. The last
+    /// of an odd count has no partner, and keeps its imaginary parts.
+    pub fn unpair(&mut self, count: usize, period: usize) {
+        let (pairs, last) = self.slots.split_at(count / 2 * period);
+        let mut slots = Vec::with_capacity(count * period);
+        for pair in pairs.chunks(period) {
+            let signs = [1.0, -1.0].into_iter().cycle();
+            slots.extend(pair.iter().map(|slot| Complex::from(slot.re)));
+            slots.extend(pair.iter().zip(signs).map(|(slot, sign)| Complex::from(sign * slot.im)));
+        }
+        slots.extend(last);
+        self.slots = slots;
+    }
+
     /// The slots of one member of a group.
     pub fn member(
         &self,

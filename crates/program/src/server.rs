@@ -101,7 +101,7 @@ impl Server {
                 let seeded = Seeded::read(request, self.keys.id(), params.limbs(), params)?;
                 Ok(Ciphertext { inner: seeded.expand(params), scale: input.message.scale })
             };
-            (0..input.layout.ciphertexts).map(ciphertext).collect()
+            (0..input.sent()).map(ciphertext).collect()
         };
         inputs.iter().map(tensor).collect()
     }

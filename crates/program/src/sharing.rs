@@ -89,7 +89,10 @@ impl Spec {
 
     /// Refuses what the spec alone shows to be unsafe, which tells nothing of any key.
     pub fn check_shareable(&self) -> Result<()> {
-        ensure!(self.shares() > 0, ModelNotShareable);
+        // Pairing hides noise from the imaginary parts, which are its only measure.
+        let paired = self.inputs.iter().any(|input| input.message.paired)
+            || self.outputs.iter().any(|output| output.message.paired);
+        ensure!(self.shares() > 0 && !paired, ModelNotShareable);
         ensure!(self.bootstrapper().is_none(), ShareableBootstraps);
         for output in &self.outputs {
             let (message, slots) = (&output.message, output.layout.period * self.group_size());

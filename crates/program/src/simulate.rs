@@ -3,6 +3,7 @@
 
 use tenfold_base::{ErrorKind, Result, ensure, memory, threads};
 
+use crate::encoded_weights::Decoded;
 use crate::tensors::{count_at_once, refusal};
 use crate::{Cause, InputSpec, Model, Operation, Program, Refusal, Results};
 
@@ -26,9 +27,10 @@ impl Model {
         for (values, (_, output)) in results.outputs.iter_mut().zip(&program.outputs) {
             memory::reserve(values, count.saturating_mul(output.size))?;
         }
+        let decoded = self.decoded()?;
         let attempt = |number| match refusal(&program.inputs, batch, number) {
             Some(refusal) => Ok(Err(refusal)),
-            None => match program.simulate(batch, number, &releases) {
+            None => match program.simulate(batch, number, &releases, &decoded) {
                 Err(error) if error.kind() == ErrorKind::Range => {
                     Ok(Err(Refusal::of(number, Cause::Range, error)))
                 }
@@ -54,6 +56,7 @@ impl Program {
         batch: &[&[f64]],
         number: usize,
         releases: &[Vec<usize>],
+        decoded: &Decoded,
     ) -> Result<Vec<Vec<f64>>> {
         let packed = |(input, all): (&InputSpec, &&[f64])| {
             let sample = input.sample(all, number);
@@ -85,8 +88,11 @@ impl Program {
                 }
                 Operation::Affine(sum) => {
                     let mut sums = sum.bias.whole(value.layout);
-                    for (operand, plan) in &sum.terms {
-                        plan.simulate(&values[*operand], &mut sums)?;
+                    for (term, (operand, plan)) in sum.terms.iter().enumerate() {
+                        match decoded.get(&(values.len() - self.inputs.len(), term)) {
+                            Some(slots) => plan.simulate_slots(slots, &values[*operand], &mut sums),
+                            None => plan.simulate(&values[*operand], &mut sums)?,
+                        }
                     }
                     sums
                 }

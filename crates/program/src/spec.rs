@@ -197,7 +197,7 @@ impl Spec {
 
     /// The ciphertexts in the request for one group of samples.
     pub fn request_ciphertexts(&self) -> usize {
-        memory::sum(self.inputs.iter().map(|input| input.layout.ciphertexts))
+        memory::sum(self.inputs.iter().map(InputSpec::sent))
     }
 
     /// The size of the reply for one group of samples.
@@ -206,8 +206,9 @@ impl Spec {
             let values = self.params.degree() + coefficient_count(period);
             self.params.basis(limbs).iter().map(|q| q.packed_bytes(values)).sum()
         };
-        let outputs = self.outputs.iter().map(|OutputSpec { layout, limbs, .. }| {
-            layout.ciphertexts.saturating_mul(trimmed(*limbs, layout.period * self.grouping.size))
+        let outputs = self.outputs.iter().map(|output| {
+            let period = output.layout.period * self.grouping.size;
+            output.sent().saturating_mul(trimmed(output.limbs, period))
         });
         memory::sum(outputs.chain(self.guard.map(|guard| trimmed(guard.limbs(), guard.period))))
     }

@@ -107,9 +107,13 @@ impl Operation {
         }
     }
 
+    /// Each matrix, after its operand.
+    pub(crate) fn matrices(&self) -> &[(usize, Arc<LinearPlan>)] {
+        if let Self::Affine(sum) = self { &sum.terms } else { &[] }
+    }
+
     pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<LinearPlan>> {
-        let terms = if let Self::Affine(sum) = self { &sum.terms[..] } else { &[] };
-        terms.iter().map(|term| &term.1)
+        self.matrices().iter().map(|term| &term.1)
     }
 }
 

@@ -1,17 +1,20 @@
 //! What a program will take, counted without any key.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tenfold_base::memory::{limit, product, sum};
-use tenfold_circuits::{Cost, Switching, bootstrap::Bootstrapper, linear::LinearPlan};
-use tenfold_ring::Poly;
+use tenfold_circuits::linear::{Form, LinearPlan};
+use tenfold_circuits::{Cost, Switching, bootstrap::Bootstrapper};
 
 use crate::step::Value;
-use crate::{Operation, Program, Step};
+use crate::{InputSpec, Operation, Program, Step};
 
 /// Caches fill only what a server's other needs leave of this, so that it fits a machine of 8 GiB.
 const MEMORY_GOAL: usize = limit(5 << 30);
 const MAX_CACHE_BYTES: usize = 1 << 30;
+/// The cost of encoding as many bytes as a limb has. Packed halves are about a third as long.
+const ENCODING_TRANSFORMS: usize = 3;
 
 /// What one step costs.
 pub struct StepSummary<'a> {
@@ -29,6 +32,8 @@ pub struct StepSummary<'a> {
     pub weight_bytes: usize,
     /// The memory of the ciphertexts that are alive while it runs.
     pub working_bytes: usize,
+    /// Whether its plaintexts are made from its weights as it runs, and not held by the model.
+    cached: bool,
 }
 
 /// Bytes that servers take beyond the model as it was loaded.
@@ -41,18 +46,23 @@ pub struct MemoryParts {
     pub working: usize,
 }
 
+fn cacheable_bytes(steps: &[StepSummary]) -> usize {
+    sum(steps.iter().filter(|step| step.cached).map(|step| step.weight_bytes))
+}
+
 impl Program {
     fn limb_bytes(&self) -> usize {
         self.params.degree() * size_of::<u64>()
     }
 
-    fn matrix_cost(&self, plan: &LinearPlan, limbs: usize) -> Cost {
+    fn matrix_cost(&self, (operand, plan): &(usize, Arc<LinearPlan>), limbs: usize) -> Cost {
         let (switching, [_, babies, giants]) =
             (Switching::of(&self.params), plan.rotation_counts());
         let encrypted = Cost::products(3 * limbs * plan.diagonal_count())
             + switching.mod_down(limbs) * (2 * babies)
             + switching.key_switch(limbs) * (giants + plan.output().ciphertexts);
-        plan.cost(limbs, &self.params) + encrypted * usize::from(self.header.encrypted_weights)
+        plan.cost(self.form(*operand), limbs, &self.params)
+            + encrypted * usize::from(self.header.encrypted_weights)
     }
 
     fn step_cost(&self, step: &Step, result: &Value, deferred: bool) -> Cost {
@@ -72,7 +82,7 @@ impl Program {
                 .map(|own| own.cost(self.period(result)))
                 .unwrap_or_default(),
         };
-        let matrices = step.operation.plans().map(|plan| self.matrix_cost(plan, limbs));
+        let matrices = step.operation.matrices().iter().map(|own| self.matrix_cost(own, limbs));
         matrices.fold(each * result.layout.ciphertexts, |sum, cost| sum + cost)
     }
 
@@ -80,23 +90,11 @@ impl Program {
         value.layout.period * self.grouping.size
     }
 
-    fn weight_bytes(&self, plan: &LinearPlan, limbs: usize) -> usize {
-        let degree = self.params.degree();
-        let width = Poly::stored_width(self.grouping.coefficient_count(plan.period()));
-        let words = match self.header.encrypted_weights {
-            true => 2 * limbs * degree,
-            false => width * plan.plaintext_limbs(limbs, &self.params),
-        };
-        product([plan.diagonal_count(), words, size_of::<u64>()])
-    }
-
-    /// The baby steps and digits of one input, and each giant step's sum.
-    fn scratch_bytes(&self, plan: &LinearPlan, limbs: usize) -> usize {
-        let ([hoisted, babies, giants], outputs) =
-            (plan.rotation_counts(), plan.output().ciphertexts);
-        let digits = limbs.div_ceil(self.params.special().len().max(1));
-        let polynomials = digits + 2 * (babies / hoisted.max(1) + giants + 2 * outputs);
-        product([polynomials, self.params.extended(limbs).len(), self.limb_bytes()])
+    fn weight_bytes(&self, (operand, plan): &(usize, Arc<LinearPlan>), limbs: usize) -> usize {
+        match self.form(*operand) {
+            Form::Encrypted => product([plan.diagonal_count(), 2 * limbs, self.limb_bytes()]),
+            form => plan.encoded_bytes(form, limbs, &self.params),
+        }
     }
 
     /// The cost and the memory of each step, for one group of samples.
@@ -104,38 +102,45 @@ impl Program {
         let mut summaries = self.summary_if_cached();
         let mut room = self.cache_bytes_beside(&summaries);
         // Weights that find the cache full are transformed again at each use.
-        for step in summaries.iter_mut().filter(|_| !self.header.encrypted_weights) {
-            step.cost.transforms += step.weight_bytes.saturating_sub(room) / self.limb_bytes();
+        for step in summaries.iter_mut().filter(|step| step.cached) {
+            let limbs = step.weight_bytes.saturating_sub(room) / self.limb_bytes();
+            step.cost.transforms += ENCODING_TRANSFORMS * limbs;
             room = room.saturating_sub(step.weight_bytes);
         }
         summaries
     }
 
     fn summary_if_cached(&self) -> Vec<StepSummary<'_>> {
-        let bytes =
-            |value: &Value| product([2, value.layout.ciphertexts, value.limbs, self.limb_bytes()]);
-        let mut alive = sum(self.values[..self.inputs.len()].iter().map(bytes));
+        let bytes = |number: usize| {
+            let Value { layout, limbs, .. } = self.values[number];
+            let count = self.inputs.get(number).map_or(layout.ciphertexts, InputSpec::sent);
+            product([2, count, limbs, self.limb_bytes()])
+        };
+        let mut alive = sum((0..self.inputs.len()).map(bytes));
         let mut summaries = Vec::new();
         for ((step, result), released) in self.results().zip(self.releases()) {
-            let (plans, limbs) = (|| step.operation.plans(), step.limbs);
+            let (matrices, limbs) = (step.operation.matrices(), step.limbs);
             let bootstraps = matches!(step.operation, Operation::Bootstrap { .. });
             let bootstrapper = self.bootstrapper.as_ref().filter(|_| bootstraps);
-            let scratch = plans().map(|plan| self.scratch_bytes(plan, limbs));
+            let scratch = matrices.iter().map(|(operand, plan)| {
+                plan.working_bytes(self.form(*operand), limbs, &self.params, 1)
+            });
             let scratch =
                 scratch.chain(bootstrapper.map(Bootstrapper::working_bytes)).fold(0, usize::max);
-            let deferred = self.deferred.contains_key(&(self.inputs.len() + summaries.len()));
-            alive = sum([alive, bytes(result)]);
+            let number = self.inputs.len() + summaries.len();
+            let deferred = self.deferred.contains_key(&number);
+            alive = sum([alive, bytes(number)]);
             summaries.push(StepSummary {
                 label: &step.label,
                 limbs,
                 dropped: limbs.saturating_sub(result.limbs),
                 bootstraps: result.layout.ciphertexts * usize::from(bootstraps),
                 cost: self.step_cost(step, result, deferred),
-                weight_bytes: sum(plans().map(|plan| self.weight_bytes(plan, limbs))),
+                weight_bytes: sum(matrices.iter().map(|own| self.weight_bytes(own, limbs))),
                 working_bytes: sum([alive, scratch]),
+                cached: !self.header.encrypted_weights && !self.is_encoded(summaries.len()),
             });
-            alive =
-                alive.saturating_sub(sum(released.iter().map(|&value| bytes(&self.values[value]))));
+            alive = alive.saturating_sub(sum(released.into_iter().map(bytes)));
         }
         summaries
     }
@@ -158,9 +163,12 @@ impl Program {
     /// What a server cannot do without, on one thread: keys' bodies, the compact weights,
     /// bootstrapping and the working values.
     fn least_bytes(&self, steps: &[StepSummary]) -> usize {
-        let plans = self.steps.iter().flat_map(|step| step.operation.plans());
+        let weights = |index: usize| match self.is_encoded(index) {
+            true => steps[index].weight_bytes,
+            false => sum(self.steps[index].operation.plans().map(|plan| plan.bytes())),
+        };
         let working = steps.iter().map(|step| step.working_bytes).fold(0, usize::max);
-        sum(plans.map(|plan| plan.bytes()).chain([
+        sum((0..steps.len()).map(weights).chain([
             self.key_bytes(),
             self.bootstrapping_bytes(),
             working,
@@ -180,8 +188,7 @@ impl Program {
     pub(crate) fn memory_parts(&self) -> MemoryParts {
         let steps = self.summary_if_cached();
         let cache = self.cache_bytes_beside(&steps);
-        let weights = sum(steps.iter().map(|step| step.weight_bytes));
-        let encoded = if self.header.encrypted_weights { 0 } else { weights.min(cache) };
+        let encoded = cacheable_bytes(&steps).min(cache);
         let refresh_keys = self.bootstrapper.as_ref().map_or(0, Bootstrapper::key_memory);
         MemoryParts {
             shared: sum([encoded, self.bootstrapping_bytes() - refresh_keys]),
@@ -195,7 +202,11 @@ impl Program {
         let steps = self.summary_if_cached();
         let cache = self.cache_bytes_beside(&steps);
         let weights = sum(steps.iter().map(|step| step.weight_bytes));
-        let held = if self.header.encrypted_weights { weights } else { weights.min(cache) };
+        let held = if self.header.encrypted_weights {
+            weights
+        } else {
+            cacheable_bytes(&steps).min(cache)
+        };
         sum([self.least_bytes(&steps), self.key_bytes().min(cache), held])
     }
 }

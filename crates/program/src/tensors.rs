@@ -30,6 +30,10 @@ pub(crate) fn check_room(magnitude: f64, limbs: usize, params: &Params) -> Resul
     Ok(())
 }
 
+fn sent(layout: Layout, paired: bool) -> usize {
+    layout.ciphertexts.div_ceil(1 + usize::from(paired))
+}
+
 /// An input's description, checked.
 #[derive(Clone)]
 pub struct InputSpec {
@@ -58,7 +62,18 @@ impl InputSpec {
             "an input's packing names elements that it lacks"
         );
         let positions = if packing.is_empty() { size } else { packing.len() };
-        Ok(Self { size, layout: grouping.layout(positions), message })
+        let layout = grouping.layout(positions);
+        ensure!(
+            !message.paired || (layout.ciphertexts > 1 && grouping.size > 1),
+            malformed,
+            "an input is paired, and has one ciphertext or no batch"
+        );
+        Ok(Self { size, layout, message })
+    }
+
+    /// How many ciphertexts of a request it takes.
+    pub(crate) fn sent(&self) -> usize {
+        sent(self.layout, self.message.paired)
     }
 
     /// Its name, shape and range.
@@ -130,8 +145,16 @@ impl OutputSpec {
         check_positive(message.bound, "a bound")?;
         check_positive(message.tolerance, "a tolerance")?;
         ensure!(message.error >= 0.0, malformed, "an output's error is negative, or no number");
-        check_room(message.bound * message.scale, limbs, params)?;
-        Ok(Self { size, layout: grouping.layout(size), limbs, message })
+        let (layout, paired) = (grouping.layout(size), message.paired);
+        ensure!(!paired || layout.ciphertexts > 1, malformed, "a lone ciphertext is paired");
+        let largest = if paired { message.bound.hypot(message.bound) } else { message.bound };
+        check_room(largest * message.scale, limbs, params)?;
+        Ok(Self { size, layout, limbs, message })
+    }
+
+    /// How many ciphertexts of a reply it takes.
+    pub(crate) fn sent(&self) -> usize {
+        sent(self.layout, self.message.paired)
     }
 
     /// Its name, shape, bound and tolerance.

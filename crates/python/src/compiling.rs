@@ -292,7 +292,7 @@ impl Program {
             if encrypted_weights {
                 header.salt = from_os::<16>()?.into();
             }
-            Ok(Self(Arc::new(program::Program::new(header, steps)?)))
+            Ok(Self(Arc::new(program::Program::new(header, steps)?.with_large_steps_encoded())))
         })
     }
 

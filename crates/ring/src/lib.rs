@@ -17,7 +17,7 @@ mod primes;
 pub use automorphism::{Automorphism, advance, galois_element, galois_step};
 pub use backend::Backend;
 pub use base_conversion::{BaseConverter, divide_and_round, mixed_radix_digits, to_floats};
-pub use kernels::{Start, Term};
+pub use kernels::{Block, Start, Strip, StripShape, Term, Use};
 pub use limb::Limb;
 pub use modulus::{MAX_PRIME_BITS, Modulus};
 pub use ntt::{MIN_TRANSFORM, Prime};

@@ -8,7 +8,7 @@ use tenfold_base::{Result, ensure, memo::Memo};
 
 use crate::kernels::FactorTable;
 pub use crate::kernels::MIN_TRANSFORM;
-use crate::{Backend, MAX_PRIME_BITS, Modulus, is_prime};
+use crate::{Backend, Limb, MAX_PRIME_BITS, Modulus, is_prime};
 
 /// A prime with a negacyclic NTT of one degree. Clones share their tables.
 ///
@@ -26,6 +26,9 @@ struct Tables {
     forward: FactorTable,
     inverse: FactorTable,
     last_inverse_twiddle: u64,
+    imaginary_unit: u64,
+    /// The twiddles that lead to the first half of the evaluations, as a table of their own.
+    first_half: OnceLock<FactorTable>,
 }
 
 pub(crate) fn reverse_bits(index: usize, len: usize) -> usize {
@@ -62,27 +65,54 @@ impl Prime {
         odd_powers.take(self.degree).fold(any, u64::min)
     }
 
+    /// The powers of `root`, in bit-reversed order.
+    fn twiddles(&self, root: u64) -> Vec<u64> {
+        let (mut values, mut power) = (vec![0; self.degree], 1);
+        for exponent in 0..self.degree {
+            values[reverse_bits(exponent, self.degree)] = power;
+            power = self.times(power, root);
+        }
+        values
+    }
+
     fn tables(&self) -> &Tables {
         if let Some(tables) = self.tables.get() {
             return tables;
         }
-        let powers = |root: u64| {
-            let (mut values, mut power) = (vec![0; self.degree], 1);
-            for exponent in 0..self.degree {
-                values[reverse_bits(exponent, self.degree)] = power;
-                power = self.times(power, root);
-            }
-            values
-        };
         let root = self.root();
-        let inverses = powers(self.inverse(root));
+        let (powers, inverses) = (self.twiddles(root), self.twiddles(self.inverse(root)));
         // Built outside the cell, which a fork could otherwise leave locked for good.
         let tables = Tables {
-            forward: FactorTable::new(self, &powers(root)),
+            forward: FactorTable::new(self, &powers),
             inverse: FactorTable::new(self, &inverses),
             last_inverse_twiddle: inverses[1],
+            imaginary_unit: powers[1],
+            first_half: OnceLock::new(),
         };
         self.tables.get_or_init(|| tables)
+    }
+
+    /// What `X^(N/2)` is in the first half of the evaluations. In the second it is the negative.
+    pub fn imaginary_unit(&self) -> u64 {
+        self.tables().imaginary_unit
+    }
+
+    /// The first half of the NTT of `2 * MIN_TRANSFORM` coefficients or more, at half the cost. For
+    /// a polynomial that `X -> 1 / X` leaves as it is, the second half is the same backwards.
+    pub fn evaluate_half(&self, coefficients: &[u64]) -> Limb {
+        let cell = &self.tables().first_half;
+        let table = cell.get().unwrap_or_else(|| {
+            // Each stage has twice the twiddles of the last, and the first half takes half of them.
+            let all = self.twiddles(self.root());
+            let own = (0..self.degree / 2).map(|at| all[at + (1 << at.max(1).ilog2())]);
+            let table = FactorTable::new(self, &Vec::from_iter(own));
+            cell.get_or_init(|| table)
+        });
+        let (low, high) = coefficients.split_at(coefficients.len() / 2);
+        Limb::with(low.len(), |out| {
+            self.combine(out, &[(low, 1), (high, self.imaginary_unit())], 0, self.value());
+            self.modulus.forward(out, None, None, table);
+        })
     }
 
     /// The forward NTT: coefficients to evaluations.

@@ -131,6 +131,13 @@ impl Poly<Coefficients> {
         self.spread(len).evaluate(basis)
     }
 
+    /// The first half of [`Self::evaluate_short`], for a polynomial with real slots.
+    pub fn evaluate_half(self, basis: &[Prime]) -> Poly {
+        let len = 2 * Poly::stored_width(self.width() / 2);
+        let spread = self.spread(len);
+        Poly::new(threads::map(basis.len(), |i| basis[i].evaluate_half(&spread[i])))
+    }
+
     /// Transforms in place, so a secret leaves no copy behind.
     pub fn evaluate(self, basis: &[Prime]) -> Poly {
         self.transform(basis, Prime::evaluate)
@@ -157,6 +164,18 @@ impl Poly<Evaluations> {
 
     pub fn interpolate(self, basis: &[Prime]) -> Poly<Coefficients> {
         self.transform(basis, Prime::interpolate)
+    }
+
+    /// `self + X^(N/2) other`. In CKKS that factor is `i` in even slots, and `-i` in odd ones.
+    pub fn add_imaginary(&self, other: &Self, basis: &[Prime]) -> Self {
+        let half = self.width() / 2;
+        Self::build(basis, self.width(), |i, q, out| {
+            let units = [q.imaginary_unit(), q.negative(q.imaginary_unit())];
+            for (side, out) in out.chunks_mut(half).enumerate() {
+                let [own, other] = [self, other].map(|poly| &poly[i][side * half..][..half]);
+                q.combine(out, &[(own, 1), (other, units[side])], 0, q.value());
+            }
+        })
     }
 
     /// Writes out the repeats of a short polynomial (see [`Prime`]) to `len` values a limb.

@@ -231,3 +231,80 @@ proptest! {
         prop_assert!(q.unpack(q.pack(&data), len).is_err());
     }
 }
+
+#[test]
+fn half_a_transform_is_the_first_half_of_a_whole_one() {
+    for backend in Backend::available() {
+        for (bits, len) in [(30, 128), (50, 1024), (60, 4096), (50, 8192)] {
+            let q = &primes(&[bits], 8192, backend)[0];
+            let mut whole = values(1, 0, q.value(), len);
+            let half = q.evaluate_half(&whole);
+            q.evaluate(&mut whole);
+            assert_eq!(half[..], whole[..len / 2]);
+        }
+    }
+}
+
+/// Two blocks with two uses each, onto sums of which one is begun. Returns those, and what they
+/// should be.
+fn blocked_product(q: &Prime, seed: u8, shape: StripShape) -> [Vec<[Vec<u64>; 2]>; 2] {
+    let StripShape { rows, terms, width, mirrored } = shape;
+    let (degree, basis) = (q.degree(), std::slice::from_ref(q));
+    let draw = |salt, len| values(seed, salt, q.value(), len);
+    let plains = Vec::from_iter((0..rows * terms).map(|salt| draw(salt, width)));
+    let strips = Vec::from_iter(plains.chunks(rows * Strip::MAX_TERMS).map(|own| {
+        let strip =
+            Strip::new(StripShape { terms: own.len() / rows, ..shape }, basis, |at, _| &own[at]);
+        assert!(strip.plaintexts(0, q).iter().zip(own).all(|(back, own)| back[..] == own[..]));
+        strip
+    }));
+    let sources = Vec::from_iter((0..7).map(|salt| [draw(salt, degree), draw(salt + 9, degree)]));
+    let uses = [0, 1].map(|shift| Use {
+        sources: (0..terms as u32).map(|term| (3 * term + shift) % 7).collect(),
+        sums: (shift..).take(rows).collect(),
+    });
+    let mut expected = vec![[vec![0; degree], vec![0; degree]]; rows + 1];
+    let mut sums = vec![None; rows + 1];
+    expected[1] = sources[0].clone();
+    sums[1] = Some(sources[0].each_ref().map(|half| Limb::collect(half.iter().copied())));
+    for own in &uses {
+        for (index, plain) in plains.iter().enumerate() {
+            let mut whole = plain.clone();
+            whole.extend(plain.iter().rev().filter(|_| mirrored));
+            let (sum, source) =
+                (own.sums[index % rows] as usize, own.sources[index / rows] as usize);
+            for (sum, source) in expected[sum].iter_mut().zip(&sources[source]) {
+                for (at, (sum, &x)) in sum.iter_mut().zip(source).enumerate() {
+                    let product = u128::from(x) * u128::from(whole[at * whole.len() / degree]);
+                    *sum = ((u128::from(*sum) + 2 * product) % u128::from(q.value())) as u64;
+                }
+            }
+        }
+    }
+    let blocks = [(); 2].map(|()| Block { strips: strips.iter().collect(), uses: &uses });
+    let sources = Vec::from_iter(sources.iter().map(|[body, mask]| [&body[..], &mask[..]]));
+    q.add_blocks(0, &mut sums, &sources, &blocks).unwrap();
+    [sums.into_iter().map(|sum| sum.unwrap().map(|half| half.to_vec())).collect(), expected]
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn blocked_products(
+        bits in bits(),
+        seed in 0..8u8,
+        rows in 1..=Strip::MAX_ROWS,
+        terms in prop_oneof![1..20usize, Just(Block::MAX_TERMS)],
+        stretch in prop_oneof![0..4u32, 0..8u32],
+        mirrored: bool,
+    ) {
+        let degree = if terms > 20 { 256 } else { 2048 };
+        let width = degree >> stretch >> u32::from(mirrored);
+        for backend in Backend::available() {
+            let q = &primes(&[bits], degree, backend)[0];
+            let [sums, expected] = blocked_product(q, seed, StripShape { rows, terms, width, mirrored });
+            prop_assert!(sums == expected, "{:?}", backend);
+        }
+    }
+}

@@ -115,8 +115,9 @@ impl<'a> Evaluator<'a> {
 
     /// `lazy` plus its rotation.
     pub fn rotate_and_add<'w>(&self, lazy: Lazy<'w>, step: usize) -> Result<Lazy<'w>> {
-        let (route, extended) = (self.route(step, lazy.limbs)?, lazy.into_extended(self.params));
-        self.rotate_onto(&self.follow(extended.view(), &route[1..])?, route[0], Some(&extended))
+        let (route, addend) =
+            (self.route(step, lazy.limbs)?, lazy.view().into_extended(self.params));
+        self.rotate_onto(&self.follow(lazy.view(), &route[1..])?, route[0], Some(&addend))
     }
 
     /// `lazy` plus its rotation by each step, with one decomposition. Each step has a key of its

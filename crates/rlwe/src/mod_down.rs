@@ -7,9 +7,9 @@
 use std::borrow::Cow;
 
 use tenfold_base::{Result, threads};
-use tenfold_ring::{Limb, Poly, Prime, Term, divide_and_round};
+use tenfold_ring::{Block, Limb, Poly, Prime, Start, Term, divide_and_round};
 
-use crate::{Ciphertext, Params, tiles};
+use crate::{Ciphertext, Params};
 
 /// A ciphertext whose ModDown may be pending. It is either as usual, modulo `Q`, or *extended*:
 /// multiplied by `P` and modulo `QP`, as key switching leaves it.
@@ -43,6 +43,14 @@ impl<'a> Lazy<'a> {
 
     pub fn view(&self) -> Lazy<'_> {
         Lazy { inner: Cow::Borrowed(&self.inner), ..*self }
+    }
+
+    pub fn into_owned(self) -> Lazy<'static> {
+        Lazy {
+            inner: Cow::Owned(self.inner.into_owned()),
+            limbs: self.limbs,
+            extended: self.extended,
+        }
     }
 
     pub fn limbs(&self) -> usize {
@@ -89,23 +97,64 @@ impl<'a> Lazy<'a> {
     /// The sum of `plain * ciphertext`, in one pass. There is at least one term; the ciphertexts
     /// are all extended or all not, and the plaintexts are on their basis and of one length.
     pub fn sum_products(terms: &[(&Poly, &Lazy)], params: &Params) -> Lazy<'static> {
-        Self::sums_of_products(&[terms], params).swap_remove(0)
-    }
-
-    /// [`Self::sum_products`] for each group, which is faster if the groups share ciphertexts.
-    pub fn sums_of_products(groups: &[&[(&Poly, &Lazy)]], params: &Params) -> Vec<Lazy<'static>> {
-        let first = groups[0][0].1;
+        let first = terms[0].1;
         let basis = first.basis(params);
         let rows = threads::map(basis.len(), |i| {
-            let terms = groups.iter().map(|group| {
-                Vec::from_iter(group.iter().map(|(plain, lazy)| Term {
-                    shared: &plain[i],
-                    others: lazy.inner.parts.each_ref().map(|part| &part[i]),
-                }))
-            });
-            tiles::sums_of_products(&basis[i], &Vec::from_iter(terms))
+            let terms =
+                terms.iter().map(|(plain, lazy)| Term { shared: &plain[i], others: lazy.limb(i) });
+            let mut sum = [params.degree(); 2].map(Limb::scratch);
+            let outs = sum.each_mut().map(|half| &mut half[..]);
+            basis[i].sum_products(outs, [Start::Zero; 2], &Vec::from_iter(terms));
+            sum
         });
-        first.with_rows(rows)
+        first.with_limbs(rows)
+    }
+
+    /// `sums` plus every use of every block, where `None` is zero. The ciphertexts and the
+    /// plaintexts are all on one basis, and there is at least one source.
+    pub fn add_blocks(
+        sums: Vec<Option<Lazy<'static>>>,
+        sources: &[Lazy],
+        blocks: &[Block],
+        params: &Params,
+    ) -> Result<Vec<Option<Lazy<'static>>>> {
+        let (first, count) = (&sources[0], sums.len());
+        let basis = first.basis(params);
+        sources.iter().try_for_each(|source| first.inner.key.check(source.inner.key))?;
+        assert!(
+            sources
+                .iter()
+                .chain(sums.iter().flatten())
+                .all(|lazy| lazy.basis(params).len() == basis.len())
+        );
+        let mut rows = vec![vec![None; count]; basis.len()];
+        for (index, sum) in sums.into_iter().enumerate() {
+            let Some(sum) = sum else { continue };
+            let [body, mask] = sum.inner.into_owned().parts.map(Poly::into_limbs);
+            for ((row, body), mask) in rows.iter_mut().zip(body).zip(mask) {
+                row[index] = Some([body, mask]);
+            }
+        }
+        let mut rows =
+            threads::try_map_owned(rows.into_iter().enumerate().collect(), |(i, mut row)| {
+                let sources = Vec::from_iter(sources.iter().map(|source| source.limb(i)));
+                basis[i].add_blocks(i, &mut row, &sources, blocks).map(|()| row)
+            })?;
+        let gather = |index: usize| {
+            let limbs: Option<_> = rows.iter_mut().map(|row| row[index].take()).collect();
+            limbs.map(|limbs| first.with_limbs(limbs))
+        };
+        Ok((0..count).map(gather).collect())
+    }
+
+    fn limb(&self, index: usize) -> [&[u64]; 2] {
+        self.inner.parts.each_ref().map(|part| &part[index])
+    }
+
+    /// A new ciphertext with the key and basis of this one, from each limb of both halves.
+    fn with_limbs(&self, limbs: Vec<[Limb; 2]>) -> Lazy<'static> {
+        let inner = Cow::Owned(Ciphertext { key: self.inner.key, parts: Poly::from_rows(limbs) });
+        Lazy { inner, limbs: self.limbs, extended: self.extended }
     }
 
     /// New ciphertexts with the key and basis of this one. `rows[i][j]` is limb `i` of both halves
@@ -113,11 +162,7 @@ impl<'a> Lazy<'a> {
     pub(crate) fn with_rows(&self, rows: Vec<Vec<[Limb; 2]>>) -> Vec<Lazy<'static>> {
         let (count, mut rows) =
             (rows[0].len(), Vec::from_iter(rows.into_iter().map(Vec::into_iter)));
-        let gather = |_| {
-            let parts = Poly::from_rows(rows.iter_mut().filter_map(Iterator::next).collect());
-            let inner = Cow::Owned(Ciphertext { key: self.inner.key, parts });
-            Lazy { inner, limbs: self.limbs, extended: self.extended }
-        };
+        let gather = |_| self.with_limbs(rows.iter_mut().filter_map(Iterator::next).collect());
         (0..count).map(gather).collect()
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tenfold_base::{Result, ensure, threads};
-use tenfold_circuits::linear::Entry;
+use tenfold_circuits::linear::{Encoder, Entry, Form};
 use tenfold_circuits::tensor::Weights;
-use tenfold_ring::Prime;
+use tenfold_ring::{Coefficients, Poly, Prime};
 use tenfold_rlwe::{Evaluator, Lazy};
 
 use super::{ExactVector, Integers, Plain};
@@ -13,6 +13,27 @@ use crate::contraction::Planned;
 use crate::memory::reserve_vector;
 use crate::plans::Plan;
 use crate::{Cache, Map};
+
+/// Encodes integers of any size, modulo one plaintext modulus.
+struct ExactEncoder<'a>(&'a tenfold_bfv::Encoder);
+
+impl Encoder<i128> for ExactEncoder<'_> {
+    const REAL: bool = false;
+
+    fn encode(&self, slots: &[i128], basis: &[Prime]) -> Result<Poly<Coefficients>> {
+        let words = slots.iter().flat_map(|&slot| [slot as u64, (slot >> 64) as u64]);
+        let residues = Integers::new(&Vec::from_iter(words), 2)?.residues(self.0.modulus(), 1);
+        Ok(self.0.lift(&self.0.encode(&residues, slots.len()), basis))
+    }
+
+    fn constants(&self, numbers: &[i128], basis: &[Prime]) -> Result<Poly<Coefficients>> {
+        // Residues around zero keep the noise low.
+        let (modulus, half) = (self.0.modulus(), self.0.modulus().value() / 2);
+        let centred =
+            |&number: &i128| modulus.reduce(number + i128::from(half)) as i64 - half as i64;
+        Ok(Poly::from_signed(&Vec::from_iter(numbers.iter().map(centred)), half, basis))
+    }
+}
 
 impl ExactVector {
     /// `result[rows[i]] += weights[i] * self[columns[i]]`. No weights means ones.
@@ -123,22 +144,25 @@ impl ExactVector {
             }
         }?;
         reserve_vector((self.memory() / input.ciphertexts).saturating_mul(output.ciphertexts))?;
-        let keys =
-            first.keys(context.encoders.len().min(threads::width()), limbs, &context.keyring)?;
+        let keys = first.keys(
+            Form::Exact,
+            context.encoders.len().min(threads::width()),
+            limbs,
+            &context.keyring,
+        )?;
         let parts = threads::try_map(context.encoders.len(), |k| {
-            let (encoder, inputs) = (&context.encoders[k], Vec::from_iter(self.under(k)));
-            let encode = |slots: &[i128], basis: &[Prime]| {
-                let words = slots.iter().flat_map(|&slot| [slot as u64, (slot >> 64) as u64]);
-                let residues =
-                    Integers::new(&Vec::from_iter(words), 2)?.residues(encoder.modulus(), 1);
-                Ok(encoder.lift(&encoder.encode(&residues, period), basis))
-            };
+            let (encoder, inputs) =
+                (&ExactEncoder(&context.encoders[k]), Vec::from_iter(self.under(k)));
             let evaluator = Evaluator { params, keys: &keys };
             let planned = &plans[k % plans.len()];
-            let encoded =
-                planned.encoded(cache, params, (limbs, encoder.modulus().value(), false))?;
+            let encoded = planned.encoded(
+                cache,
+                Form::Exact,
+                params,
+                (limbs, encoder.0.modulus().value(), false),
+            )?;
             let sums =
-                planned.plan.steps.apply(&inputs, limbs, evaluator, encode, encoded.as_deref())?;
+                planned.plan.steps.apply(&inputs, limbs, evaluator, encoder, encoded.as_deref())?;
             threads::try_map_owned(sums, |sum| Ok(sum.mod_down(0, params)))
         })?;
         (result.size, result.ciphertexts) = (size, parts.into_iter().flatten().collect());

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use tenfold_base::{Result, ensure, random::Stream, threads};
-use tenfold_circuits::linear::Entry;
+use tenfold_base::{Result, ensure, threads};
+use tenfold_circuits::linear::{Entry, Form, RealEncoder};
 use tenfold_circuits::tensor::Weights;
-use tenfold_ckks::encode;
-use tenfold_ring::Prime;
 use tenfold_rlwe::{Evaluator, Lazy};
 
 use super::arithmetic::magnitude_of;
@@ -22,15 +20,6 @@ use crate::{Cache, Map, check_size};
 const DITHER_FROM: usize = 16;
 /// The fraction of a rounding error that survives dithering on average: about `exp(-pi^2 / 2)`.
 const DITHER_BIAS: f64 = 0.01;
-
-/// The slots, plus noise that has a deviation of a half in each coefficient at this scale. That
-/// doubles the error of rounding them, and makes it independent from one plaintext to the next.
-fn dithered(slots: &[f64], scale: f64) -> Result<Vec<f64>> {
-    let mut words = vec![0; slots.len()];
-    Stream::fresh()?.fill(&mut words);
-    let unit = (1.5 * slots.len() as f64).sqrt() / scale / i64::MAX as f64;
-    Ok(slots.iter().zip(words).map(|(slot, word)| slot + word as i64 as f64 * unit).collect())
-}
 
 /// A planned matrix, with what bounds its results.
 pub(crate) struct Matrix {
@@ -146,7 +135,7 @@ impl RealVector {
         let (context, params, limbs) = (&self.context, self.context.params(), self.limbs());
         let scale = context.scale(self.below("matrix product or rearrangement")?);
         let weight_scale = scale * context.divisor(self.level)? / self.scale;
-        let (keys, plan) = (plan.keys(1, limbs, context.keyring())?, &plan.steps);
+        let (keys, plan) = (plan.keys(Form::Real, 1, limbs, context.keyring())?, &plan.steps);
 
         // Each value is multiplied by the rounding error of its diagonal. The errors in one
         // diagonal's slots are independent, but equal diagonals have equal errors unless they are
@@ -155,18 +144,14 @@ impl RealVector {
         let each = encoding_error(plan.period().min(plan.plaintext_period() * plan.folded()))
             / weight_scale;
         let largest_value = self.bounds.range.magnitude().min(context.settings().bound);
-        // Diagonals that share a plaintext have one dither too, which then cancels nothing.
-        let dithers = plan.plaintext_count() == plan.diagonal_count()
-            && self.ciphertexts.len().min(plan.diagonals_per_output()) >= DITHER_FROM
+        let dithers = self.ciphertexts.len().min(plan.diagonals_per_output()) >= DITHER_FROM
             && each * diagonals * folded.sqrt() * largest_value > context.tolerance();
         let piled =
             if dithers { 2.0 * diagonals.sqrt() + DITHER_BIAS * diagonals } else { diagonals };
-        let encoder = |slots: &[f64], basis: &[Prime]| match dithers {
-            true => encode(&dithered(slots, weight_scale)?, slots.len(), weight_scale, basis),
-            false => encode(slots, slots.len(), weight_scale, basis),
-        };
+        let encoder = &RealEncoder { scale: weight_scale, dithers };
         let inputs: Vec<_> = self.ciphertexts.iter().collect();
-        let encoded = planned.encoded(cache, params, (limbs, weight_scale.to_bits(), dithers))?;
+        let encoded =
+            planned.encoded(cache, Form::Real, params, (limbs, weight_scale.to_bits(), dithers))?;
         let evaluator = Evaluator { params, keys: &keys };
         let sums = plan.apply(&inputs, limbs, evaluator, encoder, encoded.as_deref())?;
         let results = threads::try_map_owned(sums, |sum| Ok(sum.mod_down(context.step(), params)))?;

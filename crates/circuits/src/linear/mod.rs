@@ -10,8 +10,12 @@
 //! ePrint 2018/073).
 
 mod apply;
+mod encoded;
+mod encoder;
 mod format;
+mod panels;
 mod planner;
+mod schedule;
 mod source;
 mod steps;
 mod weights;
@@ -19,17 +23,22 @@ mod weights;
 use std::collections::BTreeSet;
 use std::ops::{AddAssign, Mul};
 
+pub use encoder::{Encoder, RealEncoder};
 pub use planner::Entry;
 pub(crate) use source::Source;
 pub(crate) use steps::{Cycle, OffsetSet, Offsets, Steps, distance, fold_cost};
 use tenfold_rlwe::Params;
-pub use weights::{Budget, Encode, EncodedWeights};
+pub use weights::{Budget, EncodedWeights, Form};
 
 use crate::{Cost, Layout, Switching};
 
 /// With this many diagonals for each baby step, a ModDown of each baby step pays for itself, since
 /// the weights then need no limbs for the special primes.
 const DIAGONALS_TO_MOD_DOWN: usize = 8;
+/// Plans are unchained in small rings, which have few special primes to save.
+const UNCHAINED_DIAGONALS_TO_MOD_DOWN: usize = 32;
+/// So many products with numbers, or with plaintexts in the cache, cost one that reads memory.
+const BLOCKED_PRODUCTS: usize = 4;
 
 /// The numbers of a matrix: reals, or residues that the encoder reduces.
 pub trait Weight:
@@ -155,9 +164,13 @@ impl<W: Weight> LinearPlan<W> {
 
     /// Whether baby steps get a ModDown before they meet the weights, which adds a rescale's noise.
     pub fn rounds_baby_steps(&self) -> bool {
-        // Stored sparse plans were given scales for this noise only if they are chained.
-        (self.chained || matches!(self.source, Source::Contraction(_)))
-            && self.diagonals.len() >= DIAGONALS_TO_MOD_DOWN * self.rotation_counts()[1]
+        let least = match (self.chained, &self.source) {
+            (true, _) => DIAGONALS_TO_MOD_DOWN,
+            (false, Source::Contraction(_)) => UNCHAINED_DIAGONALS_TO_MOD_DOWN,
+            // Stored sparse plans were given scales for this noise only if they are chained.
+            (false, Source::Runs(_)) => return false,
+        };
+        self.diagonals.len() / least >= self.baby_step_counts().iter().sum()
     }
 
     /// The limbs of each encoded diagonal.
@@ -179,17 +192,15 @@ impl<W: Weight> LinearPlan<W> {
     /// How many ciphertexts it decomposes for baby steps, and how many rotations it does: baby
     /// steps, then giant ones and folds.
     pub fn rotation_counts(&self) -> [usize; 3] {
-        let distinct = |pair: fn(&Diagonal) -> (usize, usize)| -> BTreeSet<_> {
-            self.diagonals.iter().map(pair).filter(|(_, step)| *step != 0).collect()
-        };
-        let babies = distinct(|diagonal| (diagonal.input, diagonal.baby));
-        let hoisted: BTreeSet<_> = babies.iter().map(|(input, _)| input).collect();
+        let babies = self.baby_step_counts();
+        let sums = self.diagonals.chunk_by(|a, b| (a.output, a.giant) == (b.output, b.giant));
+        let giants = sums.map(|same| (same[0].output, same[0].giant)).filter(|sum| sum.1 != 0);
         let inputs = self.diagonals.chunk_by(|a, b| a.input == b.input).count();
         let folds = self.input_folds.len() * inputs + self.folds.len() * self.output.ciphertexts;
         [
-            hoisted.len(),
-            babies.len(),
-            distinct(|diagonal| (diagonal.output, diagonal.giant)).len() + folds,
+            babies.iter().filter(|&&count| count > 0).count(),
+            babies.iter().sum(),
+            giants.collect::<BTreeSet<_>>().len() + folds,
         ]
     }
 
@@ -198,24 +209,18 @@ impl<W: Weight> LinearPlan<W> {
         &self.diagonals
     }
 
-    pub fn diagonal_count(&self) -> usize {
-        self.diagonals.len()
+    /// How many baby steps each input takes.
+    fn baby_step_counts(&self) -> Vec<usize> {
+        let steps = self.diagonals.iter().map(|diagonal| diagonal.baby + 1).fold(0, usize::max);
+        let (mut last, mut counts) = (vec![None; steps], vec![0; self.input.ciphertexts]);
+        for &Diagonal { input, baby, .. } in &self.diagonals {
+            counts[input] += usize::from(baby != 0 && last[baby].replace(input) != Some(input));
+        }
+        counts
     }
 
-    /// The most outputs that are open at once, if the inputs are taken in turn. One is open from the
-    /// first input that adds to it until the last.
-    pub fn open_outputs(&self) -> usize {
-        let mut spans = vec![(usize::MAX, 0); self.output.ciphertexts];
-        for Diagonal { input, output, .. } in self.diagonals.iter().copied() {
-            spans[output] = (spans[output].0.min(input), input);
-        }
-        let mut changes = vec![0isize; self.input.ciphertexts + 1];
-        for (first, last) in spans {
-            changes[first] += 1;
-            changes[last + 1] -= 1;
-        }
-        let tally = |(open, most): (isize, isize), change| (open + change, most.max(open + change));
-        changes.into_iter().fold((0, 1), tally).1.unsigned_abs()
+    pub fn diagonal_count(&self) -> usize {
+        self.diagonals.len()
     }
 
     /// The most diagonals that one output ciphertext sums, each counted as often as the input's
@@ -227,14 +232,24 @@ impl<W: Weight> LinearPlan<W> {
     }
 
     /// The cost of applying it, without the final ModDown and with the weights already encoded.
-    pub fn cost(&self, limbs: usize, params: &Params) -> Cost {
-        let ([hoisted, babies, giants], switching) =
-            (self.rotation_counts(), Switching::of(params));
+    pub fn cost(&self, form: Form, limbs: usize, params: &Params) -> Cost {
+        let (switching, paired) = (Switching::of(params), usize::from(form == Form::Paired));
+        let [hoisted, babies, giants] = self.rotation_counts();
+        let [hoisted, babies] = [hoisted, babies].map(|count| count.div_ceil(1 + paired));
+        let giants = giants + paired * self.output.ciphertexts;
+        let fetched = if self.plaintext_period == 1 { 0 } else { self.plaintexts };
+        let products = match form {
+            Form::Encrypted => self.diagonals.len(),
+            _ => {
+                fetched
+                    + (self.diagonals.len().saturating_sub(fetched) >> paired) / BLOCKED_PRODUCTS
+            }
+        };
         let mod_downs = giants + 2 * babies * usize::from(self.rounds_baby_steps());
         switching.mod_up(limbs) * hoisted
             + switching.rotation(limbs) * babies
             + switching.key_switch(limbs) * giants
             + switching.mod_down(limbs) * mod_downs
-            + Cost::products(self.plaintext_limbs(limbs, params) * self.diagonals.len())
+            + Cost::products(self.plaintext_limbs(limbs, params) * products)
     }
 }

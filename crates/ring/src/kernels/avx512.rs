@@ -183,6 +183,8 @@ struct Ifma {
     negated: __m512i,
     one: Factor<__m512i>,
     radix: Factor<__m512i>,
+    /// 2^100 modulo `q`, which is the weight of bit 48 of a sum's high word.
+    overflow: __m512i,
 }
 
 impl Multiplier for Ifma {
@@ -191,15 +193,18 @@ impl Multiplier for Ifma {
     /// The low and high 52 bits of the products, summed apart. The high word gains under 2^48 a
     /// term, and must stay below 2^52 with the carry.
     type Sum = [__m512i; 2];
+    const LONG_SUMS: bool = true;
 
     #[inline(always)]
     unsafe fn new(constants: &Constants) -> Self {
-        Self {
+        let m = Self {
             modulus: Lanes::splat(constants.modulus),
             negated: Lanes::splat(constants.modulus.wrapping_neg()),
             one: constants.one.splat(),
             radix: constants.radix.splat(),
-        }
+            overflow: _mm512_setzero_si512(),
+        };
+        Self { overflow: m.reduce_lazy(m.multiply_lazy(Lanes::splat(1 << 48), m.radix)), ..m }
     }
 
     #[inline(always)]
@@ -220,6 +225,12 @@ impl Multiplier for Ifma {
     #[inline(always)]
     unsafe fn add_product(self, sum: Self::Sum, a: __m512i, b: __m512i) -> Self::Sum {
         [_mm512_madd52lo_epu64(sum[0], a, b), _mm512_madd52hi_epu64(sum[1], a, b)]
+    }
+
+    #[inline(always)]
+    unsafe fn shorten(self, [low, high]: Self::Sum) -> Self::Sum {
+        let kept = high.and(Lanes::splat((1 << 48) - 1));
+        self.add_product([low, kept], high.shift_right(48), self.overflow)
     }
 
     #[inline(always)]

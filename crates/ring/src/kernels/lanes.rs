@@ -95,6 +95,8 @@ pub(super) trait Multiplier: Copy {
     type Sum: Copy;
     /// Whether a sum is slow to extend, so that loops should keep those of several vectors going.
     const INTERLEAVED: bool = false;
+    /// Whether a sum has room for [`MAX_LONG_TERMS`], if [`Self::shorten`] follows them.
+    const LONG_SUMS: bool = false;
 
     unsafe fn new(constants: &Constants) -> Self;
     unsafe fn modulus(self) -> Self::V;
@@ -108,6 +110,11 @@ pub(super) trait Multiplier: Copy {
     unsafe fn empty_sum(self) -> Self::Sum;
     /// One of the two is below `q`.
     unsafe fn add_product(self, sum: Self::Sum, a: Self::Operand, b: Self::Operand) -> Self::Sum;
+    /// A congruent sum that [`Self::finish_sum`] takes.
+    #[inline(always)]
+    unsafe fn shorten(self, sum: Self::Sum) -> Self::Sum {
+        sum
+    }
     /// Returns a value in `[0, q)`.
     unsafe fn finish_sum(self, sum: Self::Sum) -> Self::V;
 
@@ -119,6 +126,7 @@ pub(super) trait Multiplier: Copy {
 }
 
 pub(super) const MAX_TERMS: usize = 8;
+pub(super) const MAX_LONG_TERMS: usize = 128;
 
 /// Products with constants, on values in a working form that is the multiplier's own.
 ///

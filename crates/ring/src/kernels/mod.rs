@@ -7,6 +7,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod blocked;
 mod choice;
 mod conversion;
 mod elementwise;
@@ -15,14 +16,17 @@ mod float;
 mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod packed;
 mod passes;
 mod portable;
 mod products;
 mod shoup;
 #[cfg(target_arch = "x86_64")]
 mod split;
+mod strip;
 mod transform;
 
+pub use blocked::{Block, Use};
 pub(crate) use choice::Kernel;
 pub(crate) use conversion::append_excess;
 use elementwise::{AddOrSubtract, Combine, Offset, Permute};
@@ -30,6 +34,7 @@ pub(crate) use lanes::Constants;
 use lanes::Size;
 pub use products::Term;
 use products::{Products, WeightedSum};
+pub use strip::{Strip, StripShape};
 pub(crate) use transform::FactorTable;
 pub use transform::MIN_TRANSFORM;
 

@@ -58,7 +58,9 @@ pub(super) struct Portable(Constants);
 impl Multiplier for Portable {
     type V = u64;
     type Operand = u64;
+    /// It gains under 2^120 a term.
     type Sum = u128;
+    const LONG_SUMS: bool = true;
 
     #[inline(always)]
     unsafe fn new(constants: &Constants) -> Self {

@@ -13,18 +13,17 @@ pub struct Term<'a, const K: usize> {
 }
 
 /// How many lanes one shared value fills: one, a few, or at least the widest vector.
-const WORD: u8 = 0;
-const LANES: u8 = 1;
-const VECTOR: u8 = 2;
+pub(super) const WORD: u8 = 0;
+pub(super) const LANES: u8 = 1;
+pub(super) const VECTOR: u8 = 2;
 
 /// A sum reads more streams than the processor follows by itself, so it asks this far ahead.
 const AHEAD_WORDS: usize = 64;
 
 /// The address need not be valid.
 #[inline(always)]
-unsafe fn prefetch(stream: &[u64], at: usize) {
-    #[allow(unused_variables)]
-    let address = stream.as_ptr().wrapping_add(at + AHEAD_WORDS);
+#[allow(unused_variables)]
+pub(super) unsafe fn prefetch(address: *const u64) {
     #[cfg(target_arch = "x86_64")]
     std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     #[cfg(target_arch = "aarch64")]
@@ -33,7 +32,7 @@ unsafe fn prefetch(stream: &[u64], at: usize) {
 
 /// Stores `start + value`, where a null start is zero.
 #[inline(always)]
-unsafe fn finish<M: Multiplier>(
+pub(super) unsafe fn finish<M: Multiplier>(
     m: M,
     mut value: M::V,
     start: *const u64,
@@ -81,9 +80,10 @@ impl<const K: usize> Products<'_, K> {
             let mut sums = [[m.empty_sum(); K]; RUN];
             for term in terms {
                 if M::V::WIDTH > 1 {
-                    prefetch(term.shared, if REACH == WORD { at } else { at >> stretch });
+                    let shared = if REACH == WORD { at } else { at >> stretch };
+                    prefetch(term.shared.as_ptr().wrapping_add(shared + AHEAD_WORDS));
                     for other in term.others {
-                        prefetch(other, at);
+                        prefetch(other.as_ptr().wrapping_add(at + AHEAD_WORDS));
                     }
                 }
                 for (index, sums) in sums.iter_mut().enumerate() {

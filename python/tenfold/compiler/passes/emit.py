@@ -12,6 +12,7 @@ from tenfold import _native
 
 from ..ir.graph import Affine, Polynomial
 from ..lowering.packing import Packed
+from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import LARGEST
 from .chain import Chain
 from .noise import refresh_bound
@@ -32,7 +33,12 @@ class Public(NamedTuple):
 
 
 def emit(
-    packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, public: Public
+    packed: Packed,
+    order: Schedule,
+    ranges: Ranges,
+    chain: Chain,
+    public: Public,
+    pairing: Pairing = UNPAIRED,
 ) -> _native.Program:
     inputs = [
         _native.ProgramInput(
@@ -42,9 +48,10 @@ def emit(
             high=high.tolist(),
             packing=packing.tolist(),
             scale=scale,
+            paired=index in pairing.inputs,
         )
-        for node, (low, high), packing, scale in zip(
-            packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False
+        for index, (node, (low, high), packing, scale) in enumerate(
+            zip(packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False)
         )
     ]
     errors = list(public.errors) or [0.0] * len(order.outputs)
@@ -57,9 +64,10 @@ def emit(
             bound=ranges.bounds[output.node],
             tolerance=tolerance,
             error=error,
+            paired=index in pairing.outputs,
         )
-        for output, task, tolerance, error in zip(
-            packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True
+        for index, (output, task, tolerance, error) in enumerate(
+            zip(packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True)
         )
     ]
     header = SimpleNamespace(

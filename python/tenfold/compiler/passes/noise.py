@@ -19,6 +19,7 @@ from tenfold.errors import RangeError
 
 from ..ir.graph import Affine, Graph, Polynomial, Product
 from ..lowering.packing import Packed
+from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
 from .ranges import Ranges
 from .schedule import Action, Schedule
@@ -57,6 +58,11 @@ _SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
 _SHARED_GUARDS = 2.0**20
 # The least noise that a client can measure in doubles, as a share of the output's bound.
 _MEASURABLE = 2.0**-49
+# A paired input is encrypted at half its scale. Its noise then stays at half its usual share, since
+# the imaginary parts of an output, by which decryption measures noise, have none of it.
+_PAIRED_INPUT = 4.0
+# Each of a pair of outputs takes the other's imaginary noise too, and their slot holds both.
+_PAIRED_OUTPUT = math.sqrt(2)
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class NoiseModel:
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
-    def needs(self, order: Schedule) -> Needs:
+    def needs(self, order: Schedule, pairing: Pairing = UNPAIRED) -> Needs:
         packed, ranges, added = self._packed, self._ranges, _native.Noise(self._packed.degree)
         graph, periods = packed.graph, _periods(packed)
         refreshed = {
@@ -120,6 +126,7 @@ class NoiseModel:
         sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
         matrices = sum(map(len, packed.plans.values()))
         share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
+        share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
         rotated: dict[int, bool] = {}
         for task in (task for task in order.tasks if task.action is Action.AFFINE):
@@ -134,6 +141,8 @@ class NoiseModel:
                 continue
             impact = share * self._sensitivity.at(task.node)
             weight, weight_scales = self._weights(order, number, impact, periods[task.node])
+            if task.action is Action.INPUT and task.node in pairing.inputs:
+                weight *= _PAIRED_INPUT
             # A client that shares takes every output to be as noisy as a rescale.
             shared = self._shareable and number in order.outputs
             fresh = task.action is Action.INPUT and not shared
@@ -148,6 +157,9 @@ class NoiseModel:
             task: _room(packed, ranges, output.node, limit, strays, bool(order.guards))
             for task, output, limit in outputs
         }
+        for task_number in {order.outputs[index] for index in pairing.outputs}:
+            room, proof = rooms[task_number]
+            rooms[task_number] = room * _PAIRED_OUTPUT, proof * _PAIRED_OUTPUT
         guarded = sum(packed.ciphertexts(graph.nodes[node].size) for node in order.guards)
         rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
         return Needs(needs, rooms, self._bootstrap_error(refreshed, share))

@@ -11,6 +11,7 @@ from tenfold.errors import DepthError, UnsupportedError
 
 from ..ir.graph import Graph
 from ..lowering.packing import Packed, pack
+from ..lowering.pairing import UNPAIRED, Pairing, pairings
 from ..options import Options
 from .bootstrapped_chain import choose_bootstrapped_chains
 from .chain import Chain, choose_chains, least_bits
@@ -59,18 +60,25 @@ def _candidates(
         packed = pack(graph, degree, min(options.group_size, degree // 2))
         return packed, NoiseModel(packed, ranges, public.encrypted_weights, public.shares)
 
-    def candidate(packed: Packed, order: Schedule, chain: Chain) -> Candidate:
-        program, degree = emit(packed, order, ranges, chain, public), packed.degree
+    def candidate(
+        packed: Packed, order: Schedule, chain: Chain, pairing: Pairing = UNPAIRED
+    ) -> Candidate:
+        program, degree = emit(packed, order, ranges, chain, public, pairing), packed.degree
+        cost = program.cost + pairing.transfer_cost(packed, len(chain.primes), chain.base)
         groups = math.ceil(options.batch / packed.group_size)
-        return program.cost * groups * degree * math.log2(degree), program
+        return cost * groups * degree * math.log2(degree), program
 
     found, smallest = list[Candidate](), math.inf
     for degree, modulus_bits in _native.security_limits(int(options.security)):
         if least_bits(order, degree) > modulus_bits:
             continue
         packed, noise = prepare(degree)
-        if chains := list(choose_chains(order, noise.needs(order), degree, modulus_bits)):
-            programs = [(candidate(packed, order, chain), chain) for chain in chains]
+        programs = [
+            (candidate(packed, order, chain, pairing), chain)
+            for pairing in pairings(packed, public.encrypted_weights, public.shares > 0)
+            for chain in choose_chains(order, noise.needs(order, pairing), degree, modulus_bits)
+        ]
+        if programs:
             found += [pair for pair, _ in programs]
             best = min(programs, key=lambda pair: pair[0][0])[1]
             smallest = min(smallest, degree)
