@@ -14,6 +14,7 @@ nav:
       - guides/client-and-server.md
       - guides/front-ends.md
       - guides/scikit-learn.md
+      - guides/boosting.md
       - guides/command-line.md
       - guides/serving.md
       - guides/ray.md

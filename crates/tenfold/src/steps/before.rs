@@ -27,6 +27,11 @@ enum Action {
         marker: Option<Label>,
         precision: Option<usize>,
     },
+    /// Each column with NaN in place of the numbers from `low` to `high`.
+    Gap {
+        low: f64,
+        high: f64,
+    },
     /// A column for each row of `weights`.
     Linear {
         weights: Vec<Vec<f64>>,
@@ -76,6 +81,7 @@ impl FromJson for Step {
                     marker: record.get("marker")?,
                     precision: record.get_or("precision", None)?,
                 },
+                "Gap" => Action::Gap { low: record.get("low")?, high: record.get("high")? },
                 "Linear" => Action::Linear {
                     weights: record.get("weights")?,
                     bias: record.get("bias")?,
@@ -120,7 +126,7 @@ impl Step {
                 operands.len() == width && single_operands.len() == width,
                 "a column has no operand",
             ),
-            Action::Function { .. } => Ok(()),
+            Action::Gap { .. } | Action::Function { .. } => Ok(()),
         }
     }
 
@@ -131,14 +137,16 @@ impl Step {
             Action::OneHot(step) => step.count(),
             Action::Blank { .. } => 1,
             Action::Linear { bias, .. } => bias.len(),
-            Action::Arithmetic { .. } | Action::Function { .. } => self.columns.len(),
+            Action::Gap { .. } | Action::Arithmetic { .. } | Action::Function { .. } => {
+                self.columns.len()
+            }
             Action::Digits(step) => step.count(),
         }
     }
 
     pub fn precisions(&self) -> &[usize] {
         match &self.action {
-            Action::Fill { .. } | Action::OneHot(_) => &[],
+            Action::Fill { .. } | Action::OneHot(_) | Action::Gap { .. } => &[],
             Action::Blank { precision, .. }
             | Action::Linear { precision, .. }
             | Action::Arithmetic { precision, .. }
@@ -165,6 +173,14 @@ impl Step {
                 for (place, &source) in columns.iter().enumerate() {
                     let x = &block[part(place)];
                     sheet.add(filled(rows, |row| x[row].is_nan())?.into(), source);
+                }
+            }
+            &Action::Gap { low, high } => {
+                let block = sheet.numbers(columns, true)?;
+                let kept = |x: f64| if (low..=high).contains(&x) { f64::NAN } else { x };
+                for (place, &source) in columns.iter().enumerate() {
+                    let x = &block[part(place)];
+                    sheet.add(filled(rows, |row| kept(x[row]))?.into(), source);
                 }
             }
             Action::Linear { weights, bias, precision } => {

@@ -11,7 +11,7 @@ pub struct Function {
     portable: fn(f64) -> f64,
 }
 
-const FUNCTIONS: [Function; 14] = [
+const FUNCTIONS: [Function; 16] = [
     Function { name: "log", portable: libm::log },
     Function { name: "log1p", portable: libm::log1p },
     Function { name: "log2", portable: libm::log2 },
@@ -26,6 +26,8 @@ const FUNCTIONS: [Function; 14] = [
     Function { name: "cos", portable: libm::cos },
     Function { name: "tanh", portable: libm::tanh },
     Function { name: "arcsinh", portable: libm::asinh },
+    Function { name: "floor", portable: f64::floor },
+    Function { name: "trunc", portable: f64::trunc },
 ];
 
 impl Function {

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import onnx
@@ -18,6 +19,7 @@ from tenfold.model.steps import with_columns
 from ..ir.footprint import check_graph
 from ..ir.traced import Traced
 from ..options import DEFAULTS, Options
+from .boosting.libraries import library_of, load_saved
 from .function.reader import read_function
 from .onnx.file import load_onnx, user_inputs
 from .onnx.inputs import sample_rank
@@ -41,7 +43,11 @@ def read_model(source: Any, samples: Any, options: Options = DEFAULTS) -> Traced
 
 
 def _read(source: Any, samples: Any, options: Options) -> Traced:
-    if _is_instance(source, "sklearn.base", "BaseEstimator"):
+    if isinstance(source, str | os.PathLike | bytes) and (saved := load_saved(source)) is not None:
+        source = saved
+    if library_of(source) or _is_instance(source, "sklearn.base", "BaseEstimator"):
+        if not find_spec("sklearn"):
+            raise UnsupportedError("boosted trees need scikit-learn. Run: pip install scikit-learn")
         from .sklearn.reader import read_sklearn
 
         return read_sklearn(source, unwrapped(samples, 1), options)
@@ -60,8 +66,8 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
     else:
         raise UnsupportedError(
             f"cannot read a model from {type(source).__name__}. Pass an ONNX file's path or bytes, "
-            "a torch.nn.Module, a fitted scikit-learn estimator, or a function of encrypted "
-            "arrays. Export other models to ONNX."
+            "a torch.nn.Module, a fitted scikit-learn estimator, a model of XGBoost, LightGBM or "
+            "CatBoost, or a function of encrypted arrays. Export other models to ONNX."
         )
     check_enough(traced)
     shapes = {node.name: node.shape for node in traced.graph.inputs}

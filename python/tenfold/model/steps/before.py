@@ -24,7 +24,7 @@ FUNCTIONS: dict[str, np.ufunc] = {
     function.__name__: function
     for function in (
         *(np.log, np.log1p, np.log2, np.log10, np.exp, np.expm1, np.sqrt, np.cbrt, np.square),
-        *(np.absolute, np.sin, np.cos, np.tanh, np.arcsinh),
+        *(np.absolute, np.sin, np.cos, np.tanh, np.arcsinh, np.floor, np.trunc),
     )
 }
 # Where `Digits` sends either type: a digit that is 0 for NaN and else 1, then those of a float32.
@@ -81,6 +81,18 @@ class Blank:
 
     def count(self) -> int:
         return 1
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Each column with NaN in place of the numbers from `low` to `high`. NaN passes through."""
+
+    columns: tuple[int, ...]
+    low: float
+    high: float
+
+    def count(self) -> int:
+        return len(self.columns)
 
 
 @dataclass(frozen=True)
@@ -149,7 +161,7 @@ class Digits:
         return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
 
 
-Step: TypeAlias = Fill | OneHot | Blank | Linear | Arithmetic | Function | Digits
+Step: TypeAlias = Fill | OneHot | Blank | Gap | Linear | Arithmetic | Function | Digits
 
 
 def order_key(x: NDArray[np.floating]) -> NDArray[np.uint64]:

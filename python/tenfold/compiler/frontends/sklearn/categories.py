@@ -12,6 +12,7 @@ from sklearn import impute, preprocessing
 
 from tenfold._util.frames import is_na, is_nan
 from tenfold.compiler.lowering.tables.features import (
+    MAX_CATEGORIES,
     Categories,
     Choice,
     ClientPlan,
@@ -23,8 +24,6 @@ from tenfold.errors import UnsupportedError
 from tenfold.model.steps import before
 
 from .steps import Features, Reader, dense, joined, plain, precision_of
-
-MAX_CATEGORIES = 4096
 
 
 def _marked(step: Any, x: Features, plan: ClientPlan) -> Features:
@@ -107,7 +106,7 @@ def _imputer(step: Any, x: Features, plan: ClientPlan) -> Features:
     return filled + [_flag(x[index], numeric or takes_none) for index in flagged]
 
 
-def _states(feature: Feature, categories: NDArray[Any], plan: ClientPlan) -> Choice:
+def states(feature: Feature, categories: NDArray[Any], plan: ClientPlan) -> Choice:
     """The feature as what the encoder gets in each state."""
     if isinstance(feature, Choice):
         return feature
@@ -136,7 +135,7 @@ def read_encoder(step: Any, x: Features, plan: ClientPlan) -> Features:
     """Asks the encoder what each state becomes, which covers all its options."""
     choices, probes = [], []
     for feature, categories in zip(x, step.categories_, strict=True):
-        choice = _states(feature, categories, plan)
+        choice = states(feature, categories, plan)
         known = {category for category in categories if not is_nan(category)}
         seen = [len(known) < len(categories) if is_nan(v) else v in known for v in choice.values]
         lenient = getattr(step, "handle_unknown", "ignore") != "error"

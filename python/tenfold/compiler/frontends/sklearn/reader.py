@@ -34,6 +34,8 @@ from tenfold.compiler.options import (
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 
+from ..boosting.libraries import library_of
+from .boosters import alone
 from .models import ACTIVATIONS, Ensemble, Network
 from .samples import Samples
 from .steps import dense, plain
@@ -52,11 +54,14 @@ _OUTLIER_LABELS = (-1, 1)
 
 def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> Traced:
     estimator = unwrap(estimator)
+    if library := library_of(estimator):
+        estimator = alone(estimator, library)
     with warnings.catch_warnings():
         # Steps are probed with bare arrays and unknown categories, and would warn of both.
         warnings.simplefilter("ignore")
         given = Samples.read(estimator, samples)
         plan = ClientPlan(given.for_client(), len(given.columns), given.names, options)
+        plan.categories = given.categories()
         walk = Walk(plan)
         model = walk.model(estimator)
         if isinstance(model, Ensemble):
@@ -168,7 +173,10 @@ def _answers(estimator: Any, samples: Samples) -> tuple[Floats, NDArray[Any] | N
     if not (is_classifier(estimator) or is_outlier_detector(last)):
         return dense(predictions), None
     method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
-    return dense(getattr(estimator, method)(samples.for_estimator())), np.asarray(predictions)
+    labels = np.asarray(predictions)
+    # CatBoost gives its labels as a column.
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    return dense(getattr(estimator, method)(samples.for_estimator())), labels
 
 
 def _thin(expected: Floats, size: int) -> NDArray[np.int64]:

@@ -28,11 +28,18 @@ class Samples:
     # Whether the estimator was fitted on a frame, and so may pick its columns by name.
     by_name: bool
     sparse: bool
+    # By name, the types of pandas' categorical columns, which the boosting libraries go by.
+    categorical: dict[str, Any]
 
     @classmethod
     def read(cls, estimator: Any, samples: Any) -> Samples:
         fitted, width = (_seen(estimator, x) for x in ("feature_names_in_", "n_features_in_"))
-        names = column_names(samples) if fitted is None else tuple(map(str, fitted))
+        names = column_names(samples)
+        if fitted is not None:
+            # LightGBM writes the spaces in a name as underscores.
+            spelled = {name.replace(" ", "_"): name for name in names or ()}
+            spelled |= {name: name for name in names or ()}
+            names = tuple(spelled.get(name, name) for name in map(str, fitted))
         shape = (1, len(names)) if names else np.shape(samples) if width is None else (1, width)
         if len(shape) != 2 or width not in (None, shape[1]):
             raise ShapeError(
@@ -46,7 +53,14 @@ class Samples:
                 "there are no samples. Give some typical rows, such as the training set."
             )
         columns = [table.given[index] for index in range(shape[1])]
-        return cls(columns, names, fitted is not None, table.sparse)
+        types = samples.dtypes.items() if hasattr(samples, "iloc") and samples.ndim == 2 else ()
+        categorical = {str(name): own for name, own in types if hasattr(own, "categories")}
+        return cls(columns, names, fitted is not None, table.sparse, categorical)
+
+    def categories(self) -> dict[object, list[Any]]:
+        """The labels of each categorical column, by its place."""
+        types = enumerate(map(self.categorical.get, self.names or ()))
+        return {place: own.categories.tolist() for place, own in types if own is not None}
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -87,7 +101,8 @@ class Samples:
             kept = {
                 k: pandas.Series(x, dtype=object) for k, x in table.items() if x.dtype == object
             }
-            return pandas.DataFrame(table | kept, copy=True)
+            typed = {name: own for name, own in self.categorical.items() if name in table}
+            return pandas.DataFrame(table | kept, copy=True).astype(typed)
         import narwhals.stable.v2 as nw
 
         lists = {name: x.tolist() if x.dtype == object else x for name, x in table.items()}

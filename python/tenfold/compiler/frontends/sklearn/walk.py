@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -18,9 +19,12 @@ from tenfold.compiler.lowering.tables.features import ClientPlan, Feature, Numbe
 from tenfold.compiler.lowering.tables.precision import Precision
 from tenfold.errors import FormatError, UnsupportedError
 
+from ..boosting.booster import Library
+from ..boosting.libraries import LIBRARIES, library_of
 from . import categories as sklearn_categories
 from . import models as sklearn_models
 from . import steps as sklearn_steps
+from .boosters import Alone, read_booster
 from .models import Ensemble, Network
 from .steps import Features, each, joined
 
@@ -44,8 +48,9 @@ def unwrap(estimator: Any) -> Any:
 
 
 def _overrides(estimator: Any) -> list[str]:
-    """The methods whose results come from code other than scikit-learn's."""
-    foreign = [x for x in type(estimator).__mro__ if x.__module__.split(".")[0] != "sklearn"]
+    """The methods whose results come from code other than the supported libraries'."""
+    known = {"sklearn", *LIBRARIES}
+    foreign = [x for x in type(estimator).__mro__ if x.__module__.split(".")[0] not in known]
     names = {name for kind in foreign for name in vars(kind)}
     return sorted(name for name in names if name.lstrip("_") in _METHODS)
 
@@ -59,6 +64,19 @@ def require_fitted(estimator: Any) -> None:
         ) from None
 
 
+def _gives_sparse(step: Any, given: bool) -> bool:
+    """Whether a transformer's result is a sparse matrix. `given` says that of its input."""
+    step = step if step is None or isinstance(step, str) else unwrap(step)
+    if isinstance(step, Pipeline):
+        return functools.reduce(lambda own, x: _gives_sparse(x[1], own), step.steps, given)
+    if isinstance(step, FeatureUnion):
+        return any(_gives_sparse(x, given) for _, x in step.transformer_list if x != "drop")
+    for name in ("sparse_output_", "sparse_output"):
+        if hasattr(step, name):
+            return bool(getattr(step, name))
+    return given and not hasattr(step, "components_")
+
+
 def _output(step: Any, x: Features) -> Features:
     """In an array the features take one type, and in a frame each keeps its own."""
     return joined(x) if _get_output_config("transform", step)["dense"] == "default" else x
@@ -70,6 +88,7 @@ class Walk:
     def __init__(self, plan: ClientPlan) -> None:
         self._plan = plan
         self._problems: list[str] = []
+        self._sparse = plan.sparse
         # What feature selection left out.
         self.unselected: list[Feature] = []
 
@@ -89,12 +108,28 @@ class Walk:
         if isinstance(step, Pipeline) and not _overrides(step):
             for name, inner in step.steps[:-1]:
                 x = self._transform(inner, x, f"{path}/{name}")
+                self._sparse = _gives_sparse(inner, self._sparse)
             return self._predictor(step.steps[-1][1], x, f"{path}/{step.steps[-1][0]}")
         if isinstance(step, RFE | RANSACRegressor) and not _overrides(step):
             require_fitted(step)
             x = self._transform(step, x, path) if isinstance(step, RFE) else x
             return self._predictor(step.estimator_, x, path)
+        model = step.model if isinstance(step, Alone) else step
+        if library := library_of(model):
+            return self._booster(library, step, model, x, path)
         return self._read(sklearn_models.READERS, step, x, path)
+
+    def _booster(
+        self, library: Library, step: Any, model: Any, x: Features | None, path: str
+    ) -> Ensemble | None:
+        if methods := _overrides(model):
+            self._note(model, path, f"it has its own {', '.join(methods)}. Use the base class.")
+        elif x is not None:
+            try:
+                return read_booster(library, self._sparse, step, x, self._plan)
+            except UnsupportedError as error:
+                self._note(model, path, str(error))
+        return None
 
     def _transform(self, step: Any, x: Features | None, path: str) -> Features | None:
         if step is None or isinstance(step, str):

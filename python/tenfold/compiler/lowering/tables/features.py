@@ -24,6 +24,8 @@ from tenfold.model.steps.records import Label
 
 from .precision import DOUBLE, Operation, Precision
 
+MAX_CATEGORIES = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Projection:
@@ -133,7 +135,9 @@ class ClientPlan:
         self._precisions: dict[Precision, int] = {}
         table = Columns(samples, width, names)
         self._dtypes = {index: column.dtype for index, column in table.given.items()}
-        self.sparse = table.sparse
+        self._given, self.sparse = table.given, table.sparse
+        # By column, the labels of those that have pandas' categorical type.
+        self.categories: dict[object, list[Any]] = {}
         # The widths of floats at which a step rounds a sparse matrix otherwise than an array.
         self.form_matters: set[int] = set()
         self._narrowed = {
@@ -159,6 +163,14 @@ class ClientPlan:
     def holds_objects(self, column: object) -> bool:
         """Whether it is one of the user's columns, and the samples have more than numbers there."""
         return isinstance(column, int) and self._dtypes.get(column) == np.dtype(object)
+
+    def cells(self, column: object) -> list[Any]:
+        """What the samples hold there, if it is one of the user's columns."""
+        return (
+            self._given[column].tolist()
+            if isinstance(column, int) and column in self._given
+            else []
+        )
 
     def add(self, step: before.Step, disclosure: str = "") -> range:
         """The step's new columns."""
