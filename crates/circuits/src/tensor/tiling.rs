@@ -110,80 +110,87 @@ impl Tiling {
         if patterns.len() > 1 {
             patterns.sort_by_cached_key(|pattern| by_offset(pattern).count());
         }
-        let Cycle { columns, .. } = self.cycle;
         // A product meets the input after its baby step, and the output before its giant step.
         let shift = match self.on_input {
-            true => distance(diagonal.baby, 0, columns),
+            true => distance(diagonal.baby, 0, self.cycle.columns),
             false => diagonal.giant,
         };
-        let mut canvas = Canvas { indices: &mut indices, shift, columns };
+        let mut canvas = Canvas { indices: &mut indices, cycle: self.cycle, shift, found: 0 };
         let offset = self.cycle.add(diagonal.baby, diagonal.giant);
-        let mut several = Vec::new();
-        self.solve(&patterns, offset, &mut Vec::new(), &mut |groups| {
-            // A group of one term needs no loop. Of the others, the longest piece goes innermost.
-            let (mut slot, mut weight) = (0, tile.weight);
-            several.clear();
-            for &group in groups {
-                match group {
-                    [only] if only.len == 1 => {
-                        (slot, weight) = (slot + only.slot, weight.wrapping_add(only.weight));
-                    }
-                    _ => several.push(group),
-                }
-            }
-            several.sort_unstable_by_key(|group| group[0].len);
-            canvas.paint(&several, slot, weight);
-        });
+        canvas.solve(&patterns, offset, (0, tile.weight), &mut Vec::new());
         indices
     }
+}
 
-    /// Finds each way to take one offset of every pattern so that they add up to `offset`, and
-    /// passes on their pieces.
-    fn solve<'a>(
-        &self,
-        patterns: &[&'a [Piece]],
-        offset: usize,
-        chosen: &mut Vec<&'a [Piece]>,
-        found: &mut impl FnMut(&[&'a [Piece]]),
-    ) {
-        let [pattern, rest @ ..] = patterns else { return found(chosen) };
-        let mut take = |group: &'a [Piece]| {
-            chosen.push(group);
-            self.solve(rest, self.cycle.distance(group[0].offset as usize, offset), chosen, found);
-            chosen.pop();
-        };
-        if !rest.is_empty() {
-            return by_offset(pattern).for_each(take);
-        }
-        let from = &pattern[pattern.partition_point(|piece| (piece.offset as usize) < offset)..];
-        if let Some(group) = by_offset(from).next().filter(|g| g[0].offset as usize == offset) {
-            take(group);
-        }
-    }
+/// A slot, and the index of a weight.
+type Term = (u32, u32);
+
+fn plus(a: Term, b: Term) -> Term {
+    (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1))
 }
 
 struct Canvas<'a> {
     indices: &'a mut [u32],
+    cycle: Cycle,
     shift: usize,
-    columns: usize,
+    /// Where the last search ended. The next tends to end just before it.
+    found: usize,
 }
 
 impl Canvas<'_> {
-    fn set(&mut self, slot: u32, weight: u32) {
-        let mask = self.indices.len() - 1;
-        self.indices[advance(slot as usize, self.shift, self.columns) & mask] = weight;
+    /// Paints each way to take one offset of every pattern so that they add up to `offset`. Of the
+    /// offsets taken so far, `start` sums those with one term, and `groups` has the others' pieces.
+    fn solve<'a>(
+        &mut self,
+        patterns: &[&'a [Piece]],
+        offset: usize,
+        start: Term,
+        groups: &mut Vec<&'a [Piece]>,
+    ) {
+        let [pattern, rest @ ..] = patterns else { return self.paint(groups, start) };
+        let candidates = if rest.is_empty() { self.search(pattern, offset) } else { pattern };
+        for group in by_offset(candidates) {
+            let left = self.cycle.distance(group[0].offset as usize, offset);
+            match group {
+                [only] if only.len == 1 => {
+                    self.solve(rest, left, plus(start, only.term(0)), groups)
+                }
+                _ => {
+                    // The longest piece is the innermost loop.
+                    let place = groups.partition_point(|other| other[0].len < group[0].len);
+                    groups.insert(place, group);
+                    self.solve(rest, left, start, groups);
+                    groups.remove(place);
+                }
+            }
+        }
     }
 
-    /// Sets the slot of each sum of one term from every group.
-    fn paint(&mut self, groups: &[&[Piece]], slot: u32, weight: u32) {
-        let Some((group, rest)) = groups.split_first() else { return self.set(slot, weight) };
+    /// The pieces that have this offset.
+    fn search<'a>(&mut self, pattern: &'a [Piece], offset: usize) -> &'a [Piece] {
+        let is_less = |piece: &Piece| (piece.offset as usize) < offset;
+        self.found = match &pattern[..self.found] {
+            [.., before, guess] if is_less(before) && !is_less(guess) => self.found - 1,
+            _ => pattern.partition_point(is_less),
+        };
+        let from = &pattern[self.found..];
+        &from[..from.iter().take_while(|piece| piece.offset as usize == offset).count()]
+    }
+
+    fn set(&mut self, (slot, weight): Term) {
+        let mask = self.indices.len() - 1;
+        self.indices[advance(slot as usize, self.shift, self.cycle.columns) & mask] = weight;
+    }
+
+    /// Sets the slot of each sum of `start` and one term from every group.
+    fn paint(&mut self, groups: &[&[Piece]], start: Term) {
+        let Some((group, rest)) = groups.split_first() else { return self.set(start) };
         for piece in *group {
-            let terms = (0..piece.len).map(|index| piece.term(index));
-            let terms = terms.map(|term| (slot.wrapping_add(term.0), weight.wrapping_add(term.1)));
+            let terms = (0..piece.len).map(|index| plus(start, piece.term(index)));
             if rest.is_empty() {
-                terms.for_each(|(slot, weight)| self.set(slot, weight));
+                terms.for_each(|term| self.set(term));
             } else {
-                terms.for_each(|(slot, weight)| self.paint(rest, slot, weight));
+                terms.for_each(|term| self.paint(rest, term));
             }
         }
     }

@@ -4,6 +4,7 @@
 
 mod cases;
 mod costs;
+mod encrypted;
 mod layouts;
 mod plans;
 mod stored;

@@ -1,6 +1,6 @@
 //! Stored contractions: honest ones, and altered ones with valid checksums.
 
-use tenfold_base::container::Kind;
+use tenfold_base::container::{Kind, Reader, fingerprint};
 use tenfold_base::{ErrorKind, Result, files, proto};
 use tenfold_circuits::linear::LinearPlan;
 use tenfold_circuits::tensor::{Contraction, Placement, TensorLayout, Weights, Window};
@@ -55,6 +55,29 @@ fn a_plan_comes_back_with_its_steps() {
         assert!(loaded.diagonals() == plan.diagonals() && bare.diagonals() == plan.diagonals());
         assert_eq!([loaded.rotations(), bare.rotations()], [plan.rotations(), plan.rotations()]);
     }
+}
+
+/// Names all that a plan's keys and encrypted weights depend on.
+fn outline(plan: &LinearPlan) -> proto::Residues {
+    let steps = plan.diagonals().iter().flat_map(|d| [d.input, d.output, d.giant, d.baby]);
+    let numbers = steps.chain(plan.rotations()).chain([plan.folded()]);
+    let packed = numbers.flat_map(|number| (number as u32).to_le_bytes()).collect();
+    proto::Residues { packed: fingerprint(&proto::Residues { packed }).into() }
+}
+
+/// The file has random plans as they were first written, each between its ring and its outline.
+/// It never changes, so a failure here means that the format has.
+#[test]
+fn plans_that_were_stored_keep_their_diagonals() {
+    let check = |reader: &mut Reader| {
+        (0..300).try_for_each(|number| {
+            let ring: proto::Parameters = reader.take()?;
+            let plan = LinearPlan::read(reader, ring.degree as usize)?;
+            assert_eq!(outline(&plan), reader.take()?, "plan {number}");
+            Ok(())
+        })
+    };
+    files::read_from(&mut &include_bytes!("stored-plans")[..], check).unwrap();
 }
 
 #[test]
