@@ -9,7 +9,7 @@ import pytest
 SCRIPT = """
 import re, resource, sys
 import numpy as np, tenfold
-real, exact = tenfold.Context(), tenfold.ExactContext()
+real, exact = tenfold.Context(tiles=False), tenfold.ExactContext(tiles=False)
 x, n = real.encrypt(np.ones((400, 400))), exact.encrypt(np.ones((400, 400), int))
 used = int(re.search(r"VmSize:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10
 resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20),) * 2)

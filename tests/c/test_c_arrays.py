@@ -101,6 +101,34 @@ def test_operations_that_move_values(keys, shape, columns):
     keys.check(get("array_take", total, [0, 0, 0], 3), np.full(3, (a + 1).sum()))
 
 
+def test_operations_along_axes(keys):
+    a, kernels = keys.values(2, 4, 5), keys.values(3, 2, 2, 1)
+    x, sliding = encrypt(keys.c, a), {"stride": [2, 1], "padding": [0, 0]}
+    keys.check(get("array_transpose", x, [2, 0, 1], 3), a.transpose(2, 0, 1))
+    keys.check(get("array_slice", x, 2, 4, -2, 3), a[..., ::-2])
+    keys.check(get("array_slice", x, 0, -1, 1, 3), np.pad(a, [(1, 0), (0, 0), (0, 0)]))
+    keys.check(get("array_concatenate", [x, x], 2, 1), np.concatenate([a, a], 1))
+    keys.check(get("array_sum_axes", x, [0, 2], 2), a.sum((0, 2)))
+    keys.check(get("array_cumsum", x, 1), a.cumsum(1))
+    prepared = get("context_prepare", keys.c, plain(kernels), list(kernels.shape), 4, 0)
+    expected = np.einsum("cirj,fcr->fij", a.reshape(2, 2, 2, 5), kernels[..., 0])
+    keys.check(get("array_conv2d", x, prepared, sliding), expected)
+    if keys.dtype is float:
+        keys.check(get("array_mean_axes", x, [1], 1), a.mean(1))
+        keys.check(get("array_avg_pool2d", x, 2, 1, sliding), a.reshape(2, 2, 2, 5).mean(2))
+
+
+@pytest.mark.parametrize("tiles", [True, False])
+def test_a_large_array_times_a_prepared_matrix(keys, tiles):
+    context = get("context_with_tiles", keys.c, tiles)
+    a, matrix = keys.values(7000, 10), keys.values(10, 10)
+    x = encrypt(context, a)
+    assert tenfold.load(get("array_store", x, NULL))._packing.is_row_major != tiles
+    prepared = get("context_prepare", context, plain(matrix), [10, 10], 2, 2**24)
+    keys.check(get("array_matmul_prepared", x, prepared), a @ matrix)
+    keys.check(get("prepared_matmul", prepared, encrypt(context, a[:3].T)), matrix @ a[:3].T)
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((3, 2), 0), ((2, 3, 2), 1), ((0, 2), None)])
 def test_batched_and_empty_arrays_from_python(keys, shape, axis):
     a, matrix, one = keys.values(*shape), keys.values(2, 3), keys.dtype(2.5)
@@ -193,6 +221,16 @@ def test_what_c_cannot_honour_is_refused(keys):
         ("matmul", plain(a), 2, 2),
         ("take", [6], 1),
         ("take", [0], 2**40),
+        ("transpose", [0, 0], 2),
+        ("transpose", [0], 1),
+        ("slice", 2, 0, 1, 1),
+        ("slice", 0, -(2**63), 1, 1),
+        ("slice", 0, 0, 1, 2**64 - 1),
+        ("sum_axes", [2], 1),
+        ("cumsum", 2),
+        ("avg_pool2d", 4, 1, {"stride": [1, 1]}),
+        ("avg_pool2d", 1, 1, {"stride": [0, 1]}),
+        ("avg_pool2d", 1, 1, {"stride": [1, 1], "padding": [2**64 - 1, 0]}),
         ("reshape", [4], 1),
         ("reshape", [2**63 + 3, 2], 2),
     ]:

@@ -31,6 +31,14 @@ static void arrays() {
   EXPECT(context.decrypt_integers(y).words == Whole{1, 9, -11, -11});
   EXPECT(y.reshape({2, 2}).shape() == Shape{2, 2} && y.sum().shape().empty());
 
+  const auto square = x.reshape({2, 2});
+  const auto weights = context.prepare(Whole{0, 1, 2, 0}, {2, 2});
+  const auto both = concatenate({square.matmul(weights), matmul(weights, square)}, 1);
+  EXPECT(context.decrypt_integers(both.sum({0})).words == Whole{4, 4, 5, 0});
+  const auto turned = square.transpose({1, 0}).slice(1, 1, -1, 2).cumsum(0);
+  EXPECT(context.decrypt_integers(turned).words == Whole{3, 1, 7, -1});
+  EXPECT(context.decrypt_integers(square.conv2d(weights)).words == Whole{4});
+
   // A copy outlives its original, and an array its context.
   const auto locked = lock(context.to_bytes(), "several words");
   EXPECT(fails(TENFOLD_STATUS_FORMAT, "locked", [&] { Context::load(locked); }));
@@ -44,6 +52,10 @@ static void arrays() {
 
   const auto real = Context::real(1, 20, 10);
   EXPECT(std::abs(real.decrypt_reals(real.encrypt(Reals{3}) * 0.5 + 1)[0] - 2.5) < 1e-5);
+
+  const auto image = real.with_tiles(false).encrypt(Reals{1, 2, 3, 6}, {2, 2});
+  const auto means = image.mean({1, 0}) + image.avg_pool2d(2, 2, {{2, 2}, {0, 0}});
+  EXPECT(std::abs(real.decrypt_reals(means)[0] - 6) < 1e-5);
 
   const auto wide = Context::wide(0, {0, 256}, 1);
   const Whole words{5, 1, -1, -1};

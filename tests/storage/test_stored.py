@@ -128,6 +128,16 @@ def test_real_arrays(enter):
         assert_allclose(context.decrypt(array), expected, rtol=0, atol=2**-6)
 
 
+def test_tiled_arrays(enter):
+    enter("tiles")
+    context, plain = tenfold.load("context"), values.TABLE
+    x, view = (tenfold.load(name, context) for name in ("fresh", "view"))
+    total = view.T + x + context.encrypt(plain)
+    assert (total.depth, total.checks, x._packing.has_gaps) == (1, 1, True)
+    for array, expected in [(view, plain.T), (total / 3, plain), (x.mean(1), plain.mean(1))]:
+        assert_allclose(context.decrypt(array), expected, rtol=0, atol=2**-6)
+
+
 def test_exact_arrays(enter):
     enter("arrays")
     context, public = tenfold.load("exact-context"), tenfold.load("exact-public")

@@ -9,6 +9,7 @@ PASSPHRASE = "throwaway café"
 WEIGHTS, BIAS = np.array([[0.5, -1.0], [0.25, 0.75]]), np.array([0.5, -0.25])
 INPUTS = np.array([[0.5, -0.75], [-1.0, 0.25], [0.125, 1.0]])
 REALS = np.array([[0.5, -1.25, 1.0], [0.75, 0.0, -0.25]])
+TABLE = np.arange(15).reshape(3, 5) / 16 + 0.25
 WHOLE = np.array([3, -2, 0, 1])
 DECIMALS = np.array([12.5, -0.1, 99.9])
 UPDATES = [

@@ -123,6 +123,16 @@ def arrays(folder: Path) -> None:
     fixed.encrypt(values.DECIMALS).save(folder / "decimal-fresh")
 
 
+def tiles(folder: Path) -> None:
+    """Under a key that tiles even small arrays: one of those, and a checked view of it."""
+    context = tenfold.Context(depth=1, precision=8, bound=2)
+    context = context._wrap(context._native.tiling_above(8))
+    context.save(folder / "context")
+    x = context.encrypt(values.TABLE)
+    x.save(folder / "fresh")
+    x.within(0.125, 1.5).T.save(folder / "view")
+
+
 @contextlib.contextmanager
 def insecure_ring() -> Iterator[None]:
     _native.use_insecure_test_ring(True)
@@ -231,6 +241,7 @@ SETS = {
     "service": service,
     "table": table,
     "arrays": arrays,
+    "tiles": tiles,
     "bootstrapping": bootstrapping,
     "shared": shared,
     "threshold": threshold,

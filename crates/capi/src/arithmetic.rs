@@ -6,7 +6,7 @@ use crate::array::TenfoldArray;
 use crate::calls::{Outcome, TenfoldStatus, create, given, slice};
 use crate::plain::TenfoldPlain;
 
-fn unary(
+pub(crate) fn unary(
     array: Option<&TenfoldArray>,
     out: Option<&mut *mut TenfoldArray>,
     operation: impl FnOnce(&Array) -> Outcome<Array>,
@@ -101,8 +101,8 @@ pub unsafe extern "C" fn tenfold_array_matmul(
     })
 }
 
-/// The vector of the values at these row-major places: a slice, a transposition, a rotation or a
-/// broadcast.
+/// The vector of the values at these row-major places. For evenly spaced ones,
+/// `tenfold_array_slice` is much quicker.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenfold_array_take(
     array: Option<&TenfoldArray>,

@@ -75,6 +75,17 @@ pub extern "C" fn tenfold_context_to_public(
     create(out, || Ok(TenfoldContext(given(context, "context")?.0.to_public(&rotations)?)))
 }
 
+/// A context with the same keys that cuts large arrays into tiles, as a new one does, or that keeps
+/// every array in row-major order.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_context_with_tiles(
+    context: Option<&TenfoldContext>,
+    tiles: bool,
+    out: Option<&mut *mut TenfoldContext>,
+) -> TenfoldStatus {
+    create(out, || Ok(TenfoldContext(given(context, "context")?.0.with_tiles(tiles)?)))
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenfold_context_load(
     source: TenfoldSource,

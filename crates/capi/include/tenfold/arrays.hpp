@@ -9,6 +9,9 @@ namespace tenfold {
 
 using Shape = std::vector<size_t>;
 
+// Plain weights that keep the plans and plaintexts made from them.
+using Prepared = Handle<TenfoldPrepared, tenfold_prepared_free>;
+
 class Array : public Storable<TenfoldArray, tenfold_array_free, tenfold_array_store> {
  public:
   using Storable::Storable;
@@ -32,6 +35,28 @@ class Array : public Storable<TenfoldArray, tenfold_array_free, tenfold_array_st
   Array matmul(Plain matrix, size_t rows, size_t columns) const {
     return then(tenfold_array_matmul, matrix, rows, columns);
   }
+  Array matmul(const Prepared &weights) const {
+    return then(tenfold_array_matmul_prepared, weights.get());
+  }
+  Array conv2d(const Prepared &kernels, TenfoldSliding sliding = {{1, 1}, {0, 0}}) const {
+    return then(tenfold_array_conv2d, kernels.get(), sliding);
+  }
+  Array avg_pool2d(size_t rows, size_t columns, TenfoldSliding sliding) const {
+    return then(tenfold_array_avg_pool2d, rows, columns, sliding);
+  }
+  Array sum(const Shape &axes) const {
+    return then(tenfold_array_sum_axes, axes.data(), axes.size());
+  }
+  Array mean(const Shape &axes) const {
+    return then(tenfold_array_mean_axes, axes.data(), axes.size());
+  }
+  Array cumsum(size_t axis) const { return then(tenfold_array_cumsum, axis); }
+  Array transpose(const Shape &axes) const {
+    return then(tenfold_array_transpose, axes.data(), axes.size());
+  }
+  Array slice(size_t axis, ptrdiff_t start, ptrdiff_t step, size_t length) const {
+    return then(tenfold_array_slice, axis, start, step, length);
+  }
   Array take(const std::vector<size_t> &places) const {
     return then(tenfold_array_take, places.data(), places.size());
   }
@@ -45,6 +70,16 @@ class Array : public Storable<TenfoldArray, tenfold_array_free, tenfold_array_st
     return Array(call<TenfoldArray *>(function, get(), arguments...));
   }
 };
+
+inline Array matmul(const Prepared &weights, const Array &array) {
+  return Array(call<TenfoldArray *>(tenfold_prepared_matmul, weights.get(), array.get()));
+}
+
+inline Array concatenate(const std::vector<Array> &parts, size_t axis) {
+  std::vector<const TenfoldArray *> raw;
+  for (const auto &part : parts) raw.push_back(part.get());
+  return Array(call<TenfoldArray *>(tenfold_array_concatenate, raw.data(), raw.size(), axis));
+}
 
 // Decrypted integers, in units of their last decimal.
 struct Integers {
@@ -75,6 +110,13 @@ class Context : public Storable<TenfoldContext, tenfold_context_free, tenfold_co
 
   Context to_public(bool only_used = false) const {
     return made(tenfold_context_to_public, get(), only_used);
+  }
+
+  Context with_tiles(bool tiles) const { return made(tenfold_context_with_tiles, get(), tiles); }
+
+  Prepared prepare(Plain values, const Shape &shape, size_t memory = size_t{1} << 30) const {
+    return Prepared(call<TenfoldPrepared *>(tenfold_context_prepare, get(), values, shape.data(),
+                                            shape.size(), memory));
   }
 
   Array encrypt(Plain values) const { return encrypt(values, {values.count}); }

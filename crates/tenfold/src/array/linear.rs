@@ -3,6 +3,7 @@
 use tenfold_base::{Error, Result, ensure, memory, threads};
 
 use super::shapes::{check_axis, count};
+use super::sparse::ENTRIES_AT_ONCE;
 use super::{Array, Encrypted, Operation, Plain, Slice, Sliding, check_terms};
 
 impl Array {
@@ -47,8 +48,12 @@ impl Array {
         if rows == columns && rows.len() == count && packing.size() == self.vector.size() {
             return Ok(Self { vector: self.vector.clone(), packing });
         }
-        let vector =
-            threads::spread(|| self.vector.transform(&rows, &columns, None, packing.size()))?;
+        let piece = |start: usize| {
+            let own = start..rows.len().min(start + ENTRIES_AT_ONCE);
+            self.vector.transform(&rows[own.clone()], &columns[own], None, packing.size())
+        };
+        let mut later = (ENTRIES_AT_ONCE..rows.len()).step_by(ENTRIES_AT_ONCE);
+        let vector = threads::spread(|| later.try_fold(piece(0)?, |sum, at| sum.add(&piece(at)?)))?;
         Ok(Self { vector, packing })
     }
 

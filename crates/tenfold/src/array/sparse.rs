@@ -10,7 +10,7 @@ use super::shapes::row_major;
 use super::{Array, Operation, Packing, Plain, Vector};
 
 /// More are applied in pieces, which bounds the memory.
-const ENTRIES_AT_ONCE: usize = 1 << 22;
+pub(super) const ENTRIES_AT_ONCE: usize = 1 << 22;
 
 /// Refuses an irregular move of over 2^30 terms.
 pub fn check_terms(terms: usize) -> Result<()> {
