@@ -177,10 +177,9 @@ impl Array {
         let (numbers, addends) = (weights.map(Plain::numbers), addends(operation));
         let folds =
             |(output, input, split): &(_, _, Operation)| lines_up(split.windows(), input, output);
-        // A sum may be beyond the bound, so it must not be what is bootstrapped.
-        let deep = || self.vector.with_depth(1);
         if is_sum && (result.count() == 1 || placed.as_ref().is_some_and(folds)) {
-            let source = if weights.is_some() { deep()? } else { self.vector.clone() };
+            // A sum may be beyond the bound, so it must not be what is bootstrapped.
+            let source = self.vector.with_depth(usize::from(weights.is_some()))?;
             let sum =
                 self.with(source.clone()).folded(result)?.as_sum_of(&source, addends as f64)?;
             return if let Some(factor) = numbers { sum.scale(factor) } else { Ok(sum) }.map(Some);
@@ -190,7 +189,9 @@ impl Array {
             return Ok(None);
         }
         let Stages { sums, map, copies } = Stages::new(split.windows(), &input, &output);
-        let source = if addends > 1 { deep()? } else { self.vector.clone() };
+        // Bootstrapping the source a level early costs less than bootstrapping its copies.
+        let levels = if copies.is_some() { 2 } else { usize::from(addends > 1) };
+        let source = self.vector.with_depth(levels)?;
         let summed = sums.map(|sums| source.regroup(&sums)).transpose()?;
         let mapped = summed.as_ref().unwrap_or(&source).contract(&map, numbers, cache)?;
         let copied = if let Some(copies) = copies { mapped.regroup(&copies)? } else { mapped };
