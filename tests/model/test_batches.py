@@ -59,9 +59,10 @@ def test_a_host_runs_weights_that_it_cannot_read():
     both.assert_close(both.client.decrypt(reply), reference(both.onnx, x))
     plain = both.model.to_bytes()
     for tensor in both.onnx.graph.initializer:
-        weight = np.frombuffer(tensor.raw_data, np.float32)[:1].astype(np.float64).tobytes()
-        assert weight in plain
-        assert weight not in stored
+        first = np.frombuffer(tensor.raw_data, np.float32)[:1]
+        forms = first.tobytes(), first.astype(np.float64).tobytes()
+        assert any(weight in plain for weight in forms)
+        assert not any(weight in stored for weight in forms)
     assert hosted.report().error is None
 
 

@@ -41,7 +41,9 @@ def test_at_the_least_scales_the_tolerance_is_twelve_deviations_away(terms, grou
         need = plan.needs.tasks[number]
         if not need.variance:
             return value
-        deviation = np.sqrt(need.variance * plan.packed.period(value.shape[1]) * group_size)
+        deviation = np.sqrt(
+            need.variance * plan.packed.period(order.tasks[number].node) * group_size
+        )
         return value + random.normal(0, deviation / need.scale(0), value.shape)
 
     noisy, exact = task_values(graph, order, x, disturb), task_values(graph, order, x)

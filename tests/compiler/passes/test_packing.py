@@ -30,7 +30,7 @@ def test_the_packed_matrix_on_the_arranged_input_is_the_original(shape, degree, 
     assert_allclose(node_values(packed.graph, packed.arrange(0, x))[1], x @ matrix.T + 1)
     slots = degree // 2 // group_size
     most = -(-matrix.shape[1] // slots) * (1 if group_size == 1 else 4)
-    assert packed.ciphertexts(packed.graph.inputs[0].size) <= most
+    assert packed.ciphertexts(0) <= most
 
 
 def test_a_convolution_takes_about_a_diagonal_for_each_weight_of_its_kernel():

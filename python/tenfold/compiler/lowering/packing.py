@@ -1,126 +1,118 @@
-"""Packing: where values lie in slots, and the plan of each matrix.
-
-Hidden values are dense and row-major. An input is the client's to arrange, at no cost: if only one
-matrix reads it, each slot can hold whichever element is useful there, and repeats are welcome.
-"""
+"""Packing: for one ring, where each value lies in the slots, and the plan of each matrix."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from tenfold import _native
 
 from ..ir.graph import Affine, Graph, Input
-from ..ir.linear import Sparse
-from ..ir.tensor import MAX_ELEMENTS
-
-Packing = NDArray[np.int64]
-# A batch leaves each sample few slots, so its input may take this many times the ciphertexts.
-_BATCH_GROWTH = 4
-# From this ring on, keys are most of the memory, and one rotation keeps several threads busy.
-_CHAINED_FROM = 16384
+from ..ir.matrices import ABSENT, Array
+from .biases import Bias, tiled
+from .layouts.arrangements import Arrangement
+from .layouts.choice import ELEMENTWISE, Search
+from .layouts.costs import Planner
+from .layouts.digits import Layout, row_major
 
 
 @dataclass(frozen=True)
 class Packed:
-    """`graph` reads packed inputs; `original` has the user's shapes."""
+    """`original` has the user's shapes. `graph` is the same, except that an input of which the
+    client sends copies has an element for each copy, since each has noise of its own."""
 
     original: Graph
     graph: Graph
     degree: int
-    # Samples that share ciphertexts. Periods, packings and plans are for one of them.
+    # Samples that share ciphertexts. Layouts, packings and plans are for one of them.
     group_size: int
+    # By node.
+    layouts: list[Layout]
     # By input: for each slot, 1 + the element that it holds, or 0. Empty for row-major order.
-    packings: list[Packing]
+    packings: list[Array]
+    # The same for the elements of each input that `graph` has changed.
+    copies: dict[int, Array]
     # By node, then term.
     plans: dict[int, list[_native.LinearPlan]]
 
-    def period(self, size: int) -> int:
-        return _period(size, self.degree // 2 // self.group_size)
+    @property
+    def extents(self) -> list[int]:
+        """By node, one more than its last position."""
+        return [layout.size for layout in self.layouts]
 
-    def ciphertexts(self, size: int) -> int:
-        return -(-size // self.period(size))
+    @cached_property
+    def biases(self) -> dict[int, Bias]:
+        """By affine node."""
+        nodes = ((i, node) for i, node in enumerate(self.graph.nodes) if isinstance(node, Affine))
+        return {i: tiled(node.bias, node.shape, self.layouts[i]) for i, node in nodes}
 
-    def padding(self, size: int) -> int:
-        return -size % self.period(size)
+    def period(self, node: int) -> int:
+        return self.layouts[node].period
 
-    def arrange(self, index: int, batch: NDArray[np.float64]) -> NDArray[np.float64]:
-        packing = self.packings[index]
-        return np.pad(batch, ((0, 0), (1, 0)))[:, packing] if packing.size else batch
+    def ciphertexts(self, node: int) -> int:
+        return self.layouts[node].ciphertexts
+
+    def repeats(self, node: int) -> int:
+        """The most positions that hold one element of `graph`."""
+        if node >= len(self.packings) or node in self.copies:
+            return 1
+        return int(np.bincount(self.packings[node])[1:].max(initial=1))
+
+    def arrange(self, index: int, batch: Array) -> Array:
+        """An input of `graph`, from that of `original`."""
+        if index not in self.copies:
+            return batch
+        return np.pad(batch, ((0, 0), (1, 0)))[:, self.copies[index]]
 
 
 def pack(graph: Graph, degree: int, group_size: int) -> Packed:
-    nodes, slots = list(graph.nodes), degree // 2 // group_size
-    growth = 1 if group_size == 1 else _BATCH_GROWTH
-    packings = [np.zeros(0, np.int64) for _ in graph.inputs]
-    for index, source in enumerate(graph.inputs):
-        readers = [number for number, node in enumerate(nodes) if index in node.operands]
-        if len(readers) != 1 or any(output.node == index for output in graph.outputs):
+    slots = degree // 2 // group_size
+    planner, bootstraps = Planner(degree, slots), degree >= _native.bootstrap_degree()
+    choice = Search(graph, planner, slots, group_size > 1, bootstraps).run()
+    layouts, arranged = list(choice.layouts.values()), choice.arranged
+    nodes, plans, copies = list(graph.nodes), dict[int, list[_native.LinearPlan]](), {}
+    for number, node in enumerate(graph.nodes):
+        if not isinstance(node, Affine):
             continue
-        if not isinstance(reader := nodes[readers[0]], Affine):
-            continue
-        terms = dict(reader.terms)
-        arranged = _arrange(matrix := terms[index].sparse(), slots, growth)
-        if arranged and _work(arranged[1], slots) < _work(matrix, slots):
-            packings[index], terms[index] = arranged[0], Sparse(arranged[1])
-            nodes[index] = Input(source.name, (packings[index].size,))
-            nodes[readers[0]] = replace(reader, terms=tuple(terms.items()))
-    plans = {
-        number: [_plan(matrix.sparse(), slots, degree >= _CHAINED_FROM) for _, matrix in node.terms]
-        for number, node in enumerate(nodes)
-        if isinstance(node, Affine)
-    }
-    return Packed(graph, Graph(tuple(nodes), graph.outputs), degree, group_size, packings, plans)
+        plans[number] = [
+            planner.plan(arranged[i].term if i in arranged else term, layouts[i], layouts[number])
+            for i, term in node.terms
+        ]
+        if (own := arranged.keys() & node.operands) and _is_mixed(graph, number):
+            terms = dict(node.terms)
+            for index in own:
+                terms[index], elements = arranged[index].without_replicas()
+                nodes[index], copies[index] = (
+                    Input(nodes[index].label, elements.shape),
+                    elements + 1,
+                )
+            nodes[number] = replace(node, terms=tuple(terms.items()))
+    packings = [
+        _packing(node.size, layouts[i], arranged.get(i)) for i, node in enumerate(graph.inputs)
+    ]
+    copied = Graph(tuple(nodes), graph.outputs) if copies else graph
+    return Packed(graph, copied, degree, group_size, layouts, packings, copies, plans)
 
 
-def _period(size: int, slots: int) -> int:
-    return min(1 << (size - 1).bit_length(), slots)
+def _is_mixed(graph: Graph, number: int) -> bool:
+    """Whether a later node may add up elements of this one. Otherwise it does not matter which of
+    them share the noise of an input."""
+    reached = {number}
+    for later, node in enumerate(graph.nodes):
+        if reached.intersection(node.operands):
+            if not isinstance(node, ELEMENTWISE):
+                return True
+            reached.add(later)
+    return False
 
 
-def _rows(matrix: csr_array) -> NDArray[np.int64]:
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
-def _plan(matrix: csr_array, slots: int, chained: bool = False) -> _native.LinearPlan:
-    rows, columns = _rows(matrix).astype(np.uint32), matrix.indices.astype(np.uint32)
-    weights = np.ascontiguousarray(matrix.data, dtype=np.float64)
-    return _native.LinearPlan(
-        rows, columns, weights, (matrix.shape[0], matrix.shape[1]), 2 * slots, chained
-    )
-
-
-def _work(matrix: csr_array, slots: int) -> int:
-    """The cost of a matrix, in products with a plaintext, at the few limbs that an input has."""
-    plan, received = _plan(matrix, slots), -(-matrix.shape[1] // slots)
-    count = plan.rotation_counts
-    return plan.diagonals + 10 * (count.hoisted + received) + 8 * count.babies + 24 * count.giants
-
-
-def _arrange(matrix: csr_array, slots: int, growth: int) -> tuple[Packing, csr_array] | None:
-    """The packing with the fewest diagonals, in `growth` times row-major order's ciphertexts.
-
-    Rows that are equal modulo `stride` share the slots of that residue, which hold every column
-    that any of them reads. Then all offsets are multiples of `stride`. For a convolution this is
-    im2col, shared by the output channels; for a dense layer, the input repeated.
-    """
-    height, width = matrix.shape
-    room = min(-(-width // slots) * slots * growth, MAX_ELEMENTS)
-    stride = _period(height, slots) if matrix.nnz else 0
-    rows = _rows(matrix)
-    while stride > 1:
-        pairs, pair_of_entry = np.unique(
-            rows % stride * width + matrix.indices, return_inverse=True
-        )
-        residue, column = np.divmod(pairs, width)
-        position = (np.arange(pairs.size) - np.searchsorted(residue, residue)) * stride + residue
-        if (size := int(position.max()) + 1) <= room:
-            packing = np.zeros(size, np.int64)
-            packing[position] = column + 1
-            parts = (matrix.data, position[pair_of_entry], matrix.indptr)
-            return packing, csr_array(parts, shape=(height, size))
-        stride //= 2
-    return None
+def _packing(size: int, layout: Layout, arrangement: Arrangement | None) -> Array:
+    if arrangement is None and layout == row_major(size, layout.slots):
+        return np.zeros(0, np.int64)
+    elements = arrangement.elements() if arrangement else np.arange(size)
+    packing = np.zeros(layout.size, np.int64)
+    positions = np.add.outer(layout.replica_offsets(), layout.places())
+    packing[positions] = elements - ABSENT
+    return packing

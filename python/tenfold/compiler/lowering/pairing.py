@@ -23,7 +23,7 @@ class Pairing(NamedTuple):
 
     def transfer_cost(self, packed: Packed, input_limbs: int, output_limbs: int) -> int:
         def sent(node: int, paired: bool) -> int:
-            return -(-_ciphertexts(packed, node) // (2 if paired else 1))
+            return -(-packed.ciphertexts(node) // (2 if paired else 1))
 
         graph = packed.graph
         request = sum(sent(i, i in self.inputs) for i in range(len(graph.inputs)))
@@ -45,18 +45,14 @@ def pairings(packed: Packed, encrypted_weights: bool, shareable: bool) -> list[P
         index
         for index in range(len(packed.graph.inputs))
         if packed.group_size > 1
-        and _ciphertexts(packed, index) > 1
+        and packed.ciphertexts(index) > 1
         and index not in ends
         and all(isinstance(node, Affine) for node in nodes if index in node.operands)
     )
     # Decryption reads the noise from the imaginary parts. A linear model can do without that, since
     # its noise is the same for every input.
     linear = all(isinstance(node, Input | Affine) for node in nodes)
-    outputs = frozenset(i for i, end in enumerate(ends) if linear and _ciphertexts(packed, end) > 1)
+    outputs = frozenset(i for i, end in enumerate(ends) if linear and packed.ciphertexts(end) > 1)
     none = frozenset[int]()
     choices = (Pairing(own, other) for own in (none, inputs) for other in (none, outputs))
     return list(dict.fromkeys(choices))
-
-
-def _ciphertexts(packed: Packed, node: int) -> int:
-    return packed.ciphertexts(packed.graph.nodes[node].size)

@@ -52,7 +52,7 @@ class _Planner:
 def choose_bootstrapped_chains(
     packed: Packed, ranges: Ranges, noise: NoiseModel
 ) -> Iterator[tuple[Schedule, Chain]]:
-    graph, group_size = packed.graph, packed.group_size
+    graph, group_size, extents = packed.graph, packed.group_size, packed.extents
     # A value that could leave its range unseen is guarded once bootstrapped.
     polynomials = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Polynomial)}
     watched = {*polynomials, *(node.operand for node in polynomials.values())}
@@ -61,11 +61,14 @@ def choose_bootstrapped_chains(
         for number, (bound, proof) in enumerate(zip(ranges.bounds, ranges.proved, strict=True))
         if bound < proof and number not in watched and graph.nodes[number].operands
     }
-    everywhere, planner = schedule(graph, group_size, unproved.keys(), unproved), _Planner()
+    everywhere, planner = (
+        schedule(graph, group_size, unproved.keys(), unproved, extents),
+        _Planner(),
+    )
     for lowest in _LOWEST_LEVELS:
         found, nodes = 0, _work(packed, everywhere, lowest)
         for top, placement in _placements(nodes):
-            order = schedule(graph, group_size, placement.refreshed, unproved)
+            order = schedule(graph, group_size, placement.refreshed, unproved, extents)
             chains = list(_chains(packed, order, noise.needs(order), ranges, top, planner))
             yield from ((order, chain) for chain in chains)
             found += bool(chains)
@@ -90,7 +93,7 @@ def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
     products = Counter(task.node for task in tasks if task.action is Action.PRODUCT)
     nodes = []
     for number, node in enumerate(graph.nodes):
-        count = packed.ciphertexts(node.size)
+        count = packed.ciphertexts(number)
         depth, switches = int(bool(node.operands)), float(count)
         if isinstance(node, Polynomial):
             depth = tasks[order.results[number]].stage - tasks[order.results[node.operand]].stage
@@ -122,8 +125,7 @@ def _chains(
         for number, task in enumerate(order.tasks)
         if task.action is Action.BOOTSTRAP
     }
-    sizes = (packed.graph.nodes[order.tasks[number].node].size for number in bounds)
-    slots = max(map(packed.period, sizes)) * packed.group_size
+    slots = max(packed.period(order.tasks[number].node) for number in bounds) * packed.group_size
     added = _native.Noise(packed.degree)
     for digits in (2.0**-4, 16.0):
         variance = digits * added.digit

@@ -11,6 +11,7 @@ import numpy as np
 from tenfold import _native
 
 from ..ir.graph import Affine, Polynomial
+from ..lowering.biases import Bias, tiled
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import LARGEST
@@ -93,10 +94,12 @@ def _step(
     task = order.tasks[number]
     node, result = packed.graph.nodes[task.node], order.tasks[order.results[task.node]]
     whole = number in result.operands if result.action is Action.BOOTSTRAP else task is result
+    layout = packed.layouts[task.node]
     limbs, drop, scale = chain.limbs[number], chain.drops[number], chain.scales[number]
     if task.action is Action.BOOTSTRAP:
         bound = refresh_bound(packed.graph, ranges, task.node)
-        return _native.Step.bootstrap("bootstrap", bound, limbs, task.operands[0], node.size)
+        # Gaps before the last element come back as noise, which no matrix reads.
+        return _native.Step.bootstrap("bootstrap", bound, limbs, task.operands[0], layout.size)
     # The range of a guarded value is checked, and bounds all that is made of it.
     guarded = isinstance(node, Polynomial) or (
         task.node in order.guards and number > order.results[task.node]
@@ -105,14 +108,19 @@ def _step(
     if isinstance(node, Affine) and task.action is Action.AFFINE:
         matrices = list(zip(task.operands, packed.plans[task.node], strict=True))
         return _native.Step.affine(
-            node.label, bound, limbs, matrices, node.bias.tolist(), drop, scale
+            node.label, bound, limbs, matrices, packed.biases[task.node], drop, scale
         )
     if task.action is Action.COMBINE:
         terms = list(zip(task.operands, task.weights, strict=True))
-        bias = [task.constant] if task.constant else []
-        if whole and isinstance(node, Polynomial) and (spare := packed.padding(node.size)):
-            # Padding must stay zero, so the polynomial's value at zero is subtracted there.
+        bias: Bias = [task.constant] if task.constant else []
+        if (
+            whole
+            and isinstance(node, Polynomial)
+            and node.size < layout.period * layout.ciphertexts
+        ):
+            # Gaps must stay zero, so the polynomial's value at zero is subtracted there.
             at_zero = float(node.function(np.zeros(1))[0])
-            bias = [task.constant] * node.size + [task.constant - at_zero] * spare
+            constants = np.full(node.size, task.constant)
+            bias = tiled(constants, node.shape, layout, rest=task.constant - at_zero)
         return _native.Step.combine(node.label, bound, limbs, terms, bias, drop, scale)
     return _native.Step.product(node.label, bound, limbs, *task.operands)

@@ -8,6 +8,7 @@ divides their noise away.
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -103,13 +104,24 @@ class NoiseModel:
     """Finds the least scales for a packed graph, under any schedule of it."""
 
     def __init__(
-        self, packed: Packed, ranges: Ranges, encrypted_weights: bool, shares: int
+        self,
+        packed: Packed,
+        ranges: Ranges,
+        encrypted_weights: bool,
+        shares: int,
+        earlier: NoiseModel | None = None,
     ) -> None:
+        """The sensitivity of an `earlier` model is used again if it is of the same graph."""
         self._packed, self._ranges, self._encrypted_weights = packed, ranges, encrypted_weights
-        probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
-        self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
+        if earlier and earlier._packed.graph is packed.graph:
+            self._sensitivity: Sensitivity = earlier._sensitivity
+        else:
+            probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
+            self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
         self._steadiness: list[float] = []
+        self._guard_degrees: list[int] | None = None
+        self._touched = functools.cache(self._touched_norms)
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
@@ -121,8 +133,10 @@ class NoiseModel:
             for task in order.tasks
             if task.action is Action.BOOTSTRAP
         }
-        # Every schedule gives a polynomial the same guard.
-        self._steadiness = self._steadiness or _guard_steadiness(graph, ranges, order)
+        # Most schedules give the polynomials the same guards.
+        degrees = [degree for i, (_, degree) in order.guards.items() if order.watched[i] != i]
+        if degrees != self._guard_degrees:
+            self._guard_degrees, self._steadiness = degrees, _guard_steadiness(graph, ranges, order)
         sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
         matrices = sum(map(len, packed.plans.values()))
         share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
@@ -131,8 +145,9 @@ class NoiseModel:
         rotated: dict[int, bool] = {}
         for task in (task for task in order.tasks if task.action is Action.AFFINE):
             for operand, plan in zip(task.operands, packed.plans[task.node], strict=True):
-                if plan.rotation_counts.babies:
+                if plan.rotation_counts.babies or plan.input_folded > 1:
                     rounded = plan.rounds_baby_steps or self._encrypted_weights
+                    rounded |= plan.input_folded > 1
                     rotated[operand] = rotated.get(operand, False) or rounded
         needs = []
         for number, task in enumerate(order.tasks):
@@ -160,7 +175,7 @@ class NoiseModel:
         for task_number in {order.outputs[index] for index in pairing.outputs}:
             room, proof = rooms[task_number]
             rooms[task_number] = room * _PAIRED_OUTPUT, proof * _PAIRED_OUTPUT
-        guarded = sum(packed.ciphertexts(graph.nodes[node].size) for node in order.guards)
+        guarded = sum(map(packed.ciphertexts, order.guards))
         rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
         return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
 
@@ -175,7 +190,7 @@ class NoiseModel:
         self, order: Schedule, number: int, impact: Floats, period: int
     ) -> tuple[float, list[float]]:
         """A task's weight, and the least scale of each of its factors."""
-        packed, task, values = self._packed, order.tasks[number], self._sensitivity.values
+        packed, task = self._packed, order.tasks[number]
         node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
         slots, floor = packed.degree / 2, LINEAR_REGIME / bound
         steadiness = floor * math.sqrt(slots)
@@ -198,8 +213,9 @@ class NoiseModel:
             weight_scales = []
             strict = impact * (self._quiet if self._encrypted_weights else rounded)
             for (operand, matrix), plan in zip(node.terms, packed.plans[task.node], strict=True):
-                norms = _touched_norms(values[operand], plan, packed.period(node.size))
-                rounding = self._weight_noise(packed, plan, period)
+                norms = self._touched(operand, plan)
+                longer = max(packed.period(operand), packed.period(task.node))
+                rounding = self._weight_noise(longer, period)
                 weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
                 largest = max(largest, matrix.largest * norms.max())
         if impact.max() * largest * FLOAT_ERROR > 1:
@@ -209,12 +225,28 @@ class NoiseModel:
             )
         return weight, weight_scales
 
-    def _weight_noise(self, packed: Packed, plan: _native.LinearPlan, period: int) -> float:
-        """The deviation of a diagonal's error in one slot, before division by its scale."""
-        slots = plan.period * packed.group_size
+    def _touched_norms(self, operand: int, plan: _native.LinearPlan) -> Floats:
+        """By probe, a bound on the norm of all the values that meet in one output.
+
+        Rounding spreads over every slot of a diagonal, so values under zero weights count too. A
+        fold of the input puts the sum of several values under one rounded weight.
+        """
+        squares = np.square(self._sensitivity.values[operand], dtype=np.float64)
+        every = self._packed.repeats(operand) * squares.sum(axis=1)
+        touched = plan.diagonals_per_output * plan.folded * squares.max(axis=1)
+        return np.asarray(plan.input_folded * np.sqrt(np.minimum(every, touched)))
+
+    def _weight_noise(self, longer: int, period: int) -> float:
+        """The deviation of a diagonal's error in one slot, before division by its scale.
+
+        `longer` is the longer period of the matrix's two sides. A diagonal that repeats within that
+        has a smaller error, but it is the same in each repeat, and so may add up to as much.
+        """
+        packed = self._packed
+        slots = longer * packed.group_size
         if self._encrypted_weights:
             return math.sqrt(max(slots, period) * _native.Noise(packed.degree).rescale)
-        return _native.Noise.encoding_in_slot(slots if plan.period > 1 else 1)
+        return _native.Noise.encoding_in_slot(slots if longer > 1 else 1)
 
 
 def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[float]:
@@ -249,7 +281,7 @@ def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
     """How many times smaller than the tolerance the noise must be, for a flood to hide it."""
     margins = []
     for output, tolerance in zip(packed.graph.outputs, ranges.tolerances, strict=True):
-        slots = packed.period(packed.graph.nodes[output.node].size) * packed.group_size
+        slots = packed.period(output.node) * packed.group_size
         margins.append(_native.Program.share_margin(shares, slots))
         if tolerance < (least := _MEASURABLE * margins[-1] * ranges.bounds[output.node]):
             raise RangeError(
@@ -270,8 +302,7 @@ def _room(
     if strays and guarded:
         # The proof is for samples that pass their guards.
         return (4 * bound * UNPADDED_HEADROOM,) * 2
-    size = packed.graph.nodes[node].size
-    if size < packed.period(size) and not strays:
+    if packed.graph.nodes[node].size < packed.period(node) and not strays:
         return bound * HEADROOM, proof
     # The factor of 4 makes up for primes that fall short of the size asked for.
     return max(bound * HEADROOM, 4 * min(bound * UNPADDED_HEADROOM, proof)), proof
@@ -288,19 +319,8 @@ def _periods(packed: Packed) -> list[int]:
     Repeats of a value carry independent noise through the same computation, and decryption
     averages them. What is left has the variance of one coefficient times this period.
     """
-    periods = [max(packed.period(node.size) * packed.group_size, 2) for node in packed.graph.nodes]
+    periods = [max(layout.period * packed.group_size, 2) for layout in packed.layouts]
     for number, node in reversed(list(enumerate(packed.graph.nodes))):
         for operand in node.operands:
             periods[operand] = max(periods[operand], periods[number])
     return periods
-
-
-def _touched_norms(operand: Floats, plan: _native.LinearPlan, output_period: int) -> Floats:
-    """By probe, a bound on the norm of all the values that meet in one output.
-
-    Rounding spreads over every slot of a diagonal, so values under zero weights count too.
-    """
-    touched = plan.diagonals * plan.period // output_period
-    squares = operand**2
-    norms: Floats = np.sqrt(np.minimum(squares.sum(axis=1), touched * squares.max(axis=1)))
-    return norms

@@ -18,7 +18,7 @@ from .chain import Chain, choose_chains, least_bits
 from .emit import Public, emit
 from .noise import NoiseModel
 from .ranges import Ranges
-from .schedule import Schedule
+from .schedule import Schedule, schedule
 
 # Key switching takes time and memory in proportion to its digits. With more than this, the next
 # ring may be cheaper, since it has room for more special primes.
@@ -55,10 +55,14 @@ def _candidates(
     """Programs in the smallest secure ring and perhaps the next, and those that bootstrap if the
     others need a ring as large as theirs."""
 
+    latest: NoiseModel | None = None
+
     @functools.lru_cache(maxsize=2)
     def prepare(degree: int) -> tuple[Packed, NoiseModel]:
+        nonlocal latest
         packed = pack(graph, degree, min(options.group_size, degree // 2))
-        return packed, NoiseModel(packed, ranges, public.encrypted_weights, public.shares)
+        latest = NoiseModel(packed, ranges, public.encrypted_weights, public.shares, latest)
+        return packed, latest
 
     def candidate(
         packed: Packed, order: Schedule, chain: Chain, pairing: Pairing = UNPAIRED
@@ -73,10 +77,12 @@ def _candidates(
         if least_bits(order, degree) > modulus_bits:
             continue
         packed, noise = prepare(degree)
+        # A layout's gaps dilute a guard, which may then need a higher degree.
+        own = schedule(graph, options.group_size, extents=packed.extents)
         programs = [
-            (candidate(packed, order, chain, pairing), chain)
+            (candidate(packed, own, chain, pairing), chain)
             for pairing in pairings(packed, public.encrypted_weights, public.shares > 0)
-            for chain in choose_chains(order, noise.needs(order, pairing), degree, modulus_bits)
+            for chain in choose_chains(own, noise.needs(own, pairing), degree, modulus_bits)
         ]
         if programs:
             found += [pair for pair, _ in programs]

@@ -114,15 +114,18 @@ def schedule(
     group_size: int,
     refreshed: Collection[int] | None = None,
     unproved: Mapping[int, float] | None = None,
+    extents: Sequence[int] = (),
 ) -> Schedule:
     """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
-    guarded, since a bootstrap would bend a larger value with no sign of it."""
+    guarded, since a bootstrap would bend a larger value with no sign of it. `extents` has the
+    positions that each node spans, if its layout has gaps."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
     unproved, basis = unproved or {}, set[int]()
     # Each sample has its own guard, unless a bootstrap mixes the samples.
     group_size = min(group_size, 2) if refreshed is None else group_size
+    extents = extents or [node.size for node in graph.nodes]
     sizes = [
-        n.size for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
+        extents[i] for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
     ]
     for number, node in enumerate(graph.nodes):
         operands = [results[i] for i in node.operands]
@@ -133,7 +136,7 @@ def schedule(
         elif isinstance(node, Polynomial):
             chebyshev = _Chebyshev(scheduler, number, operands[0])
             result = chebyshev.evaluate(node.coefficients.tolist())
-            weight = guard_weight(node.size, sizes, group_size)
+            weight = guard_weight(extents[number], sizes, group_size)
             degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
             guards[number] = chebyshev[degree], degree
             basis |= set(chebyshev.elements.values()) - {operands[0]}
@@ -147,7 +150,8 @@ def schedule(
             if number in unproved:
                 unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
                 chebyshev = _Chebyshev(scheduler, number, unit)
-                degree = _guard_degree(guard_weight(node.size, sizes, group_size), 1, _GUARD_REACH)
+                weight = guard_weight(extents[number], sizes, group_size)
+                degree = _guard_degree(weight, 1, _GUARD_REACH)
                 guards[number] = chebyshev[degree], degree
                 basis |= set(chebyshev.elements.values())
                 watched[number] = number

@@ -1,0 +1,110 @@
+"""The plan of a linear map between two layouts, and what it costs.
+
+Work is counted in products of a ciphertext with a plaintext, at the few limbs that a matrix has.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from tenfold import _native
+from tenfold.compiler.ir.graph import Affine, Input, Node, Polynomial
+from tenfold.compiler.ir.linear import Contraction, Linear
+from tenfold.compiler.ir.matrices import Array
+
+from .digits import Layout, as_operand
+
+_HOISTING, _BABY, _GIANT = 10, 8, 24
+# For each ciphertext: receiving it, rescaling it, multiplying it by another, and bootstrapping it.
+_RECEIVING, _RESCALING, _MULTIPLYING, _BOOTSTRAPPING = 10, 12, 40, 10_000
+# A key is made and sent once for many runs, but it takes memory and is read at each.
+KEY = 16
+# What doubling a period adds to those. It costs half a bit of precision, and a bootstrap more keys.
+_DOUBLING = 0.04
+# From this ring on, keys are most of the memory, and one rotation keeps several threads busy.
+_CHAINED_FROM = 16384
+# A plan is not counted if it has this many times the diagonals that its entries could fill, unless
+# they are still few. Nor is a sparse one with so many entries, which takes as long as to make it.
+_WASTE, _FEW_DIAGONALS, _MANY_ENTRIES = 16, 1 << 14, 1 << 22
+
+
+class Cost(NamedTuple):
+    work: float
+    # The rotations that need keys.
+    keys: frozenset[int]
+
+
+def node_work(node: Node, layout: Layout, bootstraps: bool) -> float:
+    """The work of a node, without its matrices."""
+    each: float = _RECEIVING if isinstance(node, Input) else _MULTIPLYING
+    if isinstance(node, Affine):
+        each = _RESCALING
+    elif isinstance(node, Polynomial):
+        terms = len(node.coefficients)
+        # Its guard's squares are included, and it runs on about twice the limbs of a matrix.
+        each = 2 * _MULTIPLYING * (2 * math.sqrt(terms) + math.log2(4 * terms))
+        each += _BOOTSTRAPPING * bootstraps
+    return each * layout.ciphertexts * (1 + _DOUBLING * math.log2(layout.period))
+
+
+class Planner:
+    """Counts and makes plans, for ciphertexts in which a sample has `slots`."""
+
+    def __init__(self, degree: int, slots: int) -> None:
+        self._degree, self._chained = 2 * slots, degree >= _CHAINED_FROM
+        self._costs: dict[Hashable, Cost] = {}
+        # By the id of an array, which several terms may share. It is kept, so that the id is too.
+        self._weights: dict[int, tuple[Array, _native.Weights]] = {}
+
+    def cost(self, term: Linear, source: Layout, target: Layout) -> Cost:
+        """It depends on no weight, so layers of one shape are counted once."""
+        structure = (term.windows, term.order) if isinstance(term, Contraction) else term
+        if (key := (structure, source, target)) not in self._costs:
+            self._costs[key] = self._count(term, source, target)
+        return self._costs[key]
+
+    def _count(self, term: Linear, source: Layout, target: Layout) -> Cost:
+        if isinstance(term, Contraction) and (views := _views(term, source, target)):
+            limit = _FEW_DIAGONALS + _WASTE * 2 * term.uses // self._degree
+            count = _native.count_plan(
+                _windows(term), *views, self._degree, self._chained, limit=limit
+            )
+            if count:
+                return Cost(count.diagonals + _rotating(count), frozenset(count.keys))
+        elif term.uses <= _MANY_ENTRIES:
+            plan = self.plan(term, source, target)
+            return Cost(plan.diagonals + _rotating(plan.rotation_counts), frozenset(plan.rotations))
+        pairs, period = source.ciphertexts * target.ciphertexts, min(source.period, target.period)
+        most = min(term.uses, pairs * period)
+        return Cost(most + (_BABY + _GIANT + KEY) * math.sqrt(most), frozenset())
+
+    def plan(self, term: Linear, source: Layout, target: Layout) -> _native.LinearPlan:
+        if isinstance(term, Contraction) and (views := _views(term, source, target)):
+            if (key := id(term.weights)) not in self._weights:
+                self._weights[key] = term.weights, _native.Weights(term.weights)
+            contraction = _native.Contraction(_windows(term), self._weights[key][1])
+            # A bootstrap leaves noise in a layout's gaps, so no plan may count on their zeros.
+            return contraction.plan(*views, self._degree, self._chained, zero_padded=False)
+        matrix = term.sparse()
+        rows = np.repeat(target.places(), np.diff(matrix.indptr))
+        columns = source.places()[matrix.indices]
+        weights = np.ascontiguousarray(matrix.data, dtype=np.float64)
+        shape = target.size, source.size
+        return _native.LinearPlan(rows, columns, weights, shape, self._degree, self._chained)
+
+
+def _rotating(count: _native.PlanCount | _native.RotationCounts) -> int:
+    return _HOISTING * count.hoisted + _BABY * count.babies + _GIANT * count.giants
+
+
+def _windows(term: Contraction) -> list[_native.Window]:
+    return [_native.Window(*window) for window in term.windows]
+
+
+def _views(term: Contraction, source: Layout, target: Layout) -> tuple[Layout, Layout] | None:
+    operand, result = as_operand(source, term), target.reshape(term.output_shape)
+    return (operand, result) if operand and result else None
