@@ -240,6 +240,14 @@ class Step:
     @staticmethod
     def bootstrap(label: str, bound: float, limbs: int, operand: int, size: int) -> Step: ...
     @staticmethod
+    def bilinear(
+        label: str,
+        bound: float,
+        limbs: int,
+        factors: Sequence[tuple[int, int, int, float]],
+        plan: ProductPlan,
+    ) -> Step: ...
+    @staticmethod
     def product(label: str, bound: float, limbs: int, left: int, right: int) -> Step: ...
     @staticmethod
     def combine(
@@ -651,6 +659,39 @@ class Packing:
 _Shape: TypeAlias = Sequence[int]
 _Pair: TypeAlias = tuple[int, int]
 
+@final
+class Product:
+    shape: Final[tuple[int, ...]]
+    summed: Final[tuple[int, ...]]
+    # By operand and axis: its length, the step of each index of the loop along it, and its offset.
+    subscripts: Final[list[list[tuple[int, list[tuple[int, int]], int]]]]
+    @staticmethod
+    def einsum(
+        left: _Shape, left_labels: _Shape, right: _Shape, right_labels: _Shape, result: _Shape
+    ) -> Product: ...
+    @staticmethod
+    def matmul(left: _Shape, right: _Shape) -> Product: ...
+    @staticmethod
+    def dot(left: _Shape, right: _Shape) -> Product: ...
+    @staticmethod
+    def conv2d(
+        images: _Shape, kernels: _Shape, stride: tuple[int, int], padding: tuple[int, int]
+    ) -> Product: ...
+    def plan(
+        self, layouts: Sequence[TensorLayout], degree: int, ring_degree: int
+    ) -> ProductPlan: ...
+
+@final
+class Selection:
+    has_baby_steps: Final[bool]
+    touched: Final[float]
+
+@final
+class ProductPlan:
+    operands: Final[list[Selection]]
+    rotations: Final[int]
+    switches: Final[float]
+
 # `first` says whether the first operand is the encrypted one.
 @final
 class Operation:
@@ -709,6 +750,7 @@ class Array:
         sparse: bool = False,
     ) -> Array: ...
     def contract_prepared(self, operation: Operation, weights: Prepared) -> Array: ...
+    def product(self, other: Array, product: Product) -> Array: ...
     def moved_into(self, packing: Packing) -> Array: ...
     def store(self, path: str | None) -> bytes: ...
 

@@ -103,10 +103,8 @@ def test_a_batch_longer_than_a_ciphertext():
 
 def test_large_maps_are_done_in_pieces(monkeypatch):
     monkeypatch.setattr(tenfold.array.maps, "_ENTRIES_AT_ONCE", 40)
-    monkeypatch.setattr(tenfold.array.encrypted_products, "_PRODUCTS_AT_ONCE", 48)
     a, w = PLAIN["a"], PLAIN["w"]
     assert_decrypts_to(context(), context().encrypt(a) @ w, a @ w)
-    assert_decrypts_to(context(), context().encrypt(a) @ context().encrypt(w), a @ w)
 
 
 def test_an_image_is_one_ciphertext():

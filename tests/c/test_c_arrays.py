@@ -93,6 +93,7 @@ def test_operations_that_move_values(keys, shape, columns):
     a, matrix = keys.values(*shape), keys.values(shape[-1], columns)
     x = encrypt(keys.c, a)
     keys.check(get("array_matmul", x, plain(matrix), *matrix.shape), a @ matrix)
+    keys.check(get("array_matmul_encrypted", x, encrypt(keys.c, matrix)), a @ matrix)
     keys.check(get("array_take", x, [2, 0, 2], 3), a.take([2, 0, 2]))
     keys.check(get("array_reshape", x, [1, a.size], 2), a.reshape(1, -1))
     # A sum fills every slot, which must not leak into what follows it.

@@ -7,11 +7,13 @@ pub mod exact;
 mod keyring;
 pub mod memory;
 mod plans;
+mod products;
 pub mod real;
 mod slots;
 mod strided;
 
 pub use contraction::{Cache, Map};
 pub use keyring::{Keyring, Rotations};
+pub use products::PlacedProduct;
 pub use slots::{Regrouping, check_size, fold};
 pub use strided::sum_strided;

@@ -134,14 +134,33 @@ impl Multiplier {
         t: u64,
         keys: &EvaluationKeys,
     ) -> Result<Ciphertext> {
-        left.key.check(right.key)?;
+        self.sum_products(&[(left, right)], t, keys)
+    }
+
+    /// The sum of one product or more, for the scaling and the relinearisation of one.
+    pub fn sum_products(
+        &self,
+        pairs: &[(&Ciphertext, &Ciphertext)],
+        t: u64,
+        keys: &EvaluationKeys,
+    ) -> Result<Ciphertext> {
+        let (left, right) = pairs[0];
+        for operand in pairs.iter().flat_map(|&(left, right)| [left, right]) {
+            left.key.check(operand.key)?;
+            assert_eq!(left.limbs(), operand.limbs());
+        }
         keys.id().check(left.key)?;
-        assert_eq!(left.limbs(), right.limbs());
         let key = keys
             .find(Purpose::Relinearise, left.limbs())
             .ok_or(Error::NoExactRelinearisationKey)?;
         let basis = self.basis(left.limbs());
-        let tensor = basis.tensor(left, right, t);
+        let mut tensor = basis.tensor(left, right, t);
+        for (left, right) in &pairs[1..] {
+            threads::checkpoint()?;
+            for (sum, part) in tensor.iter_mut().zip(basis.tensor(left, right, t)) {
+                sum.add_assign(&part, &basis.primes);
+            }
+        }
         let high = basis.divide(|i| &tensor[2][i]);
         let digits = Digits::decompose(&high, basis.limbs, key.shape.digit_width, &self.params);
         let sums = threads::map(basis.keyed, |i| {

@@ -245,6 +245,12 @@ enum TenfoldStatus tenfold_array_matmul(const struct TenfoldArray *array,
                                         size_t columns,
                                         struct TenfoldArray **out);
 
+// NumPy's `left @ right`, for encrypted vectors, matrices or stacks of them. It costs two levels,
+// or one for two vectors.
+enum TenfoldStatus tenfold_array_matmul_encrypted(const struct TenfoldArray *left,
+                                                  const struct TenfoldArray *right,
+                                                  struct TenfoldArray **out);
+
 // The vector of the values at these row-major places: a slice, a transposition, a rotation or a
 // broadcast.
 enum TenfoldStatus tenfold_array_take(const struct TenfoldArray *array,

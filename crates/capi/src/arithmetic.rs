@@ -101,6 +101,17 @@ pub unsafe extern "C" fn tenfold_array_matmul(
     })
 }
 
+/// NumPy's `left @ right`, for encrypted vectors, matrices or stacks of them. It costs two levels,
+/// or one for two vectors.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenfold_array_matmul_encrypted(
+    left: Option<&TenfoldArray>,
+    right: Option<&TenfoldArray>,
+    out: Option<&mut *mut TenfoldArray>,
+) -> TenfoldStatus {
+    binary(left, right, out, Array::matmul)
+}
+
 /// The vector of the values at these row-major places. For evenly spaced ones,
 /// `tenfold_array_slice` is much quicker.
 #[unsafe(no_mangle)]

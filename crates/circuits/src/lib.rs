@@ -5,6 +5,7 @@ mod chebyshev;
 mod cost;
 mod layout;
 pub mod linear;
+pub mod product;
 pub mod series;
 pub mod tensor;
 

@@ -78,6 +78,9 @@ impl Execution<'_> {
             &Operation::Product { left, right } => threads::try_map(layout.ciphertexts, |i| {
                 values[left][i].multiply(&values[right][i], limbs, 0, self.evaluator)
             }),
+            Operation::Bilinear(product) => {
+                product.run(values, limbs, self.program.grouping.size, self.evaluator)
+            }
             Operation::Combine(sum) => threads::try_map(layout.ciphertexts, |i| {
                 let rescaled = self.combination(sum, limbs, |value| &values[value][i].inner)?;
                 match sum.bias.lone() {

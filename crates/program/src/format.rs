@@ -5,10 +5,10 @@ use std::sync::Arc;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::proto::{self, step::Operation as Stored};
 use tenfold_base::{Error, Result, ensure};
-use tenfold_circuits::linear::LinearPlan;
+use tenfold_circuits::{linear::LinearPlan, product::ProductPlan};
 use tenfold_rlwe::Params;
 
-use crate::{Bias, Grouping, Operation, Program, Step, Sum};
+use crate::{Bias, Bilinear, Grouping, Operation, Program, Step, Sum};
 
 impl<Factor> Sum<Factor> {
     fn to_proto(&self, weights: Vec<f64>, affine: bool) -> Stored {
@@ -45,6 +45,9 @@ impl Step {
                 sum.to_proto(sum.terms.iter().map(|term| term.1).collect(), false)
             }
             Operation::Affine(sum) => sum.to_proto(Vec::new(), true),
+            &Operation::Bilinear(Bilinear { factors: [left, right], .. }) => {
+                Stored::Bilinear(proto::Bilinear { left: Some(left), right: Some(right) })
+            }
             &Operation::Bootstrap { operand, size } => {
                 Stored::Bootstrap(proto::Refresh { operand: operand as u32, size: size as u32 })
             }
@@ -55,6 +58,7 @@ impl Step {
             limbs: self.limbs as u32,
             operation: Some(operation),
         })?;
+        self.operation.bilinear().iter().try_for_each(|own| own.plan.write(writer))?;
         self.operation.plans().try_for_each(|plan| plan.write(writer))
     }
 
@@ -77,7 +81,12 @@ impl Step {
             Stored::Bootstrap(proto::Refresh { operand, size }) => {
                 Operation::Bootstrap { operand: operand as usize, size: size as usize }
             }
-            Stored::Bilinear(_) => return Err(unknown()),
+            Stored::Bilinear(proto::Bilinear { left, right }) => {
+                let factors = left.zip(right).ok_or_else(unknown)?.into();
+                let degree = 2 * grouping.slots;
+                let plan = Arc::new(ProductPlan::read(reader, degree, degree * grouping.size)?);
+                Operation::Bilinear(Bilinear { factors, plan })
+            }
             Stored::Combine(sum) => read_sum(sum, Bias::default(), false)?,
             Stored::Affine(sum) => read_sum(sum, Bias::default(), true)?,
             Stored::Tiled(proto::TiledSum { sum, affine, digits, rest }) => read_sum(

@@ -5,6 +5,7 @@
 #![deny(missing_docs)]
 
 mod bias;
+mod bilinear;
 mod client;
 mod decryption;
 mod encoded_weights;
@@ -29,6 +30,7 @@ mod summary;
 mod tensors;
 
 pub use bias::Bias;
+pub use bilinear::{Bilinear, Factor};
 pub use client::Client;
 pub use decryption::Part;
 use grouping::Grouping;

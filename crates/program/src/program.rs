@@ -137,7 +137,7 @@ impl Program {
         let mut needed = BTreeMap::new();
         for step in &self.steps {
             let multiplies = match step.operation {
-                Operation::Product { .. } => true,
+                Operation::Product { .. } | Operation::Bilinear(_) => true,
                 Operation::Combine(_) | Operation::Bootstrap { .. } => false,
                 Operation::Affine(_) => self.header.encrypted_weights,
             };
@@ -150,6 +150,16 @@ impl Program {
             for purpose in rotations.chain(multiplies.then_some(Purpose::Relinearise)) {
                 let limbs = needed.entry(purpose).or_default();
                 *limbs = step.limbs.max(*limbs);
+            }
+            for (steps, limbs) in
+                step.operation.bilinear().iter().flat_map(|own| own.rotations(step.limbs))
+            {
+                for by in steps {
+                    let most = needed
+                        .entry(Purpose::rotation(by * self.grouping.size, &self.params))
+                        .or_default();
+                    *most = limbs.max(*most);
+                }
             }
         }
         needed

@@ -69,6 +69,9 @@ impl Program {
                 Operation::Product { left, right } => {
                     values[*left].iter().zip(&values[*right]).map(|(a, b)| a * b).collect()
                 }
+                Operation::Bilinear(product) => {
+                    product.plan.simulate(product.operands().map(|operand| &values[operand][..]))?
+                }
                 &Operation::Bootstrap { operand, size } => {
                     let mut kept = values[operand].clone();
                     kept.iter_mut().skip(size).for_each(|padding| *padding = 0.0);

@@ -8,7 +8,7 @@ use tenfold_ckks::rescaled;
 use tenfold_rlwe::Params;
 
 use crate::tensors::check_positive;
-use crate::{Bias, Grouping, MAX_TENSOR};
+use crate::{Bias, Bilinear, Grouping, MAX_TENSOR};
 
 pub(crate) fn no_recipe() -> Error {
     Error::malformed("a model bootstraps, and does not say how")
@@ -30,6 +30,8 @@ pub enum Operation {
     /// The sum of matrices times operands. Each is encoded at whatever scale brings its term to the
     /// result's, so the terms add exactly.
     Affine(Sum<Arc<LinearPlan>>),
+    /// Sums of products of two operands.
+    Bilinear(Bilinear),
     /// The operand on the whole chain again. It must lie within the step's bound. Its first
     /// `size` values are kept, and the rest become zero.
     Bootstrap {
@@ -103,6 +105,7 @@ impl Operation {
             Self::Product { left, right } => vec![*left, *right],
             Self::Combine(sum) => sum.operands(),
             Self::Affine(sum) => sum.operands(),
+            Self::Bilinear(product) => product.operands().into(),
             Self::Bootstrap { operand, .. } => vec![*operand],
         }
     }
@@ -110,6 +113,10 @@ impl Operation {
     /// Each matrix, after its operand.
     pub(crate) fn matrices(&self) -> &[(usize, Arc<LinearPlan>)] {
         if let Self::Affine(sum) = self { &sum.terms } else { &[] }
+    }
+
+    pub(crate) fn bilinear(&self) -> Option<&Bilinear> {
+        if let Self::Bilinear(product) = self { Some(product) } else { None }
     }
 
     pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<LinearPlan>> {
@@ -151,6 +158,7 @@ impl Step {
                 };
                 (sum.terms.iter().all(agrees), sum.result(layout, self, params)?)
             }
+            Operation::Bilinear(product) => (true, product.result(values, self, params)?),
             Operation::Bootstrap { size, .. } => {
                 let bootstrapper = bootstrapper.ok_or_else(no_recipe)?;
                 let period = first.layout.period * grouping.size;

@@ -76,6 +76,7 @@ impl Program {
             }
             Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + mod_down,
             Operation::Affine(_) => mod_down,
+            Operation::Bilinear(own) => return own.plan.cost(own.levels(limbs), &self.params),
             Operation::Bootstrap { .. } => self
                 .bootstrapper
                 .as_ref()
@@ -125,8 +126,14 @@ impl Program {
             let scratch = matrices.iter().map(|(operand, plan)| {
                 plan.working_bytes(self.form(*operand), limbs, &self.params, 1)
             });
-            let scratch =
-                scratch.chain(bootstrapper.map(Bootstrapper::working_bytes)).fold(0, usize::max);
+            let pieces = step.operation.bilinear().map(|own| {
+                let limbs = own.factors[0].limbs.max(own.factors[1].limbs) as usize;
+                product([2, own.plan.working_ciphertexts(), limbs, self.limb_bytes()])
+            });
+            let scratch = scratch
+                .chain(pieces)
+                .chain(bootstrapper.map(Bootstrapper::working_bytes))
+                .fold(0, usize::max);
             let number = self.inputs.len() + summaries.len();
             let deferred = self.deferred.contains_key(&number);
             alive = sum([alive, bytes(number)]);
@@ -168,7 +175,8 @@ impl Program {
             false => sum(self.steps[index].operation.plans().map(|plan| plan.bytes())),
         };
         let working = steps.iter().map(|step| step.working_bytes).fold(0, usize::max);
-        sum((0..steps.len()).map(weights).chain([
+        let products = self.steps.iter().filter_map(|step| step.operation.bilinear());
+        sum((0..steps.len()).map(weights).chain(products.map(|own| own.plan.bytes())).chain([
             self.key_bytes(),
             self.bootstrapping_bytes(),
             working,

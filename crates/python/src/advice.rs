@@ -78,6 +78,10 @@ fn fix(error: &Error) -> Option<String> {
             "Compare with a number between the values that occur, as in x > 64.5, and narrow the gap \
              with within(); or give functions.greater a gap=, which accepts a smooth step inside it"
         }
+        RootTooSmall => {
+            "State their interval with encrypt(values, within=(low, high)), use more depth or a \
+             smaller bound, or take the root after decrypting"
+        }
         InvalidScale { .. } | InvalidExactBound { .. } => &error.fix()?.replace('^', "**"),
         TooPrecise { .. } => "Lower one, or use an ExactContext",
         WeightsForOtherClient => "Use one client for public_key() and evaluation_keys()",

@@ -12,6 +12,7 @@ use tenfold_arrays::memory;
 
 use crate::calls::{call, call_here, exception};
 use crate::operations::{Operation, Prepared};
+use crate::products::Product;
 use crate::storage::{Stored, store};
 use crate::vector::{Operand, Vector};
 
@@ -234,6 +235,10 @@ impl Array {
         weights: &Prepared,
     ) -> PyResult<Self> {
         call(py, || self.0.contract_prepared(&operation.0, &weights.weights)).map(Self)
+    }
+
+    fn product(&self, py: Python, other: &Self, product: &Product) -> PyResult<Self> {
+        call(py, || self.0.product(&other.0, &product.0)).map(Self)
     }
 
     fn moved_into(&self, py: Python, packing: &Packing) -> PyResult<Self> {

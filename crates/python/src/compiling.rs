@@ -6,11 +6,12 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tenfold_base::{proto, random::from_os, security::Security};
 use tenfold_circuits::{Cost, Layout, linear};
-use tenfold_program::{self as program, Operation, Sum};
+use tenfold_program::{self as program, Bilinear, Factor, Operation, Sum};
 use tenfold_ring::{Backend, Prime};
 
 use crate::bootstrapping::BootstrapPlan;
 use crate::calls::{call, call_here};
+use crate::products::ProductPlan;
 
 #[pyfunction]
 #[pyo3(signature = (bits = 128))]
@@ -166,6 +167,21 @@ impl Step {
     #[staticmethod]
     fn product(label: String, bound: f64, limbs: usize, left: usize, right: usize) -> Self {
         Self(program::Step { label, bound, limbs, operation: Operation::Product { left, right } })
+    }
+
+    /// Each factor is an operand, and the limbs, the drop and the scale of its pieces.
+    #[staticmethod]
+    fn bilinear(
+        label: String,
+        bound: f64,
+        limbs: usize,
+        factors: [(u32, u32, u32, f64); 2],
+        plan: &ProductPlan,
+    ) -> Self {
+        let factors =
+            factors.map(|(operand, limbs, drop, scale)| Factor { operand, limbs, drop, scale });
+        let operation = Operation::Bilinear(Bilinear { factors, plan: Arc::clone(&plan.0) });
+        Self(program::Step { label, bound, limbs, operation })
     }
 
     #[staticmethod]

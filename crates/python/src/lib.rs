@@ -16,6 +16,7 @@ mod model_records;
 mod noise;
 mod operations;
 mod pool;
+mod products;
 mod research;
 mod seal;
 mod seal_engines;
@@ -58,6 +59,7 @@ mod _native {
         noise::Noise,
         operations::{Operation, Prepared},
         pool::Pool,
+        products::{Product, ProductPlan, Selection},
         research::{Specimens, Testbed},
         seal::SealContext,
         seal_engines::{SealReals, SealResidues},

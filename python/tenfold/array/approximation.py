@@ -142,12 +142,16 @@ class Approximation:
             return activation(self._function, x, self.interval)
         return self._evaluate(x, "FUNCTION")
 
-    def _evaluate(self, x: EncryptedArray, cause: Cause, gap: float = 0) -> EncryptedArray:
-        """Decryption refuses an input outside the interval, or nearer than `gap` to zero."""
+    def _evaluate(self, x: EncryptedArray, cause: Cause | None, gap: float = 0) -> EncryptedArray:
+        """Decryption refuses an input outside the interval, or nearer than `gap` to zero.
+
+        With no `cause`, the caller has seen to that.
+        """
         refuse_exact(x)
         x = with_depth(x, self.depth, f"this function, within {self.error:.2g},")
         most = min(self._reach, gap / 16) if gap else self._reach
-        x, slack = ranges.checked(x, cause, self.interval, (-gap, gap) if gap else None, most)
+        around = (-gap, gap) if gap else None
+        x, slack = ranges.checked(x, cause, self.interval, around, most) if cause else (x, 0.0)
         unit = x * self._factor + self._offset if self._offset else x * self._factor
         given = ranges.bounds(unit)
         extent = max(-given.low, given.high, 1.0) if x.size else 1.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
@@ -10,7 +11,17 @@ import numpy as np
 from .. import _native
 from .._storage.stored import Storable, restore
 from ..errors import UnsupportedError
-from . import dispatch, elementwise, functions, polynomials, products, ranges, shaping
+from . import (
+    dispatch,
+    elementwise,
+    functions,
+    lists,
+    polynomials,
+    products,
+    ranges,
+    shaping,
+    statistics,
+)
 from .maps import View
 from .packing import Packing, Shape
 from .scheme import Scheme
@@ -198,6 +209,18 @@ class EncryptedArray(Storable):
         """As in NumPy."""
         return shaping.total(self, axis, keepdims, mean=True)
 
+    def cumsum(self, axis: Any = None) -> EncryptedArray:
+        """As in NumPy. Each sum must keep within the context's bound."""
+        return shaping.cumsum(self, axis)
+
+    def var(self, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> EncryptedArray:
+        """As in NumPy, in two levels."""
+        return statistics.var(self, axis, ddof, keepdims)
+
+    def std(self, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> EncryptedArray:
+        """As in NumPy. It takes from 7 to 11 levels: as many as the array has."""
+        return statistics.std(self, axis, ddof, keepdims)
+
     def __getitem__(self, key: Any) -> EncryptedArray:
         return shaping.index(self, key)
 
@@ -234,6 +257,14 @@ class EncryptedArray(Storable):
         """`tenfold.avg_pool2d` of this array."""
         return products.avg_pool2d(self, kernel_size, stride, padding)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):
+                # A property has failed, and its own reason stands.
+                return object.__getattribute__(self, name)
+            raise dispatch.missing(self, name)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of a 0-d encrypted array")
@@ -253,10 +284,15 @@ class EncryptedArray(Storable):
     def _needs_values(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError(
             "this needs the values of an encrypted array, which are hidden. Decrypt it first; to "
-            "join encrypted arrays, use np.stack or np.concatenate."
+            "join encrypted arrays, use np.stack or np.concatenate, and to add up a list of them, "
+            "sum(arrays) or np.sum(arrays, axis=0)."
         )
 
-    __array__ = __bool__ = __float__ = __int__ = __contains__ = _needs_values
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        item = lists.as_item(self, sys._getframe().f_back)
+        return self._needs_values() if item is None else item
+
+    __bool__ = __float__ = __int__ = __contains__ = _needs_values
 
     def __eq__(self, other: object) -> NoReturn:
         self._needs_values()

@@ -61,15 +61,11 @@ def einsum(
             if label not in result_labels and lengths.get(label, 1) == 1 != weights.shape[axis]
         )
         if alone:
-            values = x._scheme._plain(weights, "the operand")
-            weights = x._scheme._plain(x._scheme._total(values, alone), "the operand")
+            values = x._scheme._unrounded(x._scheme._plain(weights, "the operand"))
+            weights = x._scheme._plain(values.sum(alone, keepdims=True), "the operand")
     shape = () if weights is None else weights.shape
     operation = Operation.einsum(x.shape, labels, shape, weight_labels, result_labels)
     return contract(x, operation, weights)
-
-
-def cumsum(x: EncryptedArray, axis: int) -> EncryptedArray:
-    return contract(x, Operation.cumsum(x.shape, axis))
 
 
 def padding(shape: Sequence[int], widths: Sequence[tuple[int, int]]) -> Operation:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._util.conversion import as_array
 from ..errors import UnsupportedError
-from . import functions, products, ranges, shaping
-from .operands import broadcast_shape, is_bootstrapped, is_encrypted, numpy_rules
+from . import einsum, functions, padding, products, ranges, shaping, statistics
+from .operands import axis_index, broadcast_shape, is_bootstrapped, is_encrypted, numpy_rules
 from .packing import reserve
 
 
@@ -52,6 +53,13 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 
+_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
+    (np.add, "reduce"): lambda a, axis=0, keepdims=False: a.sum(axis, keepdims=keepdims),
+    (np.add, "accumulate"): lambda a, axis=0: shaping.cumsum(a, axis_index(axis, a.ndim)),
+    (np.multiply, "outer"): lambda a, b: einsum.tensordot(a, b, 0),
+}
+
+
 def _where(condition: Any, a: Any, b: Any) -> Any:
     if not is_encrypted(condition):
         reserve(math.prod(broadcast_shape(*map(np.shape, (condition, a, b)))))
@@ -82,6 +90,14 @@ def _column(values: Any) -> Any:
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.sum: lambda a, axis=None, *, keepdims=False: a.sum(axis, keepdims=keepdims),
     np.mean: lambda a, axis=None, *, keepdims=False: a.mean(axis, keepdims=keepdims),
+    np.var: lambda a, axis=None, *, ddof=0, keepdims=False: statistics.var(a, axis, ddof, keepdims),
+    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: statistics.std(a, axis, ddof, keepdims),
+    np.cumsum: lambda a, axis=None: shaping.cumsum(a, axis),
+    np.cov: statistics.cov,
+    np.linalg.norm: statistics.norm,
+    np.einsum: einsum.einsum,
+    np.tensordot: einsum.tensordot,
+    np.pad: padding.pad,
     np.dot: products.dot,
     np.outer: lambda a, b: _column(a) * _column(b).reshape(1, -1),
     np.polyval: lambda p, x: x.polyval(np.flip(x._scheme._plain(p, "the coefficients"))),
@@ -95,7 +111,8 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
 }
-_SIGNATURES = {function: inspect.signature(own) for function, own in _FUNCTIONS.items()}
+# For these, None is an argument like any other. For the rest it leaves an option out.
+_TAKING_NONE = {"axis", "constant_values"}
 # These only move elements, so NumPy can do them to a stand-in, with all their options.
 _REARRANGING: dict[Callable[..., Any], Callable[..., Any]] = {
     np.broadcast_to: shaping.broadcast,
@@ -120,38 +137,111 @@ _JOINING: dict[Callable[..., Any], int] = {
 }
 
 
-def _unsupported(name: str) -> UnsupportedError:
+_signature = functools.cache(inspect.signature)
+
+
+def _name(operation: Any) -> str:
+    """As a user would write it, such as numpy.linalg.inv."""
+    path = (getattr(operation, "__module__", None) or "numpy").split(".")
+    public = [part for part in path if not part.startswith("_")]
+    return ".".join([*public, operation.__name__])
+
+
+def _unsupported(name: str, operation: Any) -> UnsupportedError:
+    if isinstance(operation, np.ufunc) and getattr(np, operation.__name__, None) is not operation:
+        name = name.removeprefix("numpy.")
     return UnsupportedError(
-        f"numpy.{name} cannot be used this way on an encrypted array. Build it from the supported "
-        "operations, or decrypt first. Arrays never change, so out= and plain += encrypted do not "
-        "work: assign the result."
+        f"{name} is not supported on encrypted arrays. Build it from the supported operations, or "
+        "decrypt first."
     )
 
 
+def _unsupported_option(name: str, option: str) -> UnsupportedError:
+    fix = "Leave it out."
+    if option == "out":
+        fix = "Arrays never change, so plain += encrypted does not work either: assign the result."
+    return UnsupportedError(f"{name} does not support {option}= on encrypted arrays. {fix}")
+
+
+class _NoMethodError(UnsupportedError, AttributeError):
+    """NumPy's arrays have the method, and encrypted ones do not."""
+
+
+def missing(x: object, attribute: str) -> AttributeError:
+    """For an attribute that `x` lacks."""
+    if attribute.startswith("_") or not callable(getattr(np.ndarray, attribute, None)):
+        return AttributeError(f"{type(x).__name__!r} object has no attribute {attribute!r}")
+    if getattr(np, attribute, None) in (*_FUNCTIONS, *_REARRANGING):
+        return _NoMethodError(f"encrypted arrays have no method {attribute}. Use np.{attribute}.")
+    return _NoMethodError(str(_unsupported(f"numpy.ndarray.{attribute}", None)))
+
+
+def _call(own: Callable[..., Any], name: str, args: Any, options: dict[str, Any]) -> Any:
+    """Calls what stands for a NumPy function, unless that lacks one of the options."""
+    parameters = _signature(own).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for option in options.keys() - parameters.keys():
+            raise _unsupported_option(name, option)
+    try:
+        _signature(own).bind(*args, **options)
+    except TypeError as error:
+        raise UnsupportedError(
+            f"{name} cannot take these arguments on encrypted arrays: {error}. Give "
+            f"{', '.join(parameters)}."
+        ) from None
+    return own(*args, **options)
+
+
+def _by_name(
+    operation: Callable[..., Any], own: Callable[..., Any], args: Any
+) -> tuple[Any, dict[str, Any]]:
+    """The arguments that `own` takes by position, and the others under NumPy's names for them."""
+    kinds = [parameter.kind for parameter in _signature(own).parameters.values()]
+    count = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    if len(args) > count and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        # Some versions of NumPy give no signature for a function that is written in C.
+        with contextlib.suppress(ValueError):
+            names = list(_signature(operation).parameters)[count:]
+            return args[:count], dict(zip(names, args[count:], strict=False))
+    return args, {}
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: own for key, own in options.items() if own is not None or key in _TAKING_NONE}
+
+
 def ufunc(operation: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-    if method != "__call__" or options or operation not in _UFUNCS:
-        raise _unsupported(operation.__name__)
-    return _UFUNCS[operation](*inputs)
+    if method == "__call__" and operation in _UFUNCS and not options:
+        return _UFUNCS[operation](*inputs)
+    name = f"numpy.{operation.__name__}" + f".{method}" * (method != "__call__")
+    if (operation, method) in _METHODS:
+        return _call(_METHODS[operation, method], name, inputs, _given(options))
+    if method == "__call__" and operation in _UFUNCS:
+        raise _unsupported_option(name, next(iter(options)))
+    raise _unsupported(name, operation)
 
 
 def function(operation: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
-    name = operation.__name__
-    options = {key: value for key, value in options.items() if value is not None or key == "axis"}
+    name, options = _name(operation), _given(options)
     if operation in _FUNCTIONS:
-        try:
-            _SIGNATURES[operation].bind(*args, **options)
-        except TypeError:
-            raise _unsupported(name) from None
-        return _FUNCTIONS[operation](*args, **options)
-    if args and not {"out", "dtype"} & set(options):
-        first, *rest = args
-        if operation in _REARRANGING and is_encrypted(first):
-            if operation in (np.tile, np.repeat):
-                given = rest[0] if rest else options.get("reps", options.get("repeats"))
-                reserve(_repeats(operation, first.size, given))
-            return _REARRANGING[operation](first, name, lambda at: operation(at, *rest, **options))
-        if operation in _JOINING and len(rest) < 2:
-            axis = rest[0] if rest else options.get("axis", _JOINING[operation])
-            join = shaping.join if axis is None else partial(shaping.concatenate, axis=axis)
-            return join(lambda arrays: operation(arrays, *rest, **options), list(first))
-    raise _unsupported(name)
+        args, named = _by_name(operation, _FUNCTIONS[operation], args)
+        return _call(_FUNCTIONS[operation], name, args, options | _given(named))
+    if operation not in _REARRANGING and operation not in _JOINING:
+        raise _unsupported(name, operation)
+    for option in options.keys() & {"out", "dtype"}:
+        raise _unsupported_option(name, option)
+    first, *rest = args or [None]
+    if operation in _REARRANGING and is_encrypted(first):
+        if operation in (np.tile, np.repeat):
+            given = rest[0] if rest else options.get("reps", options.get("repeats"))
+            reserve(_repeats(operation, first.size, given))
+        move = _REARRANGING[operation]
+        return move(first, operation.__name__, lambda at: operation(at, *rest, **options))
+    if operation in _JOINING and args and len(rest) < 2:
+        axis = rest[0] if rest else options.get("axis", _JOINING[operation])
+        join = shaping.join if axis is None else functools.partial(shaping.concatenate, axis=axis)
+        return join(lambda arrays: operation(arrays, *rest, **options), list(first))
+    raise UnsupportedError(
+        f"{name} cannot be used this way on encrypted arrays. Give what is encrypted as its first "
+        "argument, by position, and give no out=."
+    )

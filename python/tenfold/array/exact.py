@@ -140,9 +140,9 @@ class ExactContext(BaseContext):
             )
         return reciprocal.reshape(divisor.shape)
 
-    def _total(self, values: Plain, axes: tuple[int, ...]) -> Plain:
+    def _unrounded(self, values: Plain) -> Plain:
         exact = [fixed_point.rational(item, "the operand") for item in values.flat]
-        return super()._total(np.array(exact, dtype=object).reshape(values.shape), axes)
+        return np.array(exact, dtype=object).reshape(values.shape)
 
     def _encrypt(self, flat: Plain) -> ExactVector:
         if (units := fixed_point.to_units(flat, self.decimals)) is None:

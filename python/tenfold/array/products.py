@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._native import Operation
+from .._native import Operation, Product
 from .._util.conversion import MAX_ELEMENTS
 from ..errors import FormatError, ShapeError
-from . import elementwise, encrypted_products
+from . import elementwise
 from .contractions import contract
 from .operands import broadcast_shape, is_encrypted, numpy_rules, together
 from .packing import reserve
@@ -35,6 +35,11 @@ def _operands(a: Any, b: Any) -> tuple[Any, Any]:
     raise FormatError("neither operand is encrypted. Encrypt one, or use NumPy.")
 
 
+def contracted(a: EncryptedArray, b: EncryptedArray, product: Product) -> EncryptedArray:
+    """Both are of one context."""
+    return a._with(*a._vector.product(a._packing, b._vector, b._packing, product))
+
+
 def _with_plain(a: Any, b: Any, operation: Operation) -> EncryptedArray:
     return contract(a, operation, b) if is_encrypted(a) else contract(b, operation, a)
 
@@ -55,7 +60,7 @@ def matmul(a: Any, b: Any) -> EncryptedArray:
         return product.sum()
     broadcast_shape(a.shape[:-2], b.shape[:-2])
     if is_encrypted(a) and is_encrypted(b):
-        return encrypted_products.matmul(a, b)
+        return contracted(a, b, Product.matmul(a.shape, b.shape))
     return _with_plain(a, b, Operation.matmul(a.shape, b.shape, is_encrypted(a)))
 
 
@@ -68,7 +73,7 @@ def dot(a: Any, b: Any) -> EncryptedArray:
     if b.ndim <= 2:
         return matmul(a, b)
     if is_encrypted(a) and is_encrypted(b):
-        return encrypted_products.dot(a, b)
+        return contracted(a, b, Product.dot(a.shape, b.shape))
     return _with_plain(a, b, Operation.dot(a.shape, b.shape, is_encrypted(a)))
 
 
@@ -95,7 +100,7 @@ def conv2d(
     if not is_encrypted(weight):
         result = contract(x, operation, weight)
     elif is_encrypted(x):
-        result = encrypted_products.conv2d(x, weight, stride, padding)
+        result = contracted(x, weight, Product.conv2d(x.shape, weight.shape, stride, padding))
     else:
         images = _padded(weight._scheme._plain(x, "the operand"), padding) if any(padding) else x
         operation = Operation.conv2d(images.shape, weight.shape, stride, (0, 0), False)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Interval: TypeAlias = tuple[float, float]
 Pick: TypeAlias = Callable[[Sequence[float]], float]
-Cause: TypeAlias = Literal["STATED", "FUNCTION", "COMPARISON", "CONDITION"]
+Cause: TypeAlias = Literal["STATED", "FUNCTION", "COMPARISON", "CONDITION", "ROOT"]
 
 # Covers the rounding in a difference of two errors.
 _ROUNDING = 1e-12
@@ -79,13 +79,13 @@ def between(
     ends. The operands may be plain."""
     if not (is_real(result) and result.size):
         return result
-    lows, highs = zip(*map(_true_range, operands), strict=True)
+    lows, highs = zip(*map(true_range, operands), strict=True)
     # A condition or an operand may itself be outside its interval by as much as its error.
     slack = 4 * bounds(result).error
     return narrowed(result, lowest(lows) - slack, highest(highs) + slack)
 
 
-def _true_range(operand: Any) -> Interval:
+def true_range(operand: Any) -> Interval:
     if is_encrypted(operand):
         held = bounds(operand)
         return held.low - held.error, held.high + held.error

@@ -33,9 +33,9 @@ class Scheme(ABC):
     def _reciprocal(self, values: Any) -> Any:
         """What to multiply by, in order to divide by a user's numbers."""
 
-    def _total(self, values: Plain, axes: tuple[int, ...]) -> Plain:
-        """The sums of plain values along these axes, which are kept."""
-        return np.asarray(values.sum(axes, keepdims=True))
+    def _unrounded(self, values: Plain) -> Plain:
+        """Plain values in a form whose sums and products are as exact as the scheme is."""
+        return values
 
 
 class RealScheme(Scheme):

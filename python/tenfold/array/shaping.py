@@ -180,3 +180,9 @@ def total(x: EncryptedArray, axis: Any, keepdims: bool, mean: bool) -> Encrypted
         raise ShapeError("cannot take the mean of no values. Check the shape and the axis.")
     share = x._scheme._plain(x._scheme._reciprocal(count), "the mean") if mean else None
     return contract(x, Operation.sum(x.shape, axes, bool(keepdims)), share)
+
+
+def cumsum(x: EncryptedArray, axis: Any) -> EncryptedArray:
+    if axis is None or not x.ndim:
+        x = reshape(x, -1, "C")
+    return contract(x, Operation.cumsum(x.shape, axis_index(0 if axis is None else axis, x.ndim)))

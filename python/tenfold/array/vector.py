@@ -122,6 +122,12 @@ class Vector(ABC):
     ) -> tuple[Vector, Packing]:
         """`operation` on the array that it holds. The result's packing is `target`, if given."""
 
+    @abstractmethod
+    def product(
+        self, packing: Packing, other: Any, other_packing: Packing, product: _native.Product
+    ) -> tuple[Vector, Packing]:
+        """`product` of the arrays that it and `other` hold."""
+
     def moved(self, packing: Packing, target: Packing) -> Vector:
         """The array that it holds, broadcast to the shape of `target` and laid out so."""
         operation = _native.Operation.broadcast(packing.shape, target.shape)
@@ -229,6 +235,13 @@ class NativeVector(Vector, Generic[_Own]):
         else:
             given = None if weights is None else (self._operand(weights.ravel()), weights.shape)
             result = array.contract(operation, given, target)
+        return self._result(result.vector), Packing(result.packing)
+
+    def product(
+        self, packing: Packing, other: _Own, other_packing: Packing, product: _native.Product
+    ) -> tuple[_Own, Packing]:
+        right = _native.Array(other.native, other_packing)
+        result = _native.Array(self.native, packing).product(right, product)
         return self._result(result.vector), Packing(result.packing)
 
     def moved(self, packing: Packing, target: Packing) -> _Own:

@@ -10,6 +10,7 @@ mod integers;
 mod linear;
 mod modular;
 mod plain;
+mod product;
 mod select;
 mod settings;
 mod sums;

@@ -178,6 +178,20 @@ impl RealVector {
         Self::combine_at(&[(self, 1.0)], level, self.context.scale(level)).map(Cow::Owned)
     }
 
+    /// Both operands, ready to be multiplied at `level`, and their product's scale once it is
+    /// rescaled.
+    pub(super) fn factors(&self, other: &Self, level: usize) -> Result<([Self; 2], f64)> {
+        let ready = |x: &Self| x.at_level(level)?.as_factor().map(Cow::into_owned);
+        let (mut left, right) = (ready(self)?, ready(other)?);
+        let (scale, multiplier) = self.context.product_scale(left.scale * right.scale, level)?;
+        if multiplier != 1.0 {
+            let basis = self.context.params().basis(left.limbs());
+            let scaled = left.each(|index, _| integer_sum(&[(&left, multiplier)], index, basis))?;
+            left = Self::derive(&[&left], left.size, left.scale * multiplier, left.bounds, scaled)?;
+        }
+        Ok(([left, right], scale))
+    }
+
     /// The elementwise product. `other` may have one value, which then multiplies each.
     pub fn multiply(&self, other: &Self) -> Result<Self> {
         let (context, params) = (&self.context, self.context.params());
@@ -185,20 +199,8 @@ impl RealVector {
         self.check_size_of(if other.size == 1 { self.size } else { other.size })?;
         let (left, right) = (self.with_depth(1)?, other.with_depth(1)?);
         let level = left.below("product")?.min(right.below("product")?) + 1;
-        let (left, right) = (left.at_level(level)?, right.at_level(level)?);
-        let (left, right, keys) =
-            (left.as_factor()?, right.as_factor()?, context.keyring().for_products()?);
-        let (scale, multiplier) = context.product_scale(left.scale * right.scale, level)?;
-        let left = match multiplier == 1.0 {
-            true => left,
-            false => {
-                let scaled = left.each(|index, _| {
-                    integer_sum(&[(&left, multiplier)], index, params.basis(left.limbs()))
-                })?;
-                let scale = left.scale * multiplier;
-                Cow::Owned(Self::derive(&[&left], self.size, scale, left.bounds, scaled)?)
-            }
-        };
+        let ([left, right], scale) = left.factors(&right, level)?;
+        let keys = context.keyring().for_products()?;
         let evaluator = Evaluator { params, keys: &keys };
         let products = left.each(|index, ciphertext| {
             let product = ciphertext.tensor(

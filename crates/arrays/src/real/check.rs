@@ -89,6 +89,8 @@ impl Rule {
             Cause::Function => Error::OutsideFunctionInterval { low, high },
             Cause::Comparison if is_inside => Error::TooCloseToCompare { gap: rounded(gap, gap) },
             Cause::Comparison => Error::OutsideComparisonInterval { low, high },
+            Cause::Root if is_inside => Error::RootTooSmall,
+            Cause::Root => Error::SquaresBeyondBound { bound },
             Cause::Condition => Error::ConditionNotBoolean,
             Cause::Bootstrap => Error::BootstrappedBeyondBound { bound },
             Cause::Factor => Error::FactorTooSmall { bound },

@@ -9,6 +9,7 @@ mod factors;
 mod format;
 mod linear;
 mod noise;
+mod product;
 mod refresh;
 mod secrecy;
 mod sums;

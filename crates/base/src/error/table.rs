@@ -127,6 +127,14 @@ errors! {
              about {gap}"
             "Compare with a number between the values that occur, as in x > 64.5, and narrow the gap \
              by stating their interval";
+        RootTooSmall
+            "a standard deviation or a norm was too small to be within 1%, beside the largest that \
+             the values' range allows"
+            "State their interval when you encrypt them, use more depth or a smaller bound, or take \
+             the root after decrypting";
+        SquaresBeyondBound { bound: f64 }
+            "the square of a standard deviation or a norm was beyond the context's bound of {bound}"
+            "Use a larger bound, or scale the values down";
         ConditionNotBoolean
             "the condition of a selection held a value other than 0 and 1"
             "Give it a comparison or booleans; to blend, write c * a + (1 - c) * b";

@@ -35,6 +35,9 @@ class Array : public Storable<TenfoldArray, tenfold_array_free, tenfold_array_st
   Array matmul(Plain matrix, size_t rows, size_t columns) const {
     return then(tenfold_array_matmul, matrix, rows, columns);
   }
+  Array matmul(const Array &other) const {
+    return then(tenfold_array_matmul_encrypted, other.get());
+  }
   Array matmul(const Prepared &weights) const {
     return then(tenfold_array_matmul_prepared, weights.get());
   }

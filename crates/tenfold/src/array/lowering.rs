@@ -72,6 +72,40 @@ fn outputs(windows: &[Window]) -> Vec<usize> {
     windows.iter().map(|window| window.outputs).collect()
 }
 
+/// Those of a product's operands, and of its result.
+type Labels = [Vec<usize>; 3];
+
+fn check_inner(left: &[usize], right: &[usize]) -> Result<()> {
+    let inner = right.get(right.len().saturating_sub(2));
+    ensure!(
+        inner.is_some() && left.last() == inner,
+        NoMatrixProduct { left: left.to_vec(), right: right.to_vec() }
+    );
+    Ok(())
+}
+
+pub(super) fn matmul_labels(left: &[usize], right: &[usize]) -> Result<Labels> {
+    check_inner(left, right)?;
+    let stack = left.len().max(right.len()).saturating_sub(2);
+    let (row, inner, column) = (stack, stack + 1, stack + 2);
+    let labels = |shape: &[usize], last: [usize; 2]| match shape.len() {
+        1 => vec![inner],
+        rank => (stack + 2 - rank..stack).chain(last).collect(),
+    };
+    let kept = [(left, row), (right, column)].into_iter().filter(|(shape, _)| shape.len() > 1);
+    let result = (0..stack).chain(kept.map(|(_, label)| label)).collect();
+    Ok([labels(left, [row, inner]), labels(right, [inner, column]), result])
+}
+
+pub(super) fn dot_labels(left: &[usize], right: &[usize]) -> Result<Labels> {
+    check_inner(left, right)?;
+    let (inner, all) = (left.len() - 1, left.len() + right.len());
+    let (first, mut second) = (Vec::from_iter(0..left.len()), Vec::from_iter(left.len()..all));
+    second[right.len().saturating_sub(2)] = inner;
+    let result = first.iter().chain(&second).copied().filter(|&label| label != inner).collect();
+    Ok([first, second, result])
+}
+
 impl Operation {
     /// NumPy's `einsum` of an encrypted `operand` and row-major plain `weights`, which may have no
     /// axes. Lengths of 1 broadcast. No label is given twice to one array, and the weights have no
@@ -138,33 +172,16 @@ impl Operation {
 
     /// NumPy's `matmul`, of vectors, matrices or stacks of them.
     pub fn matmul(left: &[usize], right: &[usize], encrypted: Encrypted) -> Result<Self> {
-        let stack = left.len().max(right.len()).saturating_sub(2);
-        let (row, inner, column) = (stack, stack + 1, stack + 2);
-        let labels = |shape: &[usize], last: [usize; 2]| match shape.len() {
-            0 | 1 => vec![inner],
-            rank => (stack + 2 - rank..stack).chain(last).collect(),
-        };
-        let kept = [(left, row), (right, column)].into_iter().filter(|(shape, _)| shape.len() > 1);
-        let result = Vec::from_iter((0..stack).chain(kept.map(|(_, label)| label)));
-        let (first, second) = (labels(left, [row, inner]), labels(right, [inner, column]));
-        Self::product((left, &first), (right, &second), &result, encrypted)
+        Self::product(left, right, matmul_labels(left, right)?, encrypted)
     }
 
     /// NumPy's `dot`, of operands that have an axis or more.
     pub fn dot(left: &[usize], right: &[usize], encrypted: Encrypted) -> Result<Self> {
-        let (inner, all) = (left.len().saturating_sub(1), left.len() + right.len());
-        let (first, mut second) = (Vec::from_iter(0..left.len()), Vec::from_iter(left.len()..all));
-        second.iter_mut().skip(right.len().saturating_sub(2)).take(1).for_each(|at| *at = inner);
-        let result = first.iter().chain(&second).copied().filter(|&label| label != inner);
-        Self::product((left, &first), (right, &second), &Vec::from_iter(result), encrypted)
+        Self::product(left, right, dot_labels(left, right)?, encrypted)
     }
 
-    fn product(left: Labelled, right: Labelled, result: &[usize], of: Encrypted) -> Result<Self> {
-        let inner = right.0.get(right.0.len().saturating_sub(2));
-        ensure!(
-            inner.is_some() && left.0.last() == inner,
-            NoMatrixProduct { left: left.0.to_vec(), right: right.0.to_vec() }
-        );
+    fn product(left: &[usize], right: &[usize], labels: Labels, of: Encrypted) -> Result<Self> {
+        let (left, right, result) = ((left, &labels[0][..]), (right, &labels[1][..]), &labels[2]);
         match of {
             Encrypted::First => Self::einsum(left, right, result),
             Encrypted::Second => Self::einsum(right, left, result),

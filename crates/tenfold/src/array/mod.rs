@@ -2,7 +2,7 @@
 //!
 //! An [`Array`] is a flat [`Vector`] and a [`Packing`], which says where each element lies in it.
 //! Whatever is linear, with plain weights or none, is an [`Operation`], which [`Array::contract`]
-//! applies.
+//! applies. A sum of products of two encrypted arrays is a [`Product`].
 
 mod arithmetic;
 mod choice;
@@ -34,6 +34,7 @@ pub use operation::Operation;
 pub use packing::Packing;
 pub use plain::{Numbers, Plain};
 pub use prepared::Prepared;
+pub use products::Product;
 pub use sparse::check_terms;
 pub use tenfold_arrays::{Rotations, exact::Choices as ExactParameters};
 pub use tenfold_circuits::tensor::{Digit, Window};

@@ -9,15 +9,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from . import contractions
 from .axes import simplified
+from .bilinear import Bilinear
 from .curves import IDENTITY, Curve
 from .folding import fold
-from .graph import EVERYWHERE, Activation, Affine, Domain, Graph, Input, Node, Output, Product
+from .graph import (
+    EVERYWHERE,
+    Activation,
+    Affine,
+    Domain,
+    Graph,
+    Input,
+    MatMul,
+    Node,
+    Output,
+    Product,
+)
 from .linear import Contraction, Linear, Sparse
 from .matrices import Array, Shape
 from .sums import total
@@ -43,6 +56,8 @@ class Builder:
         self._emitted: dict[Expression, int] = {}
         self._products: dict[frozenset[int], Expression] = {}
         self._curves: dict[Expression, tuple[Expression, Curve]] = {}
+        # What each transposed value was before, since a matrix product can read that as it lies.
+        self._transposed: dict[Expression, tuple[Tensor, Contraction]] = {}
 
     def input(self, node: Input, shape: Shape, batch: Batch | None) -> Tensor:
         check_elements(shape)
@@ -71,7 +86,14 @@ class Builder:
         check_elements(shape)
         if isinstance(matrix := simplified(matrix), Contraction) and matrix.is_scalar:
             return Tensor(shape, x.expression, batch)
-        return self.transform(matrix, x, shape, batch)
+        result = self.transform(matrix, x, shape, batch)
+        if _is_transposition(matrix):
+            source, earlier = self._transposed.get(x.expression, (x, None))
+            both = fold(matrix, [earlier]) if earlier else None
+            if both and _is_transposition(whole := both[0]):
+                x, matrix = source, whole
+            self._transposed[result.expression] = x, matrix
+        return result
 
     def gather(self, x: Tensor, index: Array, batch: Batch | None) -> Tensor:
         """Picks elements of the flattened `x`, or zero for ABSENT, in the shape of `index`."""
@@ -108,6 +130,16 @@ class Builder:
             product = Product(first, second, shape, self.operator)
             self._products[key] = self._note(self._identity(self._append(product)), traced)
         return Tensor(shape, self._products[key], batch)
+
+    def bilinear(self, loop: Bilinear, left: Tensor, right: Tensor, batch: Batch | None) -> Tensor:
+        operands, factors = [], []
+        for x, factor in zip((left, right), loop.factors, strict=True):
+            source, transposition = self._transposed.get(x.expression, (x, None))
+            operands.append(self._emit(source.expression, source.shape))
+            factors.append(factor._replace(transposition=transposition))
+        loop, shape = replace(loop, factors=(factors[0], factors[1])), loop.lengths[: loop.kept]
+        node = MatMul(operands[0], operands[1], loop, shape, self.operator)
+        return Tensor(shape, self._identity(self._append(node)), batch)
 
     def subtract(self, left: Value, right: Value) -> Value:
         return self.add(left, self.multiply(right, np.asarray(-1)))
@@ -181,7 +213,7 @@ class Builder:
         moved = {old: new for new, old in enumerate(sorted(live))}
         nodes = []
         for node in (self._nodes[old] for old in moved):
-            if isinstance(node, Product):
+            if isinstance(node, Product | MatMul):
                 node = replace(node, left=moved[node.left], right=moved[node.right])
             elif isinstance(node, Activation):
                 node = replace(node, operand=moved[node.operand])
@@ -278,6 +310,10 @@ class Builder:
             )
             self._emitted[expression] = self._append(node)
         return self._emitted[expression]
+
+
+def _is_transposition(move: Linear) -> TypeGuard[Contraction]:
+    return isinstance(move, Contraction) and all(window.elementwise for window in move.windows)
 
 
 def _known(x: Value) -> Array | None:

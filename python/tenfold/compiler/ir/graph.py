@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from tenfold import _native
 
+from .bilinear import Bilinear
 from .linear import Linear
 from .matrices import Array, Shape
 
@@ -58,6 +59,21 @@ class Product(_Shaped):
 
     left: int
     right: int
+    shape: Shape
+    label: str
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return (self.left, self.right)
+
+
+@dataclass(frozen=True, eq=False)
+class MatMul(_Shaped):
+    """A matrix product of two nodes, or a stack of them. The two may be the same."""
+
+    left: int
+    right: int
+    bilinear: Bilinear
     shape: Shape
     label: str
 
@@ -154,7 +170,7 @@ def _evaluate(series: _native.ChebyshevSeries, x: Array, limit: float) -> Array:
     return evaluate(x.ravel(order), limit).reshape(x.shape, order=order)
 
 
-Node = Input | Product | Affine | Activation | Polynomial
+Node = Input | Product | MatMul | Affine | Activation | Polynomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +201,8 @@ class Graph:
         node = self.nodes[number]
         if isinstance(node, Product):
             return np.asarray(operands[0] * operands[1])
+        if isinstance(node, MatMul):
+            return node.bilinear.apply(*operands)
         if isinstance(node, Affine):
             return node.apply(operands)
         if isinstance(node, Polynomial):
@@ -264,4 +282,5 @@ class Graph:
     @cached_property
     def work(self) -> int:
         """Roughly the operations that one sample takes in the clear."""
-        return sum(matrix.uses for matrix in self.matrices) + 16 * self.size
+        products = sum(node.bilinear.uses for node in self.nodes if isinstance(node, MatMul))
+        return sum(matrix.uses for matrix in self.matrices) + products + 16 * self.size

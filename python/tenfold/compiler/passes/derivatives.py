@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..ir.graph import Activation, Affine, Graph, Polynomial, Product
+from ..ir.graph import Activation, Affine, Graph, MatMul, Polynomial, Product
 from ..ir.matrices import Array
 
 
@@ -45,6 +45,10 @@ class Derivatives:
         node = self._graph.nodes[number]
         if isinstance(node, Affine):
             return [matrix.apply(errors[i]) for i, matrix in node.terms if i in errors]
+        if isinstance(node, MatMul):
+            left, right = (self._values[i] for i in node.operands)
+            pairs = (errors.get(node.left), right), (left, errors.get(node.right))
+            return [node.bilinear.apply(a, b) for a, b in pairs if a is not None and b is not None]
         return [errors[i] * factor for i, factor in self._factors(number) if i in errors]
 
     def _pulled(self, number: int, gradient: Array) -> list[tuple[int, Array]]:
@@ -52,6 +56,10 @@ class Derivatives:
         node = self._graph.nodes[number]
         if isinstance(node, Affine):
             return [(i, matrix.apply_transposed(gradient)) for i, matrix in node.terms]
+        if isinstance(node, MatMul):
+            sides = enumerate((node.operands, node.operands[::-1]))
+            pulled = node.bilinear.pulled
+            return [(i, pulled(side, gradient, self._values[other])) for side, (i, other) in sides]
         return [(i, gradient * factor) for i, factor in self._factors(number)]
 
     def _factors(self, number: int) -> Iterator[tuple[int, Array]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenfold._util.conversion import Floats
 
-from ..ir.graph import Activation, Affine, Graph, Polynomial, Product
+from ..ir.graph import Activation, Affine, Graph, MatMul, Polynomial, Product
 from .inputs import Interval
 
 GRID = 4097
@@ -31,6 +31,8 @@ def prove_ranges(
             corners = [a * b for a in intervals[node.left] for b in intervals[node.right]]
             low, high = np.min(corners, axis=0), np.max(corners, axis=0)
             intervals.append((np.maximum(low, 0) if node.left == node.right else low, high))
+        elif isinstance(node, MatMul):
+            intervals.append(_of_products(node, intervals[node.left], intervals[node.right]))
         elif isinstance(node, Affine):
             middle, radius = node.bias, np.zeros(node.size)
             for operand, matrix in node.terms:
@@ -55,6 +57,18 @@ def magnitude(interval: Interval) -> float:
     # The factor covers the rounding of the sums.
     limit = float(np.abs(interval).max()) * (1 + 1e-9)
     return math.inf if math.isnan(limit) else limit
+
+
+def _of_products(node: MatMul, left: Interval, right: Interval) -> Interval:
+    """The narrower of two bounds that take only matrix products. The first is tight for factors
+    that are centred on zero, and the second for those that end at it."""
+    product = node.bilinear.apply
+    (a, r), (b, s) = (((high + low) / 2, (high - low) / 2) for low, high in (left, right))
+    middle, radius = product(a, b), product(np.abs(a), s) + product(r, np.abs(b) + s)
+    (a_down, a_up), (b_down, b_up) = (np.maximum([-low, high], 0) for low, high in (left, right))
+    least = -product(a_up, b_down) - product(a_down, b_up)
+    most = product(a_up, b_up) + product(a_down, b_down)
+    return np.maximum(middle - radius, least), np.minimum(middle + radius, most)
 
 
 def _image(node: Activation, low: Floats, high: Floats) -> Interval:

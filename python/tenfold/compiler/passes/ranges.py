@@ -14,7 +14,7 @@ import numpy as np
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Graph, Polynomial, Product
+from ..ir.graph import Graph, MatMul, Polynomial, Product
 from ..ir.matrices import Array
 from ..options import DEFAULT_RELATIVE_TOLERANCE, LARGEST, SMALLEST
 from . import budget
@@ -63,7 +63,7 @@ def calibrate(
     proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
     usual = list(map(magnitude, prove_ranges(graph, inputs.usual))) if inputs.tails else proved
     reached = np.fmax(peaks, _anywhere(graph, inputs.accepted, samples)) if cover else peaks
-    is_linear = not any(isinstance(node, Product | Polynomial) for node in graph.nodes)
+    is_linear = not any(isinstance(node, Product | MatMul | Polynomial) for node in graph.nodes)
     ends, bounds = {output.node for output in graph.outputs}, []
     for number, (peak, near, limit) in enumerate(zip(reached, usual, proved, strict=True)):
         bound = peak * (_LONG_MARGIN if inputs.tails is Tails.LONG else _MARGIN)

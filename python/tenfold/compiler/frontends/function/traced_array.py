@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.sparse import coo_array
 
-from tenfold._native import Operation
+from tenfold._native import Operation, Product
 from tenfold._util.conversion import MAX_ELEMENTS
 from tenfold.array.array import EncryptedArray
 from tenfold.array.packing import Packing, Shape
@@ -20,6 +20,7 @@ from tenfold.array.prepared import Prepared
 from tenfold.array.ranges import Interval
 from tenfold.array.scheme import RealScheme
 from tenfold.array.vector import Plain, Positions, Vector
+from tenfold.compiler.ir import products
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.linear import Contraction, Sparse
 from tenfold.compiler.ir.matrices import Array, check_entries
@@ -113,7 +114,26 @@ class TracedVector(Vector):
 
         if weights is None and matrix.is_scalar:
             return self, result
+        if weights is None and isinstance(tensor := self.value, Tensor):
+            return self._record(
+                "linear", lambda _: self.builder.move(matrix, tensor, shape, None)
+            ), result
         return self._record("linear", lambda x: self.builder.linear(matrix, x, shape, None)), result
+
+    def product(
+        self, packing: Packing, other: TracedVector, other_packing: Packing, product: Product
+    ) -> tuple[TracedVector, Packing]:
+        result = packing.like(product.shape)
+        if 0 in product.shape + product.summed:
+            nothing = np.zeros(0, np.uint32)
+            return self.transform(nothing, nothing, None, result.size), result
+
+        def flat(left: Value, right: Value) -> Value:
+            return products.reshaped(
+                products.product(self.builder, product, left, right), (result.size,)
+            )
+
+        return self._record("matmul", flat, other), result
 
     def transform(
         self, rows: Positions, columns: Positions, weights: Plain | None, size: int

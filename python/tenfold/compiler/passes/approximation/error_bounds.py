@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Activation, Affine, Graph, Product
+from tenfold.compiler.ir.graph import Activation, Affine, Graph, MatMul, Product
 
 from ..inputs import Interval
 from ..proofs import GRID, prove_ranges
@@ -26,11 +26,12 @@ def prove_errors(graph: Graph, inputs: list[Interval], fits: Mapping[int, Fit]) 
         if isinstance(node, Affine):
             parts = (matrix.apply(errors[i], np.abs) for i, matrix in node.terms)
             errors.append(sum(parts, np.zeros(node.size)))
-        elif isinstance(node, Product):
+        elif isinstance(node, Product | MatMul):
             ranges = ranges or prove_ranges(graph, inputs, guarded)
             left, right = (np.abs(ranges[i]).max(axis=0) for i in node.operands)
             a, b = errors[node.left], errors[node.right]
-            errors.append(left * b + right * a + a * b)
+            times = node.bilinear.apply if isinstance(node, MatMul) else np.multiply
+            errors.append(times(left + a, b) + times(a, right))
         elif isinstance(node, Activation):
             fit, error = fits[number], errors[node.operand]
             low, high = guarded[number] = fit.low - error.max(), fit.high + error.max()

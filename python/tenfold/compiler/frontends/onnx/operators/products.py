@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tenfold.compiler.ir import contractions
+from tenfold._native import Product
+from tenfold.compiler.ir import contractions, products
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.ir.tensor import (
@@ -60,8 +61,11 @@ def _contract(builder: Builder, a: Value, b: Value) -> Value:
     check_elements(shape)
     check_elements(full[-2:-1])
     batch = batch and Batch(min(batch.axis, len(shape) - 1), batch.size)
-    a, b = (a, b) if isinstance(a, Tensor) else (b, a)
-    x, weights = (builder.multiply(a, b), np.ones((1, 1))) if isinstance(b, Tensor) else (a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        loop = Product.matmul(a.shape[:-1], (*b.shape[:-3], *b.shape[-2:]))
+        return products.product(builder, loop, a, b, batch)
+    x, weights = (a, b) if isinstance(a, Tensor) else (b, a)
+    assert not isinstance(weights, Tensor)
     matrix = contractions.product(x.shape, full, weights, summed=[len(full) - 2])
     return builder.linear(matrix, x, shape, batch)
 
