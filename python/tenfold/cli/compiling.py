@@ -62,6 +62,14 @@ def compile(
         Thresholds,
         typer.Option(help="Whether clients may know where trees split. Public is faster."),
     ] = Thresholds.PRIVATE,
+    patience: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="Refuse to start if it would take longer.",
+            show_default="4 hours",
+        ),
+    ] = None,
     as_json: options.Json = False,
     *,
     reading: Reading,
@@ -96,6 +104,7 @@ def compile(
         security=security,
         shareable=shareable,
         thresholds=thresholds.value,
+        patience=patience,
     )
     # If the disk fills, an old model and its spec both stay.
     with outputs.saving(output) as draft:

@@ -21,6 +21,7 @@ def compile(
     security: int = 128,
     shareable: bool = False,
     thresholds: str = "private",
+    patience: float | None = None,
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
@@ -47,10 +48,13 @@ def compile(
 
     `thresholds="public"` lets clients know the values at which a model's trees split, but not their
     paths or leaves. A client then compares in the clear, which is several times cheaper.
+
+    Compiling first estimates its own memory and time. It is refused at once if it would not fit, or
+    would take more than `patience` seconds, which is four hours by default.
     """
     # A server or client never needs ONNX or SciPy, which are slow to import.
     from .frontends.choice import read_model
-    from .options import Options
+    from .options import DEFAULT_PATIENCE, Options
     from .pipeline import build
 
     options = Options(
@@ -64,5 +68,6 @@ def compile(
         security,
         shareable,
         thresholds,
+        DEFAULT_PATIENCE if patience is None else patience,
     )
     return Model(build(read_model(model, samples, options), options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +18,8 @@ from ..errors import RangeError
 LARGEST, SMALLEST = 2.0**128, 2.0**-128
 # The rounding of a half-precision float, in which networks are commonly served.
 DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
+# In seconds.
+DEFAULT_PATIENCE = 4 * 3600.0
 TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
 THRESHOLDS = PRIVATE, PUBLIC = "private", "public"
 
@@ -35,6 +38,7 @@ class Options:
     security: int = 128
     shareable: bool = False
     thresholds: str = PRIVATE
+    patience: float = DEFAULT_PATIENCE
 
     def __post_init__(self) -> None:
         tolerance, agreement, batch = self.tolerance, self.agreement, self.batch
@@ -46,6 +50,10 @@ class Options:
             raise RangeError(f"batch is {batch!r}. Give a whole number from 1 to 2**20.")
         if not (self.memory is None or _is_within(self.memory, 1024, LARGEST)):
             raise RangeError(f"memory is {self.memory!r}. Give a number of bytes, such as 16e9.")
+        if not _is_within(self.patience, 0, math.inf):
+            raise RangeError(
+                f"patience is {self.patience!r}. Give a number of seconds, such as 600."
+            )
         if not (self.task is None or (isinstance(self.task, str) and self.task in TASKS)):
             raise RangeError(f'task is {self.task!r}. Give "classification" or "regression".')
         if self.task == REGRESSION and agreement is not None:

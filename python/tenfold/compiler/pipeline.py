@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _native
 from .._util.progress import stages
-from ..errors import DepthError, RangeError, UnsupportedError
+from ..errors import DepthError, OutOfMemoryError, RangeError, UnsupportedError
 from .ir.classes import find_task
 from .ir.traced import Traced
 from .options import Options
@@ -22,9 +22,10 @@ from .passes.approximation.activations import approximate
 from .passes.approximation.candidates import Candidates
 from .passes.approximation.efforts import Effort, efforts
 from .passes.approximation.intervals import Span, choose_spans
-from .passes.approximation.precision import rounding_errors
+from .passes.approximation.precision import rounding_errors, single_may_suffice, single_suffices
 from .passes.approximation.survey import Survey
 from .passes.emit import Public
+from .passes.estimate import LONG_SECONDS, Estimate, check_cost
 from .passes.inputs import input_ranges
 from .passes.planning import plan
 from .passes.proofs import prove_ranges
@@ -34,30 +35,54 @@ from .passes.tails import Tails
 
 # An attempt that asks for less may succeed after any of these.
 _FAILURES = (DepthError, RangeError, UnsupportedError)
+_MUCH_WORK = 1e7
 
 # With its cautions.
 Compiled = tuple[_native.Program, list[str]]
 
 
 def build(traced: Traced, options: Options) -> _native.Model:
-    with stages("Compiling", 4) as begin, np.errstate(all="ignore"):
-        begin("finding ranges")
-        program, cautions = _Compilation(traced, options, begin).run()
-        begin("storing weights")
-        model = _native.Model(program)
+    try:
+        with np.errstate(all="ignore"):
+            single, cost = _foresee(traced, options)
+            if cost.seconds >= LONG_SECONDS:
+                warnings.warn(cost.notice(), stacklevel=3)
+            with stages(cost.title(), 4) as begin:
+                begin("finding ranges")
+                program, cautions = _Compilation(traced, options, single, begin).run()
+                begin("storing weights")
+                model = _native.Model(program)
+    except OutOfMemoryError:
+        raise
+    except MemoryError:
+        raise OutOfMemoryError(
+            "this process ran out of memory while it compiled the model. Use a smaller model, "
+            "fewer samples, or more memory."
+        ) from None
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     return model
 
 
+def _foresee(traced: Traced, options: Options) -> tuple[bool, Estimate]:
+    """Whether the passes may use float32, and what they will take. Refuses what is too much."""
+    graph, count = traced.graph, len(traced.samples[0])
+    # Finding out about float32 takes work, so the best case is checked before that.
+    check_cost(graph, count, options, single_may_suffice(graph, count))
+    single = single_suffices(graph, traced.samples, options.tolerance or traced.tolerance)
+    return single, check_cost(graph, count, options, single)
+
+
 class _Compilation:
-    def __init__(self, traced: Traced, options: Options, begin: Callable[[str], None]) -> None:
+    def __init__(
+        self, traced: Traced, options: Options, single: bool, begin: Callable[[str], None]
+    ) -> None:
         self._traced, self._options, self._begin = traced, options, begin
         graph = traced.graph
         self._inputs = input_ranges(
             graph, traced.samples, options.input_range, traced.input_range, options.group_size > 1
         )
-        self._survey = Survey(traced, self._inputs, options.tolerance)
+        self._survey = Survey(traced, self._inputs, single)
         self._task = find_task(traced, options, self._survey.exact)
         proved = prove_ranges(graph, self._inputs.accepted) if self._survey.extremes else []
         self._proved = [(low.min(), high.max()) for low, high in proved]
@@ -65,11 +90,21 @@ class _Compilation:
 
     def run(self) -> Compiled:
         *first, last = efforts(self._options, self._inputs, self._spans)
+        fallback: Compiled | None = None
         for effort in first:
-            with contextlib.suppress(*_FAILURES):
+            try:
                 return self._attempt(effort)
+            except _FAILURES as error:
+                is_too_large = isinstance(error, UnsupportedError) and effort.cover == 1
+            # Asking for less seldom makes a large program fit. If the least fails too, the attempts
+            # in between are saved.
+            if is_too_large and not fallback and self._traced.graph.work > _MUCH_WORK:
+                fallback = self._last_attempt(last)
+        return fallback or self._last_attempt(last)
+
+    def _last_attempt(self, effort: Effort) -> Compiled:
         try:
-            return self._attempt(last)
+            return self._attempt(effort)
         except DepthError as error:
             raise advice.explained(error, self._options, self._survey, self._passes) from None
 
@@ -95,7 +130,7 @@ class _Compilation:
         self._begin("fitting activations")
         spans, goals = self._spans(effort), Goals(traced, options, task, survey.exact, effort.ease)
         candidates = self._candidates(spans, options)
-        graph, levels, accuracy, changed, peaks = approximate(candidates, goals)
+        graph, levels, accuracy, changed, peaks, settled = approximate(candidates, goals)
 
         inputs, cover = self._inputs, self._inputs.stated and effort.cover > 1
         if effort.tails is None:
@@ -118,6 +153,8 @@ class _Compilation:
             for i, output in enumerate(graph.outputs)
         ]
         cautions += advice.on_effort(effort, errors)
+        if settled:
+            cautions.append(advice.on_agreement(accuracy.agreement or 0.0))
         # Only a bare vector can be either task, and only polynomials depend much on which it is.
         if task.guessed and traced.classify and levels and not options.has_goal:
             cautions.append(advice.on_guess(task))

@@ -16,7 +16,6 @@ from tenfold._util.frames import collected
 from tenfold.errors import OutOfMemoryError, UnsupportedError
 from tenfold.model.steps import with_columns
 
-from ..ir.footprint import check_graph
 from ..ir.traced import Traced
 from ..options import DEFAULTS, Options
 from .boosting.libraries import library_of, load_saved
@@ -30,7 +29,7 @@ from .torch.reader import read_torch
 
 def read_model(source: Any, samples: Any, options: Options = DEFAULTS) -> Traced:
     try:
-        traced = _read(source, _collected(samples), options)
+        return _read(source, _collected(samples), options)
     except OutOfMemoryError:
         raise
     except MemoryError:
@@ -38,8 +37,6 @@ def read_model(source: Any, samples: Any, options: Options = DEFAULTS) -> Traced
             "this process ran out of memory while it read the model. Use a smaller model, fewer "
             "samples, or more memory."
         ) from None
-    check_graph(traced.graph)
-    return traced
 
 
 def _read(source: Any, samples: Any, options: Options) -> Traced:

@@ -27,6 +27,9 @@ _LEAST_SLOPE = 0.25
 _INTERIOR = 0.9
 # Estimating all nodes together counts one source of noise at each, and a node may have several.
 _TOGETHER_MARGIN = 1.5
+# A large model gets fewer probes than the first number, and may miss the input that magnifies
+# noise most. Its sensitivities are raised by the second number over the count of its probes.
+_ENOUGH_PROBES, _MISSED = 64, 4.0
 
 
 def passes_per_probe(graph: Graph, probes: int) -> int:
@@ -55,6 +58,9 @@ class Sensitivity:
             for number, node in enumerate(graph.nodes)
             if isinstance(node, Polynomial)
         }
+        self._margin = 1 + (
+            _MISSED / most if (most := budget.probes(graph)) < _ENOUGH_PROBES else 0
+        )
         self._known: dict[int, Floats] = {}
         if (passes := passes_per_probe(graph, self._count)) == _results(graph):
             self._known = dict(enumerate(self._by_parts(self._exactly).T))
@@ -65,16 +71,14 @@ class Sensitivity:
 
     def at(self, site: int) -> Floats:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
-        if site in self._known:
-            return self._known[site]
-        if any(site in node.operands for node in self._graph.nodes):
-            random = np.random.default_rng(site)
-            found = self._by_parts(functools.partial(self._deviations, random, {site: 1.0}))
-        else:
+        if not any(site in node.operands for node in self._graph.nodes):
             pairs = zip(self._graph.outputs, self._tolerances, strict=True)
             gain = max((1 / limit for output, limit in pairs if output.node == site), default=0.0)
-            found = np.full(self._count, gain)
-        return self._known.setdefault(site, found)
+            return np.full(self._count, gain)
+        if site not in self._known:
+            trials = functools.partial(self._deviations, np.random.default_rng(site), {site: 1.0})
+            self._known[site] = self._by_parts(trials)
+        return self._margin * self._known[site]
 
     def bend(self, bounds: dict[int, float]) -> float:
         """The largest error of an output, in tolerances, from the sine in bootstraps of these
@@ -93,7 +97,7 @@ class Sensitivity:
             return np.asarray(np.abs(self._forward(part, cube)).max(axis=1))
 
         if (key := frozenset(bounds.items())) not in self._bends:
-            self._bends[key] = float(self._by_parts(largest).max())
+            self._bends[key] = self._margin * float(self._by_parts(largest).max())
         return self._bends[key]
 
     def _by_parts(self, work: Callable[[slice], Floats]) -> Floats:

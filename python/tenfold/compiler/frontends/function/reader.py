@@ -22,6 +22,8 @@ from ..samples import read_samples, results, spread
 from .traced_array import TracedVector, Tracer
 
 _CHECKED_SAMPLES = 5
+# The passes evaluate every sample, but only once they know that there is time for that.
+_TRIED_SAMPLES = 1024
 # Of an output's largest magnitude. Only the order of the sums differs.
 _AGREEMENT = 1e-7
 
@@ -49,7 +51,7 @@ def read_function(function: Callable[..., Any], samples: Any) -> Traced:
     graph, flat = _trace(function, nodes), [x.reshape(len(x), -1) for x in batches]
     if any(isinstance(node, Activation) for node in graph.nodes):
         with np.errstate(all="ignore"):
-            outputs = graph.results(flat)
+            outputs = graph.results([x[spread(len(x), _TRIED_SAMPLES)] for x in flat])
         if not all(np.isfinite(output).all() for output in outputs):
             raise RangeError(
                 "the function gives NaN or infinity on the samples. Keep the operand of each "

@@ -113,6 +113,13 @@ class Goals:
             for i, limit in enumerate(self.worst_allowed() if self.tolerance else ())
         ]
 
+    def give_up_agreement(self) -> bool:
+        """Drops the goal for agreement, if nobody asked for it and the others can ease no more."""
+        if not (self._by_default and self.on_samples_only and self.agreement):
+            return False
+        self.agreement = None
+        return True
+
     def worst_allowed(self) -> list[float]:
         """By output: the error that the polynomials may make on any input, for `tolerance=`."""
         assert self.tolerance is not None

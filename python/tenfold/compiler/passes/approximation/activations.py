@@ -26,6 +26,8 @@ _LONGEST_STEP = 3.0
 _SHARES = 1 / 16, 1 / 8, 1 / 4, 1 / 2
 # A classifier's suspects are so many close calls for each input with a large error.
 _CALLS_PER_ERROR = 3
+# A search that settles for what it can get stops within this factor of the least expected error.
+_NEARLY_LEAST = 1.25
 
 
 class OutOfReachError(DepthError):
@@ -43,6 +45,8 @@ class Approximated(NamedTuple):
     changed: int
     # The largest magnitude, by sample and node.
     peaks: Floats
+    # Whether the default agreement was given up.
+    settled: bool = False
 
 
 def approximate(candidates: Candidates, goals: Goals) -> Approximated:
@@ -66,20 +70,21 @@ class _Examiner:
         self._each = candidates.survey.graph.work
         # The work of one whole trial, and that of all so far.
         self.work, self.spent = self._each * len(trial.rows), 0
+        self.is_costly = self.work > budget.STEPWISE_WORK
         self._calls = _ranks(goals.task.margins(trial.exact)) if goals.task.classify else None
         self._suspects = trial.rows if self._calls is None else trial.rows[np.argsort(self._calls)]
 
     def __call__(self, levels: Levels, enough: float = _LONGEST_STEP) -> Accuracy:
         """A load above 1 may be understated. One above `enough` ends the trial at once."""
         last = 0.0
-        for share in _SHARES if self.work > budget.STEPWISE_WORK else ():
+        for share in _SHARES if self.is_costly else ():
             suspects = self._suspects[: math.ceil(share * len(self._suspects))]
             accuracy = self.judge(self._outputs(levels, suspects))
             if accuracy.load > enough or 1 < accuracy.load <= last:
                 return accuracy
             last = accuracy.load
         outputs = self._outputs(levels, self._trial.rows)
-        if self.work > budget.STEPWISE_WORK:
+        if self.is_costly:
             self._rank(outputs)
         return self.judge(outputs)
 
@@ -113,15 +118,26 @@ class _Search:
     def run(self) -> Approximated:
         candidates, survey = self._candidates, self._candidates.survey
         least = {number: fitter.least_levels() for number, fitter in candidates.fitters.items()}
-        levels = {number: max(depth, 2) for number, depth in least.items()}
-        levels = self._trim(self._deepen(levels, self._on_trial)[0], least)
-        levels, accuracy = self._deepen(levels, self._check)
+        first = {number: max(depth, 2) for number, depth in least.items()}
+        deepest, settled = dict.fromkeys(least, MAX_LEVELS), False
+        try:
+            # An earlier attempt may have shown that no depth will do.
+            if self._on_trial.is_costly and candidates.was_run(deepest):
+                self._deepen(deepest, self._on_trial)
+            levels = self._trim(self._deepen(first, self._on_trial)[0], least)
+            levels, accuracy = self._deepen(levels, self._check)
+        except OutOfReachError:
+            if not (settled := self._goals.give_up_agreement()):
+                raise
+            levels = self._deeper(first, _NEARLY_LEAST * self._total_harm(deepest))
+            levels, accuracy = self._deepen(levels, self._check)
         run, changed = candidates.run(levels), 0
         if self._goals.task.classify and len(held := survey.held_out):
             exact = [x[held] for x in survey.outputs]
             errors = [x[held] - wanted for x, wanted in zip(run.outputs, exact, strict=True)]
             changed = round(self._on_all.judge.changed(exact, errors, 1) * len(held))
-        return Approximated(run.graph, levels, accuracy, changed, run.peaks[: len(survey.peaks)])
+        peaks = run.peaks[: len(survey.peaks)]
+        return Approximated(run.graph, levels, accuracy, changed, peaks, settled)
 
     def _check(self, levels: Levels) -> Accuracy:
         accuracy, goals = self._on_all(levels), self._goals
@@ -133,21 +149,24 @@ class _Search:
     def _deepen(
         self, levels: Levels, measure: Callable[[Levels], Accuracy]
     ) -> tuple[Levels, Accuracy]:
-        levels = dict(levels)
-
-        def harm() -> float:
-            return math.hypot(*(self._harm(number, levels) for number in levels))
-
         while (accuracy := measure(levels)).load > 1:
             if min(levels.values()) == MAX_LEVELS:
                 raise self._out_of_reach(levels, accuracy)
-            goal, deepened = harm() / min(accuracy.load, _LONGEST_STEP), False
-            while not deepened or harm() > goal:
-                if not (left := [number for number in levels if levels[number] < MAX_LEVELS]):
-                    break
-                levels[max(left, key=lambda number: self._harm(number, levels))] += 1
-                deepened = True
+            step = min(accuracy.load, _LONGEST_STEP)
+            levels = self._deeper(levels, self._total_harm(levels) / step)
         return levels, accuracy
+
+    def _deeper(self, levels: Levels, harm: float) -> Levels:
+        """At least one level more, and as many as bring the expected error down to `harm`."""
+        levels = dict(levels)
+        while left := [number for number in levels if levels[number] < MAX_LEVELS]:
+            levels[max(left, key=lambda number: self._harm(number, levels))] += 1
+            if not self._total_harm(levels) > harm:
+                break
+        return levels
+
+    def _total_harm(self, levels: Levels) -> float:
+        return math.hypot(*(self._harm(number, levels) for number in levels))
 
     def _trim(self, levels: Levels, least: Levels) -> Levels:
         trial = self._on_trial

@@ -14,14 +14,16 @@ from tenfold.compiler.options import CLASSIFICATION, REGRESSION, Options
 from tenfold.errors import DepthError
 
 from ..ranges import Ranges
+from .accuracy import DEFAULT_AGREEMENT
 from .activations import OutOfReachError
 from .efforts import Effort
 from .intervals import Span
 from .survey import Survey
 
 _AGREEMENTS = (0.999, 0.99, 0.95, 0.9, 0.8, 0.5)
-# How many options are tried for an error to suggest: by a small model, and by one of more work.
-_SUGGESTIONS, _MUCH_WORK = (3, 1), 1e7
+# How many options are tried for an error to suggest, by a model of up to so much work. For a larger
+# one, each try would take many minutes.
+_SUGGESTIONS = {1e7: 3, 5e8: 1}
 
 
 def on_guess(task: Task) -> str:
@@ -29,6 +31,14 @@ def on_guess(task: Task) -> str:
     return (
         f'The task was guessed to be "{task.name}", which sets the goals for accuracy. '
         f'Say task="{task.name}" or task="{other}".'
+    )
+
+
+def on_agreement(agreement: float) -> str:
+    return (
+        f"No polynomials reach the usual agreement of {DEFAULT_AGREEMENT:.0%}, as the model's scores "
+        f"are too close on these samples. About {math.floor(100 * agreement)}% of such inputs keep "
+        "their class. Check that the samples are like real inputs, and scaled as the model expects."
     )
 
 
@@ -79,7 +89,8 @@ def explained(
         goal = " with ".join(f"{name}={value:g}" for name, value in stated.items() if value)
         last = graph.nodes[graph.outputs[0].node].label
         text = f"{goal or 'the default accuracy'} cannot be kept as far as layer {last!r}: {text}"
-    tries, unstated = _SUGGESTIONS[graph.work > _MUCH_WORK], replace(options, agreement=None)
+    tries = next((count for work, count in _SUGGESTIONS.items() if graph.work <= work), 0)
+    unstated = replace(options, agreement=None)
     if options.agreement is not None and options.tolerance is None:
         for share in [share for share in _AGREEMENTS if share < options.agreement][: 2 * tries]:
             if passes(replace(options, agreement=share)):

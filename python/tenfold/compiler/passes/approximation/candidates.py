@@ -69,6 +69,9 @@ class Candidates:
             self._runs[key] = Run(self.graph(levels), survey.pool, outputs)
         return self._runs[key]
 
+    def was_run(self, levels: Levels) -> bool:
+        return tuple(levels.values()) in self._runs
+
     def harm(self, number: int, levels: Levels) -> float:
         """The outputs' relative error that is expected from one polynomial."""
         return self._sensitivities[number] * self.fitters[number].fit(levels[number]).typical

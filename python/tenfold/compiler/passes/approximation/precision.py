@@ -24,9 +24,13 @@ _SAFE = 2.0**32
 _ROUNDING_MARGIN = 16.0
 
 
+def single_may_suffice(graph: Graph, samples: int) -> bool:
+    return graph.work >= budget.SINGLE_WORK and samples >= _TRIED_SAMPLES
+
+
 def single_suffices(graph: Graph, samples: list[Floats], tolerance: float | None) -> bool:
     """Whether the graph is large, and float32 moves its outputs far less than any goal allows."""
-    if graph.work < budget.SINGLE_WORK or len(samples[0]) < _TRIED_SAMPLES:
+    if not single_may_suffice(graph, len(samples[0])):
         return False
     rows = np.linspace(0, len(samples[0]) - 1, _TRIED_SAMPLES).astype(np.int64)
     few = [batch[rows] for batch in samples]

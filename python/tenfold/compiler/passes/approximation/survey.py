@@ -21,9 +21,9 @@ from tenfold.errors import RangeError
 from .. import budget
 from ..inputs import Inputs
 from ..runs import Rows, Run
-from .precision import fits_single, single_suffices
+from .precision import fits_single
 
-_FITTED_VALUES = 1 << 18
+FITTED_VALUES = 1 << 18
 
 
 class Trial(NamedTuple):
@@ -36,11 +36,10 @@ class Trial(NamedTuple):
 
 class Survey:
     """The *pool* is the samples, then blends for trying candidates, then blends for the last check.
-    It has the type in which the passes compute. `tolerance` is the one that was stated, if any."""
+    It has the type in which the passes compute: float32 if `single`, and the values fit that."""
 
-    def __init__(self, traced: Traced, inputs: Inputs, tolerance: float | None = None) -> None:
+    def __init__(self, traced: Traced, inputs: Inputs, single: bool) -> None:
         self.graph, self.inputs = traced.graph, inputs
-        single = single_suffices(traced.graph, traced.samples, tolerance or traced.tolerance)
         self._evaluate(traced.samples, np.float32 if single else np.float64)
         if single and not fits_single(self.peaks):
             self._evaluate(traced.samples, np.float64)
@@ -118,7 +117,7 @@ class _Operand:
         self.node = graph.nodes[number].operands[0]
         self.lows, self.highs = np.empty((2, samples))
         live = _live(graph.nodes[self.node])
-        places = np.arange(min(total := tried * len(live), _FITTED_VALUES + 1))
+        places = np.arange(min(total := tried * len(live), FITTED_VALUES + 1))
         if total > len(places):
             places = np.sort(random.integers(total, size=len(places)))
         self._rows, self._columns = places // len(live), live[places % len(live)]

@@ -30,7 +30,7 @@ _RATES = -7, 0
 # after one that `_WORK` cut short.
 _MARGINS = 1.5, 2.5
 # Points are drawn in parts of about this many values.
-_DRAWN_AT_ONCE = 1 << 22
+DRAWN_AT_ONCE = 1 << 22
 _KINDS = 5
 # The error of a point that is refused.
 _REFUSED = -1.0
@@ -92,7 +92,7 @@ class _Search:
         """Points on the way from a sample to a random point, to a corner, to the samples' mean and
         away from another sample, and samples with only a few elements changed. A guard may refuse
         most of the range, so the steps are of every size."""
-        step = _KINDS * max(_DRAWN_AT_ONCE // _KINDS // len(self._low), 1)
+        step = _KINDS * max(DRAWN_AT_ONCE // _KINDS // len(self._low), 1)
         return np.concatenate([self._draw(min(step, count - at)) for at in range(0, count, step)])
 
     def _draw(self, count: int) -> Floats:
