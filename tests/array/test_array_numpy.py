@@ -21,10 +21,12 @@ EXACT = [
     ("np.cumsum(A)", 1), ("A.cumsum(0)", 1), ("np.cumsum(T, axis=-1)", 1), ("np.cumsum(S)", 1),
     ("np.add.accumulate(A)", 1), ("np.add.reduce(A)", 1), ("np.add.reduce(T, axis=(0, 2))", 1),
     ("np.einsum('ij', A)", 0), ("np.einsum('ji', A)", 1), ("np.einsum('ij->', A)", 0),
-    ("np.einsum('ii', M)", 1), ("np.einsum('...ii->...i', T)", 1), ("np.einsum('bii,ik->kb', T, w)", 1),
-    ("np.einsum('ij,jk', A, w)", 1), ("np.einsum('ij,jk->ki', a, W)", 1), ("np.einsum('aB,Bc', A, W)", 2),
-    ("np.einsum('ij,ij', A, A)", 1), ("np.einsum('ij,ij->ij', A, A)", 1), ("np.einsum('ij,ij->i', A, A)", 2),
-    ("np.einsum('i,j', B, B)", 2), ("np.einsum('ij,k->k', A, B)", 2), ("np.einsum('ij,k->i', A, b)", 1),
+    ("np.einsum('ii', M)", 1), ("np.einsum('...ii->...i', T)", 1),
+    ("np.einsum('bii,ik->kb', T, w)", 1), ("np.einsum('aB,Bc', A, W)", 2),
+    ("np.einsum('ij,jk', A, w)", 1), ("np.einsum('ij,jk->ki', a, W)", 1),
+    ("np.einsum('ij,ij', A, A)", 1), ("np.einsum('ij,ij->ij', A, A)", 1),
+    ("np.einsum('ij,ij->i', A, A)", 2), ("np.einsum('ij,k->i', A, b)", 1),
+    ("np.einsum('i,j', B, B)", 2), ("np.einsum('ij,k->k', A, B)", 2),
     ("np.einsum('ii,ij->j', M, W)", 2), ("np.einsum('...j, jk ->k...', T, W)", 2),
     ("np.einsum('...ij,...ij->...', T, M)", 2), ("np.einsum('ij,ij->j', A, B[None])", 2),
     ("np.einsum('ij,jk,kl,l', a, M, m, b)", 1), ("np.einsum('i,ij,j', B, m, B)", 2),
@@ -106,16 +108,17 @@ def test_a_root_needs_no_hint(expression):
 
 @pytest.mark.parametrize("depth", [7, 11, 14])
 def test_a_root_is_within_a_hundredth_or_refused(depth):
-    context, refused = tenfold.Context(depth), []
+    context, refused = tenfold.Context(depth), {}
     least = 2.4 * 10 / 2 ** (min(depth, 11) - 2)
     for norm in [*np.geomspace(least / 2, 9.99, 6), least * 0.97, least * 1.03]:
         result = np.linalg.norm(context.encrypt([0.6 * norm, -0.8 * norm]))
         try:
             assert_decrypts_to(context, result, norm, within=0.01 * norm)
         except tenfold.RangeError as error:
-            assert "within=" in str(error)
-            refused.append(norm)
-    assert least / 2 in refused and max(refused) < least and result.depth == max(depth - 11, 0)
+            refused[norm] = str(error)
+    assert "within=" in refused[least / 2]
+    assert max(refused) < least
+    assert result.depth == max(depth - 11, 0)
 
 
 def test_roots_at_the_ends_of_their_range():

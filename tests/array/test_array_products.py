@@ -101,7 +101,8 @@ def test_the_range_and_the_error_hold_at_the_extremes(shape):
     gram = x.T @ x
     assert_decrypts_to(context, gram, a.T @ a, within=1e-2)
     # The range alone proves this, so there is nothing for decryption to check.
-    assert gram.error < 1 and gram.within(-1, 900 * len(a) + 1).checks == 0
+    assert gram.error < 1
+    assert gram.within(-1, 900 * len(a) + 1).checks == 0
 
 
 def test_too_little_depth_says_how_much_is_needed():

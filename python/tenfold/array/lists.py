@@ -23,7 +23,7 @@ _OTHER_OPTIONS = ("dtype", "out", "keepdims", "initial", "where")
 
 
 def as_item(x: object, caller: FrameType | None) -> NDArray[Any] | None:
-    """`x` as an array with no axes, if `caller` is within NumPy's reduction of a list of its like."""
+    """`x` as an array with no axes, if `caller` is within NumPy's reduction of such a list."""
     while caller and caller.f_code not in _REDUCTIONS:
         is_numpy = caller.f_globals.get("__name__", "").startswith("numpy.")
         caller = caller.f_back if is_numpy else None

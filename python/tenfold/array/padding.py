@@ -45,8 +45,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> E
     for name, value in options.items():
         if name not in _MODES[mode] or (name == "reflect_type" and value != "even"):
             raise UnsupportedError(
-                f"numpy.pad does not support this {name}= with mode={mode!r} on an encrypted array. "
-                "Leave it out."
+                f"numpy.pad does not support this {name}= with mode={mode!r} on an encrypted "
+                "array. Leave it out."
             )
     widths = _widths(pad_width, array.ndim)
     with numpy_rules("pad"):

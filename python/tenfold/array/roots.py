@@ -45,7 +45,8 @@ def root(
         return functions.sqrt(square(1.0))
     if not ranges.is_real(x):
         raise UnsupportedError(
-            f"{what} takes a root, which an exact array cannot. Decrypt its square, or use a Context."
+            f"{what} takes a root, which an exact array cannot. Decrypt its square, or use a "
+            "Context."
         )
     if is_bootstrapped(x):
         levels = x._scheme.levels

@@ -102,8 +102,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> E
     if not (ord is None or np.isscalar(ord)) or ord not in euclidean:
         kind = "vector" if len(axes) == 1 else "matrix"
         raise UnsupportedError(
-            f"numpy.linalg.norm does not support ord={ord!r} for an encrypted {kind}, only the root "
-            "of the sum of the squares. Leave ord out, or write it with abs and sum."
+            f"numpy.linalg.norm does not support ord={ord!r} for an encrypted {kind}, only the "
+            "root of the sum of the squares. Leave ord out, or write it with abs and sum."
         )
 
     def squares(factor: float) -> EncryptedArray:

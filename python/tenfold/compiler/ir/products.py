@@ -35,8 +35,7 @@ def product(
     lengths = tuple(length if index in needed else 1 for index, length in enumerate(lengths))
     bilinear = Bilinear(lengths, kept, (Factor(first), Factor(second)))
     if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        assert not isinstance(a, Tensor) and not isinstance(b, Tensor)
-        return bilinear.apply(a.ravel(), b.ravel()).reshape(loop.shape)
+        return bilinear.apply(np.asarray(a).ravel(), np.asarray(b).ravel()).reshape(loop.shape)
     check_elements(loop.shape)
     if bilinear.terms > 1 and set(first) != set(second):
         return builder.bilinear(bilinear, a, b, batch)

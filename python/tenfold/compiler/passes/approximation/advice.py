@@ -36,9 +36,10 @@ def on_guess(task: Task) -> str:
 
 def on_agreement(agreement: float) -> str:
     return (
-        f"No polynomials reach the usual agreement of {DEFAULT_AGREEMENT:.0%}, as the model's scores "
-        f"are too close on these samples. About {math.floor(100 * agreement)}% of such inputs keep "
-        "their class. Check that the samples are like real inputs, and scaled as the model expects."
+        f"No polynomials reach the usual agreement of {DEFAULT_AGREEMENT:.0%}, as the model's "
+        f"scores are too close on these samples. About {math.floor(100 * agreement)}% of such "
+        "inputs keep their class. Check that the samples are like real inputs, and scaled as the "
+        "model expects."
     )
 
 
