@@ -690,6 +690,7 @@ class Selection:
 class ProductPlan:
     operands: Final[list[Selection]]
     rotations: Final[int]
+    keys: Final[set[int]]
     switches: Final[float]
 
 # `first` says whether the first operand is the encrypted one.

@@ -161,8 +161,8 @@ class Program:
                 lambda: self.both(lambda v: np.flip(v, axis), a, x),
                 lambda: self.both(lambda v: np.broadcast_to(v, (2, *v.shape)), a, x),
                 lambda: self.both(lambda v: np.take(v, [0, -1, 0], axis), a, x),
-                lambda: (np.cumsum(a, axis), contractions.cumsum(x, axis), 1),
-                lambda: (np.pad(a, widths), contractions.pad(x, widths), 1),
+                lambda: self.both(lambda v: np.cumsum(v, axis), a, x),
+                lambda: self.both(lambda v: np.pad(v, widths), a, x),
             ]
         )()
 

@@ -55,10 +55,8 @@ pub(crate) fn keys(plan: &ProductPlan, limbs: usize, keyring: &Keyring) -> Resul
     let params = keyring.params();
     let bytes = product([plan.working_ciphertexts(), limbs, params.degree(), 16]);
     reserve(bytes, WHAT, FIX)?;
-    let selections = plan.operands().iter().chain(plan.placement());
-    let mut steps = plan.rotations();
-    steps.extend(selections.flat_map(|selection| selection.rotations()));
-    let (products, rotations) = (keyring.for_products()?, keyring.for_rotations(steps, limbs)?);
+    let (products, rotations) =
+        (keyring.for_products()?, keyring.for_rotations(plan.keys(), limbs)?);
     // Another thread may have replaced the keyring's keys between the two.
     let mut keys = EvaluationKeys::clone(&rotations);
     products.find(Purpose::Relinearise, limbs).into_iter().for_each(|key| keys.share(key, params));

@@ -1,5 +1,6 @@
 //! Products of two encrypted tensors, and their plans for the compiler.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -127,6 +128,12 @@ impl ProductPlan {
     #[getter]
     fn rotations(&self) -> usize {
         self.0.rotation_count()
+    }
+
+    /// The steps that it needs keys for.
+    #[getter]
+    fn keys(&self) -> BTreeSet<usize> {
+        self.0.keys()
     }
 
     /// An estimate of its time, in key switches.

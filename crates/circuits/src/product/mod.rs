@@ -311,6 +311,11 @@ impl ProductPlan {
         self.total_steps().into_iter().collect()
     }
 
+    /// The steps of all its rotations.
+    pub fn keys(&self) -> BTreeSet<usize> {
+        self.selections().flat_map(Selection::rotations).chain(self.total_steps()).collect()
+    }
+
     fn selections(&self) -> impl Iterator<Item = &Selection> {
         self.operands.iter().chain(&self.placement)
     }

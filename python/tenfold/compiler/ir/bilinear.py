@@ -40,6 +40,17 @@ class Bilinear:
         """The multiplications that one sample takes."""
         return math.prod(self.lengths)
 
+    @property
+    def shapes(self) -> list[Shape]:
+        """Of each operand as it lies, before any transposition, and then of the result."""
+        return [
+            *(
+                own.transposition.input_shape if own.transposition else self.shape(own.indices)
+                for own in self.factors
+            ),
+            self.lengths[: self.kept],
+        ]
+
     def shape(self, indices: Sequence[int]) -> Shape:
         return tuple(self.lengths[index] for index in indices)
 
@@ -79,6 +90,10 @@ class Bilinear:
         self, a: Array, left: Indices, b: Array, right: Indices, result: Indices
     ) -> Array:
         """The einsum of each sample, as one stack of matrix products."""
+        # An index of length 1 may be in the result and in neither operand.
+        left, right, result = (
+            tuple(i for i in own if self.lengths[i] > 1) for own in (left, right, result)
+        )
         stack = [index for index in result if index in left and index in right]
         rows = [index for index in result if index not in right]
         columns = [index for index in result if index not in left]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenfold import _native
 
-from ..ir.graph import Affine, Graph, Input
+from ..ir.graph import Affine, Graph, Input, MatMul
 from ..ir.matrices import ABSENT, Array
 from .biases import Bias, tiled
 from .layouts.arrangements import Arrangement
@@ -36,6 +36,8 @@ class Packed:
     copies: dict[int, Array]
     # By node, then term.
     plans: dict[int, list[_native.LinearPlan]]
+    # By matrix product of two nodes.
+    products: dict[int, _native.ProductPlan]
 
     @property
     def extents(self) -> list[int]:
@@ -92,8 +94,13 @@ def pack(graph: Graph, degree: int, group_size: int) -> Packed:
     packings = [
         _packing(node.size, layouts[i], arranged.get(i)) for i, node in enumerate(graph.inputs)
     ]
+    products = {
+        number: planner.product(node.bilinear, [layouts[i] for i in (*node.operands, number)])
+        for number, node in enumerate(graph.nodes)
+        if isinstance(node, MatMul)
+    }
     copied = Graph(tuple(nodes), graph.outputs) if copies else graph
-    return Packed(graph, copied, degree, group_size, layouts, packings, copies, plans)
+    return Packed(graph, copied, degree, group_size, layouts, packings, copies, plans, products)
 
 
 def _is_mixed(graph: Graph, number: int) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tenfold import _native
 
-from ..ir.graph import Affine, Polynomial
+from ..ir.graph import Affine, MatMul, Polynomial
 from ..lowering.packing import Packed
 from .chain import PRIME_BITS, Chain, Scales, prime_bits, take_primes
 from .noise import DEVIATIONS, Needs, NoiseModel, refresh_bound
@@ -28,6 +28,7 @@ _LOWEST_LEVELS = (-1, 0, 1, 2)
 _MARGINS = (1.0, 2.5)
 _MOST_EXCESS = 8.0
 _MOST_SPECIAL = 8
+_RESCALED = Action.AFFINE, Action.COMBINE, Action.SPREAD
 
 
 class _Planner:
@@ -101,6 +102,8 @@ def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
         elif isinstance(node, Affine):
             plans = packed.plans[number]
             switches = sum(plan.diagonals / 10 + plan.rotation_counts.total / 2 for plan in plans)
+        elif isinstance(node, MatMul):
+            depth, switches = 2, packed.products[number].switches
         limits = least.get(number, lowest), refreshed.get(number, lowest)
         nodes.append(Work(node.operands, depth, switches, count, *limits))
     return nodes
@@ -173,7 +176,7 @@ class _EqualLevels:
         ratios = [
             least.before(number) / least.values[number]
             for number, task in enumerate(tasks)
-            if task.action in (Action.PRODUCT, Action.AFFINE, Action.COMBINE)
+            if task.action in (Action.PRODUCT, *_RESCALED)
         ]
         if not max(ratios) < 2.0 ** (4 * PRIME_BITS):
             return None
@@ -200,7 +203,7 @@ class _EqualLevels:
         for number, task in reversed(list(enumerate(tasks))):
             if wanted[number] > len(primes):
                 return None
-            drops[number] = step * (task.action in (Action.AFFINE, Action.COMBINE))
+            drops[number] = step * (task.action in _RESCALED)
             limbs[number] = (
                 input_limbs if number in self._bounds else wanted[number] + drops[number]
             )

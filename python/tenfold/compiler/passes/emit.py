@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -41,6 +42,9 @@ def emit(
     public: Public,
     pairing: Pairing = UNPAIRED,
 ) -> _native.Program:
+    # By task, the number of its value. Pieces are made within their product's step, and have none.
+    is_value = [task.action is not Action.SPREAD for task in order.tasks]
+    values = list(accumulate(is_value, initial=0))
     inputs = [
         _native.ProgramInput(
             name=node.name,
@@ -60,7 +64,7 @@ def emit(
         _native.ProgramOutput(
             name=output.name,
             shape=output.shape,
-            value=task,
+            value=values[task],
             limbs=chain.base,
             bound=ranges.bounds[output.node],
             tolerance=tolerance,
@@ -79,19 +83,21 @@ def emit(
         bootstrapping=chain.bootstrapping,
         inputs=inputs,
         outputs=outputs,
-        guards=[task for task, _ in order.guards.values()],
+        guards=[values[task] for task, _ in order.guards.values()],
         # A bootstrap spreads one sample's out-of-range value over the others.
         guard_per_sample=packed.group_size > 1 and chain.bootstrapping is None,
         **public._asdict(),
     )
-    numbers = range(len(inputs), len(order.tasks))
-    return _native.Program(header, [_step(packed, order, ranges, chain, i) for i in numbers])
+    numbers = [number for number in range(len(inputs), len(order.tasks)) if is_value[number]]
+    steps = [_step(packed, order, ranges, chain, values, number) for number in numbers]
+    return _native.Program(header, steps)
 
 
 def _step(
-    packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, number: int
+    packed: Packed, order: Schedule, ranges: Ranges, chain: Chain, values: list[int], number: int
 ) -> _native.Step:
     task = order.tasks[number]
+    operands = [values[operand] for operand in task.operands]
     node, result = packed.graph.nodes[task.node], order.tasks[order.results[task.node]]
     whole = number in result.operands if result.action is Action.BOOTSTRAP else task is result
     layout = packed.layouts[task.node]
@@ -99,19 +105,19 @@ def _step(
     if task.action is Action.BOOTSTRAP:
         bound = refresh_bound(packed.graph, ranges, task.node)
         # Gaps before the last element come back as noise, which no matrix reads.
-        return _native.Step.bootstrap("bootstrap", bound, limbs, task.operands[0], layout.size)
+        return _native.Step.bootstrap("bootstrap", bound, limbs, operands[0], layout.size)
     # The range of a guarded value is checked, and bounds all that is made of it.
     guarded = isinstance(node, Polynomial) or (
         task.node in order.guards and number > order.results[task.node]
     )
     bound = LARGEST if guarded else ranges.bounds[task.node]
     if isinstance(node, Affine) and task.action is Action.AFFINE:
-        matrices = list(zip(task.operands, packed.plans[task.node], strict=True))
+        matrices = list(zip(operands, packed.plans[task.node], strict=True))
         return _native.Step.affine(
             node.label, bound, limbs, matrices, packed.biases[task.node], drop, scale
         )
     if task.action is Action.COMBINE:
-        terms = list(zip(task.operands, task.weights, strict=True))
+        terms = list(zip(operands, task.weights, strict=True))
         bias: Bias = [task.constant] if task.constant else []
         if (
             whole
@@ -123,4 +129,10 @@ def _step(
             constants = np.full(node.size, task.constant)
             bias = tiled(constants, node.shape, layout, rest=task.constant - at_zero)
         return _native.Step.combine(node.label, bound, limbs, terms, bias, drop, scale)
-    return _native.Step.product(node.label, bound, limbs, *task.operands)
+    if order.tasks[task.operands[0]].action is Action.SPREAD:
+        factors = [
+            (values[order.tasks[i].operands[0]], chain.limbs[i], chain.drops[i], chain.scales[i])
+            for i in task.operands
+        ]
+        return _native.Step.bilinear(node.label, bound, limbs, factors, packed.products[task.node])
+    return _native.Step.product(node.label, bound, limbs, *operands)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tenfold._util import memory
 from tenfold.errors import UnsupportedError
 
-from ..ir.graph import Activation, Graph
+from ..ir.graph import Activation, Graph, MatMul
 from ..ir.linear import Sparse
 from ..options import Options
 from . import budget
@@ -99,6 +99,7 @@ class _Sizes:
     def seconds(self, options: Options) -> float:
         graph, count = self._graph, len(self._fitted)
         each = _PER_USE * sum(matrix.uses for matrix in graph.matrices)
+        each += _PER_USE * sum(x.bilinear.uses for x in graph.nodes if isinstance(x, MatMul))
         each += _PER_ENTRY * self._entries + _PER_VALUE * graph.size
         passes = self._samples + 2 * budget.made_up(graph)
         passes += self._probes * (6 + _BACKWARD * passes_per_probe(graph, self._probes))

@@ -18,7 +18,7 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Graph, Polynomial, Product
+from ..ir.graph import Affine, Graph, MatMul, Polynomial, Product
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
@@ -64,6 +64,8 @@ _MEASURABLE = 2.0**-49
 _PAIRED_INPUT = 4.0
 # Each of a pair of outputs takes the other's imaginary noise too, and their slot holds both.
 _PAIRED_OUTPUT = math.sqrt(2)
+# A matrix product makes its baby steps in a tree, so each has the noise of up to four key switches.
+_BABY_TREE = 2.0
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,8 @@ class NoiseModel:
         if degrees != self._guard_degrees:
             self._guard_degrees, self._steadiness = degrees, _guard_steadiness(graph, ranges, order)
         sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
-        matrices = sum(map(len, packed.plans.values()))
+        # Each operand of a matrix product has masks, and a rescale of its pieces.
+        matrices = sum(map(len, packed.plans.values())) + 4 * len(packed.products)
         share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
         share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
@@ -149,15 +152,30 @@ class NoiseModel:
                     rounded = plan.rounds_baby_steps or self._encrypted_weights
                     rounded |= plan.input_folded > 1
                     rotated[operand] = rotated.get(operand, False) or rounded
+        pieces, stepped = dict[int, Need](), dict[int, float]()
+        for task in order.tasks:
+            if (
+                task.action is Action.PRODUCT
+                and order.tasks[task.operands[0]].action is Action.SPREAD
+            ):
+                for side, number in enumerate(task.operands):
+                    pieces[number] = self._pieces(task.node, side, share)
+                    if packed.products[task.node].operands[side].has_baby_steps:
+                        (operand,) = order.tasks[number].operands
+                        stepped[operand] = max(stepped.get(operand, 0.0), pieces[number].weight)
+                        rotated[operand] = True
         needs = []
         for number, task in enumerate(order.tasks):
-            if task.action is Action.PRODUCT:
-                needs.append(Need(0.0, 0.0, False, []))
+            if task.action in (Action.PRODUCT, Action.SPREAD):
+                needs.append(pieces.get(number, Need(0.0, 0.0, False, [])))
                 continue
             impact = share * self._sensitivity.at(task.node)
             weight, weight_scales = self._weights(order, number, impact, periods[task.node])
             if task.action is Action.INPUT and task.node in pairing.inputs:
                 weight *= _PAIRED_INPUT
+            if number in stepped:
+                # Each baby step has noise of its own, which reaches an output as its pieces' does.
+                weight = _BABY_TREE * max(weight, stepped[number])
             # A client that shares takes every output to be as noisy as a rescale.
             shared = self._shareable and number in order.outputs
             fresh = task.action is Action.INPUT and not shared
@@ -218,12 +236,35 @@ class NoiseModel:
                 rounding = self._weight_noise(longer, period)
                 weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
                 largest = max(largest, matrix.largest * norms.max())
-        if impact.max() * largest * FLOAT_ERROR > 1:
-            raise RangeError(
-                f"the tolerance needs {node.label!r} to be more precise than double-precision "
-                "numbers are. Use a larger tolerance=, or bring the features to similar sizes."
-            )
+        _check_doubles(node.label, impact.max() * largest)
         return weight, weight_scales
+
+    def _pieces(self, number: int, side: int, share: float) -> Need:
+        """What the pieces of one operand of a matrix product need.
+
+        Their noise is independent from term to term, so it grows with the norm of the other
+        operand's terms. Their masks serve many terms, so their rounding grows with the sum.
+        """
+        packed, node, bounds = self._packed, self._packed.graph.nodes[number], self._ranges.bounds
+        assert isinstance(node, MatMul)
+        own, other = (
+            np.abs(self._sensitivity.values[node.operands[at]], dtype=np.float64)
+            for at in (side, 1 - side)
+        )
+        norms = np.sqrt(node.bilinear.largest_sums(1 - side, other**2))
+        sums = node.bilinear.largest_sums(1 - side, other)
+        # A piece may serve every ciphertext of the result, whose errors then add up in step.
+        impact = share * self._sensitivity.at(number) * math.sqrt(packed.ciphertexts(number))
+        floor = max(LINEAR_REGIME / bounds[number], self._steadiness[number])
+        least, slots = LINEAR_REGIME / bounds[node.operands[side]], packed.degree // 2
+        steadiness = max(floor * norms.max(), least) * (_SHARED_GUARDS if self._shareable else 1)
+        weight = max((impact * norms).max() * self._quiet, steadiness) * math.sqrt(slots)
+        touched = packed.products[number].operands[side].touched * own.max(axis=1)
+        strict = np.maximum(impact * (_SHARED_WEIGHTS if self._shareable else 1), floor)
+        masks = max((strict * sums * touched).max(), least * touched.max(), LINEAR_REGIME)
+        _check_doubles(node.label, (impact * sums * own.max(axis=1)).max())
+        mask_scale = _coarse(_native.Noise.encoding_in_slot(slots) * masks)
+        return Need(_coarse(weight), _native.Noise(packed.degree).rescale, False, [mask_scale])
 
     def _touched_norms(self, operand: int, plan: _native.LinearPlan) -> Floats:
         """By probe, a bound on the norm of all the values that meet in one output.
@@ -249,6 +290,15 @@ class NoiseModel:
         return _native.Noise.encoding_in_slot(slots if longer > 1 else 1)
 
 
+def _check_doubles(label: str, magnified: float) -> None:
+    """`magnified` is a value's size, times how many tolerances a unit of error in it comes to."""
+    if magnified * FLOAT_ERROR > 1:
+        raise RangeError(
+            f"the tolerance needs {label!r} to be more precise than double-precision "
+            "numbers are. Use a larger tolerance=, or bring the features to similar sizes."
+        )
+
+
 def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[float]:
     """By node, the reciprocal of the noise in one slot that the next guards can bear.
 
@@ -259,9 +309,10 @@ def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[flo
         asked: list[tuple[int, float]] = []
         if isinstance(node, Polynomial):
             asked = [(node.operand, _OPERAND_STEADINESS * order.guards[number][1])]
-        elif isinstance(node, Product):
+        elif isinstance(node, Product | MatMul):
             pairs = (node.operands, node.operands[::-1])
-            asked = [(own, needs[number] * ranges.bounds[other]) for own, other in pairs]
+            need = needs[number] * math.sqrt(node.bilinear.terms if isinstance(node, MatMul) else 1)
+            asked = [(own, need * ranges.bounds[other]) for own, other in pairs]
         elif isinstance(node, Affine) and needs[number]:
             for operand, matrix in node.terms:
                 asked.append((operand, needs[number] * matrix.row_norms().max()))
@@ -321,6 +372,8 @@ def _periods(packed: Packed) -> list[int]:
     """
     periods = [max(layout.period * packed.group_size, 2) for layout in packed.layouts]
     for number, node in reversed(list(enumerate(packed.graph.nodes))):
+        # A matrix product may give each repeat other terms.
+        period = packed.degree // 2 if isinstance(node, MatMul) else periods[number]
         for operand in node.operands:
-            periods[operand] = max(periods[operand], periods[number])
+            periods[operand] = max(periods[operand], period)
     return periods

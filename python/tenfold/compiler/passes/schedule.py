@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from tenfold._native import SeriesNode
 from tenfold._util import series
 
-from ..ir.graph import Graph, Input, Polynomial, Product
+from ..ir.graph import Graph, Input, MatMul, Polynomial, Product
 
 # A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
 _GUARD_REACH = 1.1
@@ -28,6 +28,8 @@ class Action(Enum):
     INPUT = auto()
     PRODUCT = auto()
     AFFINE = auto()
+    # Masks an operand of a matrix product into pieces. That product reads them, and nothing else.
+    SPREAD = auto()
     # Numbers times values, plus a constant. Only its first operand can be a product.
     COMBINE = auto()
     BOOTSTRAP = auto()
@@ -88,6 +90,14 @@ class _Scheduler:
             self._rescaled[task] = self.add(Action.COMBINE, self.tasks[task].node, [task], [1.0])
         return self._rescaled.get(task, task)
 
+    def matmul(self, node: int, operands: Sequence[int]) -> int:
+        """Both operands are spread in the later one's stage, where there are fewer limbs."""
+        pieces = [self.add(Action.SPREAD, node, [operand]) for operand in operands]
+        stage = max(self.tasks[i].stage for i in pieces)
+        for i in pieces:
+            self.tasks[i] = replace(self.tasks[i], stage=stage)
+        return self.add(Action.PRODUCT, node, pieces)
+
 
 class _Chebyshev(series.Evaluator[int]):
     """Schedules polynomials of the task `x`, as parts of the graph's `node`."""
@@ -133,6 +143,8 @@ def schedule(
             result = scheduler.add(Action.INPUT, number, ())
         elif isinstance(node, Product):
             result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.rescale, operands)])
+        elif isinstance(node, MatMul):
+            result = scheduler.matmul(number, operands)
         elif isinstance(node, Polynomial):
             chebyshev = _Chebyshev(scheduler, number, operands[0])
             result = chebyshev.evaluate(node.coefficients.tolist())

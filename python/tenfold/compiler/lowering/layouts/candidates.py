@@ -31,6 +31,24 @@ def padded_operands(term: Contraction, slots: int) -> list[Layout]:
     return list(filter(None, (from_windows(term, digits, slots) for digits in axes)))
 
 
+def for_products(shape: Sequence[int], slots: int) -> list[Layout]:
+    """For either side of a product of two values: every axis padded to a power of two, so that rows
+    wrap round as the slots do, and a large matrix cut into tiles that are nearly square."""
+    lengths = [padded(length) for length in shape]
+    axes = [[Digit(length, math.prod(lengths[at + 1 :]))] for at, length in enumerate(shape)]
+    found = [build(shape, axes, slots)]
+    if len(shape) > 1 and lengths[-2] * lengths[-1] > slots:
+        columns = min(lengths[-1], max(padded(math.isqrt(slots)), slots // lengths[-2]))
+        rows, across = slots // columns, -(-shape[-1] // columns)
+        matrix = slots * across * -(-shape[-2] // rows)
+        stack = shape[:-2]
+        axes = [[Digit(n, matrix * math.prod(stack[at + 1 :]))] for at, n in enumerate(stack)]
+        axes.append([Digit(rows, columns), Digit(shape[-2], slots * across)])
+        axes.append([Digit(columns, 1), Digit(across, slots)])
+        found.append(build(shape, axes, slots))
+    return list(filter(None, found))
+
+
 def _padded_orders(
     term: Contraction, lengths: Sequence[int], order: Sequence[int]
 ) -> Iterator[list[list[Digit]]]:

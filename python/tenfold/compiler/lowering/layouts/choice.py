@@ -12,8 +12,9 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tenfold.compiler.ir.graph import Activation, Affine, Graph, Input, Polynomial, Product
+from tenfold.compiler.ir.graph import Activation, Affine, Graph, MatMul, Polynomial, Product
 from tenfold.compiler.ir.linear import Contraction, Linear
+from tenfold.compiler.ir.matrices import Shape
 from tenfold.compiler.ir.tensor import MAX_ELEMENTS
 
 from . import candidates
@@ -60,20 +61,23 @@ class Search:
         # Clients read outputs in row-major order, and so do steps that know no other.
         self._fixed = {family[output.node] for output in graph.outputs}
         self._last: dict[int, int] = {}
+        # By family, the shapes in which matrix products of two values read or write it.
+        self._multiplied: dict[int, list[Shape]] = {}
         for number, node in enumerate(graph.nodes):
             self._members[family[number]].append(number)
             self._last |= {family[i]: number for i in (number, *node.operands)}
             if isinstance(node, Affine):
                 for operand, term in node.terms:
                     self._readers[family[operand]].append(term)
-            elif not isinstance(node, Input | ELEMENTWISE):
-                self._fixed |= {family[i] for i in (number, *node.operands)}
+            elif isinstance(node, MatMul):
+                for i, shape in zip((*node.operands, number), node.bilinear.shapes, strict=True):
+                    self._multiplied.setdefault(family[i], []).append(shape)
         # The inputs that the client arranges for their one reader.
         self._free = {
             number
             for number in range(len(graph.inputs))
             if self._members.get(number) == [number] and len(self._readers[number]) == 1
-        } - self._fixed
+        }.difference(self._fixed, self._multiplied)
         self._following = functools.cache(candidates.following)
         self._ways = functools.cache(self._ways_to_read)
 
@@ -105,6 +109,8 @@ class Search:
         yield row_major(members[0].size, slots)
         if family in self._fixed:
             return
+        for shape in self._multiplied.get(family, ()):
+            yield from candidates.for_products(shape, slots)
         terms = [term for node in members if isinstance(node, Affine) for term in node.terms]
         for operand, term in terms:
             if isinstance(term, Contraction):
@@ -126,6 +132,9 @@ class Search:
         """With the node's cost, which is not counted if there is nothing to compare."""
         node, layout = self._nodes[number], choice.layouts[self._family[number]]
         choice = choice._replace(work=choice.work + node_work(node, layout, self._bootstraps))
+        if isinstance(node, MatMul) and contested:
+            layouts = [choice.layouts[self._family[i]] for i in (*node.operands, number)]
+            choice = choice.paying(self._planner.product_cost(node.bilinear, layouts))
         for operand, term in node.terms if isinstance(node, Affine) else ():
             if operand in self._free:
                 ways = [self._read(choice, operand, *way) for way in self._ways(operand, layout)]

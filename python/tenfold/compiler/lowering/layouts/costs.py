@@ -6,12 +6,13 @@ Work is counted in products of a ciphertext with a plaintext, at the few limbs t
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tenfold import _native
+from tenfold.compiler.ir.bilinear import Bilinear
 from tenfold.compiler.ir.graph import Affine, Input, Node, Polynomial
 from tenfold.compiler.ir.linear import Contraction, Linear
 from tenfold.compiler.ir.matrices import Array
@@ -56,7 +57,9 @@ class Planner:
 
     def __init__(self, degree: int, slots: int) -> None:
         self._degree, self._chained = 2 * slots, degree >= _CHAINED_FROM
+        self._ring_degree = degree
         self._costs: dict[Hashable, Cost] = {}
+        self._products: dict[Hashable, _native.ProductPlan] = {}
         # By the id of an array, which several terms may share. It is kept, so that the id is too.
         self._weights: dict[int, tuple[Array, _native.Weights]] = {}
 
@@ -95,6 +98,32 @@ class Planner:
         weights = np.ascontiguousarray(matrix.data, dtype=np.float64)
         shape = target.size, source.size
         return _native.LinearPlan(rows, columns, weights, shape, self._degree, self._chained)
+
+    def product_cost(self, loop: Bilinear, layouts: Sequence[Layout]) -> Cost:
+        if not all(_product_views(loop, layouts)):
+            return Cost(math.inf, frozenset())
+        plan = self.product(loop, layouts)
+        return Cost(_GIANT * plan.switches, frozenset(plan.keys))
+
+    def product(self, loop: Bilinear, layouts: Sequence[Layout]) -> _native.ProductPlan:
+        """`layouts` are those of the two operands and the result."""
+        views = tuple(filter(None, _product_views(loop, layouts)))
+        left, right = (factor.indices for factor in loop.factors)
+        if (key := (loop.lengths, loop.kept, left, right, views)) not in self._products:
+            product = _native.Product.einsum(
+                loop.shape(left), left, loop.shape(right), right, range(loop.kept)
+            )
+            self._products[key] = product.plan(views, self._degree, self._ring_degree)
+        return self._products[key]
+
+
+def _product_views(loop: Bilinear, layouts: Sequence[Layout]) -> list[Layout | None]:
+    """Each as the loop reads or writes it, or None if digits cannot describe that."""
+    operands = [
+        as_operand(layout, factor.transposition) if factor.transposition else layout
+        for factor, layout in zip(loop.factors, layouts, strict=False)
+    ]
+    return [*operands, layouts[2].reshape(loop.lengths[: loop.kept])]
 
 
 def _rotating(count: _native.PlanCount | _native.RotationCounts) -> int:
