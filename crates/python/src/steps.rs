@@ -6,7 +6,9 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use tenfold::steps::{self, Arranged, BadRows, ClientSteps, Function, Math, Meaning, TableSteps};
+use tenfold::steps::{
+    self, Arranged, BadRows, ClientSteps, Function, Math, Meaning, Norm, TableSteps,
+};
 use tenfold::{Error, InputInfo, Label, Result, Tensor};
 
 use crate::advice;
@@ -57,6 +59,24 @@ impl Math for NumPy {
             let [x, weights] = [x, weights]
                 .map(|matrix| matrix.call_method1("astype", float_type(single))?.getattr("T"));
             values(&x?.matmul(weights?)?.call_method1("ravel", ("F",))?)
+        })
+    }
+
+    fn norms(&self, norm: Norm, columns: &[f64], rows: usize, single: bool) -> Result<Vec<f64>> {
+        if rows == 0 || norm == Norm::Max {
+            return norm.of_rows(columns, rows, single);
+        }
+        self.compute(|py| {
+            let numpy = py.import("numpy")?;
+            let x = PyArray1::from_slice(py, columns).reshape([columns.len() / rows, rows])?;
+            let x = x.getattr("T")?.call_method1("astype", (float_type(single).0, "C"))?;
+            values(&match norm {
+                Norm::L1 => numpy.call_method1("abs", (x,))?.call_method1("sum", (1,))?,
+                _ => {
+                    let squares = numpy.call_method1("einsum", ("ij,ij->i", &x, &x))?;
+                    numpy.call_method1("sqrt", (squares,))?
+                }
+            })
         })
     }
 }

@@ -35,6 +35,8 @@ pub enum CellFault {
     WrongMarker,
     /// It is text or the like, in a column of numbers.
     NotANumber,
+    /// It is a gap, a number or the like, in a column whose words are counted.
+    NotText,
     /// The column's categories are text, and it is not.
     CategoryNotText,
     /// The column's categories are numbers, and it is text.
@@ -60,6 +62,7 @@ impl CellFault {
             }
             Self::WrongMarker => "is NaN, and the model's imputer takes another marker for gaps",
             Self::NotANumber => "is not a real number",
+            Self::NotText => "is not text",
             Self::CategoryNotText => "is not text, as its categories are",
             Self::CategoryNotANumber => "is not a number, as its categories are",
             Self::UnknownCategory => "is a category that the model was not fitted on",
@@ -79,6 +82,7 @@ impl CellFault {
             Self::Missing | Self::MissingCategory => "Fill it in",
             Self::WrongMarker => "Use that",
             Self::NotANumber | Self::CategoryNotText | Self::CategoryNotANumber => "Convert it",
+            Self::NotText => "Convert it, and write a gap as empty text",
             Self::UnknownCategory => "Correct it, or fit an encoder that takes unknown categories",
             Self::OutsideDomain(_) | Self::TooLargeForFloat32 => "Correct it",
             Self::OutsideRange => {

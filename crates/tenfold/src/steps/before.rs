@@ -4,9 +4,13 @@ use serde_json::Value;
 use tenfold_base::{CellFault, Result};
 
 use super::categories::{OneHot, blank};
+use super::curves::Curves;
 use super::digits::Digits;
 use super::json::{FromJson, Record, invalid, require, unknown};
 use super::math::{Function, Math, rounded};
+use super::norms::{TermWeights, UnitRows};
+use super::splines::Splines;
+use super::terms::Terms;
 use super::{Sheet, filled};
 use crate::{Column, Label};
 
@@ -32,6 +36,13 @@ enum Action {
         low: f64,
         high: f64,
     },
+    /// Adds nothing, and refuses NaN.
+    NoGaps,
+    Curves(Curves, Option<usize>),
+    Splines(Splines, Option<usize>),
+    UnitRows(UnitRows, Option<usize>),
+    Terms(Terms),
+    TermWeights(TermWeights, Option<usize>),
     /// A column for each row of `weights`.
     Linear {
         weights: Vec<Vec<f64>>,
@@ -82,6 +93,16 @@ impl FromJson for Step {
                     precision: record.get_or("precision", None)?,
                 },
                 "Gap" => Action::Gap { low: record.get("low")?, high: record.get("high")? },
+                "NoGaps" => Action::NoGaps,
+                "Bins" | "Quantiles" | "Power" => {
+                    Action::Curves(Curves::read(kind, record)?, record.get("precision")?)
+                }
+                "Splines" => Action::Splines(Splines::read(record)?, record.get("precision")?),
+                "UnitRows" => Action::UnitRows(UnitRows::read(record)?, record.get("precision")?),
+                "Terms" => Action::Terms(Terms::read(record)?),
+                "TermWeights" => {
+                    Action::TermWeights(TermWeights::read(record)?, record.get("precision")?)
+                }
                 "Linear" => Action::Linear {
                     weights: record.get("weights")?,
                     bias: record.get("bias")?,
@@ -118,6 +139,14 @@ impl Step {
             Action::OneHot(_) | Action::Blank { .. } | Action::Digits(_) => {
                 require(width == 1, "a step reads too many columns")
             }
+            Action::NoGaps | Action::UnitRows(..) => Ok(()),
+            Action::Curves(curves, _) => curves.check(width),
+            Action::Splines(..) | Action::Terms(_) => {
+                require(width == 1, "a step reads too many columns")
+            }
+            Action::TermWeights(step, _) => {
+                require(step.weights.len() == width, "a term has no weight")
+            }
             Action::Linear { weights, bias, .. } => {
                 let fits = weights.iter().all(|row| row.len() == width) && !bias.is_empty();
                 require(fits && bias.len() == weights.len(), "a matrix is not rectangular")
@@ -136,6 +165,12 @@ impl Step {
             Action::Fill { .. } => 2 * self.columns.len(),
             Action::OneHot(step) => step.count(),
             Action::Blank { .. } => 1,
+            Action::NoGaps => 0,
+            Action::Curves(..) | Action::UnitRows(..) | Action::TermWeights(..) => {
+                self.columns.len()
+            }
+            Action::Splines(step, _) => step.count(),
+            Action::Terms(step) => step.count(),
             Action::Linear { bias, .. } => bias.len(),
             Action::Gap { .. } | Action::Arithmetic { .. } | Action::Function { .. } => {
                 self.columns.len()
@@ -147,7 +182,12 @@ impl Step {
     pub fn precisions(&self) -> &[usize] {
         match &self.action {
             Action::Fill { .. } | Action::OneHot(_) | Action::Gap { .. } => &[],
-            Action::Blank { precision, .. }
+            Action::NoGaps | Action::Terms(_) => &[],
+            Action::Curves(_, precision)
+            | Action::Splines(_, precision)
+            | Action::UnitRows(_, precision)
+            | Action::TermWeights(_, precision)
+            | Action::Blank { precision, .. }
             | Action::Linear { precision, .. }
             | Action::Arithmetic { precision, .. }
             | Action::Function { precision, .. } => precision.as_slice(),
@@ -163,6 +203,20 @@ impl Step {
             Action::Digits(step) => step.run(sheet, columns[0])?,
             Action::Blank { marker, precision } => {
                 blank(sheet, columns[0], marker.as_ref(), *precision)?;
+            }
+            Action::NoGaps => _ = sheet.numbers(columns, false)?,
+            Action::Curves(step, precision) => {
+                step.run(sheet, columns, sheet.is_single(*precision), math)?;
+            }
+            Action::Splines(step, precision) => {
+                step.run(sheet, columns[0], sheet.is_single(*precision))?;
+            }
+            Action::UnitRows(step, precision) => {
+                step.run(sheet, columns, sheet.is_single(*precision), math)?;
+            }
+            Action::Terms(step) => step.run(sheet, columns[0])?,
+            Action::TermWeights(step, precision) => {
+                step.run(sheet, columns, sheet.is_single(*precision), math)?;
             }
             Action::Fill { values } => {
                 let block = sheet.numbers(columns, true)?;

@@ -1,8 +1,8 @@
-//! The two operations whose last bit depends on the library that computes them.
+//! The operations whose last bit depends on the library that computes them.
 
 use tenfold_base::Result;
 
-use super::filled;
+use super::{Norm, filled};
 
 /// An elementwise function that a spec may ask for.
 #[derive(Clone, Copy)]
@@ -12,12 +12,12 @@ pub struct Function {
 }
 
 const FUNCTIONS: [Function; 16] = [
-    Function { name: "log", portable: libm::log },
-    Function { name: "log1p", portable: libm::log1p },
+    Function::LOG,
+    Function::LOG1P,
     Function { name: "log2", portable: libm::log2 },
     Function { name: "log10", portable: libm::log10 },
     Function { name: "exp", portable: libm::exp },
-    Function { name: "expm1", portable: libm::expm1 },
+    Function::EXPM1,
     Function { name: "sqrt", portable: f64::sqrt },
     Function { name: "cbrt", portable: libm::cbrt },
     Function { name: "square", portable: |x| x * x },
@@ -31,6 +31,10 @@ const FUNCTIONS: [Function; 16] = [
 ];
 
 impl Function {
+    pub(super) const LOG: Self = Self { name: "log", portable: libm::log };
+    pub(super) const LOG1P: Self = Self { name: "log1p", portable: libm::log1p };
+    pub(super) const EXPM1: Self = Self { name: "expm1", portable: libm::expm1 };
+
     pub(super) fn named(name: &str) -> Option<Self> {
         FUNCTIONS.into_iter().find(|function| function.name == name)
     }
@@ -41,9 +45,9 @@ impl Function {
     }
 }
 
-/// Computes functions and matrix products for the steps before encryption.
+/// Computes functions, matrix products and norms for the steps before encryption.
 ///
-/// IEEE 754 fixes the result of every other step. These two differ in the last bits between
+/// IEEE 754 fixes the result of every other step. These differ in the last bits between
 /// libraries and CPUs, which decides the path of a training row that lies on a tree's threshold.
 /// So the Python binding lends NumPy's, with which scikit-learn computes on that machine.
 ///
@@ -61,6 +65,11 @@ pub trait Math {
         weights: &[Vec<f64>],
         single: bool,
     ) -> Result<Vec<f64>>;
+
+    /// The norm of each row, for `columns` as in [`Self::project`].
+    fn norms(&self, norm: Norm, columns: &[f64], rows: usize, single: bool) -> Result<Vec<f64>> {
+        norm.of_rows(columns, rows, single)
+    }
 }
 
 /// Gives the same bits on every machine.

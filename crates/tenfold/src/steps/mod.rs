@@ -6,11 +6,16 @@
 mod after;
 mod before;
 mod categories;
+mod curves;
 mod digits;
 mod json;
 mod math;
+mod norms;
 mod sheet;
+mod splines;
 mod table;
+mod terms;
+mod tokens;
 
 use std::collections::BTreeSet;
 
@@ -20,6 +25,7 @@ use tenfold_base::{Result, ensure, memory};
 pub use self::after::{Ending, Finished, Meaning};
 use self::json::{FromJson, Record, invalid, require, unknown};
 pub use self::math::{Function, Math, Portable};
+pub use self::norms::Norm;
 pub use self::sheet::Sheet;
 pub use self::table::{Arranged, BadRows, Encoded, Fault, TableSteps};
 use crate::model::tensor::size;

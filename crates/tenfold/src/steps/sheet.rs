@@ -145,6 +145,10 @@ impl<'a> Sheet<'a> {
         fault: CellFault,
         wrong: impl Fn(usize, usize) -> bool,
     ) -> Result<()> {
+        // A column at a time is many times quicker for a wide table, and most have no fault.
+        if !(0..indices.len()).any(|place| (0..self.rows).any(|row| wrong(place, row))) {
+            return Ok(());
+        }
         for row in 0..self.rows {
             if let Some(place) = (0..indices.len()).find(|&place| wrong(place, row)) {
                 let found = Fault { row, column: self.id(indices[place]), fault };

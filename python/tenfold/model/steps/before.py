@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
 
+from . import transformers
 from .records import Label, optional
 
 DIGIT_BITS = 4
@@ -161,7 +162,9 @@ class Digits:
         return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
 
 
-Step: TypeAlias = Fill | OneHot | Blank | Gap | Linear | Arithmetic | Function | Digits
+Step: TypeAlias = (
+    transformers.Step | Fill | OneHot | Blank | Gap | Linear | Arithmetic | Function | Digits
+)
 
 
 def order_key(x: NDArray[np.floating]) -> NDArray[np.uint64]:

@@ -52,7 +52,12 @@ class Columns:
                 self._lacking[index] = table.lacking(name)
 
     def _by_position(self, x: Any) -> None:
+        if isinstance(x, str):
+            raise ShapeError("the table is one text. Give a list of rows, or of texts: [text].")
         table = _cells(x.toarray() if self.sparse else x, "the table")
+        if self._width == 1 and is_texts(table):
+            self.given = {0: table}
+            return
         if table.shape[1:] != (self._width,):
             fix = "Add a batch axis: x[None]" if table.shape == (self._width,) else "Reshape it"
             raise ShapeError(
@@ -80,7 +85,19 @@ def column_name(names: Sequence[str] | None, index: int) -> str:
     return f"column {names[index]!r}" if names else f"column {index}"
 
 
+def is_texts(values: Any) -> bool:
+    """Whether it is a flat list with text, as a vectoriser takes. A gap there is a bad row."""
+    if isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1:
+        return any(isinstance(value, str) for value in values)
+    # The Series of Polars and the arrays of Arrow do not count their axes.
+    listed = getattr(values, "to_list", None) or getattr(values, "to_pylist", None)
+    return listed is not None and is_texts(listed())
+
+
 def _cells(values: Any, what: str) -> NDArray[Any]:
+    if isinstance(values, list | tuple) and values and all(isinstance(x, str) for x in values):
+        # NumPy would pad each to the longest.
+        return np.array(values, dtype=object)
     array, dtype = as_array(values, what), getattr(values, "dtype", None)
     if array.dtype == object and getattr(dtype, "kind", "O") in "biuf":
         # pandas' nullable numbers, whose NA scikit-learn reads as NaN.

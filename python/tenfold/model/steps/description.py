@@ -19,6 +19,7 @@ from tenfold.errors import ShapeError, UnsupportedError
 from . import after, before
 from .columns import Columns, Faults
 from .records import Label, fields_of, from_json, optional, to_json
+from .transformers import Tokens
 
 MAX_CHARACTERS = 1 << 24
 
@@ -154,7 +155,7 @@ class Interface:
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Interface, Table, Result, *typing.get_args(before.Step | after.Step))
+    for kind in (Interface, Table, Result, Tokens, *typing.get_args(before.Step | after.Step))
 }
 
 

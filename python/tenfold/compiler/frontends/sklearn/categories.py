@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from sklearn import impute, preprocessing
 
 from tenfold._util.frames import is_na, is_nan
+from tenfold.compiler.lowering.tables.client import on_client
 from tenfold.compiler.lowering.tables.features import (
     MAX_CATEGORIES,
     Categories,
     Choice,
     ClientPlan,
     Feature,
+    Number,
     is_imputed,
 )
-from tenfold.compiler.lowering.tables.precision import DOUBLE, Operation, Precision
+from tenfold.compiler.lowering.tables.precision import DOUBLE, Curve, Operation, Precision
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import before
 
@@ -110,6 +112,9 @@ def states(feature: Feature, categories: NDArray[Any], plan: ClientPlan) -> Choi
     """The feature as what the encoder gets in each state."""
     if isinstance(feature, Choice):
         return feature
+    last = feature.scaling[-1].function if feature.scaling else None
+    if isinstance(last, Curve) and last.curves.whole:
+        feature = Number(on_client(plan, [feature], "bins")[0])
     if not isinstance(feature.source, int) or feature.scaling:
         raise UnsupportedError("it follows a scaler or a projection. Put the encoder first.")
     if len(categories) > MAX_CATEGORIES:

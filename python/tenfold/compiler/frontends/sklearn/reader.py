@@ -16,6 +16,7 @@ from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Activation, Graph
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.lowering.tables.affine import Basis, OnServer, leaves
+from tenfold.compiler.lowering.tables.client import basis_of
 from tenfold.compiler.lowering.tables.features import (
     Choice,
     ClientPlan,
@@ -75,7 +76,7 @@ def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> T
             )
             input_range: Any = (0.0, 1.0)
         else:
-            basis = Basis(plan, [*model.features, *_sendable(plan, walk.unselected)])
+            basis = basis_of(plan, [*model.features, *_sendable(plan, walk.unselected)])
             graph, columns = _network(basis, model), basis.columns
             input_range = (basis.low, basis.high)
         table = plan.table(columns)
@@ -115,8 +116,14 @@ def _sendable(plan: ClientPlan, unselected: Sequence[Feature]) -> list[Feature]:
     """Features that are sent though their weights are zero, so that the selection stays hidden."""
     features, sendable = list(leaves(unselected)), []
     numbers = [x for x in features if isinstance(x, Number)]
-    columns = [x.source for x in numbers if isinstance(x.source, int)]
-    numeric = iter(plan.table().hold_numbers(plan.samples, columns, [*map(is_imputed, numbers)]))
+    # The steps that give a column bounds have checked it.
+    doubtful = [x for x in numbers if x.source not in plan.bounds]
+    columns, gaps = (
+        [x.source for x in doubtful if isinstance(x.source, int)],
+        map(is_imputed, doubtful),
+    )
+    held = iter(plan.table().hold_numbers(plan.samples, columns, [*gaps]) if columns else ())
+    numeric = (x.source in plan.bounds or next(held) for x in numbers)
     for feature in features:
         # It must not make the client refuse a cell that the model takes.
         if next(numeric) if isinstance(feature, Number) else _keeps_its_states(feature):

@@ -14,8 +14,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from tenfold._util.frames import column_names, is_nan
 from tenfold.errors import ShapeError
-from tenfold.model.steps.columns import Columns
+from tenfold.model.steps.columns import Columns, is_texts
 
+from .text import VECTORISERS
 from .walk import unwrap
 
 
@@ -30,11 +31,20 @@ class Samples:
     sparse: bool
     # By name, the types of pandas' categorical columns, which the boosting libraries go by.
     categorical: dict[str, Any]
+    # Whether the estimator takes a flat list of texts, and not a table.
+    flat: bool
 
     @classmethod
     def read(cls, estimator: Any, samples: Any) -> Samples:
         fitted, width = (_seen(estimator, x) for x in ("feature_names_in_", "n_features_in_"))
         names = column_names(samples)
+        flat = any(isinstance(step, VECTORISERS) for step in _first_steps(estimator))
+        if flat and not (is_texts(samples) or len(names or ()) == 1):
+            raise ShapeError("the model takes texts. Give a list of them as the samples.")
+        if flat and not names and isinstance(name := getattr(samples, "name", None), str):
+            # Clients can then give a table too, and this column is read.
+            names, samples = ((name,), {name: samples}) if name else (None, samples)
+        width = 1 if flat else width
         if fitted is not None:
             # LightGBM writes the spaces in a name as underscores.
             spelled = {name.replace(" ", "_"): name for name in names or ()}
@@ -55,7 +65,7 @@ class Samples:
         columns = [table.given[index] for index in range(shape[1])]
         types = samples.dtypes.items() if hasattr(samples, "iloc") and samples.ndim == 2 else ()
         categorical = {str(name): own for name, own in types if hasattr(own, "categories")}
-        return cls(columns, names, fitted is not None, table.sparse, categorical)
+        return cls(columns, names, fitted is not None, table.sparse, categorical, flat)
 
     def categories(self) -> dict[object, list[Any]]:
         """The labels of each categorical column, by its place."""
@@ -91,6 +101,8 @@ class Samples:
 
     def for_estimator(self) -> Any:
         """A copy, since a step with copy=False writes to it."""
+        if self.flat:
+            return self.columns[0].tolist()
         table = self.for_client()
         if not self.by_name:
             return table

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.linear_model import RANSACRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,8 +23,10 @@ from tenfold.errors import FormatError, UnsupportedError
 from ..boosting.booster import Library
 from ..boosting.libraries import LIBRARIES, library_of
 from . import categories as sklearn_categories
+from . import curves as sklearn_curves
 from . import models as sklearn_models
 from . import steps as sklearn_steps
+from . import text as sklearn_text
 from .boosters import Alone, read_booster
 from .models import Ensemble, Network
 from .steps import Features, each, joined
@@ -71,6 +74,10 @@ def _gives_sparse(step: Any, given: bool) -> bool:
         return functools.reduce(lambda own, x: _gives_sparse(x[1], own), step.steps, given)
     if isinstance(step, FeatureUnion):
         return any(_gives_sparse(x, given) for _, x in step.transformer_list if x != "drop")
+    if isinstance(step, tuple(sklearn_text.READERS)):
+        return True
+    if isinstance(step, KBinsDiscretizer):
+        return bool(step.encode == "onehot")
     for name in ("sparse_output_", "sparse_output"):
         if hasattr(step, name):
             return bool(getattr(step, name))
@@ -141,7 +148,8 @@ class Walk:
             return x
         if isinstance(step, ColumnTransformer | FeatureUnion) and not _overrides(step):
             return self._side_by_side(step, x, path)
-        readers = {**sklearn_steps.READERS, **sklearn_categories.READERS}
+        modules = sklearn_steps, sklearn_categories, sklearn_curves, sklearn_text
+        readers = {kind: reader for own in modules for kind, reader in own.READERS.items()}
         return self._read({**readers, SelectorMixin: self._select}, step, x, path)
 
     def _side_by_side(self, step: Any, x: Features | None, path: str) -> Features | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,28 +34,35 @@ REACH = 8.0
 _VARIED = 8
 
 
-def leaves(features: Sequence[Feature]) -> Iterator[Feature]:
-    """The features that come straight from columns, under any layers."""
+def leaves(
+    features: Sequence[Feature], moved: Mapping[Feature, Feature] | None = None
+) -> Iterator[Feature]:
+    """The features that come straight from columns, under any layers. `moved` replaces some."""
     layers: dict[Projection | Monomials, None] = {}
-    for feature in features:
+    for given in features:
+        feature = moved.get(given, given) if moved else given
         if isinstance(feature, Number) and not isinstance(feature.source, int):
             layers[feature.source[0]] = None
         else:
             yield feature
     for layer in layers:
-        yield from leaves(layer.inputs)
+        yield from leaves(layer.inputs, moved)
 
 
 class Basis:
     """The client's columns in which some features are affine.
 
     An imputed number is sent as a stand-in and a flag, so that the true filling stays a weight.
+    `moved` has an affine feature for each that is not: `client.basis_of` finds those.
     """
 
-    def __init__(self, plan: ClientPlan, features: Sequence[Feature]) -> None:
+    def __init__(
+        self, plan: ClientPlan, features: Sequence[Feature], moved: Mapping[Feature, Feature]
+    ) -> None:
+        self._moved = moved
         imputed: dict[int, bool] = {}
         self._states: dict[Categories, NDArray[np.bool_]] = {}
-        for feature in leaves(features):
+        for feature in leaves(features, moved):
             if isinstance(feature, Choice):
                 states = self._states.get(feature.source, True) & feature.defined()
                 self._states[feature.source] = states
@@ -63,7 +70,10 @@ class Basis:
                 imputed[feature.source] = imputed.get(feature.source, True) and is_imputed(feature)
         self.columns = sources = sorted(imputed)
         self._places = {source: place for place, source in enumerate(sources)}
-        self.low, self.high = _ranges(plan.table().numbers(plan.samples, sources))
+        bounds = dict(plan.bounds)
+        if free := [source for source in sources if source not in bounds]:
+            bounds |= dict(zip(free, zip(*_ranges(plan.numbers(free)), strict=True), strict=True))
+        self.low, self.high = np.reshape([bounds[source] for source in sources], (-1, 2)).T
         middles = (self.low + self.high) / 2
         self._stand_ins = {x: float(middles[self._places[x]]) for x in sources if imputed[x]}
         self._flags: dict[int | Categories, slice] = {}
@@ -89,7 +99,8 @@ class Basis:
         check_entries(len(matrix) * len(self.columns))
         direct, bias = np.zeros((len(matrix), len(self.columns))), bias.astype(np.float64)
         layers: dict[Projection | Monomials, Floats] = {}
-        for feature, weights in zip(features, matrix.T.astype(np.float64), strict=True):
+        for given, weights in zip(features, matrix.T.astype(np.float64), strict=True):
+            feature = self._moved.get(given, given) if self._moved else given
             if isinstance(feature, Choice):
                 values = feature.values[self._states[feature.source]].astype(np.float64)
                 direct[:, self._flags[feature.source]] += np.outer(weights, values)

@@ -25,6 +25,8 @@ from tenfold.model.steps.records import Label
 from .precision import DOUBLE, Operation, Precision
 
 MAX_CATEGORIES = 4096
+# The values that the steps make of the samples at one time.
+_SHEET_VALUES = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,19 +73,19 @@ class Number:
         """The operations that change a number that is there."""
         return tuple(x for x in self.operations if x.function is not before.fill)
 
+    @property
+    def is_affine(self) -> bool:
+        return all(operation.is_affine for operation in self.operations)
+
     def missing(self, single: Container[Precision] = ()) -> Any:
         """The feature's value where the column has NaN. Before an encoder, it may be text."""
         first = self.operations[0].operand if self.operations and not self.scaling else math.nan
         return float(self(np.array(math.nan), single)) if isinstance(first, float) else first
 
     def line(self) -> tuple[float, float]:
-        """The slope and the intercept."""
+        """The slope and the intercept, if every operation is affine."""
         slope = 1.0
         for operation in self.scaling:
-            if operation.function in (np.minimum, np.maximum):
-                raise UnsupportedError(
-                    "a scaler with clip=True is supported before trees only. Use clip=False."
-                )
             slope = slope if operation.function is np.add else float(operation(np.array(slope)))
         return slope, float(self(np.zeros(1))[0])
 
@@ -138,6 +140,10 @@ class ClientPlan:
         self._given, self.sparse = table.given, table.sparse
         # By column, the labels of those that have pandas' categorical type.
         self.categories: dict[object, list[Any]] = {}
+        # By added column, what it always lies within, where that is known.
+        self.bounds: dict[int, tuple[float, float]] = {}
+        # The added columns that the library holds in a sparse matrix.
+        self.sparse_columns: set[int] = set()
         # The widths of floats at which a step rounds a sparse matrix otherwise than an array.
         self.form_matters: set[int] = set()
         self._narrowed = {
@@ -196,6 +202,17 @@ class ClientPlan:
         step = before.OneHot((source.column,), known, nan, other, source.na or not other)
         listed = "The client encodes categories, so the spec lists those that the model knows."
         return self.add(step, listed if set(known) - {None} else "")
+
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """Some columns' values for the samples, a few rows at a time if the steps are wide."""
+        table, given = self.table(), self.samples
+        rows, step = len(next(iter(self._given.values()))), max(1, _SHEET_VALUES // self._count)
+        if rows <= step:
+            return table.numbers(given, columns)
+        parts = (slice(start, start + step) for start in range(0, rows, step))
+        by_name = isinstance(given, dict)
+        cut = ({k: x[own] for k, x in given.items()} if by_name else given[own] for own in parts)
+        return np.vstack([table.numbers(part, columns) for part in cut])
 
     def table(self, inputs: Sequence[int] | None = None) -> Table:
         columns = None if inputs is None else (tuple(inputs),)

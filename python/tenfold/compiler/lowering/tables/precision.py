@@ -6,14 +6,14 @@ before it decides which way such a row goes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.model.steps.before import calculate
+from tenfold.model.steps.before import Step, calculate
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,50 @@ class Precision:
 DOUBLE = Precision(groups=frozenset([frozenset()]))
 
 
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A rising function for each of a transformer's columns, as a client would compute them."""
+
+    # The step for some of the client's columns, their places in the transformer, and a precision.
+    describe: Callable[[Sequence[int], Sequence[int], int | None], Step]
+    disclosure: str
+    # What every result lies within, if anything.
+    bounds: tuple[float, float] | None = None
+    # Whether the results are whole numbers.
+    whole: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The function of an `Operation` whose operand is the width of the floats that it takes."""
+
+    curves: Curves
+    place: int
+    # It takes finite numbers, in one axis.
+    function: Callable[[Floats], Floats]
+
+    def __call__(self, x: Floats, bits: float) -> Floats:
+        info, gaps = np.finfo(f"f{int(bits) // 8}"), np.isnan(x)
+        if gaps.all():
+            return x
+        finite = np.clip(np.where(gaps, 1.0, x), info.min, info.max).astype(info.dtype)
+        return np.where(gaps, np.nan, self.function(finite.ravel()).reshape(np.shape(x)))
+
+
 @dataclass(frozen=True)
 class Operation:
-    """One operation of `before.Arithmetic`. It never reverses the order of two floats, even with
-    rounding, since factors and divisors are positive."""
+    """One operation of `before.Arithmetic`, or a `Curve`. It never reverses the order of two
+    floats, since factors and divisors are positive."""
 
     function: Callable[..., Any]
     operand: Any
     # Its operand where it computes in float32, to which some steps round theirs first.
     single_operand: Any
     precision: Precision = DOUBLE
+
+    @property
+    def is_affine(self) -> bool:
+        return not (isinstance(self.function, Curve) or self.function in (np.minimum, np.maximum))
 
     def __call__(self, x: Floats, single: Container[Precision] = ()) -> Floats:
         """`single` has the precisions that are float32."""
