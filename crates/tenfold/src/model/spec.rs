@@ -233,8 +233,7 @@ impl Spec {
                 *flag = true;
             }
         }
-        let labels =
-            self.steps.labels().map(|steps| labelled(steps.run(&finished[0].tensor)?, &refused));
+        let labels = self.steps.label(&finished)?.map(|labels| labelled(labels, &refused));
         let labels = labels.transpose()?;
         // NaN, which a refused sample has, stays NaN in every step that gives reals.
         let output = |result: Finished| match result.meaning {

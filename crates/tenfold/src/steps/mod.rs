@@ -75,6 +75,8 @@ pub struct ClientSteps {
     pub(crate) classes: Option<Vec<Label>>,
     /// For a classifier, the steps from its first result to each sample's label.
     labels: Ending,
+    /// Whether those steps read all the results, side by side, as with several targets.
+    joined: bool,
     /// With no table: for each input, the names along its last axis, if the samples had them.
     pub(crate) names: Vec<Option<Vec<String>>>,
 }
@@ -95,6 +97,7 @@ impl ClientSteps {
                 results: record.get("results")?,
                 classes: record.get("classes")?,
                 labels: record.get("labels")?,
+                joined: record.get_or("joined", false)?,
                 names: record.get_or("names", Vec::new())?,
             }),
             _ => Err(unknown(field)),
@@ -112,9 +115,10 @@ impl ClientSteps {
             require(names.as_deref().is_none_or(fits), "the columns do not have one name each")?;
         }
         require(self.results.len() <= MAX_RESULTS, "there are over 1024 results")?;
-        let (mut first, mut total) = (None, 0);
+        let (mut first, mut total, mut work) = (None, 0, 0);
         for ResultSteps { output, steps } in &self.results {
-            let (shape, meaning) = steps.check(numbered(outputs, *output)?)?;
+            let (shape, meaning) = steps.check(numbered(outputs, *output)?, &mut work)?;
+            require(!self.joined || meaning == Meaning::Reals, "labels come from labels")?;
             total += shape.iter().product::<usize>();
             require(total <= 4 * MAX_VALUES, "the results have over 2^24 values")?;
             first.get_or_insert((shape, meaning));
@@ -122,7 +126,7 @@ impl ClientSteps {
         if let Some(labels) = self.labels() {
             let (shape, meaning) = first.unwrap_or((numbered(outputs, 0)?.clone(), Meaning::Reals));
             require(meaning == Meaning::Reals, "labels come from labels")?;
-            labels.check(&shape)?;
+            labels.check(&if self.joined { vec![total] } else { shape }, &mut work)?;
         }
         Ok(())
     }
@@ -135,6 +139,21 @@ impl ClientSteps {
     /// For a classifier, the steps from its first result to each sample's label.
     pub fn labels(&self) -> Option<&Ending> {
         Some(&self.labels).filter(|steps| !steps.is_empty())
+    }
+
+    /// For a classifier, each sample's label, from what [`Self::finish`] gave.
+    pub(crate) fn label(&self, results: &[Finished]) -> Result<Option<Finished>> {
+        let (Some(steps), Some(first)) = (self.labels(), results.first()) else { return Ok(None) };
+        if !self.joined {
+            return steps.run(&first.tensor).map(Some);
+        }
+        let width = results.iter().map(|result| result.tensor.sample_size()).sum();
+        let shape = vec![first.tensor.shape[0], width];
+        let (mut values, mut offset) = (filled(shape[0] * width, |_| 0.0)?, 0);
+        for result in results {
+            offset = after::place_beside(&result.tensor, &mut values, width, offset);
+        }
+        steps.run(&Tensor { shape, values }).map(Some)
     }
 
     /// For each result, the output that it is made of.

@@ -1,16 +1,27 @@
 //! Steps after decryption. Each maps a tensor to a tensor, and never mixes samples.
 
+mod branches;
+mod curves;
+mod forest;
+mod vectors;
+
 use std::sync::Arc;
 
 use serde_json::Value;
 use tenfold_base::Result;
 
+use self::branches::Branch;
+pub(super) use self::branches::place as place_beside;
+use self::curves::Curve;
+use self::vectors::VectorStep;
 use super::json::{self, FromJson, Record, invalid, require, unknown};
 use super::{MAX_VALUES, filled};
 use crate::model::tensor::size;
 use crate::{Label, Tensor};
 
-const MAX_STEPS: usize = 16;
+const MAX_STEPS: usize = 64;
+/// The values that all the steps make of a sample, in all their branches.
+const MAX_WORK: usize = 1 << 27;
 /// With the axis of the samples, the most that every NumPy allows.
 const MAX_RANK: usize = 31;
 
@@ -58,6 +69,9 @@ enum Step {
     Lookup {
         labels: Arc<[Label]>,
     },
+    Curve(Curve),
+    Vector(VectorStep),
+    Branches(Vec<Branch>),
 }
 
 type Norm = fn(&[f64]) -> f64;
@@ -98,7 +112,13 @@ impl FromJson for Step {
                 },
                 "Greater" => Self::Greater { threshold: record.get("threshold")? },
                 "Lookup" => Self::Lookup { labels: record.get::<Vec<_>>("labels")?.into() },
-                _ => return Err(unknown(field)),
+                "Branches" => Self::Branches(record.get("branches")?),
+                _ => match Curve::read(kind, record)? {
+                    Some(curve) => Self::Curve(curve),
+                    None => {
+                        Self::Vector(VectorStep::read(kind, record)?.ok_or_else(|| unknown(field))?)
+                    }
+                },
             })
         })
     }
@@ -199,11 +219,16 @@ fn along(
 
 impl Step {
     /// Changes one sample's shape and its meaning to those after the step, if it can take them.
-    fn check(&self, shape: &mut Vec<usize>, meaning: &mut Meaning) -> Result<()> {
+    fn check(&self, shape: &mut Vec<usize>, meaning: &mut Meaning, work: &mut usize) -> Result<()> {
         let computes = !matches!(self, Self::Lookup { .. } | Self::Reshape { .. });
         require(!computes || *meaning == Meaning::Reals, "a step computes on indices or labels")?;
         match self {
-            Self::Sigmoid | Self::Exp | Self::Clip { .. } => {}
+            Self::Sigmoid | Self::Exp | Self::Clip { .. } | Self::Curve(_) => {}
+            Self::Vector(step) => {
+                let (length, own) = step.check(width(shape)?)?;
+                (shape[0], *work) = (length, *work + own);
+            }
+            Self::Branches(all) => shape[0] = branches::check(all, width(shape)?, work)?,
             Self::LogSoftmax { axis } | Self::Softmax { axis } | Self::Normalise { axis, .. } => {
                 place(*axis, shape)?;
             }
@@ -232,17 +257,20 @@ impl Step {
                 *meaning = Meaning::Labels(Arc::clone(labels));
             }
         }
-        check_size(shape)
+        check_size(shape, work)
     }
 
-    /// `shape` is one sample's, and has passed [`Self::check`].
-    fn run(&self, values: &mut Vec<f64>, shape: &[usize]) -> Result<()> {
+    /// `shape` is one sample's, of which [`Self::check`] has made `next`.
+    fn run(&self, values: &mut Vec<f64>, shape: &[usize], next: &[usize]) -> Result<()> {
         let mut each =
             |change: &dyn Fn(f64) -> f64| values.iter_mut().for_each(|x| *x = change(*x));
         match *self {
             Self::Reshape { .. } | Self::Lookup { .. } => {}
             Self::Sigmoid => each(&sigmoid),
             Self::Exp => each(&f64::exp),
+            Self::Curve(ref curve) => each(&|x| curve.at(x)),
+            Self::Vector(ref step) => *values = step.run(values, shape[0])?,
+            Self::Branches(ref all) => *values = branches::run(all, values, shape[0], next[0])?,
             Self::Clip { low, high } => each(&|x| clip(x, low, high)),
             Self::Greater { threshold } => each(&|x| (x > threshold).into()),
             Self::LogSoftmax { axis } => along(values, shape, axis, log_softmax)?,
@@ -277,9 +305,15 @@ impl Step {
     }
 }
 
-fn check_size(shape: &[usize]) -> Result<()> {
-    let fits = size(shape).is_some_and(|size| (1..=MAX_VALUES).contains(&size));
-    require(fits, "a result is empty, or has over 2^22 values")
+fn width(shape: &[usize]) -> Result<usize> {
+    require(shape.len() == 1, "a step needs a vector of scores").map(|()| shape[0])
+}
+
+/// Adds the shape's size to `work`.
+fn check_size(shape: &[usize], work: &mut usize) -> Result<()> {
+    let size = size(shape).filter(|size| (1..=MAX_VALUES).contains(size));
+    *work += size.ok_or_else(|| invalid("a result is empty, or has over 2^22 values"))?;
+    require(*work <= MAX_WORK, "the steps after decryption make over 2^27 values")
 }
 
 /// The steps from a decrypted output to one result.
@@ -289,7 +323,7 @@ pub struct Ending(Vec<Step>);
 impl FromJson for Ending {
     fn from_json(value: Value, field: &str) -> Result<Self> {
         let steps = Vec::from_json(value, field)?;
-        require(steps.len() <= MAX_STEPS, "a result has over 16 steps").map(|()| Self(steps))
+        require(steps.len() <= MAX_STEPS, "a result has over 64 steps").map(|()| Self(steps))
     }
 }
 
@@ -304,22 +338,23 @@ impl Ending {
     }
 
     /// The shape and the meaning of one sample's result. This finds every fault of the steps.
-    pub(super) fn check(&self, shape: &[usize]) -> Result<(Vec<usize>, Meaning)> {
+    /// It adds to `work` the values that they make of one sample.
+    pub(super) fn check(&self, shape: &[usize], work: &mut usize) -> Result<(Vec<usize>, Meaning)> {
         let (mut shape, mut meaning) = (shape.to_vec(), Meaning::Reals);
-        check_size(&shape)?;
-        self.0.iter().try_for_each(|step| step.check(&mut shape, &mut meaning))?;
+        check_size(&shape, work)?;
+        self.0.iter().try_for_each(|step| step.check(&mut shape, &mut meaning, work))?;
         Ok((shape, meaning))
     }
 
     /// The result for a batch. `tensor` is left as it is.
     pub fn run(&self, tensor: &Tensor) -> Result<Finished> {
         let (mut shape, mut meaning) = (tensor.shape[1..].to_vec(), Meaning::Reals);
-        check_size(&shape)?;
+        check_size(&shape, &mut 0)?;
         let mut values = filled(tensor.values.len(), |at| tensor.values[at])?;
         for step in &self.0 {
             let before = shape.clone();
-            step.check(&mut shape, &mut meaning)?;
-            step.run(&mut values, &before)?;
+            step.check(&mut shape, &mut meaning, &mut 0)?;
+            step.run(&mut values, &before, &shape)?;
         }
         shape.insert(0, tensor.shape[0]);
         Ok(Finished { tensor: Tensor { shape, values }, meaning })
