@@ -141,7 +141,7 @@ def test_mistakes_name_the_file_and_leave_no_output(desk, x_file, tmp_path):
     ]:
         assert words in refused(*arguments, "-o", out)
     assert "does not exist" in refused("decrypt", desk.key, reply, "-o", tmp_path / "no" / "y.npy")
-    assert ".npz" in refused("decrypt", desk.key, reply, "-o", tmp_path / "y.xlsx", code=2)
+    assert ".npz" in refused("decrypt", desk.key, reply, "-o", tmp_path / "y.xls", code=2)
     assert set(tmp_path.iterdir()) == before
 
 

@@ -74,7 +74,8 @@ BAD_ARRAYS = {
     "truncated or damaged": [WHOLE[:-1], WHOLE[:20], archive(a=WHOLE)[:-9], claiming((10**8, 3))],
     "the limit": [claiming((10**12, 3)), archive(**{"x.npy": claiming((10**12, 3))})],
     "not NumPy's": [b"", b"1,2,3\n"],
-    "such as a workbook": [archive(**{"xl/workbook.xml": "<a/>"})],
+    "such as a PyTorch file": [archive(**{"data.pkl": "."})],
+    "is no workbook": [archive(**{"xl/workbook.xml": "<a/>"})],
     "takes \\(batch, 3\\)": [npy(np.zeros((3, 4))), npy(np.float64(1))],
     "no samples": [npy(np.zeros((0, 3)))],
 }

@@ -111,7 +111,7 @@ def test_a_request_larger_than_the_memory_streams_and_points_to_batches(desk, mo
     monkeypatch.setattr("tenfold._util.memory.available_memory", lambda: room)
     done = ok("encrypt", desk.key, "x.npy", "-o", "request")
     assert Path("request").stat().st_size > room
-    assert "batch=1. With a larger --batch" in done.err
+    assert done.err.count("compiled with --batch 1. With --batch") == 1
     Path("request").unlink()
 
 

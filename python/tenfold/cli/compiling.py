@@ -25,9 +25,12 @@ class Thresholds(str, Enum):
 
 @options.with_reading
 def compile(
-    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    model: Annotated[
+        Path, typer.Argument(help="An ONNX file, or what XGBoost, LightGBM or CatBoost saved.")
+    ],
     samples: Annotated[
-        Path, typer.Option(help="Typical inputs: a .npy, .npz or CSV file, or a folder of images.")
+        Path,
+        typer.Option(help="Typical inputs: a table, a .npy or .npz file, or a folder of images."),
     ],
     output: Annotated[Path, options.output("the compiled model")],
     spec: Annotated[
@@ -74,25 +77,26 @@ def compile(
     *,
     reading: Reading,
 ) -> None:
-    """Compile an ONNX model for encrypted inputs.
+    """Compile an ONNX model or boosted trees for encrypted inputs.
 
-    The header of a CSV file of samples names the model's columns.
+    The header of a table of samples names the model's columns.
 
     \b
     Examples:
       tenfold compile net.onnx --samples samples.npy -o model.tenfold
       tenfold compile net.onnx --samples train.csv --ignore target \\
           --task regression --batch 256 -o model.tenfold --spec model.spec
+      tenfold compile xgb.json --samples train.parquet --thresholds public -o model.tenfold
       tenfold compile net.onnx --samples photos/ --pixels 0 1 -o model.tenfold
     """
     from tenfold.cli import facts
     from tenfold.cli.readers import files
-    from tenfold.cli.readers.samples import OnnxFile
+    from tenfold.cli.readers.samples import ModelFile
 
-    source, paths = OnnxFile(model), files.expand([samples])
+    source, paths = ModelFile(model), files.expand([samples])
     outputs.check([output, spec], [*source.files, *paths])
     compiled = tenfold.compile(
-        model,
+        source.model,
         source.samples(paths, reading),
         input_range=input_range,
         tolerance=tolerance,

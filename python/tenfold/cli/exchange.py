@@ -14,11 +14,10 @@ from tenfold.cli.display import duration, size
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.rows import Rows, kept_at
 from tenfold.cli.terminal import about, finish, note, plural
+from tenfold.model import batching
 from tenfold.model.inference import Server
 from tenfold.model.spec import Spec
 
-# From here on, a request is worth compiling again for.
-_MANY_GROUPS, _MANY_BYTES = 64, 100e6
 RowsFile = Annotated[
     Path | None,
     typer.Option(
@@ -44,7 +43,7 @@ def encrypt(
     \b
     Examples:
       tenfold encrypt client.key x.npy -o request.bin
-      tenfold encrypt client.key visits.csv --id patient -o request.bin
+      tenfold encrypt client.key visits.xlsx --id patient -o request.bin
       tenfold encrypt client.key *.jpg --resize crop -o request.bin
     """
     from tenfold.cli.readers import files
@@ -56,7 +55,7 @@ def encrypt(
         begin("reading")
         batch, flat = files.screened(paths, client.spec, reading, skip=skip_bad_rows)
         rows, count = batch.rows, len(batch.rows.numbers)
-        advise_batching(client.spec, count)
+        batching.advise(client.spec, count)
         outputs.check_room(
             output, _groups(client.spec, count) * client.spec.request_bytes, "the request"
         )
@@ -97,16 +96,6 @@ def _keep(rows: Rows, request_id: str, given: Path | None, key: Path, *, skip: b
 
 def _groups(spec: Spec, samples: int) -> int:
     return math.ceil(samples / spec.batch)
-
-
-def advise_batching(spec: Spec, samples: int) -> None:
-    groups = _groups(spec, samples)
-    total = groups * spec.request_bytes
-    if groups >= _MANY_GROUPS and total >= _MANY_BYTES and spec.batch < spec.ring_degree // 2:
-        note(
-            f"{samples} samples take {size(total)} encrypted, since the model was compiled with "
-            f"batch={spec.batch}. With a larger --batch, more of them share each ciphertext."
-        )
 
 
 def run(
@@ -152,6 +141,7 @@ def decrypt(
     output: options.Results = None,
     skip_bad_rows: options.SkipBadRows = False,
     spreadsheet: options.Spreadsheet = False,
+    names: options.ColumnNames = None,
     share: options.Share = False,
     rows_file: RowsFile = None,
     passphrase_file: options.PassphraseFile = None,
@@ -163,13 +153,13 @@ def decrypt(
     Examples:
       tenfold decrypt client.key reply.bin
       tenfold decrypt client.key reply.bin -o y.npy
-      tenfold decrypt client.key reply.bin -o scores.csv --spreadsheet
+      tenfold decrypt client.key reply.bin -o scores.xlsx
       tenfold decrypt client.key reply.bin -o scores.csv --share
     """
     from tenfold.cli.results import Results
     from tenfold.cli.writers import Writer
 
-    writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
+    writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet, names=names)
     head = kinds.expect(reply, Kind.REPLY)
     with about(reply):
         request_id = head.envelope().request_id
@@ -187,6 +177,7 @@ def decrypt(
             "there is no list of this reply's rows beside the key, so any results are in the "
             "request's order, with no IDs. If `tenfold encrypt` wrote one, give --rows."
         )
+    writer.check_rows(client.spec, rows)
     stand_ins = [sample for sample, row in enumerate(rows.sent(samples)) if row in rows.faults]
     with about(reply):
         flat, refused = client._decrypt_flat(reply, stand_ins=stand_ins, share=share)

@@ -12,13 +12,15 @@ from typing import Annotated, Any, get_args, get_type_hints
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from tenfold.cli.headings import Names
 from tenfold.cli.passphrases import VARIABLE
 from tenfold.cli.readers.settings import Reading
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Key = Annotated[Path, typer.Argument(help="The secret key, from `tenfold keygen`.")]
 Inputs = Annotated[
-    list[Path], typer.Argument(help="A .npy, .npz or CSV file, - for a pipe, images, or a folder.")
+    list[Path],
+    typer.Argument(help="A CSV, Excel, Parquet, .npy or .npz file, - for a pipe, or images."),
 ]
 PassphraseFile = Annotated[
     Path | None,
@@ -41,7 +43,7 @@ Results = Annotated[
     typer.Option(
         "--output",
         "-o",
-        help="A .npy, .npz, .csv or .json file, or - to print CSV.",
+        help="A .csv, .xlsx, .parquet, .npy, .npz or .json file, or - to print CSV.",
         show_default="a table",
     ),
 ]
@@ -52,8 +54,16 @@ Spreadsheet = Annotated[
         help="Write CSV for Excel: the input's delimiter and decimal mark, and 007 kept as text.",
     ),
 ]
+ColumnNames = Annotated[
+    Names | None,
+    typer.Option(
+        "--names",
+        help="Call columns probability_yes, or y[yes].",
+        show_default="indexed in plain CSV and in pipes",
+    ),
+]
 
-_TABLES, _IMAGES = "CSV and .npz", "Images"
+_TABLES, _IMAGES = "Tables and .npz", "Images"
 # For each field of `Reading`: its panel, what stands for its value, and its help.
 _READING = {
     "ids": (_TABLES, "COLUMN", "Carry this column to the output, and never send it. Repeatable."),
@@ -62,6 +72,7 @@ _READING = {
     "decimal": (_TABLES, None, "The decimal mark, if the file does not show it."),
     "encoding": (_TABLES, "NAME", "If it is not UTF-8, UTF-16 or Windows-1252."),
     "header_row": (_TABLES, "ROW", "The header's row, from 1; 0 if there is none."),
+    "sheet": (_TABLES, "NAME", "Which sheet of a workbook to read, by name or number."),
     "array": (_TABLES, "NAME", "Which array of an .npz file is the input."),
     "pixels": (_IMAGES, "BLACK WHITE", "What black and white become, such as 0 1."),
     "mean": (_IMAGES, "R,G,B", "Then subtract this: one number, or one a channel."),

@@ -11,7 +11,6 @@ import typer
 
 from tenfold._storage.container import is_locked
 from tenfold.cli import options, outputs, passphrases
-from tenfold.cli.exchange import advise_batching
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.terminal import finish, note
 from tenfold.errors import MissingKeyError
@@ -55,6 +54,7 @@ def predict(
     output: options.Results = None,
     skip_bad_rows: options.SkipBadRows = False,
     spreadsheet: options.Spreadsheet = False,
+    names: options.ColumnNames = None,
     share: options.Share = False,
     keys: Keys = None,
     max_key_age: Annotated[
@@ -85,7 +85,7 @@ def predict(
     from tenfold.cli.results import Results
     from tenfold.cli.writers import Writer
 
-    writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet)
+    writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet, names=names)
     paths = files.expand(inputs)
     for path in paths:
         if str(path) != "-":
@@ -109,7 +109,7 @@ def predict(
         writer.check(remote.spec)
         batch = files.screened(paths, remote.spec, reading, skip=skip_bad_rows)[0]
         writer.check_room(remote.spec, len(batch.rows.numbers))
-        advise_batching(remote.spec, len(batch.rows.numbers))
+        writer.check_rows(remote.spec, batch.rows)
         flat, refused = remote._predict_each(
             batch.take(), errors="mask", share=share, skip=batch.rows.faults
         )

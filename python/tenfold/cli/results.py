@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
+from tenfold.cli.headings import Names, meaning
 from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import note, plural
 from tenfold.model.refusals import Refusals
 from tenfold.model.spec import Spec
+from tenfold.model.steps import Result
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Results:
     primary: list[str]
     rows: Rows
     classes: list[Any] | None
+    # By array, a word for what it holds.
+    meanings: dict[str, str]
 
     @classmethod
     def of(
@@ -47,8 +51,9 @@ class Results:
         kept = np.array([index not in rows.faults for index in sent], bool)
         sizes = [math.prod(info.shape) for info in spec.outputs]
         values = [x.reshape(-1, size)[kept].ravel() for x, size in zip(flat, sizes, strict=True)]
-        arrays, primary = _named(spec, values, [*rows.ids, "error"])
-        return cls(arrays, primary, rows, None if spec.classes is None else spec.classes.tolist())
+        arrays, primary, meanings = _named(spec, values, [*rows.ids, "error"])
+        classes = None if spec.classes is None else spec.classes.tolist()
+        return cls(arrays, primary, rows, classes, meanings)
 
     def padded(self, name: str) -> NDArray[Any]:
         """With a sample for every row: NaN for a bad one, or empty text."""
@@ -62,17 +67,20 @@ class Results:
         whole[self.rows.good()] = array
         return whole
 
-    def header(self) -> list[str]:
-        names = list(self.rows.ids)
+    def header(self, style: Names) -> list[str]:
+        names = dict.fromkeys(self.rows.ids)
         for name, array in self.arrays.items():
             shape = array.shape[1:]
+            places: Iterable[tuple[Any, ...]] = np.ndindex(shape if math.prod(shape) > 1 else ())
             if self.classes and shape == (len(self.classes),):
-                names += [f"{name}[{label}]" for label in self.classes]
-            elif math.prod(shape) == 1:
-                names.append(name)
-            else:
-                names += [f"{name}[{']['.join(map(str, place))}]" for place in np.ndindex(shape)]
-        return names + [unused("error", names)] * bool(self.rows.faults)
+                places = [(label,) for label in self.classes]
+            for place in places:
+                if style == Names.INDEXED:
+                    heading = name + "".join(f"[{part}]" for part in place)
+                else:
+                    heading = "_".join([self.meanings.get(name, name), *map(str, place)])
+                names[unused(heading, names)] = None
+        return [*names, *[unused("error", names)] * bool(self.rows.faults)]
 
     def cells(self) -> Iterable[list[Any]]:
         """A list for every row, with None for a gap."""
@@ -88,7 +96,7 @@ class Results:
                 done += 1
 
 
-def unused(name: str, taken: Sequence[str]) -> str:
+def unused(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
@@ -102,11 +110,13 @@ def returned(spec: Spec) -> list[int]:
 
 def _named(
     spec: Spec, flat: list[Floats], taken: list[str]
-) -> tuple[dict[str, NDArray[Any]], list[str]]:
-    result = spec._unflatten(flat)
-    sources = [x.output for x in spec._interface.results] or range(len(spec.outputs))
+) -> tuple[dict[str, NDArray[Any]], list[str], dict[str, str]]:
+    result, meanings = spec._unflatten(flat), {}
+    sources = spec._interface.results or [Result(index) for index in range(len(spec.outputs))]
     arrays = {unused("label", taken): spec.labels(result)} if spec._interface.labels else {}
     for source, array in zip(sources, result if len(sources) > 1 else [result], strict=True):
-        name = spec.outputs[source].name if array.dtype.kind == "f" else "label"
-        arrays[unused(name or "output", [*taken, *arrays])] = array
-    return arrays, list(arrays)[-len(sources) :]
+        is_real = array.dtype.kind == "f"
+        name = spec.outputs[source.output].name if is_real else "label"
+        name = unused(name or "output", [*taken, *arrays])
+        arrays[name], meanings[name] = array, meaning(spec, source) if is_real else "label"
+    return arrays, list(arrays)[-len(sources) :], meanings

@@ -1,4 +1,4 @@
-"""Results as .npy, .npz, CSV, JSON or a table."""
+"""Results as a file of any kind, or printed."""
 
 from __future__ import annotations
 
@@ -20,13 +20,15 @@ import typer
 from numpy.lib import format as npy
 
 from tenfold._util import memory
-from tenfold.cli import outputs
+from tenfold.cli import extras, outputs, sheets
+from tenfold.cli.headings import Names
 from tenfold.cli.results import Results, returned, unused
+from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import aligned, finish, note, plain, plural, say
 from tenfold.errors import ShapeError
 from tenfold.model.spec import Spec
 
-_SUFFIXES = (".npy", ".npz", ".csv", ".json")
+_SUFFIXES = (".npy", ".npz", ".csv", ".json", *sheets.LIBRARIES)
 _TABLE_ROWS, _TABLE_COLUMNS = 100, 24
 _CSV_ROWS_AT_ONCE = 256
 # The memory that a value takes in arrays and their copies, and where it also becomes text.
@@ -41,7 +43,9 @@ _CONVERTIBLE = re.compile(r"(?i)(?![1-9]\d{0,10}$|0$)(?=.*\d|true$|false$)[\w .,
 class Writer:
     """Made before the work, so that a wrong name is refused at once."""
 
-    def __init__(self, output: Path | None, *, as_json: bool, spreadsheet: bool) -> None:
+    def __init__(
+        self, output: Path | None, *, as_json: bool, spreadsheet: bool, names: Names | None
+    ) -> None:
         self._as_json, self._spreadsheet, self._prints_csv = (
             as_json,
             spreadsheet,
@@ -51,11 +55,20 @@ class Writer:
         self._suffix = self.file.suffix.lower() if self.file else ".csv" * self._prints_csv
         if self.file and self._suffix not in _SUFFIXES:
             outputs.check([self.file], [])
-            raise typer.BadParameter("End its name in .npy, .npz, .csv or .json.", param_hint="-o")
+            raise typer.BadParameter(
+                "End its name in .csv, .xlsx, .parquet, .npy, .npz or .json.", param_hint="-o"
+            )
         if as_json and self._prints_csv:
             raise typer.BadParameter("This prints CSV. Drop it, or --json.", param_hint="-o -")
         if spreadsheet and self._suffix != ".csv":
             raise typer.BadParameter("It needs -o NAME.csv.", param_hint="--spreadsheet")
+        if names and (self._suffix in (".npy", ".npz", ".json") or (as_json and not self.file)):
+            raise typer.BadParameter("It applies to tables. Drop it.", param_hint="--names")
+        if library := sheets.LIBRARIES.get(self._suffix):
+            extras.imported(library)
+        # Scripts read plain CSV and pipes, and go by the names that those have always had.
+        is_for_people = spreadsheet or library or (not self._suffix and sys.stdout.isatty())
+        self._names = names or (Names.DESCRIPTIVE if is_for_people else Names.INDEXED)
 
     def check(self, spec: Spec) -> None:
         if self._suffix == ".npy" and (count := len(returned(spec))) > 1:
@@ -76,6 +89,17 @@ class Writer:
             # As text a number takes more, but how much is not known yet.
             outputs.check_room(self.file, 8 * samples * sum(returned(spec)), what)
 
+    def check_rows(self, spec: Spec, rows: Rows) -> None:
+        """A workbook has limits of its own. It must have room for a label and an error."""
+        if self._suffix != ".xlsx":
+            return
+        classes = [] if spec.classes is None else map(str, spec.classes)
+        texts = [*(f"log_probability_{x}" for x in classes), *(x.name for x in spec.outputs)]
+        count, width = len(rows.numbers), len(rows.ids) + sum(returned(spec)) + 2
+        sheets.check_workbook(count, width, itertools.chain(texts, rows.ids, *rows.ids.values()))
+        fix = "Write a .parquet or .csv file."
+        memory.require(count * width * sheets.CELL_BYTES, "making the workbook", fix)
+
     def write(self, results: Results) -> None:
         if self.file:
             with outputs.writing(self.file) as draft:
@@ -86,18 +110,22 @@ class Writer:
         elif self._as_json:
             typer.echo(_json(results))
         elif not self._prints_csv:
-            say(*_table(results))
+            say(*_table(results, self._names))
         elif sys.stdout.isatty():
-            for part in _csv(results, self._spreadsheet):
+            for part in _csv(results, self._names, self._spreadsheet):
                 say(*part.decode("utf-8-sig").splitlines())
         else:
-            for part in _csv(results, self._spreadsheet):
+            for part in _csv(results, self._names, self._spreadsheet):
                 typer.echo(part, nl=False)
 
     def _store(self, results: Results, path: Path) -> None:
         if self._suffix == ".csv":
             with path.open("wb") as file:
-                file.writelines(_csv(results, self._spreadsheet))
+                file.writelines(_csv(results, self._names, self._spreadsheet))
+        elif self._suffix == ".xlsx":
+            sheets.write_workbook(results, results.header(self._names), path)
+        elif self._suffix == ".parquet":
+            sheets.write_parquet(results, results.header(self._names), path)
         elif self._suffix == ".json":
             path.write_text(_json(results) + "\n")
         elif self._suffix == ".npz":
@@ -141,7 +169,7 @@ def _json(results: Results) -> str:
     return json.dumps(found)
 
 
-def _csv(results: Results, spreadsheet: bool) -> Iterator[bytes]:
+def _csv(results: Results, names: Names, spreadsheet: bool) -> Iterator[bytes]:
     semicolons = spreadsheet and (results.rows.semicolons or results.rows.decimal_comma)
     mark = "," if spreadsheet and results.rows.decimal_comma else "."
 
@@ -155,7 +183,7 @@ def _csv(results: Results, spreadsheet: bool) -> Iterator[bytes]:
         value = value.replace("\0", "")
         return value if _SIGNED_NUMBER.fullmatch(value) else _FORMULA.sub(r"\1'", value)
 
-    rows = itertools.chain([results.header()], results.cells())
+    rows = itertools.chain([results.header(names)], results.cells())
     encoding = "utf-8-sig" if spreadsheet else "utf-8"
     encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
     while part := [map(cell, row) for row in itertools.islice(rows, _CSV_ROWS_AT_ONCE)]:
@@ -164,9 +192,9 @@ def _csv(results: Results, spreadsheet: bool) -> Iterator[bytes]:
         yield encoder.encode(text.getvalue())
 
 
-def _table(results: Results) -> list[str]:
+def _table(results: Results, names: Names) -> list[str]:
     """A terminal gets the top left corner of a large table, and a pipe all of it."""
-    rows, header = results.rows, results.header()
+    rows, header = results.rows, results.header(names)
     height, width = (_TABLE_ROWS, _TABLE_COLUMNS) if sys.stdout.isatty() else (None, None)
     lines = [header[:width]]
     for cells in itertools.islice(results.cells(), height):

@@ -27,7 +27,7 @@ from .._util.pool import MAX_AMOUNT, Precomputing
 from .._util.progress import counted
 from .._util.security import security_level
 from ..errors import FormatError, OutOfMemoryError
-from . import footprint
+from . import batching, footprint
 from .refusals import Errors, Refusals, by_sample, masks, messages, raise_first
 from .report import Report
 from .spec import Spec
@@ -165,6 +165,7 @@ class Client(Storable, Precomputing):
         """
         mask = masks(errors)
         flat = self.spec._screen(x)[0] if mask else self.spec._flatten(x)
+        batching.advise(self.spec, self.spec._samples(flat))
         request = self._encrypt_flat(flat, path, mask=mask)
         return request if path is None else None
 

@@ -72,6 +72,7 @@ class Spec(Storable):
             for x in native.outputs
         )
         self._interface = steps = Interface.loads(native.interface)
+        self._advised = False
         self.columns = steps.table.names if steps.table else None
         self.classes = None if steps.classes is None else after.label_array(steps.classes)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._util.conversion import Floats
 from ..errors import Error
+from .batching import advise
 from .inference import Client
 from .refusals import Errors, Refusal, Refusals, by_sample, flags, masks, raise_first
 from .spec import Spec
@@ -35,6 +36,7 @@ class SplitBatch:
             flat, self._bad = spec._flatten(x), {}
             raise_first(by_sample(spec._native.refusals(flat)))
         self.count = spec._samples(flat)
+        advise(spec, self.count, stacklevel=4)
         pairs = zip(flat, spec.inputs, strict=True)
         self._inputs = [values.reshape(-1, math.prod(info.shape)) for values, info in pairs]
         if skip:

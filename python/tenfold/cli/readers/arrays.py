@@ -65,8 +65,8 @@ def _load(
         members = {x.filename[:-4]: x for x in archive.infolist() if x.filename.endswith(".npy")}
         if not members:
             raise FormatError(
-                "the file is an archive with no NumPy arrays, such as a workbook or a PyTorch "
-                "file. Save it as CSV, or with numpy.save."
+                "the file is an archive with no NumPy arrays, such as a PyTorch file. "
+                "Save it as CSV, or with numpy.save."
             )
 
         def member(name: str) -> NDArray[Any]:

@@ -25,8 +25,11 @@ class Choice:
     ids: list[int]
 
     def call(self, place: int) -> str:
-        name = self.names[place]
+        name = self.names[place] if place < len(self.names) else ""
         return f"column {name!r}" if name else f"column {place + 1}"
+
+    def heading(self, place: int) -> str:
+        return self.names[place] or f"column {place + 1}"
 
 
 def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
@@ -36,7 +39,7 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
     ignored = {finder.given(name, "--ignore") for name in reading.ignore or ()}
     plain_id = [x for x in finder.alike["id"][:1] if x not in ignored and not ids]
     if target.names and sheet.header:
-        inputs = _by_name(finder, target, target.names)
+        inputs = _by_name(finder, target, target.names, _checks(sheet))
         if clash := [names[x] for x in inputs if x is not None and x in (*ids, *ignored)]:
             raise ShapeError(
                 f"the model reads {listed(clash)}, so --id or --ignore cannot hold it back. "
@@ -62,7 +65,7 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
         shown = f" ({listed([names[x] for x in places])})" if sheet.header else ""
         raise ShapeError(
             f"the file has {len(places)} columns{shown}, and the model takes {width or 'some'}. "
-            "Set others aside with --id or --ignore, or check --delimiter and --header-row."
+            f"Set others aside with --id or --ignore{_checks(sheet)}."
         )
     if target.names:
         note(f"the file has no header, so its columns are taken as {listed(target.names)}.")
@@ -70,6 +73,13 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
         order = listed([names[x] for x in places])
         note(f"the model does not name its columns, so this must be their order: {order}.")
     return Choice(names, list(places), ids)
+
+
+def _checks(sheet: Sheet) -> str:
+    """The options that could have misplaced the columns. A Parquet file's header is in no row."""
+    if sheet.delimiter:
+        return ", or check --delimiter, --encoding and --header-row"
+    return ", or check --sheet and --header-row" if sheet.body else ""
 
 
 def _is_used(sheet: Sheet, place: int) -> bool:
@@ -117,7 +127,9 @@ class _Finder:
         return place
 
 
-def _by_name(finder: _Finder, target: Target, names: tuple[str, ...]) -> list[int | None]:
+def _by_name(
+    finder: _Finder, target: Target, names: tuple[str, ...], checks: str
+) -> list[int | None]:
     needed = set(range(len(names)) if target.needed is None else target.needed)
     # A model may itself have columns that differ only in case.
     twins = _Finder(list(names), True).alike
@@ -128,6 +140,6 @@ def _by_name(finder: _Finder, target: Target, names: tuple[str, ...]) -> list[in
     if absent := [names[index] for index in sorted(needed) if inputs[index] is None]:
         raise ShapeError(
             f"the header lacks the columns {listed(absent)}, and has {listed(finder.names)}. Add "
-            "or rename them, or check --delimiter, --encoding and --header-row."
+            f"or rename them{checks}."
         )
     return inputs

@@ -1,4 +1,4 @@
-"""Finds a CSV file's delimiter and its header."""
+"""Finds a CSV file's delimiter, and the header of any table."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tenfold.errors import FormatError, RangeError
 # In order of preference: a comma may also be part of a number.
 _DELIMITERS = "\t;|,"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_ROWS_SEARCHED = 100
+ROWS_SEARCHED = 100
 _CHARACTERS_SEARCHED, _CHARACTERS_WEIGHED = 1 << 20, 1 << 18
 # The memory that reading takes for each row, cell and character, beside the cells' own text.
 _ROW_BYTES, _CELL_BYTES, _CHARACTER_BYTES = 250, 24, 4
@@ -28,7 +28,8 @@ _ROW_BYTES, _CELL_BYTES, _CHARACTER_BYTES = 250, 24, 4
 
 @dataclass(frozen=True)
 class Sheet:
-    delimiter: str
+    # None where the file itself keeps its cells apart.
+    delimiter: str | None
     header: Record | None
     body: list[Record]
 
@@ -44,8 +45,15 @@ def sheet(text: str, names: Sequence[str], reading: Reading) -> Sheet:
     wanted = {folded(name) for name in names} - {""}
     delimiter = _given(reading.delimiter) or stated_delimiter(text) or _delimiter(text, wanted)
     memory.require(_memory(text, delimiter), "reading the table", "Split it, or give a .npy file.")
-    rows = list(records(text, delimiter))
-    if _usual_width(rows[:_ROWS_SEARCHED]) > 1:
+    return arranged(list(records(text, delimiter)), names, reading, delimiter)
+
+
+def arranged(
+    rows: list[Record], names: Sequence[str], reading: Reading, delimiter: str | None = None
+) -> Sheet:
+    """Parts the header from the titles above it and the samples below."""
+    wanted = {folded(name) for name in names} - {""}
+    if _usual_width(rows[:ROWS_SEARCHED]) > 1:
         rows = [row for row in rows if row.cells]
     if reading.header_row == 0 or not rows:
         return Sheet(delimiter, None, rows)
@@ -54,7 +62,7 @@ def sheet(text: str, names: Sequence[str], reading: Reading) -> Sheet:
         if found is None:
             raise FormatError(f"row {reading.header_row} is blank. Correct --header-row.")
     else:
-        found = _header(rows[:_ROWS_SEARCHED], wanted)
+        found = _header(rows[:ROWS_SEARCHED], wanted)
         if start := _titles(rows) if found is None else found:
             note(f"the table starts in row {rows[start].row}, and what is above it was left out.")
         if found is None:
@@ -103,7 +111,7 @@ def _delimiter(text: str, wanted: set[str]) -> str:
     start = text[: text.find("\n", _CHARACTERS_SEARCHED) + 1 or None]
 
     def merit(delimiter: str) -> tuple[int, int, int, int]:
-        rows = list(itertools.islice(records(start, delimiter, strict=False), _ROWS_SEARCHED))
+        rows = list(itertools.islice(records(start, delimiter, strict=False), ROWS_SEARCHED))
         if not rows:
             return 0, 0, 0, 0
         names, header = _named(rows, wanted)
@@ -172,4 +180,4 @@ def _titles(rows: Sequence[Record]) -> int:
         return (alone and not is_number(row.cells[0])) or "".join(row.cells[:1]).startswith("# ")
 
     count = sum(1 for _ in itertools.takewhile(is_title, rows))
-    return count if count < len(rows) and _usual_width(rows[:_ROWS_SEARCHED]) > 1 else 0
+    return count if count < len(rows) and _usual_width(rows[:ROWS_SEARCHED]) > 1 else 0

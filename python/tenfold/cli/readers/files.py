@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,22 +12,25 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tenfold._util.conversion import Floats
-from tenfold.cli.readers import arrays, images, table
+from tenfold.cli.readers import arrays, images, parquet, table, workbooks
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.csv_text import MAX_BYTES
 from tenfold.cli.readers.screening import screen
 from tenfold.cli.readers.settings import IMAGE_SETTINGS, Reading
 from tenfold.cli.readers.target import Target
+from tenfold.cli.readers.xlsx_parts import is_workbook
 from tenfold.cli.terminal import about, note, plural
 from tenfold.errors import FormatError
 from tenfold.model.spec import Spec
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".ods")
+# A CSV file may start with these letters too, but no control character follows them there.
+_PARQUET = re.compile(rb"PAR[1E].?[\0-\x08\x0e-\x1f]")
 _OTHER_KINDS = {
     b"\x89TEN": "one of Tenfold's own files",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\x1f\x8b": "compressed",
     **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff"), "an image whose name does not say so"),
-    b"PAR1": "a Parquet file",
+    b"ARROW1": "an Arrow or Feather file",
     b"%PDF": "a PDF file",
     b"\x89HDF": "an HDF5 file",
     **{bytes([0x80, protocol]): "a pickle, which could run code" for protocol in range(2, 6)},
@@ -64,18 +68,30 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
     if all(map(images.is_named_as_one, paths)):
         return images.read(paths, target, reading)
     if len(paths) > 1:
-        raise FormatError("only images can be given together. Give one .npy, .npz or CSV file.")
+        raise FormatError("only images can be given together. Give one table, or one array.")
     path = paths[0]
     if unused := [name for name in IMAGE_SETTINGS if getattr(reading, name) is not None]:
         raise FormatError(f"--{unused[0]} applies to images, and {path} is not one. Drop it.")
     with _opened(path) as file, about(path):
         start = file.read(8)
         file.seek(0)
-        if start.startswith((b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")):
+        is_archive = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+        is_named = path.suffix.lower() in _WORKBOOKS
+        if start.startswith(b"\xd0\xcf\x11\xe0") or (
+            is_archive and (is_named or is_workbook(file))
+        ):
+            return workbooks.read(file, target, reading)
+        if reading.sheet is not None:
+            raise FormatError("--sheet applies to workbooks, and this is not one. Drop it.")
+        if _PARQUET.match(start) or path.suffix.lower() == ".parquet":
+            return parquet.read(file, target, reading)
+        if is_archive or start.startswith(b"\x93NUMPY"):
             return arrays.read(file, target, reading)
         for magic, kind in _OTHER_KINDS.items():
             if start.startswith(magic):
-                raise FormatError(f"the file is {kind}. Give a .npy, .npz or CSV file, or images.")
+                raise FormatError(
+                    f"the file is {kind}. Give a CSV, Excel, Parquet, .npy or .npz file, or images."
+                )
         if path.suffix.lower() in (".npy", ".npz"):
             raise FormatError("the file is empty, or not NumPy's. Write it with numpy.save.")
         return table.read(file.read(MAX_BYTES + 1), target, reading)

@@ -16,6 +16,13 @@ from tenfold.cli.readers.settings import Decimal
 
 # As pandas, R, databases and spreadsheets write a gap, in any case.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"])
+ERRORS = frozenset(
+    f"#{name}"
+    for name in "DIV/0! NAME? NULL! NUM! REF! VALUE! SPILL! CALC! FIELD! BLOCKED! CONNECT! BUSY! "
+    "UNKNOWN! PYTHON! GETTING_DATA DATA!".split()
+)
+IS_AN_ERROR = "holds a spreadsheet's error in place of a value. Correct its formula"
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d|(\d+ days?, )?\d+:\d\d")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200e": "", "\u200f": ""})
 _CURRENCIES = "$€£¥₹"
@@ -126,6 +133,10 @@ def number(cell: str, mark: Decimal | None) -> float | str:
             return math.nan
         if cell.endswith("%") and is_number(cell[:-1].strip()):
             return "is a percentage, and 5% could stand for 5 or 0.05. Write a plain number"
+        if cell in ERRORS:
+            return IS_AN_ERROR
+        if _MOMENT.match(cell):
+            return "is a date or a time, and the model takes a number. Write it as in training"
         return "is not a number. Correct it"
     if mark is None and point is not None and comma is not None and point != comma:
         return (

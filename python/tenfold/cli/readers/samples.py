@@ -1,4 +1,4 @@
-"""The samples for an ONNX file, in the shapes that it declares."""
+"""A model's file, and the samples for it in the shapes and types that it declares."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 
@@ -16,7 +17,8 @@ from tenfold.cli.readers import files
 from tenfold.cli.readers.screening import screen_gaps
 from tenfold.cli.readers.settings import Reading
 from tenfold.cli.readers.target import Target
-from tenfold.cli.terminal import listed
+from tenfold.cli.terminal import about, listed
+from tenfold.compiler.frontends.boosting.libraries import library_of, load_saved
 from tenfold.compiler.frontends.onnx.file import ML_DOMAIN, user_inputs
 from tenfold.errors import FormatError, RangeError, ShapeError
 
@@ -34,44 +36,75 @@ class _Frame:
         return self.values.astype(dtype or self.values.dtype)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.values[:, self.columns.index(name)]
+        return _narrowed(self.values[:, self.columns.index(name)])
 
 
-class OnnxFile:
+def _narrowed(column: NDArray[Any]) -> NDArray[Any]:
+    """One column of text has made objects of the others' numbers."""
+    is_numeric = column.dtype == object and not any(isinstance(x, str) for x in column.flat)
+    return column.astype(np.float64) if is_numeric else column
+
+
+class ModelFile:
+    """`model` is what `tenfold.compile` takes, and `files` are those that hold it."""
+
     def __init__(self, path: Path) -> None:
         head = kinds.Head.of(path)
         if head.kind is not None:
-            raise FormatError(f"{path} holds {head.name}. Give an ONNX file here instead.")
+            raise FormatError(
+                f"{path} holds {head.name}. Give an ONNX file or a boosted model here instead."
+            )
+        with about(path):
+            self.model = load_saved(path)
+        self.files, self._takes_gaps = {path}, True
+        if library := library_of(self.model):
+            width, names = library.features(self.model)
+            columns, texts = tuple(names) if names else None, library.texts(self.model)
+            known = {place: tuple(labels) for place, labels in texts.items() if labels}
+            unknown = {place: False for place, labels in texts.items() if not labels}
+            self._target = Target({"x": (width,)}, columns, categories=known, texts=unknown)
+        else:
+            self._read_onnx(path)
+
+    def _read_onnx(self, path: Path) -> None:
         try:
             model = onnx.load_model(path, format="protobuf", load_external_data=False)
         except (OSError, MemoryError):
             raise
         except Exception:  # protobuf and onnx raise classes with no common base
             model = onnx.ModelProto()
-        if not user_inputs(model):
+        if not (inputs := user_inputs(model)):
             raise FormatError(
-                f"{path} is not a whole ONNX model. Export the model to ONNX, or compile a PyTorch "
-                "or scikit-learn one in Python: loading their files could run code."
+                f"{path} is not a whole ONNX model, nor a file from the save_model of XGBoost, "
+                "LightGBM or CatBoost. Export the model so, or compile a PyTorch or scikit-learn "
+                "one in Python: loading their files could run code."
             )
         stored = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-        self.files = {path, *(path.parent / x.value for x in stored if x.key == "location")}
-        self._target = Target({info.name: _sample_shape(info) for info in user_inputs(model)})
+        self.files |= {path.parent / x.value for x in stored if x.key == "location"}
+        shapes = {info.name: _sample_shape(info) for info in inputs}
+        is_text = [x.type.tensor_type.elem_type == onnx.TensorProto.STRING for x in inputs]
+        is_text *= (Target(shapes).width() or 1) if is_text == [True] else 1
+        texts = {place: True for place, own in enumerate(is_text) if own}
+        self.model, self._target = path, Target(shapes, texts=texts)
         nodes = model.graph.node
         self._takes_gaps = any(x.domain == ML_DOMAIN and x.op_type in _TAKE_GAPS for x in nodes)
 
     def samples(self, paths: Sequence[Path], reading: Reading) -> Any:
         batch = files.read(paths, self._target, reading)
-        if not self._takes_gaps:
+        if not (self._takes_gaps or self._target.texts):
             screen_gaps(batch)
         if batch.rows.faults:
             batch.rows.list_faults(batch.rows.faults)
             raise RangeError("some samples cannot be used. Correct or remove those listed above.")
-        arrays = list(batch.arrays.values())
-        if batch.header is None or len(arrays) > 1 or arrays[0].ndim != 2:
-            return batch.arrays if len(arrays) > 1 else arrays[0]
-        if twice := [name for name, count in Counter(batch.header).items() if count > 1]:
+        if len(batch.arrays) > 1:
+            return {name: _narrowed(array) for name, array in batch.arrays.items()}
+        (array,) = batch.arrays.values()
+        header = self._target.columns or batch.header
+        if header is None or array.shape[1:] != (len(header),):
+            return _narrowed(array)
+        if twice := [name for name, count in Counter(header).items() if count > 1]:
             raise ShapeError(f"the samples' header repeats {listed(twice)}. Rename one of each.")
-        return _Frame(batch.header, arrays[0])
+        return _Frame(header, array)
 
 
 def _sample_shape(info: onnx.ValueInfoProto) -> tuple[int | None, ...]:

@@ -34,6 +34,7 @@ class Reading:
     """A field for each option of the same name. With None, the file must show it."""
 
     array: str | None = None
+    sheet: str | None = None
     ids: list[str] | None = None
     ignore: list[str] | None = None
     delimiter: str | None = None

@@ -26,6 +26,8 @@ class Target:
     lenient: frozenset[int] = frozenset()
     # The least and greatest value that the first input may hold.
     span: tuple[float, float] | None = None
+    # Before compiling, by column whose categories are not known: whether it surely holds text.
+    texts: dict[int, bool] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: Spec) -> Target:
@@ -64,10 +66,10 @@ class Target:
         return next(iter(self.shapes.values()))
 
     def width(self) -> int | None:
-        """The cells of a CSV row, if that is known."""
+        """The cells of a row, if that is known."""
         if self.names:
             return len(self.names)
-        shape = self.only_shape("a CSV file")
+        shape = self.only_shape("a table")
         return None if None in shape else math.prod(filter(None, shape))
 
     @property

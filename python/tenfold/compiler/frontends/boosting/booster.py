@@ -58,6 +58,8 @@ class Library:
     # Calls a model's method of this name on a table, in the form that the library needs.
     ask: Callable[[Any, str, Any, Mapping[int, Coding]], Any]
     load: Callable[[bytes], Any]
+    # By feature that may hold text, its labels if the model keeps them.
+    texts: Callable[[Any], Mapping[int, Sequence[str]]]
 
 
 def codes(used: Iterable[int], rounding: str) -> Coding:

@@ -81,4 +81,8 @@ def _load(data: bytes) -> Any:
         return kind().load_model(str(path), format=form)
 
 
-LIBRARY = Library(_read, _features, _ask, _load)
+def _texts(model: Any) -> dict[int, list[str]]:
+    return {place: [] for place in model.get_cat_feature_indices()}
+
+
+LIBRARY = Library(_read, _features, _ask, _load, _texts)

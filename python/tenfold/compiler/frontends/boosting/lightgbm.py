@@ -87,14 +87,22 @@ def _sets(nodes: Fields) -> dict[int, list[int]]:
     return sets
 
 
+def _declared(booster: Any) -> list[int]:
+    declared = booster.params.get("categorical_column", booster.params.get("categorical_feature"))
+    return sorted(feature for feature in declared or () if isinstance(feature, int))
+
+
 def _labelled(booster: Any, seen: Seen) -> dict[int, Coding]:
     """It keeps the labels of pandas' categorical columns in order, but not which those were."""
     lists, features = booster.pandas_categorical or [], range(booster.num_feature())
-    declared = booster.params.get("categorical_column", booster.params.get("categorical_feature"))
+    declared = _declared(booster)
+    texts = [f for f in features if lists and any(isinstance(x, str) for x in seen.values(f))]
     guesses = (
         [feature for feature in features if seen.categories(feature) is not None],
-        [feature for feature in declared or () if isinstance(feature, int)],
-        [f for f in features if lists and any(isinstance(x, str) for x in seen.values(f))],
+        declared,
+        # It does not declare a column whose categories are ordered.
+        sorted({*declared, *texts}),
+        texts,
     )
     places = next((guess for guess in guesses if len(guess) == len(lists)), None)
     if lists and places is None:
@@ -149,4 +157,13 @@ def _load(data: bytes) -> Any:
     return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1) + "\n")
 
 
-LIBRARY = Library(_read, _features, _ask, _load)
+def _texts(model: Any) -> dict[int, list[str]]:
+    booster = _booster(model)
+    lists, declared = booster.pandas_categorical or [], _declared(booster)
+    is_text = [any(isinstance(label, str) for label in labels) for labels in lists]
+    if len(declared) == len(lists):
+        return {x: own for x, own, kept in zip(declared, lists, is_text, strict=True) if kept}
+    return {place: [] for place in range(booster.num_feature()) if any(is_text)}
+
+
+LIBRARY = Library(_read, _features, _ask, _load, _texts)

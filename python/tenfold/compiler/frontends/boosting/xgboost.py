@@ -92,12 +92,18 @@ def _codings(
     return codings
 
 
+def _whole_labels(encoding: Any) -> list[str]:
+    text = bytes(x % 256 for x in encoding["values"])
+    spans = pairwise(encoding["offsets"]) if text.isascii() else ()
+    return [text[start:end].decode() for start, end in spans]
+
+
 def _labels(encoding: Any, seen: Seen, feature: int) -> list[Any]:
     if "offsets" not in encoding:
         return list(encoding["values"])
     text, spans = bytes(x % 256 for x in encoding["values"]), list(pairwise(encoding["offsets"]))
     if text.isascii():
-        return [text[start:end].decode() for start, end in spans]
+        return _whole_labels(encoding)
     # From pandas, it counts characters and keeps that many bytes, so the labels are cut short.
     labels = [str(label) for label in seen.categories(feature) or sorted(seen.values(feature))]
     if len(labels) != len(spans) or not "".join(labels).encode().startswith(text):
@@ -183,4 +189,10 @@ def _load(data: bytes) -> Any:
     return model
 
 
-LIBRARY = Library(_read, _features, _ask, _load)
+def _texts(model: Any) -> dict[int, list[str]]:
+    kind = json.loads(_booster(model).save_raw("json"))["learner"]["gradient_booster"]
+    encodings = kind.get("gbtree", kind)["model"].get("cats", {}).get("enc", ())
+    return {place: _whole_labels(x) for place, x in enumerate(encodings) if x.get("offsets")}
+
+
+LIBRARY = Library(_read, _features, _ask, _load, _texts)
