@@ -5,7 +5,7 @@ use tenfold_base::{CellFault, Result};
 
 use super::categories::{OneHot, blank};
 use super::curves::Curves;
-use super::digits::Digits;
+use super::digits::{Cuts, Digits};
 use super::json::{FromJson, Record, invalid, require, unknown};
 use super::math::{Function, Math, rounded};
 use super::norms::{TermWeights, UnitRows};
@@ -63,6 +63,7 @@ enum Action {
         own_types: bool,
     },
     Digits(Digits),
+    Cuts(Cuts),
 }
 
 /// NaN passes through all but `fill`.
@@ -122,6 +123,7 @@ impl FromJson for Step {
                     own_types: record.get_or("own_types", false)?,
                 },
                 "Digits" => Action::Digits(Digits::read(record)?),
+                "Cuts" => Action::Cuts(Cuts::read(record)?),
                 _ => return Err(unknown(field)),
             };
             let step = Self { columns: record.get("columns")?, action };
@@ -136,7 +138,7 @@ impl Step {
         require(width > 0, "a step reads no column")?;
         match &self.action {
             Action::Fill { values } => require(values.len() == width, "a column has no filling"),
-            Action::OneHot(_) | Action::Blank { .. } | Action::Digits(_) => {
+            Action::OneHot(_) | Action::Blank { .. } | Action::Digits(_) | Action::Cuts(_) => {
                 require(width == 1, "a step reads too many columns")
             }
             Action::NoGaps | Action::UnitRows(..) => Ok(()),
@@ -176,6 +178,7 @@ impl Step {
                 self.columns.len()
             }
             Action::Digits(step) => step.count(),
+            Action::Cuts(step) => step.count(),
         }
     }
 
@@ -191,7 +194,8 @@ impl Step {
             | Action::Linear { precision, .. }
             | Action::Arithmetic { precision, .. }
             | Action::Function { precision, .. } => precision.as_slice(),
-            Action::Digits(step) => &step.precisions,
+            Action::Digits(step) => &step.compared.precisions,
+            Action::Cuts(step) => &step.compared.precisions,
         }
     }
 
@@ -201,6 +205,7 @@ impl Step {
         match &self.action {
             Action::OneHot(step) => step.run(sheet, columns[0])?,
             Action::Digits(step) => step.run(sheet, columns[0])?,
+            Action::Cuts(step) => step.run(sheet, columns[0])?,
             Action::Blank { marker, precision } => {
                 blank(sheet, columns[0], marker.as_ref(), *precision)?;
             }

@@ -1,4 +1,4 @@
-//! The step that lets a server compare a number with a tree's thresholds, exactly.
+//! The steps that turn a number into flags, from which trees' tests follow exactly.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,11 @@ const BASE: usize = 1 << DIGIT_BITS;
 /// The digits for float32 data: one that is 0 for NaN and else 1, then those of the number.
 const SINGLE_DIGITS: usize = 1 + 32 / DIGIT_BITS;
 
-/// The number as an integer of the same order, in base 16 from the top. Each digit is 16 flags:
-/// whether it is at least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+/// How a column is read, which is the same for both steps.
 ///
-/// With `precisions`, the model has thresholds for two types of data, and `SINGLE_DIGITS` more
-/// digits follow. Those are set, and the first ones are not, if exactly `single` are float32.
-pub struct Digits {
+/// With `precisions`, the model has thresholds for two types of data, and a step's flags come in
+/// two parts. The second is set, and the first is not, if exactly `single` are float32.
+pub struct Compared {
     bits: usize,
     missing: bool,
     pub precisions: Vec<usize>,
@@ -27,6 +26,23 @@ pub struct Digits {
     /// must then be `sparse` or not, as the samples were.
     form_matters: Vec<usize>,
     sparse: bool,
+}
+
+/// The number as an integer of the same order, in base 16 from the top. Each digit is 16 flags:
+/// whether it is at least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+///
+/// The part for float32 data has `SINGLE_DIGITS` digits.
+pub struct Digits {
+    pub compared: Compared,
+}
+
+/// Whether the cell is a number, then whether it is at least each of `cuts`.
+///
+/// The part for float32 data has a flag that is always set, then the same for `single_cuts`.
+pub struct Cuts {
+    pub compared: Compared,
+    cuts: Vec<f64>,
+    single_cuts: Vec<f64>,
 }
 
 /// An integer of `bits` bits, which orders as the floats of that width do.
@@ -40,28 +56,17 @@ fn order_key(value: f64, bits: usize) -> u64 {
 
 impl Digits {
     pub fn read(record: &mut Record) -> Result<Self> {
-        let step = Self {
-            bits: record.get("bits")?,
-            missing: record.get("missing")?,
-            precisions: record.get_or("precisions", Vec::new())?,
-            single: record.get_or("single", Vec::new())?,
-            form_matters: record.get_or("form_matters", Vec::new())?,
-            sparse: record.get_or("sparse", false)?,
-        };
-        require([32, 64].contains(&step.bits), "digits have an unknown form").map(|()| step)
+        Ok(Self { compared: Compared::read(record)? })
     }
 
     pub fn count(&self) -> usize {
-        (self.bits / DIGIT_BITS + if self.precisions.is_empty() { 0 } else { SINGLE_DIGITS }) * BASE
+        let single = if self.compared.precisions.is_empty() { 0 } else { SINGLE_DIGITS };
+        (self.compared.bits / DIGIT_BITS + single) * BASE
     }
 
     pub fn run(&self, sheet: &mut Sheet, index: usize) -> Result<()> {
-        let x = sheet.numbers(&[index], self.missing)?;
-        let single = self.is_single(sheet, index)?;
-        let bits = if single { 32 } else { self.bits };
-        sheet.refuse(&[index], CellFault::TooLargeForFloat32, |_, row| {
-            rounded(x[row], bits == 32).is_infinite()
-        })?;
+        let (x, single) = self.compared.numbers(sheet, index)?;
+        let bits = if single { 32 } else { self.compared.bits };
         let keys = filled(x.len(), |row| (!x[row].is_nan()).then(|| order_key(x[row], bits)))?;
         let all = self.count() / BASE;
         let own = if single { all - bits / DIGIT_BITS..all } else { 0..bits / DIGIT_BITS };
@@ -79,6 +84,60 @@ impl Digits {
             }
         }
         Ok(())
+    }
+}
+
+impl Cuts {
+    pub fn read(record: &mut Record) -> Result<Self> {
+        let (compared, cuts) = (Compared::read(record)?, record.get_or("cuts", Vec::new())?);
+        let single_cuts: Vec<f64> = record.get_or("single_cuts", Vec::new())?;
+        let fits = single_cuts.is_empty() || !compared.precisions.is_empty();
+        require(fits, "cuts for float32 data have no precision")?;
+        Ok(Self { compared, cuts, single_cuts })
+    }
+
+    pub fn count(&self) -> usize {
+        let two_parts = !self.compared.precisions.is_empty();
+        1 + self.cuts.len() + 2 * usize::from(two_parts) + self.single_cuts.len()
+    }
+
+    pub fn run(&self, sheet: &mut Sheet, index: usize) -> Result<()> {
+        let (x, single) = self.compared.numbers(sheet, index)?;
+        let part = |sheet: &mut Sheet, cuts: &[f64], is_set: bool| -> Result<()> {
+            for &cut in [f64::NEG_INFINITY].iter().chain(cuts) {
+                sheet.add(filled(x.len(), |row| is_set && x[row] >= cut)?.into(), index);
+            }
+            Ok(())
+        };
+        part(sheet, &self.cuts, !single)?;
+        if !self.compared.precisions.is_empty() {
+            sheet.add(filled(x.len(), |_| single)?.into(), index);
+            part(sheet, &self.single_cuts, single)?;
+        }
+        Ok(())
+    }
+}
+
+impl Compared {
+    fn read(record: &mut Record) -> Result<Self> {
+        let compared = Self {
+            bits: record.get("bits")?,
+            missing: record.get("missing")?,
+            precisions: record.get_or("precisions", Vec::new())?,
+            single: record.get_or("single", Vec::new())?,
+            form_matters: record.get_or("form_matters", Vec::new())?,
+            sparse: record.get_or("sparse", false)?,
+        };
+        require([32, 64].contains(&compared.bits), "digits have an unknown form").map(|()| compared)
+    }
+
+    /// The column as it is compared, and whether that is in the part for float32 data.
+    fn numbers(&self, sheet: &mut Sheet, index: usize) -> Result<(Vec<f64>, bool)> {
+        let mut x = sheet.numbers(&[index], self.missing)?;
+        let single = self.is_single(sheet, index)?;
+        x.iter_mut().for_each(|value| *value = rounded(*value, single || self.bits == 32));
+        sheet.refuse(&[index], CellFault::TooLargeForFloat32, |_, row| x[row].is_infinite())?;
+        Ok((x, single))
     }
 
     /// Refuses the types and forms of data for whose rounding the model has no thresholds.

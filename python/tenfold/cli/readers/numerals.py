@@ -18,8 +18,24 @@ from tenfold.cli.readers.settings import Decimal
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"])
 ERRORS = frozenset(
     f"#{name}"
-    for name in "DIV/0! NAME? NULL! NUM! REF! VALUE! SPILL! CALC! FIELD! BLOCKED! CONNECT! BUSY! "
-    "UNKNOWN! PYTHON! GETTING_DATA DATA!".split()
+    for name in [
+        "DIV/0!",
+        "NAME?",
+        "NULL!",
+        "NUM!",
+        "REF!",
+        "VALUE!",
+        "SPILL!",
+        "CALC!",
+        "FIELD!",
+        "BLOCKED!",
+        "CONNECT!",
+        "BUSY!",
+        "UNKNOWN!",
+        "PYTHON!",
+        "GETTING_DATA",
+        "DATA!",
+    ]
 )
 IS_AN_ERROR = "holds a spreadsheet's error in place of a value. Correct its formula"
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|(\d+ days?, )?\d+:\d\d")

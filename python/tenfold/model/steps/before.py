@@ -162,8 +162,20 @@ class Digits:
         return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
 
 
+@dataclass(frozen=True)
+class Cuts(Digits):
+    """In place of the digits: whether the cell is a number, then whether it is at least each of
+    `cuts`. The part for float32 data is a flag of that type, then the same for `single_cuts`."""
+
+    cuts: tuple[float, ...] = optional(())
+    single_cuts: tuple[float, ...] = optional(())
+
+    def count(self) -> int:
+        return 1 + len(self.cuts) + 2 * bool(self.precisions) + len(self.single_cuts)
+
+
 Step: TypeAlias = (
-    transformers.Step | Fill | OneHot | Blank | Gap | Linear | Arithmetic | Function | Digits
+    transformers.Step | Fill | OneHot | Blank | Gap | Linear | Arithmetic | Function | Digits | Cuts
 )
 
 
