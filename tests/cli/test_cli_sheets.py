@@ -68,7 +68,9 @@ def changed(row, column, value):
 UNTIDY = {
     "clean": {},
     "title": {"rows": [["Visits of 2024"], [], HEADER, *ROWS]},
-    "blanks": {"rows": [[], *([None, *x[:2], None, *x[2:]] for x in [HEADER, ROWS[0], [], *ROWS[1:]])]},
+    "blanks": {
+        "rows": [[], *([None, *x[:2], None, *x[2:]] for x in [HEADER, ROWS[0], [], *ROWS[1:]])]
+    },
     "remark": {"rows": [HEADER, [*ROWS[0], None, "ask again"], *ROWS[1:]]},
     "number as text": {"rows": changed(3, "dose", " 2.5")},
     "decimal comma beside a stored 1.234": {"rows": changed(3, "dose", "2,5")},
@@ -129,7 +131,7 @@ def test_ids_that_a_spreadsheet_has_made_numbers(desk, tmp_path, capsys):
 
 def test_several_sheets_that_fit_need_a_choice(desk, tmp_path):
     path = workbook(tmp_path, Earlier=[HEADER, ROWS[2]])
-    with pytest.raises(tenfold.ShapeError, match="'Earlier', 'Visits'. Choose one with --sheet"):
+    with pytest.raises(tenfold.ShapeError, match=r"'Earlier', 'Visits'\. Choose one with --sheet"):
         read(path, desk.spec)
     assert cells(read(path, desk.spec, sheet="visits")) == CLEAN
     assert cells(read(path, desk.spec, sheet="1")) == CLEAN[2:]
@@ -138,7 +140,7 @@ def test_several_sheets_that_fit_need_a_choice(desk, tmp_path):
 
 
 def test_workbooks_that_cannot_be_read(desk, tmp_path):
-    with pytest.raises(tenfold.FormatError, match="cell B3 .* never computed"):
+    with pytest.raises(tenfold.FormatError, match=r"cell B3 .* never computed"):
         read(workbook(tmp_path, changed(2, "dose", "=1+1")), desk.spec)
     # calamine would allocate for every cell up to this one, and end the process.
     with pytest.raises(tenfold.ShapeError, match="row 1048576 and column 16384"):

@@ -190,7 +190,7 @@ def _composed(text: str) -> str:
 
 
 def _with_types(table: NDArray[Any], cells: Mapping[int, Cells], target: Target) -> NDArray[Any]:
-    """Records, if a column is float32. A pipeline then rounds so, which can change a tree's path."""
+    """Records, if a column is float32. A pipeline then rounds so, which can change a split."""
     own = {
         index: column.dtype
         for index, column in cells.items()
