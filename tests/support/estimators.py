@@ -11,6 +11,9 @@ from tenfold.model.steps import Interface, after
 
 NUMBERS = ["age", "income", "dose", "visits"]
 TEXT = ["city", "plan"]
+WORDS = (
+    "good Great, fine! café the a film plot was very Straße 电影 it's 10 of bad dull. AWFUL naïve"
+)
 
 
 def people(rows, seed, gaps=False):
@@ -31,6 +34,15 @@ def people(rows, seed, gaps=False):
         for name in ("income", "city", "visits"):
             frame[name] = frame[name].mask(random.random(rows) < 0.15)
     return frame, score.to_numpy() + random.normal(0, 0.3, rows)
+
+
+def reviews(rows, seed):
+    """Short texts, and a score that depends on their words."""
+    random = np.random.default_rng(seed)
+    words = np.array(WORDS.split())
+    picks = [random.integers(len(words), size=random.integers(1, 12)) for _ in range(rows)]
+    score = np.array([np.sum(own < 4) - np.sum(own > 14) for own in picks])
+    return [" ".join(words[own]) for own in picks], score + random.normal(0, 0.3, rows)
 
 
 def target(kind, score):

@@ -142,7 +142,16 @@ def _decimal_mark(columns: list[numerals.Column], delimiter: str) -> Decimal | N
     return mark
 
 
+def _document(cell: str) -> Any:
+    """Any text is one, even `NA` or none at all. A null is a gap, which the client refuses."""
+    if cell in numerals.ERRORS:
+        return _Wrong(numerals.IS_AN_ERROR)
+    return math.nan if cell == NULL else str(cell)
+
+
 def _parser(index: int, target: Target, mark: Decimal | None) -> Callable[[str], Any]:
+    if index in target.documents:
+        return _document
     marker = target.markers.get(index, math.nan)
     categories = target.categories.get(index)
     texts = [x for x in (*(categories or ()), marker) if isinstance(x, str)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tenfold.errors import ShapeError
 from tenfold.model.spec import Spec
-from tenfold.model.steps import before
+from tenfold.model.steps import before, transformers
 from tenfold.model.steps.records import Label
 
 
@@ -28,6 +28,8 @@ class Target:
     span: tuple[float, float] | None = None
     # Before compiling, by column whose categories are not known: whether it surely holds text.
     texts: dict[int, bool] = field(default_factory=dict)
+    # The columns of free text, whose terms the client counts. They are categorical, with no list.
+    documents: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, spec: Spec) -> Target:
@@ -36,7 +38,7 @@ class Target:
             span = float(first.low.min()), float(first.high.max())
             return cls({info.name: info.shape for info in spec.inputs}, span=span)
         categories, markers, origins, count = {}, {}, {}, table.width
-        lenient = set()
+        lenient, documents = set(), set()
         for step in table.steps:
             column = step.columns[0]
             if isinstance(step, before.Blank):
@@ -44,11 +46,13 @@ class Target:
             if isinstance(step, before.OneHot) and any(isinstance(x, str) for x in step.categories):
                 categories[origins.get(column, column)] = step.categories
                 lenient |= {origins.get(column, column)} if step.other else set()
+            if isinstance(step, transformers.Terms):
+                documents.add(column)
+                categories.setdefault(column, ())
             count += step.count()
         shapes: dict[str, tuple[int | None, ...]] = {first.name: (table.width,)}
-        return cls(
-            shapes, table.names, tuple(table.needed()), categories, markers, frozenset(lenient)
-        )
+        read = shapes, table.names, tuple(table.needed()), categories, markers, frozenset(lenient)
+        return cls(*read, documents=frozenset(documents))
 
     @property
     def names(self) -> tuple[str, ...] | None:
