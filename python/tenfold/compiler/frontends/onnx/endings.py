@@ -54,9 +54,13 @@ class Ending:
 class Endings:
     """Extends endings node by node, and then collects the outputs."""
 
-    def __init__(self, builder: Builder, opset: int, batched: bool, tie: float) -> None:
+    def __init__(
+        self, builder: Builder, opset: int, batched: bool, tie: float, *, after_trees: bool = False
+    ) -> None:
         """Scores that differ by less than `tie` are taken as equal."""
         self._tie = tie
+        # After trees, an exponential is their link, which the client computes exactly.
+        self._beginning = _BEGINNING | {"Exp"} if after_trees else _BEGINNING
         self._builder, self._opset, self._batched = builder, opset, batched
         self._outputs: list[Output] = []
         self._results: list[Result] = []
@@ -65,7 +69,7 @@ class Endings:
 
     def extend(self, name: str, attributes: Attributes, operands: list[Any]) -> Sequence[Ending]:
         """The node's outputs as the client would compute them, or none if it cannot."""
-        if name in _BEGINNING and isinstance(operands[0], Tensor):
+        if name in self._beginning and isinstance(operands[0], Tensor):
             operands = [Ending(operands[0], (), operands[0]), *operands[1:]]
         given = [x for x in operands if isinstance(x, Ending)]
         if not given or (name != "Concat" and any(x.complement for x in given)):

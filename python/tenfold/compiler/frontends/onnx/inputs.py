@@ -16,12 +16,17 @@ from .operators.operands import MAX_RANK
 
 
 def declared_shape(info: onnx.ValueInfoProto, sample: Shape) -> tuple[int | None, ...]:
-    """An input's dimensions, with None for the dynamic ones."""
-    tensor = info.type.tensor_type
-    if tensor.elem_type not in FLOATS:
+    """The dimensions of an input that is encrypted as it is."""
+    if info.type.tensor_type.elem_type not in FLOATS:
         raise UnsupportedError(
             f"input {info.name!r} is not a floating-point tensor. Export it as float32."
         )
+    return dimensions(info, sample)
+
+
+def dimensions(info: onnx.ValueInfoProto, sample: Shape) -> tuple[int | None, ...]:
+    """With None for the dynamic ones."""
+    tensor = info.type.tensor_type
     if len(sample) >= MAX_RANK:
         raise UnsupportedError(f"input {info.name!r} has over {MAX_RANK} axes. Merge some of them.")
     if not tensor.HasField("shape"):

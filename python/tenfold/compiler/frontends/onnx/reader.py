@@ -23,6 +23,8 @@ from tenfold.compiler.options import DEFAULTS, Options
 from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
 
 from ..samples import read_samples
+from . import preprocessing
+from .columns import Given
 from .constants import fold
 from .endings import Ending, Endings
 from .file import (
@@ -42,8 +44,8 @@ from .operators import OPERATORS
 from .operators.operands import PROBES, Varying
 from .scope import Scope
 from .support import check_operators
-from .tables import IMPUTER, IMPUTER_DISCLOSURE, first_step, read_imputer, read_table, simplified
-from .trees import CLASSIFIER, REGRESSOR, read_forest
+from .tables import IMPUTER_DISCLOSURE, first_imputer, read_imputer, read_table, simplified
+from .trees import CLASSIFIER, REGRESSOR, Forest, read_forest
 from .types import result_type
 
 # These follow the batch size themselves, in the input of this index.
@@ -57,33 +59,31 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
     model = load_onnx(source)
     inputs, nodes = user_inputs(model), simplified(model.graph)
     names = [info.name for info in inputs]
-    check_operators(nodes, set(names))
+    trees = next((x for x in nodes if operator_name(x) in (CLASSIFIER, REGRESSOR)), None)
+    first, nodes = preprocessing.parted(nodes, trees, names) if trees else ([], nodes)
+    check_operators(nodes, set(trees.input if trees else names))
     versions = opsets(model)
     if not inputs or not model.graph.output:
         raise FormatError(f"the model has no inputs or no outputs. {EXPORT_AGAIN}")
 
     builder, scope = Builder(), Scope(model.graph)
     forest, table, disclosures = None, None, tuple[str, ...]()
-    if first := first_step(nodes, names, (IMPUTER, CLASSIFIER, REGRESSOR)):
-        with _located(f"the {first.op_type} node"):
-            name, attributes = operator_name(first), attributes_of(checked(first, versions))
+    if trees:
+        forest = _forest(trees, first, Given.read(inputs, samples), scope, versions, options)
+        table, disclosures = forest.table, forest.disclosures
+    if imputer := first_imputer(nodes, names):
+        with _located("the Imputer node"):
             (given,) = split_inputs(samples, names)
-            samples, columns = read_table(given), column_names(given)
-            if name == IMPUTER:
-                table, disclosures = (
-                    read_imputer(attributes, samples, columns),
-                    (IMPUTER_DISCLOSURE,),
-                )
-                samples = table.encode(samples)[0]
-            else:
-                forest = read_forest(name, attributes, inputs[0], samples, columns, options)
-                table, disclosures = forest.table, forest.disclosures
+            samples, attributes = read_table(given), attributes_of(checked(imputer, versions))
+            table = read_imputer(attributes, samples, column_names(given))
+            samples, disclosures = table.encode(samples)[0], (IMPUTER_DISCLOSURE,)
 
     batched, sized_by_samples = forest is not None, False
-    if forest:
+    if trees and forest:
         # What the trees' node then reads is its own scores.
         scores = builder.adopt(forest.graph, (1, *forest.graph.outputs[0].shape), Batch(0, None))
-        scope.define(names[0], scores)
+        scope.define(trees.input[0], scores)
+        scope.types[trees.input[0]] = np.dtype(np.float32)
         batches = [forest.samples]
     else:
         batches = read_samples(samples, names)
@@ -97,12 +97,11 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
             sized_by_samples |= None in declared[1:]
             with _located(f"input {info.name!r}"):
                 scope.define(info.name, builder.input(node, shape, axis))
-
-    for info in inputs:
-        scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
+            kind = info.type.tensor_type.elem_type
+            scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(kind))
 
     tie = VOTE_TOLERANCE if forest and forest.votes else 0.0
-    endings = Endings(builder, versions[""], batched, tie)
+    endings = Endings(builder, versions[""], batched, tie, after_trees=bool(forest))
     # Overflow is reported as a RangeError where its result is stored.
     with np.errstate(all="ignore"):
         for index, proto in enumerate(nodes):
@@ -113,6 +112,32 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
                 endings.add_output(name, scope.endings.get(name) or scope.value(name))
     traced = endings.finish([x.reshape(len(x), -1) for x in batches], table, disclosures)
     return replace(traced, input_range=(0.0, 1.0), tolerance=tie or None) if forest else traced
+
+
+def _forest(
+    trees: onnx.NodeProto,
+    first: Sequence[onnx.NodeProto],
+    given: Given,
+    scope: Scope,
+    versions: dict[str, int],
+    options: Options,
+) -> Forest:
+    """`first` are the nodes that make the trees' features of the user's columns."""
+    cells = dict(given.cells)
+    for index, node in enumerate(first):
+        with _located(f"{node.op_type} node {node_name(node, index)}"):
+            attributes = attributes_of(checked(node, versions))
+            operands = [cells[x] if x in cells else scope.get(x) if x else None for x in node.input]
+            if cells.keys().isdisjoint(node.input):
+                values = _run(Builder(), node, attributes, operands, versions)
+                for output, value in zip(node.output, values, strict=False):
+                    scope.define(output, value)
+            else:
+                name = operator_name(node)
+                cells[node.output[0]] = preprocessing.trace(name, attributes, operands)
+    with _located(f"the {trees.op_type} node"):
+        attributes = attributes_of(checked(trees, versions))
+        return read_forest(operator_name(trees), attributes, cells[trees.input[0]], given, options)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What skl2onnx writes in forms of its own: imputation, and one-against-the-rest probabilities."""
+"""What exporters of tabular models write in forms of their own: imputation, and last steps."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _ONE_AGAINST_REST: Sequence[tuple[Any, ...]] = (
 
 
 def simplified(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """The nodes, with normalised sigmoids written so that the client can compute them."""
+    """The nodes, with normalised sigmoids and links written so that the client can compute them."""
     nodes, length = list(graph.node), len(_ONE_AGAINST_REST)
     for start in reversed(range(len(nodes) - length + 1)):
         run = nodes[start : start + length]
@@ -49,7 +49,25 @@ def simplified(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
                 "Normalizer", run[3].output, run[-1].output, domain=ML_DOMAIN, norm="L1"
             )
             nodes[start : start + length] = sigmoid, shares
+    if [x.op_type for x in nodes[-3:]] == ["TreeEnsembleRegressor", "Exp", "Mul"]:
+        nodes[-2:] = _with_exp_last(nodes[-2], nodes[-1], graph)
     return nodes
+
+
+def _with_exp_last(
+    exp: onnx.NodeProto, product: onnx.NodeProto, graph: onnx.GraphProto
+) -> list[onnx.NodeProto]:
+    """XGBoost's exports multiply by the base score after the link."""
+    stored = [decode(x) for x in graph.initializer if [*exp.output, x.name] == product.input]
+    is_output = any(info.name in exp.output for info in graph.output)
+    if is_output or not (stored and stored[0].dtype.kind == "f" and (stored[0] > 0).all()):
+        return [exp, product]
+    shift, value = f"log({product.input[1]})", onnx.numpy_helper.from_array(np.log(stored[0]))
+    return [
+        helper.make_node("Constant", [], [shift], value=value),
+        helper.make_node("Add", [*exp.input, shift], exp.output, product.name),
+        helper.make_node("Exp", exp.output, product.output, exp.name),
+    ]
 
 
 def _is_one_against_rest(run: Sequence[onnx.NodeProto], graph: onnx.GraphProto) -> bool:
@@ -72,15 +90,13 @@ def _is_one_against_rest(run: Sequence[onnx.NodeProto], graph: onnx.GraphProto) 
     return any(a.i == onnx.TensorProto.BOOL for a in run[5].attribute)
 
 
-def first_step(
-    nodes: Sequence[onnx.NodeProto], inputs: Sequence[str], kinds: Sequence[str]
-) -> onnx.NodeProto | None:
-    """The node of one of these kinds, for which the client must encode the model's input."""
-    found = [node for node in nodes if operator_name(node) in kinds]
+def first_imputer(nodes: Sequence[onnx.NodeProto], inputs: Sequence[str]) -> onnx.NodeProto | None:
+    """The client runs it, so nothing else may read the model's input."""
+    found = [node for node in nodes if operator_name(node) == IMPUTER]
     readers = [node for node in nodes if set(node.input) & set(inputs)]
     if found and (len(found) > 1 or readers != found or len(inputs) > 1):
         raise UnsupportedError(
-            f"{found[-1].op_type} must be the only reader of the model's only input. Export the "
+            "Imputer must be the only reader of the model's only input. Export the "
             "model from there on, or compile the scikit-learn pipeline itself."
         )
     return found[0] if found else None

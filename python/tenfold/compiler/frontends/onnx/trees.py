@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Graph, Input
+from tenfold.compiler.ir.graph import Graph
 from tenfold.compiler.ir.matrices import Array, check_entries
-from tenfold.compiler.lowering.tables.features import ClientPlan, Number
+from tenfold.compiler.lowering.tables.features import ClientPlan
 from tenfold.compiler.lowering.tables.splits import Tree
 from tenfold.compiler.lowering.tables.trees import MAX_FLAGS, trace_trees
 from tenfold.compiler.options import Options
@@ -19,12 +18,17 @@ from tenfold.errors import FormatError, ShapeError, UnsupportedError
 from tenfold.model.steps import Table
 
 from ..samples import spread
-from .inputs import declared_shape, traced_shape
+from .columns import Given, feature_of, on_columns
 from .operators.ml import class_labels
 from .operators.operands import Attributes
+from .preprocessing import Cells
 
 CLASSIFIER, REGRESSOR = "ai.onnx.ml.TreeEnsembleClassifier", "ai.onnx.ml.TreeEnsembleRegressor"
 _SAMPLE_VALUES = 1 << 24
+_DISAGREE = (
+    "runtimes disagree on these scores. Export one for each class or target, or compile the "
+    "library's own model or saved file."
+)
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,15 @@ class Forest:
 def read_forest(
     name: str,
     attributes: Attributes,
-    info: onnx.ValueInfoProto,
-    samples: Floats,
-    names: tuple[str, ...] | None,
+    read: Cells,
+    given: Given,
     options: Options,
 ) -> Forest:
-    width = samples.shape[1]
-    traced_shape(Input(info.name, (width,)), declared_shape(info, (width,)))
-    bits = 64 if info.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE else 32
+    """`read` is the trees' input."""
+    if read.ndim != 2:
+        raise FormatError("its input is not a table")
+    cells, width = read[0].tolist(), read.size
+    bits = 64 if any(cell.is_double for cell in cells) else 32
 
     def column(key: str, default: Any = ()) -> Array:
         return np.asarray(attributes.get(f"{key}_as_tensor", attributes.get(key, default)))
@@ -75,29 +80,27 @@ def read_forest(
     if name == CLASSIFIER and count == 2 and len(set(targets.tolist())) == 1:
         # One score stands for the second class: a share of votes, or else a margin.
         if bias.size > 1 or (not plain and (weights >= 0).all()):
-            raise UnsupportedError("runtimes disagree on these scores. Export one for each class.")
+            raise UnsupportedError(_DISAGREE)
         values, bias = values.sum(axis=1)[:, None] * [-1, 1], bias.sum() * np.array([-1, 1])
         bias[0] += votes
+    elif bias.any() and (bias.size != count or len(set(targets.tolist())) != count):
+        raise UnsupportedError(_DISAGREE)
     bias = np.broadcast_to(bias if bias.size else 0.0, count)
 
     missing = column("nodes_missing_value_tracks_true", np.zeros(len(ids))).astype(bool)
-    whole = _joined(attributes, rows, column("nodes_values"), missing, values, bits)
+    compared = 64 if cells[0].dtype == np.float64 else 32
+    whole = _joined(attributes, rows, column("nodes_values"), missing, values, compared)
     if not (whole.feature[whole.left >= 0] < width).all() or whole.feature.min() < 0:
         raise ShapeError(f"the trees read more than the samples' {width} columns. Give them all.")
+    plan = ClientPlan(given.rows(), len(given.columns), given.names, options)
+    features = [feature_of(cell, plan) for cell in cells]
+    whole = on_columns(whole, cells, features, bits)
     trees = [_part(whole, np.flatnonzero(owners == owner)) for owner in np.unique(owners)]
-    plan = ClientPlan(samples, width, names, options)
-    features = [Number(index) for index in range(width)]
-    graph, columns = trace_trees(
-        plan,
-        features,
-        trees,
-        bias,
-        bits=bits,
-        missing=bool(missing.any() or np.isnan(samples).any()),
-    )
+    takes_gaps = bool(missing.any()) or any(cell.imputed for cell in cells) or given.has_gaps()
+    graph, columns = trace_trees(plan, features, trees, bias, bits=bits, missing=takes_gaps)
     table = plan.table(columns)
-    chosen = spread(len(samples), max(_SAMPLE_VALUES // len(columns), 16))
-    batch = table.encode(samples[chosen])[0]
+    chosen = spread(len(given), max(_SAMPLE_VALUES // len(columns), 16))
+    batch = table.encode(given.rows(chosen))[0]
     return Forest(graph, table, batch, tuple(plan.disclosures), votes)
 
 
@@ -150,4 +153,5 @@ def _part(whole: Tree, rows: Array) -> Tree:
     is_inner = whole.left[nodes] >= 0
     left, right = (np.where(is_inner, 2 * is_inner.cumsum() - side, -1) for side in (1, 0))
     test = whole.feature[nodes], whole.threshold[nodes], whole.missing_left[nodes]
-    return Tree(left, right, *test, whole.values[nodes], equals=np.asarray(whole.equals)[nodes])
+    members = {i: whole.members[x] for i, x in enumerate(nodes.tolist()) if x in whole.members}
+    return Tree(left, right, *test, whole.values[nodes], members, np.asarray(whole.equals)[nodes])
