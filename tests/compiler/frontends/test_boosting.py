@@ -1,7 +1,10 @@
 """XGBoost, LightGBM and CatBoost, each against its own predictions."""
 
 import codecs
+import gzip
 import json
+import pickle
+import re
 
 import catboost
 import lightgbm
@@ -18,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import tenfold
+from tenfold.compiler.frontends.boosting import trial
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.model.steps import Interface
 
@@ -270,6 +274,29 @@ def test_what_a_sparse_matrix_leaves_out_is_a_gap_to_xgboost():
             ours(other)
 
 
+def test_a_zero_that_a_sparse_matrix_stores_is_not_taken_for_a_gap():
+    table = csr_matrix(np.nan_to_num(X))
+    model, stored = xgboost.XGBClassifier(**XGB).fit(table, TWO), table.copy()
+    stored.data[(stored.indices == 2) & (np.arange(stored.nnz) >= stored.indptr[5])] = 0
+    assert not np.allclose(
+        model.predict_proba(stored), model.predict_proba(csr_matrix(stored.toarray()))
+    )
+    with pytest.raises(tenfold.RangeError, match=r"column 2 of row \d+ .* eliminate_zeros"):
+        read(model, table)(stored)
+    other = lightgbm.LGBMClassifier(**LGB).fit(table, TWO)
+    assert_same(read(other, table)(stored), other.predict_proba(stored))
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: pd.DataFrame(x, columns=["a", "b"])])
+@pytest.mark.parametrize("name", ["xgboost, pruned", "lightgbm, no gaps", "catboost, high gaps"])
+def test_integers_that_float32_cannot_hold(name, form):
+    steps = np.random.default_rng(2).integers(0, 400, (ROWS, 2))
+    table, rows = (x * [1, -1] + [2**28, -(2**27)] for x in (steps, np.arange(400)[:, None]))
+    model = type(NUMERIC[name][0])(**NUMERIC[name][0].get_params())
+    model.fit(form(table), (steps // 70 % 2).sum(axis=1) * 9.0)
+    assert_same(read(model, form(table))(form(rows)), model.predict(form(rows)))
+
+
 def test_a_search_is_its_best_model():
     search = GridSearchCV(lightgbm.LGBMClassifier(**LGB), {"num_leaves": [3, 5]}, cv=2)
     assert_same(read(search.fit(FRAME, LIKED), FRAME)(FRAME), search.predict_proba(FRAME))
@@ -295,15 +322,66 @@ FILES = [
 
 
 @pytest.mark.parametrize(("library", "suffix"), FILES)
-def test_saved_files(library, suffix, tmp_path):
+def test_saved_files(library, suffix, tmp_path, monkeypatch):
     expected = saved(library, path := tmp_path / f"model.{suffix}")
     data = path.read_bytes()
+    # A trial takes seconds. The command line's tests put whole files through it.
+    monkeypatch.setattr(trial, "fault", lambda name, data: None)
     from_windows = [codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n")] * (suffix in ("json", "txt"))
     for source in (path, str(path), data, *from_windows):
         assert_same(read(source, FRAME)(FRAME), expected)
     for length in (len(data) // 4, len(data) // 2, len(data) - 30):
-        with pytest.raises(tenfold.FormatError, match="cannot read this file"):
-            read(data[:length], FRAME)
+        with pytest.raises((tenfold.FormatError, ValueError, catboost.CatBoostError)):
+            trial.library_named(library.__name__).load(data[:length])
+
+
+def test_a_truncated_file(tmp_path):
+    saved(catboost, path := tmp_path / "model.cbm")
+    with pytest.raises(tenfold.FormatError, match=r"CatBoost cannot read this file \((?!it crash)"):
+        read(path.read_bytes()[:500], FRAME)
+
+
+def test_a_file_that_crashes_its_library(tmp_path):
+    saved(xgboost, path := tmp_path / "model.json")
+    data = re.sub(rb'(?<="left_children":\[)1', b"700000000", path.read_bytes(), count=1)
+    with pytest.raises(tenfold.FormatError, match=r"XGBoost cannot read this file \(it crashes"):
+        read(data, FRAME)
+
+
+@pytest.mark.parametrize(
+    ("library", "field", "value", "cause"),
+    [
+        (xgboost, rb'"right_children":\[', b"1", "do not form a tree"),
+        (xgboost, rb'"tree_info":\[', b"5", "an output that the model does not have"),
+        (lightgbm, rb"left_child=", b"0", "do not form a tree"),
+        (lightgbm, rb"right_child=", b"999", "do not form a tree"),
+        (lightgbm, rb"split_feature=", b"77", "a feature that the model does not have"),
+    ],
+)
+def test_damaged_trees_are_never_run(library, field, value, cause, tmp_path):
+    saved(library, path := tmp_path / "model.json")
+    data = re.sub(rb"(%b)-?\d+" % field, rb"\g<1>" + value, path.read_bytes(), count=1)
+    with pytest.raises(tenfold.FormatError, match=cause):
+        read(trial.library_named(library.__name__).load(data), FRAME)
+
+
+def test_files_that_are_mistaken_for_saved_models(tmp_path):
+    booster, other = labelled(xgboost).get_booster(), labelled(lightgbm).booster_
+    booster.dump_model(tmp_path / "dump.txt")
+    booster.dump_model(tmp_path / "dump.json", dump_format="json")
+    lightgbm.Dataset(X, TWO, params={"verbose": -1}).save_binary(tmp_path / "data.bin")
+    for source, cause in [
+        (pickle.dumps(booster), "a pickle"),
+        (gzip.compress(booster.save_raw()), "compressed"),
+        (tmp_path / "dump.txt", "XGBoost's dump_model"),
+        (tmp_path / "dump.json", "XGBoost's dump_model"),
+        (booster.save_config().encode(), "save_config"),
+        (json.dumps(other.dump_model()).encode(), "LightGBM's dump_model"),
+        (other.model_to_string().encode("utf-16"), "UTF-16"),
+        (tmp_path / "data.bin", "a data set"),
+    ]:
+        with pytest.raises(tenfold.FormatError, match=f"{cause}.* the save_model of"):
+            read(source, FRAME)
 
 
 @pytest.mark.parametrize(

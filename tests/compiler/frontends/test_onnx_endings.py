@@ -212,7 +212,7 @@ def test_trees_after_another_step_are_refused():
         trees = forest(n, "target", 1, 0)
         return n.ml("TreeEnsembleRegressor", n.op("Neg", x), **trees, n_targets=1)
 
-    with pytest.raises(tenfold.UnsupportedError, match="Neg node .* cannot come before trees"):
+    with pytest.raises(tenfold.UnsupportedError, match=r"Neg node .* cannot come before trees"):
         check(body)
 
 

@@ -25,6 +25,7 @@ class Columns:
         self._lacking: dict[int, NDArray[np.bool_]] = {}
         x = collected(unwrapped(x, 1))
         self._named, self.sparse = named(x), hasattr(x, "toarray")
+        self._matrix = x if self.sparse else None
         if self._named and self._named.keyed and not names:
             raise ShapeError("the model's columns have no names. Give an array of rows.")
         if self._named and (names or not self._named.repeats):
@@ -76,9 +77,27 @@ class Columns:
         cause = "is absent. Add it, with NaN for a gap"
         for index in sorted(self._lacking.keys() & set(indices)):
             for row in np.flatnonzero(self._lacking[index]).tolist():
-                if faults is None:
-                    raise RangeError(f"{column_name(self._names, index)} of row {row} {cause}.")
-                faults.setdefault(row, (index, cause))
+                self._refuse(row, index, cause, faults)
+
+    def refuse_stored_zeros(self, indices: Sequence[int], faults: Faults | None = None) -> None:
+        """For a model that tells those of a sparse matrix from the ones that it leaves out."""
+        if self._matrix is None:
+            return
+        entries = self._matrix.tocoo()
+        found = (entries.data == 0) & np.isin(entries.col, indices)
+        cause = (
+            "is a zero that the sparse matrix stores, which XGBoost tells from a gap and Tenfold "
+            "cannot. If it is a gap, call eliminate_zeros(). If not, compile for arrays"
+        )
+        for row, index in zip(
+            entries.row[found].tolist(), entries.col[found].tolist(), strict=True
+        ):
+            self._refuse(row, index, cause, faults)
+
+    def _refuse(self, row: int, index: int, cause: str, faults: Faults | None) -> None:
+        if faults is None:
+            raise RangeError(f"{column_name(self._names, index)} of row {row} {cause}.")
+        faults.setdefault(row, (index, cause))
 
 
 def column_name(names: Sequence[str] | None, index: int) -> str:

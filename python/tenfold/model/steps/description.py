@@ -51,6 +51,8 @@ class Table:
     def _columns(self, x: Any, faults: Faults | None = None) -> Columns:
         columns = Columns(x, self.width, self.names)
         columns.require(self.needed(), faults)
+        if any(isinstance(x, before.Gap) and x.low == x.high == 0 for x in self.steps):
+            columns.refuse_stored_zeros(self.needed(), faults)
         return columns
 
     def numbers(self, x: Any, indices: Sequence[int]) -> Floats:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
 from tenfold._util.conversion import Floats
 from tenfold.compiler.lowering.tables.features import MAX_CATEGORIES
 from tenfold.compiler.lowering.tables.splits import Tree
+from tenfold.errors import Error, FormatError
 from tenfold.model.steps import after
 
 
@@ -20,6 +24,9 @@ class Seen(Protocol):
 
     def values(self, feature: int) -> list[Any]:
         """Its distinct values, gaps aside."""
+
+    def are_integers(self) -> bool:
+        """Whether all of them reach the model in an integer type."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,8 @@ class Booster:
 class Library:
     """How to read and to ask the models of one library."""
 
-    read: Callable[[Any, Seen], Booster]
+    name: str
+    parse: Callable[[Any, Seen], Booster]
     # The number of features, and their names if it was given any.
     features: Callable[[Any], tuple[int, list[str] | None]]
     # Calls a model's method of this name on a table, in the form that the library needs.
@@ -60,6 +68,49 @@ class Library:
     load: Callable[[bytes], Any]
     # By feature that may hold text, its labels if the model keeps them.
     texts: Callable[[Any], Mapping[int, Sequence[str]]]
+
+    def read(self, model: Any, seen: Seen) -> Booster:
+        try:
+            with np.errstate(all="ignore"):
+                booster = self.parse(model, seen)
+            check_trees(booster.trees, self.features(model)[0])
+        except (Error, MemoryError, OSError):
+            raise
+        except Exception as error:  # the libraries raise classes with no common base
+            raise FormatError(
+                f"its trees are not as {self.name} writes them ({self.cause(error)}). If it came "
+                "from a file, that is damaged: save the model again."
+            ) from error
+        return booster
+
+    @staticmethod
+    def cause(error: Exception) -> str:
+        """Its first line, without the time and the place in the library's source."""
+        if isinstance(error, UnicodeError):
+            return "it holds bytes that are not UTF-8"
+        line = re.sub(r"^(\[[\d:]+\] )?\S+\.(cc|cpp|h):\d+: ", "", str(error).partition("\n")[0])
+        return line[:200].rstrip(" .:") or type(error).__name__
+
+
+def check_trees(trees: Iterable[Tree], width: int) -> None:
+    """The libraries follow a node's indices unchecked, so this comes before any prediction."""
+    for tree in trees:
+        inner, count = tree.left >= 0, len(tree.left)
+        children = np.concatenate([tree.left[inner], tree.right[inner]])
+        # With one parent each and none for the root, no path from the root can loop.
+        is_tree = ((children > 0) & (children < count)).all() and (tree.left >= -1).all()
+        if not (count and is_tree and len(np.unique(children)) == len(children)):
+            raise ValueError("some nodes do not form a tree")
+        if ((tree.feature[inner] < 0) | (tree.feature[inner] >= width)).any():
+            raise ValueError("a split reads a feature that the model does not have")
+        if not np.isfinite(tree.values[~inner]).all():
+            raise ValueError("a leaf holds NaN or infinity")
+
+
+def last_rounded_to(singles: Any, side: float) -> Floats:
+    """The doubles that are furthest towards `side`, of those that round to these float32s."""
+    halfway = (singles.astype(np.float64) + np.nextafter(singles, np.float32(side))) / 2
+    return np.where(halfway.astype(np.float32) == singles, halfway, np.nextafter(halfway, -side))
 
 
 def codes(used: Iterable[int], rounding: str) -> Coding:

@@ -85,4 +85,4 @@ def _texts(model: Any) -> dict[int, list[str]]:
     return {place: [] for place in model.get_cat_feature_indices()}
 
 
-LIBRARY = Library(_read, _features, _ask, _load, _texts)
+LIBRARY = Library("CatBoost", _read, _features, _ask, _load, _texts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import lightgbm
@@ -15,7 +16,7 @@ from tenfold.compiler.lowering.tables.splits import Tree
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import after
 
-from .booster import Booster, Coding, Library, Seen, as_categories, codes
+from .booster import Booster, Coding, Library, Seen, as_categories, codes, last_rounded_to
 
 _LINKS: dict[str, tuple[after.Step, ...]] = {
     **dict.fromkeys(["binary", "cross_entropy", "multiclassova"], (after.Sigmoid(),)),
@@ -27,6 +28,7 @@ _ZERO = float(np.float32(1e-35))
 # The bits of `decision_type`, and what its next two say is missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZEROS = 0, 1
+_EXACT_IN_SINGLE = 2**24
 _END = "\nend of trees"
 
 Fields = dict[str, str]
@@ -70,7 +72,21 @@ def _read(model: Any, seen: Seen) -> Booster:
         _tree(nodes, own, codings, units[number % outputs])
         for number, (nodes, own) in enumerate(zip(stored, sets, strict=True))
     ]
+    # It converts an array of integers to float32, though not a frame of them.
+    is_large = any((np.abs(tree.threshold) >= _EXACT_IN_SINGLE).any() for tree in trees)
+    if is_large and _features(model)[1] is None and seen.are_integers():
+        trees = [replace(tree, threshold=_as_for_singles(tree.threshold)) for tree in trees]
     return Booster(trees, np.zeros(outputs), _LINKS.get(objective, ()), 64, codings, gaps)
+
+
+def _as_for_singles(thresholds: Floats) -> Floats:
+    """Thresholds that part integers as these part them once they are rounded to float32."""
+    below = thresholds.astype(np.float32)
+    below = np.where(below > thresholds, np.nextafter(below, np.float32(-np.inf)), below)
+    moved = last_rounded_to(below, np.inf)
+    return np.where(
+        (np.abs(thresholds) >= _EXACT_IN_SINGLE) & np.isfinite(moved), moved, thresholds
+    )
 
 
 def _array(nodes: Fields, key: str, dtype: type = np.int64) -> Any:
@@ -166,4 +182,4 @@ def _texts(model: Any) -> dict[int, list[str]]:
     return {place: [] for place in range(booster.num_feature()) if any(is_text)}
 
 
-LIBRARY = Library(_read, _features, _ask, _load, _texts)
+LIBRARY = Library("LightGBM", _read, _features, _ask, _load, _texts)

@@ -18,7 +18,16 @@ from tenfold.compiler.lowering.tables.splits import Tree
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import after
 
-from .booster import Booster, Coding, Library, Seen, as_categories, codes
+from .booster import (
+    Booster,
+    Coding,
+    Library,
+    Seen,
+    as_categories,
+    check_trees,
+    codes,
+    last_rounded_to,
+)
 
 _LINKS: dict[str, tuple[after.Step, ...]] = {
     **dict.fromkeys(["reg:logistic", "binary:logistic"], (after.Sigmoid(),)),
@@ -49,19 +58,23 @@ def _read(model: Any, seen: Seen) -> Booster:
         raise UnsupportedError("binary:hinge gives no scores. Use binary:logistic.")
     stored, width = kind.get("gbtree", kind)["model"], booster.num_features()
     weights = kind.get("weight_drop", [1.0] * len(stored["trees"]))
+    sizes = learner["learner_model_param"]
+    outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
+    if not all(0 <= output < outputs for output in stored["tree_info"]):
+        raise ValueError("a tree is for an output that the model does not have")
+    sets = [_sets(tree) for tree in stored["trees"]]
+    codings = _codings(learner, stored, sets, seen)
+    parts = zip(stored["trees"], sets, stored["tree_info"], weights, strict=True)
+    trees = [
+        _tree(nodes, own, codings, np.eye(1, outputs, output)[0], weight)
+        for nodes, own, output, weight in parts
+    ]
+    check_trees(trees, width)
     # What `base_score` stands for varies with the objective and the release, so the bias is
     # taken from the library's answer for a row of gaps.
     gaps = xgboost.DMatrix(np.full((1, width), np.nan))
     bias = booster.predict(gaps, output_margin=True, validate_features=False)
-    bias = bias.astype(np.float64).ravel()
-    sets = [_sets(tree) for tree in stored["trees"]]
-    codings = _codings(learner, stored, sets, seen)
-    trees = []
-    for nodes, own, output, weight in zip(
-        stored["trees"], sets, stored["tree_info"], weights, strict=True
-    ):
-        trees.append(_tree(nodes, own, codings, np.eye(len(bias))[output], weight))
-        bias -= _value_of_gaps(trees[-1])
+    bias = bias.astype(np.float64).ravel() - sum(map(_value_of_gaps, trees))
     band = _rounded_to(getattr(model, "missing", None))
     marked = dict.fromkeys(range(width), band) if band else {}
     return Booster(trees, bias, _LINKS.get(objective, ()), 32, codings, marked, absent_is_gap=True)
@@ -155,11 +168,7 @@ def _rounded_to(marker: float | None) -> tuple[float, float] | None:
     """The least and the greatest double that are the marker, once both are float32."""
     if marker is None or not np.isfinite(single := np.float32(marker)):
         return None
-    ends = []
-    for side in (-np.inf, np.inf):
-        halfway = (float(single) + float(np.nextafter(single, np.float32(side)))) / 2
-        ends.append(halfway if np.float32(halfway) == single else np.nextafter(halfway, -side))
-    return float(ends[0]), float(ends[1])
+    return float(last_rounded_to(single, -np.inf)), float(last_rounded_to(single, np.inf))
 
 
 def _features(model: Any) -> tuple[int, list[str] | None]:
@@ -195,4 +204,4 @@ def _texts(model: Any) -> dict[int, list[str]]:
     return {place: _whole_labels(x) for place, x in enumerate(encodings) if x.get("offsets")}
 
 
-LIBRARY = Library(_read, _features, _ask, _load, _texts)
+LIBRARY = Library("XGBoost", _read, _features, _ask, _load, _texts)

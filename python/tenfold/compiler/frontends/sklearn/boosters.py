@@ -72,6 +72,14 @@ class _Seen:
             ]
         return list(dict.fromkeys(plain(x) for x in cells if x is not None and not is_nan(x)))
 
+    def are_integers(self) -> bool:
+        return all(
+            isinstance(x, Number)
+            and not x.precision.groups
+            and set(map(type, self._plan.cells(x.source))) in ({int}, {bool})
+            for x in self._x
+        )
+
 
 def read_booster(
     library: Library, sparse: bool, step: Any, x: Features, plan: ClientPlan
