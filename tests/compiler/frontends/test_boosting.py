@@ -330,20 +330,21 @@ def test_saved_files(library, suffix, tmp_path, monkeypatch):
     from_windows = [codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n")] * (suffix in ("json", "txt"))
     for source in (path, str(path), data, *from_windows):
         assert_same(read(source, FRAME)(FRAME), expected)
-    for length in (len(data) // 4, len(data) // 2, len(data) - 30):
+    # XGBoost reads past the end of a binary file, which only a trial is safe from.
+    for length in (len(data) // 4, len(data) // 2, len(data) - 30) * (suffix != "ubj"):
         with pytest.raises((tenfold.FormatError, ValueError, catboost.CatBoostError)):
             trial.library_named(library.__name__).load(data[:length])
 
 
 def test_a_truncated_file(tmp_path):
-    saved(catboost, path := tmp_path / "model.cbm")
-    with pytest.raises(tenfold.FormatError, match=r"CatBoost cannot read this file \((?!it crash)"):
-        read(path.read_bytes()[:500], FRAME)
+    saved(xgboost, path := tmp_path / "model.ubj")
+    with pytest.raises(tenfold.FormatError, match="XGBoost cannot read this file"):
+        read(path.read_bytes()[:2000], FRAME)
 
 
 def test_a_file_that_crashes_its_library(tmp_path):
     saved(xgboost, path := tmp_path / "model.json")
-    data = re.sub(rb'(?<="left_children":\[)1', b"700000000", path.read_bytes(), count=1)
+    data = re.sub(rb'(?<="parents":\[2147483647,)0', b"700000000", path.read_bytes(), count=1)
     with pytest.raises(tenfold.FormatError, match=r"XGBoost cannot read this file \(it crashes"):
         read(data, FRAME)
 
@@ -353,6 +354,7 @@ def test_a_file_that_crashes_its_library(tmp_path):
     [
         (xgboost, rb'"right_children":\[', b"1", "do not form a tree"),
         (xgboost, rb'"tree_info":\[', b"5", "an output that the model does not have"),
+        (xgboost, rb'"sorted_idx":\[', b"-7", "index of categories"),
         (lightgbm, rb"left_child=", b"0", "do not form a tree"),
         (lightgbm, rb"right_child=", b"999", "do not form a tree"),
         (lightgbm, rb"split_feature=", b"77", "a feature that the model does not have"),

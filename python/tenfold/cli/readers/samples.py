@@ -60,7 +60,7 @@ class ModelFile:
         if library := library_of(self.model):
             width, names = library.features(self.model)
             columns, texts = tuple(names) if names else None, library.texts(self.model)
-            known = {place: tuple(labels) for place, labels in texts.items() if labels}
+            known: Any = {place: tuple(labels) for place, labels in texts.items() if labels}
             unknown = {place: False for place, labels in texts.items() if not labels}
             self._target = Target({"x": (width,)}, columns, categories=known, texts=unknown)
         else:

@@ -110,7 +110,8 @@ def check_trees(trees: Iterable[Tree], width: int) -> None:
 def last_rounded_to(singles: Any, side: float) -> Floats:
     """The doubles that are furthest towards `side`, of those that round to these float32s."""
     halfway = (singles.astype(np.float64) + np.nextafter(singles, np.float32(side))) / 2
-    return np.where(halfway.astype(np.float32) == singles, halfway, np.nextafter(halfway, -side))
+    inside: Floats = np.nextafter(halfway, -side)
+    return np.where(halfway.astype(np.float32) == singles, halfway, inside)
 
 
 def codes(used: Iterable[int], rounding: str) -> Coding:

@@ -128,7 +128,8 @@ class Splits:
         ]
         kept = {key: self.stored[key] for key in self.stored.keys() & {"features_info", "ctr_data"}}
         path.write_text(json.dumps(kept | {"oblivious_trees": stumps, "model_info": {}}))
-        asked, outcomes, first = catboost.CatBoost().load_model(str(path), format="json"), {}, 0
+        asked = catboost.CatBoost().load_model(str(path), format="json")
+        outcomes, first = dict[int, NDArray[np.bool_]](), 0
         for axes, numbers in alike.items():
             columns = zip(*itertools.product(*cells[axes]), strict=True)
             pool = self._pool({x.feature: own for x, own in zip(axes, columns, strict=True)})

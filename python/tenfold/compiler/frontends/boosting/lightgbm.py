@@ -60,7 +60,7 @@ def _read(model: Any, seen: Seen) -> Booster:
     factor = next((float(x[8:]) for x in options if x.startswith("sigmoid:")), 1.0)
     units = np.eye(outputs) * factor / (len(stored) / outputs if "average_output" in header else 1)
     sets = [_sets(nodes) for nodes in stored]
-    used, gaps = defaultdict[int, list[int]](list), {}
+    used, gaps = defaultdict[int, list[int]](list), dict[int, tuple[float, float]]()
     for nodes, own in zip(stored, sets, strict=True):
         kinds, features = _array(nodes, "decision_type"), _array(nodes, "split_feature")
         gaps |= dict.fromkeys(features[kinds >> 2 == _ZEROS].tolist(), (-_ZERO, _ZERO))

@@ -62,6 +62,7 @@ def _read(model: Any, seen: Seen) -> Booster:
     outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
     if not all(0 <= output < outputs for output in stored["tree_info"]):
         raise ValueError("a tree is for an output that the model does not have")
+    _check_categories(stored.get("cats", {}))
     sets = [_sets(tree) for tree in stored["trees"]]
     codings = _codings(learner, stored, sets, seen)
     parts = zip(stored["trees"], sets, stored["tree_info"], weights, strict=True)
@@ -78,6 +79,15 @@ def _read(model: Any, seen: Seen) -> Booster:
     band = _rounded_to(getattr(model, "missing", None))
     marked = dict.fromkeys(range(width), band) if band else {}
     return Booster(trees, bias, _LINKS.get(objective, ()), 32, codings, marked, absent_is_gap=True)
+
+
+def _check_categories(index: Any) -> None:
+    """It looks up a frame's labels by these places, unchecked."""
+    counts = [len(x.get("offsets", ())[1:] or x["values"]) for x in index.get("enc", ())]
+    spans = pairwise(index.get("feature_segments", ()))
+    places = [sorted(index["sorted_idx"][start:end]) for start, end in spans]
+    if any(counts) and places != [list(range(count)) for count in counts]:
+        raise ValueError("its index of categories is wrong")
 
 
 def _sets(nodes: Any) -> dict[int, list[int]]:
@@ -136,7 +146,7 @@ def _tree(
     )
     numbers = np.array(nodes["split_conditions"], np.float32)
     if int(nodes["tree_param"].get("size_leaf_vector", 1)) <= 1:
-        values = numbers[:, None] * unit
+        values: Any = numbers[:, None] * unit
     elif "leaf_weights" in nodes:
         leaves = np.array(nodes["leaf_weights"], np.float32).reshape(-1, len(unit))
         values = leaves[np.where(left < 0, right, 0)]

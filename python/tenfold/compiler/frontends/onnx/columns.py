@@ -111,7 +111,7 @@ def feature_of(cell: Cell, plan: ClientPlan) -> Feature:
 def on_columns(nodes: Tree, cells: Sequence[Cell], features: Sequence[Feature], bits: int) -> Tree:
     """The same splits for `features`, which are the columns from before any arithmetic."""
     threshold, missing_left = nodes.threshold.copy(), nodes.missing_left.copy()
-    equals, members = np.array(nodes.equals), {}
+    equals, members = np.array(nodes.equals), dict[int, Floats]()
     for index in np.unique(nodes.feature[nodes.left >= 0]).tolist():
         cell, feature = cells[index], features[index]
         own = np.flatnonzero((nodes.feature == index) & (nodes.left >= 0))
