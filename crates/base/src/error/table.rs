@@ -357,7 +357,7 @@ errors! {
             "{column} would be scaled in {types}, whose rounding can change a tree's path"
             "Convert the table's numbers to float64";
         ScaledInOtherForm { column: ColumnId, given: &'static str, wanted: &'static str }
-            "{column} would be scaled as {given}, whose rounding can change a tree's path"
+            "{column} is in {given}, whose zeros or rounding can change a tree's path"
             "Give {wanted}, as the samples were";
         OtherNumbers { found: &'static str, wanted: &'static str }
             "these are {found}, where {wanted} are needed"
