@@ -224,7 +224,11 @@ def reply(desk):
 @pytest.mark.parametrize("kind", ["xlsx", "parquet"])
 def test_results(desk, reply, tmp_path, kind):
     ok("decrypt", desk.key, reply, "--skip-bad-rows", "-o", path := tmp_path / f"y.{kind}")
-    found = pd.read_excel(path, dtype={"id": str}) if kind == "xlsx" else pd.read_parquet(path)
+    found = (
+        pd.read_excel(path, dtype={"id": str}, engine="openpyxl")
+        if kind == "xlsx"
+        else pd.read_parquet(path)
+    )
     assert list(found) == ["id", "label", "probability_=yes", "probability_no", "error"]
     assert list(found["id"]) == IDS
     assert list(found["label"].fillna("")) == ["no", "=yes", "no", "", "=yes", "no"]
@@ -276,3 +280,8 @@ def test_many_rows_at_batch_1_are_told_once_what_a_batch_saves(desk, tmp_path):
     assert warning.filename == __file__
     assert "300 runs" in str(warning.message)
     assert "With batch=512 they would share ciphertexts, and take 1 larger" in str(warning.message)
+
+
+def test_the_command_names_the_flag_for_a_batch(desk, tmp_path):
+    path = parquet(tmp_path, pd.concat([FRAME] * 100, ignore_index=True))
+    assert ok("encrypt", desk.key, path, "-o", tmp_path / "r").err.count("--batch 512") == 1

@@ -336,6 +336,19 @@ def test_saved_files(library, suffix, tmp_path, monkeypatch):
             trial.library_named(library.__name__).load(data[:length])
 
 
+@pytest.mark.parametrize("library", [xgboost, lightgbm, catboost])
+def test_files_that_another_program_has_written_again(library, tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "fault", lambda name, data: None)
+    expected, frame = saved(library, path := tmp_path / "model.json"), FRAME
+    if library is lightgbm:
+        text = path.read_text().replace("\n", " \r")
+    else:
+        frame = FRAME.rename(columns={"age": "âge"})
+        stored = json.loads(path.read_text().replace('"age"', '"âge"'))
+        text = json.dumps(dict(reversed(stored.items())), indent=1)
+    assert_same(read(text.encode(), frame)(frame), expected)
+
+
 def test_a_truncated_file(tmp_path):
     saved(xgboost, path := tmp_path / "model.ubj")
     with pytest.raises(tenfold.FormatError, match="XGBoost cannot read this file"):

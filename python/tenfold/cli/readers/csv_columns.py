@@ -49,7 +49,8 @@ def choose(sheet: Sheet, target: Target, reading: Reading) -> Choice:
         known = {*map(folded, target.names), ""}
         taken = {*ids, *ignored}
         if spare := [x for i, x in enumerate(names) if i not in taken and folded(x) not in known]:
-            note(f"the model does not read {listed(spare)}. --id carries a column to the output.")
+            carry = " --id carries a column to the output." * target.compiled
+            note(f"the model does not read {listed(spare)}.{carry}")
         return Choice(names, inputs, ids)
 
     # With no names to go by, only the count can show a mistake.

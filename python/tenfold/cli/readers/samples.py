@@ -57,7 +57,9 @@ class ModelFile:
         with about(path):
             self.model = load_saved(path)
         self.files, self._takes_gaps = {path}, True
-        if library := library_of(self.model):
+        library = library_of(self.model)
+        self._respells = library is not None and library.name == "LightGBM"
+        if library:
             width, names = library.features(self.model)
             columns, texts = tuple(names) if names else None, library.texts(self.model)
             known: Any = {place: tuple(labels) for place, labels in texts.items() if labels}
@@ -99,7 +101,11 @@ class ModelFile:
         if len(batch.arrays) > 1:
             return {name: _narrowed(array) for name, array in batch.arrays.items()}
         (array,) = batch.arrays.values()
-        header = self._target.columns or batch.header
+        header = batch.header
+        if columns := self._target.columns:
+            # LightGBM writes the spaces in a name as underscores.
+            spelled = {name.replace(" ", "_"): name for name in header or ()}
+            header = tuple(spelled.get(name, name) if self._respells else name for name in columns)
         if header is None or array.shape[1:] != (len(header),):
             return _narrowed(array)
         if twice := [name for name, count in Counter(header).items() if count > 1]:

@@ -17,9 +17,10 @@ from .booster import Library
 LIBRARIES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
 # How each library's files begin. XGBoost's are JSON, or its binary form with 64-bit lengths.
 _BEGINNINGS = {
-    "lightgbm": rb"tree\r?\n",
+    "lightgbm": rb"tree *[\r\n]",
     "xgboost": rb'\{(\s*"|L\0{7}.)(learner|version|Config)',
-    "catboost": rb'CBM1|\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
+    "catboost": rb"CBM1|"
+    rb'\{\s*"(ctr_data|(features|model)_info|(oblivious_)?trees|scale_and_bias)"',
 }
 # What people take for a saved model.
 _MISTAKEN = {

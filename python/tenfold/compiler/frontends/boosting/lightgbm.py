@@ -166,7 +166,7 @@ def _ask(model: Any, method: str, table: Any, codings: Mapping[int, Coding]) -> 
 
 
 def _load(data: bytes) -> Any:
-    text = "\n".join(data.decode("utf-8-sig").splitlines())
+    text = b"\n".join(line.rstrip() for line in data.splitlines()).decode()
     if "\npandas_categorical:" not in text and "\nend of parameters" not in text:
         raise FormatError("it ends early")
     # With the trees' sizes in bytes, it parses on threads where any fault ends the process.

@@ -197,6 +197,9 @@ def _ask(model: Any, method: str, table: Any, codings: Mapping[int, Coding]) -> 
 
 
 def _load(data: bytes) -> Any:
+    if not data.startswith(b"{L"):
+        # Its own parser leaves an escape such as \u00e9 as it is.
+        data = json.dumps(json.loads(data), ensure_ascii=False).encode()
     booster = xgboost.Booster(model_file=bytearray(data))
     if json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type") == "classifier":
         model = xgboost.XGBClassifier(enable_categorical=True)
