@@ -9,6 +9,7 @@ exclude_docs: |
 nav:
   - Home: index.md
   - Installing: guides/install.md
+  - Tutorial: tutorials/xgboost.md
   - Models:
       - guides/models.md
       - guides/client-and-server.md

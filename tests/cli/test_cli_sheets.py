@@ -140,6 +140,9 @@ def test_several_sheets_that_fit_need_a_choice(desk, tmp_path):
 
 
 def test_workbooks_that_cannot_be_read(desk, tmp_path):
+    FRAME.to_html(tmp_path / "export.xls")
+    with pytest.raises(tenfold.FormatError, match="a web page"):
+        read(tmp_path / "export.xls", desk.spec)
     with pytest.raises(tenfold.FormatError, match=r"cell B3 .* never computed"):
         read(workbook(tmp_path, changed(2, "dose", "=1+1")), desk.spec)
     # calamine would allocate for every cell up to this one, and end the process.

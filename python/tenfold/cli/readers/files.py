@@ -31,6 +31,8 @@ _OTHER_KINDS = {
     b"\x1f\x8b": "compressed",
     **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff"), "an image whose name does not say so"),
     b"ARROW1": "an Arrow or Feather file",
+    # Some programs export these under a workbook's name.
+    **dict.fromkeys((b"<table", b"<html", b"<!DOCTYP", b"<?xml"), "a web page or XML"),
     b"%PDF": "a PDF file",
     b"\x89HDF": "an HDF5 file",
     **{bytes([0x80, protocol]): "a pickle, which could run code" for protocol in range(2, 6)},
