@@ -37,7 +37,7 @@ ERRORS = frozenset(
         "DATA!",
     ]
 )
-IS_AN_ERROR = "holds a spreadsheet's error in place of a value. Correct its formula"
+IS_AN_ERROR = "is a spreadsheet's error, and not a value. Correct its formula"
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|(\d+ days?, )?\d+:\d\d")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200e": "", "\u200f": ""})
