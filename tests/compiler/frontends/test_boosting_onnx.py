@@ -194,3 +194,10 @@ def test_a_step_that_mixes_columns_is_refused():
     model = make_pipeline(Normalizer(), xgboost.XGBClassifier(**XGB)).fit(table, TWO)
     with pytest.raises(tenfold.UnsupportedError, match=r"Normalizer .* the scikit-learn pipeline"):
         read(converted(model, table), table)
+
+
+@pytest.mark.parametrize("samples", [X[:, :3], X[0], X[:0], X.astype(str), [[1, 2, 3, 4], [1]]])
+def test_wrong_samples_are_not_blamed_on_the_export(samples):
+    with pytest.raises(tenfold.Error) as caught:
+        read(exported(xgboost.XGBClassifier(**XGB).fit(X, TWO), None), samples)
+    assert "Export" not in str(caught.value)

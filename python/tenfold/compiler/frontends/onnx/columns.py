@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from tenfold._util.conversion import Floats, split_inputs
+from tenfold._util.conversion import Floats, as_array, as_floats, split_inputs
 from tenfold._util.frames import column_names, is_nan
 from tenfold.compiler.ir.graph import Input
 from tenfold.compiler.lowering.tables.features import (
@@ -25,7 +25,7 @@ from tenfold.compiler.lowering.tables.features import (
 from tenfold.compiler.lowering.tables.splits import Tree
 from tenfold.errors import ShapeError, UnsupportedError
 from tenfold.model.steps import before
-from tenfold.model.steps.columns import Columns
+from tenfold.model.steps.columns import Columns, column_name
 
 from .inputs import dimensions, traced_shape
 from .preprocessing import COMPILE_THE_PIPELINE, Cell, Cells, input_cells
@@ -48,13 +48,13 @@ class Given:
             samples = dict(zip(names, split_inputs(samples, names), strict=True))
         if isinstance(samples, Mapping):
             # A runtime takes each column with an axis of its own.
-            flat = {k: np.ravel(x) for k, x in samples.items() if np.shape(x)[1:] == (1,)}
+            flat = {k: np.ravel(x) for k, x in samples.items() if _shape(x)[1:] == (1,)}
             samples = {**samples, **flat}
         own = column_names(samples)
         if len(inputs) == 1:
-            shape = (len(own),) if own else np.shape(samples)[1:]
+            shape = (len(own),) if own else _shape(samples)[1:]
             if len(shape) != 1:
-                raise ShapeError(f"the samples have shape {np.shape(samples)}. Give a table.")
+                raise ShapeError(f"the samples have shape {_shape(samples)}. Give a table.")
             traced_shape(Input(inputs[0].name, shape), dimensions(inputs[0], shape))
             widths = list(shape)
         else:
@@ -65,6 +65,9 @@ class Given:
             raise ShapeError("there are no samples. Give a table of one or more rows.")
         places = zip(inputs, itertools.accumulate([0, *widths]), widths, strict=False)
         cells = {info.name: input_cells(info, first, width) for info, first, width in places}
+        for cell in (x for part in cells.values() for x in part.flat if x.dtype != object):
+            # Found later, this would seem to be the model's fault.
+            as_floats(table.given[cell.column], column_name(own, cell.column))
         return cls([table.given[index] for index in range(sum(widths))], own, cells)
 
     def __len__(self) -> int:
@@ -82,6 +85,11 @@ class Given:
             any(map(is_nan, x)) if x.dtype == object else x.dtype.kind == "f" and np.isnan(x).any()
             for x in self.columns
         )
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    """A sparse matrix has one, though it is no array."""
+    return tuple(values.shape if hasattr(values, "shape") else as_array(values, "the table").shape)
 
 
 def _names(inputs: Sequence[onnx.ValueInfoProto], given: Sequence[str]) -> tuple[str, ...]:
