@@ -201,3 +201,16 @@ def test_wrong_samples_are_not_blamed_on_the_export(samples):
     with pytest.raises(tenfold.Error) as caught:
         read(exported(xgboost.XGBClassifier(**XGB).fit(X, TWO), None), samples)
     assert "Export" not in str(caught.value)
+
+
+@pytest.mark.parametrize("first", [OrdinalEncoder(), SimpleImputer(strategy="most_frequent")])
+def test_lightgbm_s_sets_of_categories_after_a_step(first):
+    codes = FRAME["town"].cat.codes.astype("f4").where(np.arange(len(FRAME)) % 9 > 0)
+    table = TABLE[["town", "net pay"]]
+    table = table.assign(town=codes) if isinstance(first, SimpleImputer) else table
+    steps = make_column_transformer((first, [0]), remainder="passthrough")
+    model = make_pipeline(steps, lightgbm.LGBMClassifier(**LGB))
+    model.fit(table, LIKED == "yes", lgbmclassifier__categorical_feature=[0])
+    assert "==" in set(model[-1].booster_.trees_to_dataframe()["decision_type"])
+    net = converted(model, table)
+    assert_same(read(net, table)(table), runtime(net, table))
