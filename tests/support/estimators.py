@@ -4,9 +4,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tenfold
 from tenfold.compiler.frontends.sklearn.reader import read_sklearn
+from tenfold.compiler.frontends.sklearn.walk import last_step
 from tenfold.model.steps import Interface, after
 
 NUMBERS = ["age", "income", "dose", "visits"]
@@ -63,7 +67,9 @@ def fit(estimator, x, y):
 
 
 def own_results(estimator, x):
-    names = ("predict_proba", "decision_function", "predict")
+    names = ["predict_proba", "decision_function", "predict"]
+    if hasattr(last_step(estimator), "cluster_centers_"):
+        names = ["transform"]
     return next(getattr(estimator, name) for name in names if hasattr(estimator, name))(x)
 
 
@@ -75,17 +81,41 @@ def evaluate(traced, x):
     return result, after.run(interface.labels, result)
 
 
-def assert_same(estimator, samples, unseen):
+def assert_same(estimator, samples, unseen, exact=True):
+    """Unless it is `exact`, the estimator computes in float32."""
     traced = read_sklearn(estimator, samples)
     result, labels = evaluate(traced, unseen)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         expected, predictions = own_results(estimator, unseen), estimator.predict(unseen)
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(result, expected, rtol=1e-8, atol=1e-9)
+    np.testing.assert_allclose(result, expected, rtol=1e-8, atol=1e-9 if exact else 1e-6)
+    assert bool(traced.classify) == (traced.task == "classification")
     if traced.classify:
         np.testing.assert_array_equal(labels, predictions)
     return traced
+
+
+def scaled(model, kind):
+    """The model fitted after a scaler, its samples, and other rows, of which some lie far out."""
+    (x, score), (unseen, _) = people(90, 0), people(80, 1)
+    x, unseen = x[NUMBERS].to_numpy(), unseen[NUMBERS].to_numpy()
+    pipeline = fit(make_pipeline(StandardScaler(), clone(model)), x, target(kind, score))
+    return pipeline, x, np.vstack([unseen, 2 * unseen[:20] - x.mean(axis=0)])
+
+
+def assert_same_scaled(model, kind, exact=True):
+    return assert_same(*scaled(model, kind), exact)
+
+
+def assert_encrypted(estimator, samples, unseen, rows=2):
+    """The result is within the default error, and the stated one, and the labels are the same."""
+    compiled, unseen = tenfold.compile(estimator, samples), unseen[:rows]
+    result, expected = encrypted(compiled, unseen), own_results(estimator, unseen)
+    spread = 1 if hasattr(estimator, "predict_proba") else np.ptp(own_results(estimator, samples))
+    assert np.abs(result - expected).max() <= min(2**-11 * spread, compiled.spec.outputs[0].error)
+    if compiled.spec.classes is not None:
+        np.testing.assert_array_equal(compiled.spec.labels(result), estimator.predict(unseen))
 
 
 def encrypted(model, x):

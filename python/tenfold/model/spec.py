@@ -78,19 +78,29 @@ class Spec(Storable):
 
     def labels(self, result: Any) -> NDArray[Any]:
         """What a scikit-learn classifier's `predict` gives, from what `decrypt` returned."""
-        if not self._interface.labels:
+        interface = self._interface
+        if interface.classes and not interface.labels:
+            raise UnsupportedError(
+                "this classifier's predict does not follow from its probabilities, as with "
+                "SVC(probability=True). Take the likeliest of spec.classes, or compile "
+                "CalibratedClassifierCV(SVC())."
+            )
+        if not interface.labels:
             raise UnsupportedError(
                 "this model is not a scikit-learn classifier. Use what decrypt returns as it is."
             )
-        empty = self._interface.finish([np.zeros((0, *info.shape)) for info in self.outputs])[0]
-        is_masked = isinstance(result, np.ma.MaskedArray)
-        scores = as_floats(result.data if is_masked else result, "the result")
-        if scores.ndim == 0 or scores.shape[1:] != empty.shape[1:]:
-            raise ShapeError(f"the result has shape {scores.shape}. Give what decrypt returned.")
-        if not is_masked:
-            return after.run(self._interface.labels, scores)
-        refused = masked_samples(result)
-        return with_gaps(after.run(self._interface.labels, scores[~refused]), refused)
+        empty = interface.finish([np.zeros((0, *info.shape)) for info in self.outputs])
+        parts = list(result) if interface.joined and isinstance(result, tuple | list) else [result]
+        scores = [as_floats(x.data if np.ma.isMaskedArray(x) else x, "the result") for x in parts]
+        wanted = [(*scores[0].shape[:1], *x.shape[1:]) for x in empty] if scores else None
+        shapes = [x.shape for x in scores]
+        if not wanted or not all(shapes) or shapes != (wanted if interface.joined else wanted[:1]):
+            listed = ", ".join(map(str, shapes))
+            raise ShapeError(f"the result has shape {listed}. Give what decrypt returned.")
+        if not np.ma.isMaskedArray(parts[0]):
+            return interface.label(scores)
+        refused = masked_samples(parts[0])
+        return with_gaps(interface.label([x[~refused] for x in scores]), refused)
 
     def refusals(self, x: Any) -> dict[int, str]:
         """By sample, why `encrypt` refuses it."""

@@ -14,7 +14,7 @@ from sklearn.feature_selection import RFE, SelectKBest, VarianceThreshold
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import RadiusNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline, make_union
 
@@ -256,8 +256,10 @@ def test_statistics_stay_out_of_the_spec():
 def test_unsupported_steps_are_listed_at_once():
     x, score = people(40, 0)
     columns = by_kind([KNNImputer(), pre.FunctionTransformer(lambda x: x)], [pre.OrdinalEncoder()])
-    model = fit(make_pipeline(columns, KNeighborsClassifier()), x, target("binary", score))
-    listed = r"(?s)KNNImputer at 'columntransformer/n/knnimputer'.*cannot hold code.*KNeighbors"
+    model = fit(make_pipeline(columns, RadiusNeighborsClassifier()), x, target("binary", score))
+    listed = (
+        r"(?s)KNNImputer at 'columntransformer/n/knnimputer'.*cannot hold code.*RadiusNeighbors"
+    )
     with pytest.raises(tenfold.UnsupportedError, match=listed):
         read_sklearn(model, x)
 

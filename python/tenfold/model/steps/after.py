@@ -1,6 +1,6 @@
 """The steps after decryption that a compiler may ask for. Axis 0 is the batch.
 
-The core runs them, in `crates/tenfold/src/steps/after.rs`.
+The core runs them, in `crates/tenfold/src/steps/after/`.
 """
 
 from __future__ import annotations
@@ -96,6 +96,112 @@ class Lookup:
     labels: tuple[Label, ...]
 
 
+@dataclass(frozen=True)
+class Apply:
+    """Of each value: "arctan", "gumbel_cdf", "is_positive", "normal_cdf", "round", "softsign" or
+    "tanh"."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Rescale:
+    factor: float
+    shift: float = 0.0
+
+
+@dataclass(frozen=True)
+class Raise:
+    exponent: float
+
+
+@dataclass(frozen=True)
+class Log:
+    """Of `offset` plus each value, which counts as zero if noise has made it negative."""
+
+    offset: float
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """Straight between the points, and level beyond them. `x` rises strictly."""
+
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A value for each row of `weights`. This and the steps below take one vector a sample."""
+
+    weights: tuple[tuple[float, ...], ...]
+    bias: tuple[float, ...]
+
+    @classmethod
+    def of(cls, matrix: Any, bias: Any = 0.0) -> Affine:
+        rows = np.asarray(matrix, np.float64).tolist()
+        shifts = np.broadcast_to(bias, len(rows)).astype(np.float64).tolist()
+        return cls(tuple(map(tuple, rows)), tuple(shifts))
+
+
+@dataclass(frozen=True)
+class Vote:
+    """1 for the first value within `tie` of the largest, and 0 for the others."""
+
+    tie: float
+
+
+@dataclass(frozen=True)
+class Couple:
+    """Each class's probability as LIBSVM finds it, from that of `i` against `j` for all `i < j`."""
+
+    classes: int
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """From the squared distances to `rows` training rows, and then each row's targets: the mean of
+    the nearest `count` rows' targets, or each class's share of them."""
+
+    rows: int
+    count: int
+    classes: int | None
+    # Whether a neighbour counts by the inverse of its distance.
+    weighted: bool
+    # Squared distances this close are equal, and the earlier row is then the nearer.
+    tie: float
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees in the clear, by node. Each is in preorder, so a split's left child comes next."""
+
+    # Zero at a leaf.
+    right: tuple[int, ...]
+    feature: tuple[int, ...]
+    threshold: tuple[float, ...]
+    values: tuple[tuple[float, ...], ...]
+    # Each tree's first node, and then the number of nodes.
+    starts: tuple[int, ...]
+    bias: tuple[float, ...]
+    # Whether a value is rounded to float32 before it is compared.
+    single: bool
+
+
+@dataclass(frozen=True)
+class Branch:
+    start: int
+    stop: int
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Branches:
+    """Steps for stretches of the vector, with their results side by side."""
+
+    branches: tuple[Branch, ...]
+
+
 Step: TypeAlias = (
     LogSoftmax
     | Softmax
@@ -109,6 +215,17 @@ Step: TypeAlias = (
     | Argmax
     | Greater
     | Lookup
+    | Apply
+    | Rescale
+    | Raise
+    | Log
+    | Isotonic
+    | Affine
+    | Vote
+    | Couple
+    | Neighbours
+    | Forest
+    | Branches
 )
 
 

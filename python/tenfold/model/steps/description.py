@@ -102,6 +102,8 @@ class Interface:
     labels: tuple[after.Step, ...] = ()
     # With no table: for each input, the names along its last axis, if the samples had them.
     names: tuple[tuple[str, ...] | None, ...] = optional(())
+    # Whether `labels` read all the results, side by side, as with several targets.
+    joined: bool = optional(False)
 
     @cached_property
     def _core(self) -> _native.Steps:
@@ -154,11 +156,15 @@ class Interface:
         arrays = [np.ascontiguousarray(output, np.float64) for output in outputs]
         return [after.as_result(result) for result in self._core.finish(arrays)]
 
+    def label(self, results: Sequence[after.Array]) -> after.Array:
+        """Each sample's label, from what `finish` gave."""
+        if not self.joined:
+            return after.run(self.labels, results[0])
+        return after.run(self.labels, np.column_stack(results))
 
-_KINDS = {
-    kind.__name__: kind
-    for kind in (Interface, Table, Result, Tokens, *typing.get_args(before.Step | after.Step))
-}
+
+_RECORDS = (Interface, Table, Result, Tokens, after.Branch)
+_KINDS = {x.__name__: x for x in (*_RECORDS, *typing.get_args(before.Step | after.Step))}
 
 
 def with_columns(interface: str, samples: Any, shapes: Mapping[str, tuple[int, ...]]) -> str:

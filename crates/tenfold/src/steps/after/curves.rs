@@ -12,7 +12,7 @@ pub(super) enum Curve {
         factor: f64,
         shift: f64,
     },
-    Power {
+    Raise {
         exponent: f64,
     },
     /// The logarithm of `offset` plus the number, which counts as zero if noise made it negative.
@@ -47,7 +47,7 @@ impl Curve {
             "Rescale" => {
                 Self::Rescale { factor: record.get("factor")?, shift: record.get("shift")? }
             }
-            "Power" => Self::Power { exponent: record.get("exponent")? },
+            "Raise" => Self::Raise { exponent: record.get("exponent")? },
             "Log" => Self::Log { offset: record.get("offset")? },
             "Isotonic" => {
                 let (x, y): (Vec<f64>, Vec<f64>) = (record.get("x")?, record.get("y")?);
@@ -64,7 +64,7 @@ impl Curve {
             _ if value.is_nan() => value,
             Self::Named(function) => function(value),
             Self::Rescale { factor, shift } => value * factor + shift,
-            Self::Power { exponent } => value.powf(*exponent),
+            Self::Raise { exponent } => value.powf(*exponent),
             Self::Log { offset } => (value.max(0.0) + offset).ln(),
             Self::Isotonic { x, y } => match x.partition_point(|&knot| knot <= value) {
                 0 => y[0],

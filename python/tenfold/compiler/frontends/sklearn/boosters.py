@@ -18,7 +18,8 @@ from tenfold.model.steps import after, before
 
 from ..boosting.booster import Booster, Coding, Library
 from .categories import states
-from .models import Ensemble
+from .models import scored
+from .scores import Ensemble, Predictor, Scores
 from .steps import Features, plain
 
 _WHY = "the trees"
@@ -83,7 +84,7 @@ class _Seen:
 
 def read_booster(
     library: Library, sparse: bool, step: Any, x: Features, plan: ClientPlan
-) -> Ensemble:
+) -> Predictor:
     """`sparse` says that the features reach it as a sparse matrix."""
     model = step.model if isinstance(step, Alone) else step
     booster = library.read(model, _Seen(x, plan))
@@ -96,7 +97,8 @@ def read_booster(
     steps = (*booster.link, *[after.Complement()] * (is_classifier and outputs == 1))
     if isinstance(step, Alone):
         step.codings = booster.codings
-    return Ensemble(features, booster.trees, booster.bias, steps, booster.bits, missing=True)
+    scores = Scores.of(Ensemble(features, booster.trees, booster.bits, True), booster.bias)
+    return scored(model, scores, steps)
 
 
 def _feature(booster: Booster, place: int, x: Feature, plan: ClientPlan, sparse: bool) -> Feature:

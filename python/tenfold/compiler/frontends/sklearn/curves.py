@@ -142,7 +142,7 @@ def _bins(step: Any, x: Features, plan: ClientPlan) -> Features:
     return [replace(f, precision=Precision() if step.dtype == np.float32 else precision) for f in x]
 
 
-def _binarizer(step: Any, x: Features, plan: ClientPlan) -> Features:
+def binarised(step: Any, x: Features, plan: ClientPlan) -> Features:
     function, threshold = _column_alone(step), float(step.threshold)
     # Whether float32 data meets the threshold as float32 varies between releases.
     narrow = np.array([threshold], np.float32)
@@ -216,7 +216,7 @@ READERS: dict[type, Reader] = {
     preprocessing.QuantileTransformer: _quantiles,
     preprocessing.PowerTransformer: _power,
     preprocessing.KBinsDiscretizer: _bins,
-    preprocessing.Binarizer: _binarizer,
+    preprocessing.Binarizer: binarised,
     preprocessing.Normalizer: lambda step, x, plan: unit_rows(plan, x, step.norm, False),
     preprocessing.SplineTransformer: _splines,
 }

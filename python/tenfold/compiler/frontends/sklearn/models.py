@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -13,60 +13,40 @@ from sklearn.base import is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble._iforest import _average_path_length
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.lowering.tables.features import ClientPlan
 from tenfold.compiler.lowering.tables.splits import Tree
+from tenfold.compiler.options import LARGEST
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import after
 
 from .categories import read_encoder
+from .scores import BINARY, Ensemble, Network, Predictor, Reader, Scores, Steps
 from .steps import Features, dense, probe_affine
 
-Steps: TypeAlias = tuple[after.Step, ...]
-
-
-@dataclass(frozen=True)
-class Network:
-    """Matrices and biases, with `activation` between them."""
-
-    features: Features
-    layers: list[tuple[Floats, Floats]]
-    steps: Steps
-    activation: str = "identity"
-
-
-@dataclass(frozen=True)
-class Ensemble:
-    features: Features
-    trees: list[Tree]
-    bias: Floats
-    steps: Steps
-    bits: int
-    missing: bool
-    # Whether the scores are shares of votes, which often tie.
-    votes: bool = False
-
-
-Reader: TypeAlias = Callable[[Any, Features, ClientPlan], Network | Ensemble]
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0.0),
     "tanh": np.tanh,
     "logistic": expit,
 }
-_BINARY: Steps = (after.Sigmoid(), after.Complement())
 
 
-def _linear(model: Any, x: Features, plan: ClientPlan) -> Network:
-    if getattr(model, "kernel", "linear") != "linear":
-        raise UnsupportedError('its kernel is not linear. Use kernel="linear", or an MLP.')
-    if isinstance(model, svm.SVC | svm.NuSVC) and (
-        len(model.classes_) > 2 or hasattr(model, "predict_proba")
-    ):
-        raise UnsupportedError(
-            "it is supported for two classes, without probabilities. Use LinearSVC or "
-            "LogisticRegression."
-        )
+def scored(model: Any, scores: Scores, link: Steps, factor: float = 1.0) -> Predictor:
+    """A model whose `link` makes probabilities, or a regressor's values, of `factor` * `scores`."""
+    decision = scores if hasattr(model, "decision_function") else None
+    if hasattr(model, "predict_proba"):
+        odds = factor if link == BINARY else None
+        linked, multilabel = scores.scaled(factor).then(*link), link == (after.Sigmoid(),)
+        return Predictor.classifier(linked, decision, odds=odds, multilabel=multilabel)
+    if decision:
+        kind = getattr(getattr(model, "_label_binarizer", None), "y_type_", "")
+        return Predictor.classifier(None, decision, multilabel=kind.startswith("multilabel"))
+    return Predictor(values=scores.then(*link))
+
+
+def _linear(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     matrix = dense(model.coef_).reshape(-1, len(x))
     intercept = (
         -model.offset_ if isinstance(model, linear_model.SGDOneClassSVM) else model.intercept_
@@ -75,43 +55,40 @@ def _linear(model: Any, x: Features, plan: ClientPlan) -> Network:
     if isinstance(model, PLSRegression):
         # Its coefficients leave out its own centring.
         matrix, bias = probe_affine(model.predict, len(x))
+    scores, binary = Scores.linear(x, matrix, bias), len(matrix) == 1
     if not hasattr(model, "predict_proba"):
-        return Network(x, [(matrix, bias)], _inverse_link(getattr(model, "_base_loss", None)))
-    binary, steps = len(matrix) == 1, tuple[after.Step, ...]()
+        return scored(model, scores, _inverse_link(getattr(model, "_base_loss", None)))
     strategy = getattr(model, "multi_class", "")
     if getattr(model, "loss", "") == "modified_huber":
-        matrix, bias = matrix / 2, (bias + 1) / 2
-        steps = (
+        link = (
             (after.Clip(0.0, 1.0), after.Complement()) if binary else (after.OneVersusRest(True),)
         )
-    elif binary:
+        return Predictor.classifier(scores.scaled(0.5, 0.5).then(*link), scores)
+    if binary:
         # A softmax over -score and score.
-        factor = 2 if strategy == "multinomial" else 1
-        matrix, bias, steps = matrix * factor, bias * factor, _BINARY
-    elif (
+        return scored(model, scores, BINARY, 2 if strategy == "multinomial" else 1)
+    apart = (
         isinstance(model, linear_model.SGDClassifier)
         or strategy == "ovr"
         or getattr(model, "solver", "") == "liblinear"
-    ):
-        steps = (after.OneVersusRest(False),)
-    else:
-        steps = (after.Softmax(),)
-    return Network(x, [(matrix, bias)], steps)
+    )
+    return scored(model, scores, (after.OneVersusRest(False) if apart else after.Softmax(),))
 
 
 def _inverse_link(loss: Any) -> Steps:
     return (after.Exp(),) if type(getattr(loss, "link", None)).__name__ == "LogLink" else ()
 
 
-def _perceptron(model: Any, x: Features, plan: ClientPlan) -> Network:
+def _perceptron(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     layers = [(dense(w).T, dense(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
     endings: dict[str, Steps] = {
         "identity": (),
         "exp": (after.Exp(),),
         "softmax": (after.Softmax(),),
-        "logistic": _BINARY if model.n_outputs_ == 1 else (after.Sigmoid(),),
+        "logistic": BINARY if model.n_outputs_ == 1 else (after.Sigmoid(),),
     }
-    return Network(x, layers, endings[model.out_activation_], model.activation)
+    scores = Scores.of(Network(x, layers, model.activation))
+    return scored(model, scores, endings[model.out_activation_])
 
 
 def _tree(fitted: Any, values: Floats, counts: Mapping[int, int]) -> Tree:
@@ -137,10 +114,10 @@ def _categories_left(nodes: Any, counts: Mapping[int, int]) -> dict[int, Floats]
     return members
 
 
-def _forest(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
+def _forest(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     members, votes = getattr(model, "estimators_", [model]), is_classifier(model)
     if votes and model.n_outputs_ > 1:
-        raise UnsupportedError("it has several targets. Fit one classifier for each.")
+        raise UnsupportedError("it has several targets. Fit it in a MultiOutputClassifier.")
     trees, counts = [], dict[int, int]()
     if getattr(model, "is_categorical_", None) is not None:
         places, encoder = np.flatnonzero(model.is_categorical_).tolist(), model._categorical_encoder
@@ -153,33 +130,62 @@ def _forest(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
             values = values / values.sum(axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
         trees.append(_tree(member, values / len(members), counts))
     missing = bool(members[0]._support_missing_values(np.zeros((1, len(x)))))
-    bias = np.zeros(trees[0].values.shape[1])
-    return Ensemble(x, trees, bias, (after.Clip(0.0, 1.0),) if votes else (), 32, missing, votes)
+    scores = Scores.of(Ensemble(x, trees, 32, missing))
+    return Predictor.classifier(scores, votes=True) if votes else Predictor(values=scores)
+
+
+def _isolation(model: Any, x: Features, plan: ClientPlan) -> Predictor:
+    """The score is 2 to the power of minus the mean length of a path, over the usual length."""
+    usual = _average_path_length([model.max_samples_])[0] * len(model.estimators_)
+    if not usual:
+        raise UnsupportedError("each of its trees was fitted on one row. Raise max_samples.")
+    trees = []
+    for member, subset in zip(model.estimators_, model.estimators_features_, strict=True):
+        nodes = member.tree_
+        lengths = nodes.compute_node_depths() - 1.0 + _average_path_length(nodes.n_node_samples)
+        own = _tree(member, lengths[:, None] * (-np.log(2) / usual), {})
+        # With all the features, it does not put them in the subset's order.
+        is_part = len(subset) < len(x)
+        trees.append(replace(own, feature=subset[own.feature.clip(0)]) if is_part else own)
+    scores = Scores.of(Ensemble(x, trees, 32, _takes_gaps(model, len(x))))
+    # The clip changes nothing, but shows that the exponential does not magnify errors.
+    steps = after.Clip(-LARGEST, 0.0), after.Exp(), after.Rescale(-1.0, -float(model.offset_))
+    plan.disclose("The spec shows the score that parts outliers from the rest.")
+    return Predictor.classifier(None, scores.then(*steps))
+
+
+def _takes_gaps(model: Any, width: int) -> bool:
+    try:
+        model.decision_function(np.full((1, width), np.nan))
+    except ValueError:
+        return False
+    return True
 
 
 def _boosted_steps(model: Any, outputs: int) -> Steps:
     if not is_classifier(model):
         return _inverse_link(model._loss)
-    return _BINARY if outputs == 1 else (after.Softmax(),)
+    return BINARY if outputs == 1 else (after.Softmax(),)
 
 
-def _boosting(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
+def _boosting(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     start = model.init_
     constant = isinstance(start, str | DummyRegressor | DummyClassifier)
     if not constant or getattr(start, "strategy", "") == "stratified":
         raise UnsupportedError("its init= is a model of its own. Use the default.")
-    factor = 2 if model.loss == "exponential" else 1
-    bias = dense(model._raw_predict_init(np.zeros((1, len(x)), np.float32)))[0] * factor
-    units = np.eye(len(bias)) * model.learning_rate * factor
+    bias = dense(model._raw_predict_init(np.zeros((1, len(x)), np.float32)))[0]
+    units = np.eye(len(bias)) * model.learning_rate
     trees = [
         _tree(member, member.tree_.value[:, 0] * unit, {})
         for stage in model.estimators_
         for member, unit in zip(stage, units, strict=True)
     ]
-    return Ensemble(x, trees, bias, _boosted_steps(model, len(bias)), 32, missing=False)
+    scores = Scores.of(Ensemble(x, trees, 32, missing=False), bias)
+    factor = 2 if model.loss == "exponential" else 1
+    return scored(model, scores, _boosted_steps(model, len(bias)), factor)
 
 
-def _histogram_boosting(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
+def _histogram_boosting(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     if model._preprocessor is not None:
         # It encodes its categorical columns itself, and moves them to the front.
         encoder = model._preprocessor.named_transformers_["encoder"]
@@ -198,13 +204,13 @@ def _histogram_boosting(model: Any, x: Features, plan: ClientPlan) -> Ensemble:
             left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
             test = nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"] != 0
             trees.append(Tree(left, nodes["right"], *test, nodes["value"][:, None] * unit, members))
-    return Ensemble(x, trees, bias, _boosted_steps(model, len(bias)), 64, missing=True)
+    scores = Scores.of(Ensemble(x, trees, 64, missing=True), bias)
+    return scored(model, scores, _boosted_steps(model, len(bias)))
 
 
 _LINEAR = [
     *(getattr(linear_model, name) for name in linear_model.__all__ if name[0].isupper()),
-    *(svm.LinearSVC, svm.LinearSVR, svm.SVC, svm.SVR, svm.NuSVC, svm.NuSVR, svm.OneClassSVM),
-    *(LinearDiscriminantAnalysis, PLSRegression),
+    *(svm.LinearSVC, svm.LinearSVR, LinearDiscriminantAnalysis, PLSRegression),
 ]
 READERS: dict[type, Reader] = {
     **{kind: _linear for kind in _LINEAR if kind is not linear_model.RANSACRegressor},
@@ -216,6 +222,7 @@ READERS: dict[type, Reader] = {
     ensemble.RandomForestRegressor: _forest,
     ensemble.ExtraTreesClassifier: _forest,
     ensemble.ExtraTreesRegressor: _forest,
+    ensemble.IsolationForest: _isolation,
     ensemble.GradientBoostingClassifier: _boosting,
     ensemble.GradientBoostingRegressor: _boosting,
     ensemble.HistGradientBoostingClassifier: _histogram_boosting,

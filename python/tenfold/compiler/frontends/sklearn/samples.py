@@ -17,7 +17,8 @@ from tenfold.errors import ShapeError
 from tenfold.model.steps.columns import Columns, is_texts
 
 from .text import VECTORISERS
-from .walk import unwrap
+from .walk import require_fitted, unwrap
+from .wrappers import wrapper_of
 
 
 @dataclass(frozen=True)
@@ -142,3 +143,8 @@ def _first_steps(step: Any) -> Iterator[Any]:
             yield from _first_steps(inner)
     else:
         yield step
+        # The members of a bag get only some of its columns.
+        if (wrapper := wrapper_of(step)) and not hasattr(step, "estimators_features_"):
+            require_fitted(step)
+            for inner in wrapper.members(step):
+                yield from _first_steps(inner)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.linear_model import RANSACRegressor
+from sklearn.multiclass import _ConstantPredictor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.utils._set_output import _get_output_config
@@ -22,17 +24,36 @@ from tenfold.errors import FormatError, UnsupportedError
 
 from ..boosting.booster import Library
 from ..boosting.libraries import LIBRARIES, library_of
+from . import bayes, distances, kernels
 from . import categories as sklearn_categories
 from . import curves as sklearn_curves
 from . import models as sklearn_models
 from . import steps as sklearn_steps
 from . import text as sklearn_text
 from .boosters import Alone, read_booster
-from .models import Ensemble, Network
+from .scores import Predictor, Reader
+from .stacking import stacked
 from .steps import Features, each, joined
+from .wrappers import Wrapper, constant, wrapper_of
 
 Read = TypeVar("Read")
 _METHODS = {"transform", "predict", "predict_proba", "decision_function"}
+
+
+class Described(BaseEstimator):  # type: ignore[misc]
+    """Another library's model with scikit-learn's interface, which reads itself."""
+
+    def describe(self, x: Features, plan: ClientPlan) -> Predictor:
+        raise NotImplementedError
+
+
+_PREDICTORS: dict[type, Reader] = {
+    **sklearn_models.READERS,
+    **bayes.READERS,
+    **distances.READERS,
+    **kernels.READERS,
+    _ConstantPredictor: constant,
+}
 
 
 def unwrap(estimator: Any) -> Any:
@@ -48,6 +69,11 @@ def unwrap(estimator: Any) -> Any:
             "refit=True."
         )
     return unwrap(estimator.best_estimator_)
+
+
+def last_step(estimator: Any) -> Any:
+    estimator = unwrap(estimator)
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def _overrides(estimator: Any) -> list[str]:
@@ -99,7 +125,7 @@ class Walk:
         # What feature selection left out.
         self.unselected: list[Feature] = []
 
-    def model(self, estimator: Any) -> Network | Ensemble:
+    def model(self, estimator: Any) -> Predictor:
         columns = [Number(i, (), Precision(frozenset([i]))) for i in range(self._plan.width)]
         model = self._predictor(estimator, columns, "")
         if self._problems or model is None:
@@ -110,7 +136,7 @@ class Walk:
             )
         return model
 
-    def _predictor(self, step: Any, x: Features | None, path: str) -> Network | Ensemble | None:
+    def _predictor(self, step: Any, x: Features | None, path: str) -> Predictor | None:
         step = unwrap(step)
         if isinstance(step, Pipeline) and not _overrides(step):
             for name, inner in step.steps[:-1]:
@@ -121,14 +147,51 @@ class Walk:
             require_fitted(step)
             x = self._transform(step, x, path) if isinstance(step, RFE) else x
             return self._predictor(step.estimator_, x, path)
+        if isinstance(step, Described):
+            return step.describe(x or (), self._plan)
+        if (wrapper := wrapper_of(step)) and not _overrides(step):
+            return self._wrapped(wrapper, step, x, path)
         model = step.model if isinstance(step, Alone) else step
         if library := library_of(model):
             return self._booster(library, step, model, x, path)
-        return self._read(sklearn_models.READERS, step, x, path)
+        return self._read(_PREDICTORS, step, x, path)
+
+    def _wrapped(
+        self, wrapper: Wrapper, step: Any, x: Features | None, path: str
+    ) -> Predictor | None:
+        require_fitted(step)
+        estimators, sparse, members = wrapper.members(step), self._sparse, []
+        subsets = getattr(step, "estimators_features_", None)
+        # Bagging and one against one make an array of the table, which has one type.
+        x = joined(x) if x and (subsets is not None or hasattr(step, "pairwise_indices_")) else x
+        for index, estimator in enumerate(estimators):
+            own = [x[place] for place in subsets[index]] if x and subsets is not None else x
+            self._sparse, known = sparse, len(self._problems)
+            members.append(self._predictor(estimator, own, f"{path}/{index}"))
+            if len(self._problems) > known and not hasattr(step, "named_estimators_"):
+                # The others are copies of this one.
+                break
+        read = [member for member in members if member]
+        if x is None or len(read) < len(estimators):
+            return None
+        try:
+            if wrapper.combine:
+                return wrapper.combine(step, read, self._plan)
+            return stacked(step, read, self._final(step.final_estimator_), x, self._plan)
+        except UnsupportedError as error:
+            self._note(step, path, str(error))
+            return None
+
+    def _final(self, estimator: Any) -> Predictor:
+        """A stack's last estimator, as a model of a table of its own."""
+        width = estimator.n_features_in_
+        return Walk(ClientPlan(np.zeros((1, width)), width, None, self._plan.options)).model(
+            estimator
+        )
 
     def _booster(
         self, library: Library, step: Any, model: Any, x: Features | None, path: str
-    ) -> Ensemble | None:
+    ) -> Predictor | None:
         if methods := _overrides(model):
             self._note(model, path, f"it has its own {', '.join(methods)}. Use the base class.")
         elif x is not None:
@@ -186,13 +249,13 @@ class Walk:
         path: str,
     ) -> Read | None:
         reader = next((readers[kind] for kind in type(step).__mro__ if kind in readers), None)
-        if reader is None:
-            predictor = readers is sklearn_models.READERS
+        predictor = readers is _PREDICTORS
+        if reader is None and not (predictor and wrapper_of(step)):
             fix = "End with a linear model, an MLP or trees" if predictor else "Apply it beforehand"
             self._note(step, path, f"it is not supported. {fix}.")
         elif methods := _overrides(step):
             self._note(step, path, f"it has its own {', '.join(methods)}. Use the base class.")
-        else:
+        elif reader:
             require_fitted(step)
             try:
                 # Stand-ins let a step's options be checked after an unsupported one.

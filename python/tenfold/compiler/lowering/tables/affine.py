@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.graph import Input
+from tenfold.compiler.ir.linear import Sparse
 from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.ir.tensor import Value
 from tenfold.model.steps import before
@@ -32,6 +34,8 @@ INPUT = "x"
 REACH = 8.0
 # With fewer distinct values, a column has not shown its spread.
 _VARIED = 8
+# A diagonal matrix of up to this size keeps its zeros, which hides the columns that it reads.
+DENSE_FEATURES = 256
 
 
 def leaves(
@@ -145,13 +149,37 @@ class OnServer:
         self, features: Sequence[Feature], matrix: Floats, bias: Floats, label: str
     ) -> Value:
         terms, bias = self._basis.fold(features, matrix, bias)
-        for layer in terms:
-            if layer and layer not in self._values:
-                self._values[layer] = self._monomials(layer)
         total: Value = bias
         for layer, weights in terms.items():
-            total = self.dense(self._values[layer], weights, total, label)
+            total = self.dense(self._value(layer), weights, total, label)
         return total
+
+    def scaled(
+        self, features: Sequence[Feature], factors: Floats, shifts: Floats, label: str
+    ) -> Value:
+        """`affine` for a diagonal matrix, which may be too large to be dense."""
+        if len(features) <= DENSE_FEATURES:
+            return self.affine(features, np.diag(factors), shifts, label)
+        blocks, biases = list[dict[Monomials | None, csr_array]](), []
+        for start in range(0, len(features), DENSE_FEATURES):
+            own = slice(start, start + DENSE_FEATURES)
+            terms, bias = self._basis.fold(features[own], np.diag(factors[own]), shifts[own])
+            blocks.append({layer: csr_array(weights) for layer, weights in terms.items()})
+            biases.append(bias)
+        total: Value = np.concatenate(biases)
+        for layer in dict.fromkeys(layer for block in blocks for layer in block):
+            x = self._value(layer)
+            empty = (csr_array((len(bias), x.size)) for bias in biases)
+            matrix = vstack([block.get(layer, next(empty)) for block in blocks], "csr")
+            self.builder.operator = label
+            moved = self.builder.linear(Sparse(csr_array(matrix)), x, (len(features),), None)
+            total = self.builder.add(moved, total)
+        return total
+
+    def _value(self, layer: Monomials | None) -> Value:
+        if layer and layer not in self._values:
+            self._values[layer] = self._monomials(layer)
+        return self._values[layer]
 
     def dense(self, x: Value, matrix: Floats, bias: Value, label: str) -> Value:
         self.builder.operator = label

@@ -214,7 +214,8 @@ class ClientPlan:
         cut = ({k: x[own] for k, x in given.items()} if by_name else given[own] for own in parts)
         return np.vstack([table.numbers(part, columns) for part in cut])
 
-    def table(self, inputs: Sequence[int] | None = None) -> Table:
-        columns = None if inputs is None else (tuple(inputs),)
+    def table(self, *inputs: Sequence[int]) -> Table:
+        """With the columns of each encrypted input, if those are known."""
+        columns = tuple(map(tuple, inputs)) or None
         precisions = tuple(precision.listed() for precision in self._precisions)
         return Table(self.width, self.names, tuple(self._added), columns, precisions)

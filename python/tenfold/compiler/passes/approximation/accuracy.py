@@ -14,13 +14,13 @@ from scipy import special
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.classes import Task
 from tenfold.compiler.ir.graph import Activation
+from tenfold.compiler.ir.shown import shown_error
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.options import SMALLEST, Options
 from tenfold.model.steps import Interface, after
 
 from ..tails import FEWEST, typical_spread
 from .precision import MANY_ELEMENTS
-from .shown import shown_error
 
 DEFAULT_AGREEMENT = 0.99
 # Fresh inputs go further than any that are judged, so this is below the 0.03 that is promised.
