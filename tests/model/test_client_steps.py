@@ -51,6 +51,16 @@ def model_with(interface):
     return tenfold.Model(build(traced, Options((-9, 9), None, None, 1, False)))
 
 
+def test_branches_and_joined_labels_take_no_rows():
+    halves = after.Branch(0, 1, (after.Sigmoid(),)), after.Branch(1, 3, (after.Vote(0.0),))
+    results = (Result(0, (after.Branches(halves),)), Result(0, (after.Raise(2.0),)))
+    interface = load(Interface(None, results, None, (after.Argmax(),), joined=True).dumps())
+    scores = np.array([[0.0, -3, 2]])
+    np.testing.assert_array_equal(interface.finish([scores]), [[[0.5, 0, 1]], [[0, 9, 4]]])
+    assert interface.label(interface.finish([scores])).tolist() == [4]
+    assert interface.label(interface.finish([scores[:0]])).shape == (0,)
+
+
 def test_the_steps_after_a_round_trip():
     interface = load(WHOLE.dumps())
     assert interface == WHOLE

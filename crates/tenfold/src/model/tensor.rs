@@ -43,7 +43,7 @@ impl<T> Tensor<T> {
     }
 
     pub(crate) fn sample_size(&self) -> usize {
-        self.values.len().checked_div(self.shape[0]).unwrap_or(0)
+        size(&self.shape[1..]).unwrap_or(0)
     }
 }
 

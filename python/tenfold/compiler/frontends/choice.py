@@ -48,6 +48,12 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
         from .sklearn.reader import read_sklearn
 
         return read_sklearn(source, unwrapped(samples, 1), options)
+    if any(kind.__module__.startswith("statsmodels.") for kind in type(source).__mro__):
+        if not find_spec("sklearn"):
+            raise UnsupportedError("this needs scikit-learn too. Run: pip install scikit-learn")
+        from .statsmodels.reader import read_statsmodels
+
+        return read_statsmodels(source, unwrapped(samples, 1), options)
     if _is_instance(source, "torch.onnx", "ONNXProgram"):
         source = source.model_proto
     if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
@@ -63,8 +69,8 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
     else:
         raise UnsupportedError(
             f"cannot read a model from {type(source).__name__}. Pass an ONNX file's path or bytes, "
-            "a torch.nn.Module, a fitted scikit-learn estimator, a model of XGBoost, LightGBM or "
-            "CatBoost, or a function of encrypted arrays. Export other models to ONNX."
+            "a torch.nn.Module, a fitted scikit-learn estimator, a model of XGBoost, LightGBM, "
+            "CatBoost or statsmodels, or a function of encrypted arrays. Export others to ONNX."
         )
     check_enough(traced)
     shapes = {node.name: node.shape for node in traced.graph.inputs}

@@ -44,7 +44,11 @@ def ending(estimator: Any, model: Predictor, answers: Answers) -> Interface:
     last = last_step(estimator)
     known = range(last.n_clusters) if hasattr(last, "n_clusters") else _OUTLIER_LABELS
     classes, steps = tuple(map(plain, getattr(estimator, "classes_", known))), model.labels
-    if steps and answers.labels.ndim == 1:
+    if steps and answers.labels.ndim > 1:
+        # It predicts every label that is likelier than not.
+        tie = steps[-1].tie if isinstance(steps[-1], after.Argmax) else 0.0
+        steps = (after.Greater(0.5 + tie if model.probabilities else 0.0),)
+    elif steps:
         if isinstance(steps[-1], after.Greater) and (len(steps) > 1 or not is_flat):
             steps = (after.Reshape((scores.width,)), *steps, after.Reshape(()))
         steps = (*steps, after.Lookup(classes))

@@ -38,11 +38,9 @@ def scored(model: Any, scores: Scores, link: Steps, factor: float = 1.0) -> Pred
     decision = scores if hasattr(model, "decision_function") else None
     if hasattr(model, "predict_proba"):
         odds = factor if link == BINARY else None
-        linked, multilabel = scores.scaled(factor).then(*link), link == (after.Sigmoid(),)
-        return Predictor.classifier(linked, decision, odds=odds, multilabel=multilabel)
+        return Predictor.classifier(scores.scaled(factor).then(*link), decision, odds=odds)
     if decision:
-        kind = getattr(getattr(model, "_label_binarizer", None), "y_type_", "")
-        return Predictor.classifier(None, decision, multilabel=kind.startswith("multilabel"))
+        return Predictor.classifier(None, decision)
     return Predictor(values=scores.then(*link))
 
 

@@ -185,14 +185,13 @@ class Predictor:
         *,
         votes: bool = False,
         odds: float | None = None,
-        multilabel: bool = False,
     ) -> Predictor:
-        """One that predicts the best class, or with `multilabel` each that is likelier than not."""
+        """One that predicts the best class."""
         result, tie = probabilities or decision, VOTE_TOLERANCE if votes else 0.0
         assert result
         last: after.Step = after.Argmax(tie=tie)
-        if multilabel or (result.width == 1 and not probabilities):
-            last = after.Greater(0.5 + tie if probabilities else 0.0)
+        if result.width == 1 and not probabilities:
+            last = after.Greater(0.0)
         return cls(probabilities, decision, labels=(last,), votes=votes, odds=odds)
 
     @property

@@ -73,7 +73,7 @@ def _one_versus_rest(model: Any, members: Members, plan: ClientPlan) -> Predicto
     if any(own.values for own in members):
         raise UnsupportedError("its members are not classifiers. Use RidgeClassifier or the like.")
     decision = confidence if hasattr(model, "decision_function") else None
-    chooser = Predictor.classifier(None, confidence, multilabel=multilabel) if decision else None
+    chooser = Predictor.classifier(None, confidence) if decision else None
     if not hasattr(model, "predict_proba"):
         assert chooser
         return chooser
@@ -86,7 +86,7 @@ def _one_versus_rest(model: Any, members: Members, plan: ClientPlan) -> Predicto
         shares = beside(odds).then(after.OneVersusRest(False))
     elif not multilabel:
         shares = shares.then(*[_DEAD_ZONE] * votes, after.Normalise())
-    result = Predictor.classifier(shares, decision, votes=votes, multilabel=multilabel)
+    result = Predictor.classifier(shares, decision, votes=votes)
     # `predict` goes by the decisions, which the probabilities may not show.
     if decision and not all(own.odds for own in members if own.result.terms):
         return replace(result, labels=(), chooser=chooser)

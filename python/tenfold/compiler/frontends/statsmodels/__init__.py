@@ -1,0 +1,1 @@
+"""Reads the fitted regressions of statsmodels."""
