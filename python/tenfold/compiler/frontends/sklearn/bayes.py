@@ -29,8 +29,11 @@ def _posterior(x: Features, matrix: Floats, bias: Floats, own: Squares | None = 
         )
     scores, count = Scores.of(Network(x, [(matrix, bias)], squares=own)), len(bias)
     if count == 2:
-        return Predictor.classifier(scores.affine([-1, 1]).then(*BINARY))
-    return Predictor.classifier(scores.affine(np.eye(count) - 1 / count).then(after.Softmax()))
+        scores = scores.affine([-1, 1]).then(*BINARY)
+    else:
+        scores = scores.affine(np.eye(count) - 1 / count).then(after.Softmax())
+    # Ratios of counts tie as votes do.
+    return Predictor.classifier(scores, votes=own is None)
 
 
 def _gaussian(model: Any, x: Features, plan: ClientPlan) -> Predictor:

@@ -14,7 +14,7 @@ from tenfold.compiler.lowering.tables.features import ClientPlan
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.model.steps import after
 
-from .scores import BINARY, Predictor, Scores, Steps, mean
+from .scores import BINARY, DEAD_ZONE, Predictor, Scores, Steps, mean
 
 # What scikit-learn adds to a probability before its logarithm.
 _EPSILON = 1e-12
@@ -31,7 +31,11 @@ def calibrated(model: Any, members: Sequence[Predictor], plan: ClientPlan) -> Pr
 
 def _fold(fold: Any, member: Predictor, plan: ClientPlan) -> Scores:
     scores, count = member.method("decision_function", "predict_proba"), len(fold.classes)
-    if scores.steps or fold.method == "isotonic" or (fold.method != "sigmoid" and member.votes):
+    if (
+        scores.steps
+        or fold.method == "isotonic"
+        or (fold.method != "sigmoid" and not member.decision)
+    ):
         plan.disclose(
             "The client calibrates, so the spec holds each calibration curve. An isotonic one is "
             "made of some training rows' scores."
@@ -39,7 +43,7 @@ def _fold(fold: Any, member: Predictor, plan: ClientPlan) -> Scores:
     if fold.method == "temperature":
         factor = float(fold.calibrators[0].beta_)
         if not member.decision:
-            scores = scores.then(after.Log(_EPSILON))
+            scores = scores.then(*[DEAD_ZONE] * (not scores.steps), after.Log(_EPSILON))
         if scores.width == 1:
             return scores.scaled(2 * factor).then(*BINARY)
         return scores.scaled(factor).then(after.Softmax())

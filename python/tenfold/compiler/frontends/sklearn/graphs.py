@@ -25,10 +25,12 @@ from tenfold.compiler.lowering.tables.features import (
 )
 from tenfold.compiler.lowering.tables.splicing import splice
 from tenfold.compiler.lowering.tables.trees import trace_trees
+from tenfold.model.steps import after
 
 from .models import ACTIVATIONS
 from .scores import Ensemble, Network, Scores
 
+_STEEP = (after.Isotonic, after.Branches, after.Neighbours, after.Raise)
 _LEFT_OUT = "The spec shows some of the columns that feature selection left out."
 
 
@@ -45,10 +47,13 @@ def build(plan: ClientPlan, scores: Scores, unselected: Sequence[Feature]) -> Bu
     for part, matrix in scores.terms.items():
         groups[(part.bits, part.missing) if isinstance(part, Ensemble) else None][part] = matrix
 
+    # A stated range is in the columns' own units.
+    level = plan.options.input_range is None and _needs_many_bits(scores)
+
     def trace(terms: Mapping[Any, csr_array], bias: Floats) -> Built:
         if isinstance(next(iter(terms)), Ensemble):
             return _ensembles(plan, terms, bias)
-        return _networks(plan, terms, bias, unselected)
+        return _networks(plan, terms, bias, unselected, level)
 
     if len(groups) == 1:
         return trace(*groups.values(), scores.bias)
@@ -60,6 +65,15 @@ def build(plan: ClientPlan, scores: Scores, unselected: Sequence[Feature]) -> Bu
             placings.append(csr_array(csr_array(identity(len(scores.bias)))[:, rows]))
     graph = splice([x.graph for x in built], placings, scores.bias)
     return Built(graph, [x.columns[0] for x in built], [x.ranges[0] for x in built])
+
+
+def _needs_many_bits(scores: Scores) -> bool:
+    networks = [part for part in scores.terms if isinstance(part, Network)]
+    return (
+        len(scores.terms) > 1
+        or any(x.squares or callable(x.activation) for x in networks)
+        or any(isinstance(x, _STEEP) for x in scores.steps)
+    )
 
 
 def _ensembles(plan: ClientPlan, terms: Mapping[Ensemble, csr_array], bias: Floats) -> Built:
@@ -82,11 +96,14 @@ def _networks(
     terms: Mapping[Network, csr_array],
     bias: Floats,
     unselected: Sequence[Feature],
+    level: bool,
 ) -> Built:
     features = [feature for part in terms for feature in part.features]
     basis = basis_of(plan, [*features, *_sendable(plan, unselected)])
     if unselected and any(x.squares and len(x.features) > DENSE_FEATURES for x in terms):
         plan.disclose(_LEFT_OUT)
+    if level:
+        basis.level(plan)
     server = OnServer(basis)
     value: Value = bias
     for part, matrix in terms.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn import svm
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.builder import Builder
+from tenfold.compiler.ir.graph import Activation, Graph
 from tenfold.compiler.ir.tensor import Value
 from tenfold.compiler.lowering.tables.affine import product
 from tenfold.compiler.lowering.tables.features import ClientPlan
@@ -23,9 +25,11 @@ from .steps import Features, dense
 
 # The most that a kernel's polynomial moves a decision, as a share of its margin or its spread.
 _KERNEL_ERROR = 2.0**-13
-# A Gaussian is fitted out to this exponent, or to 4 times the support vectors' largest. With the
-# usual gamma, that is a row over 20 times as far off as two rows typically are.
-_GAUSSIAN_REACH = 1024.0
+# The exponents that a Gaussian is fitted for, unless the samples need more. With the usual gamma,
+# the end is a row over 20 times as far off as two rows typically are. Zero may round to less.
+_GAUSSIAN_DOMAIN = -(2.0**-10), 1024.0
+# A polynomial of degree `n` follows it up to about `n**2 / 16`, and the deepest has 1,023.
+_LARGEST_EXPONENT = 2.0**16
 # LIBSVM keeps the probability of a pair this far from 0 and 1.
 _LEAST_PROBABILITY = 1e-7
 _MAX_CLASSES = 256
@@ -60,11 +64,9 @@ def _decisions(model: Any, x: Features, plan: ClientPlan) -> Scores:
     error = _KERNEL_ERROR * unit / np.abs(last).sum(axis=1).max()
     if kernel == "rbf":
         first, squares = squared_distances(vectors, gamma)
-        furthest = 4 * gamma * np.square(vectors - squares.centre).sum(axis=1).max()
-        domain = 0.0, float(2 ** np.ceil(np.log2(max(_GAUSSIAN_REACH, 4 * furthest))))
 
         def gaussian(builder: Builder, value: Value) -> Value:
-            return builder.activate(value, _gaussian, domain=domain, error=error)
+            return builder.activate(value, _gaussian, domain=_GAUSSIAN_DOMAIN, error=error)
 
         return Scores.of(Network(x, [first, (last, bias)], gaussian, squares))
 
@@ -79,6 +81,32 @@ def _decisions(model: Any, x: Features, plan: ClientPlan) -> Scores:
 
 def _gaussian(x: Floats) -> Floats:
     return np.exp(-x)
+
+
+def widen_gaussians(graph: Graph, samples: Sequence[Floats]) -> Graph:
+    """Each is fitted for rows twice as far from a support vector as any sample is."""
+    nodes = list(graph.nodes)
+    found = {
+        node.operand: (number, node)
+        for number, node in enumerate(nodes)
+        if isinstance(node, Activation) and node.domain == _GAUSSIAN_DOMAIN
+    }
+    largest = dict.fromkeys(found, 0.0)
+    for part in graph.parts(len(samples[0])) if found else ():
+        for number, value in graph.walk([batch[part] for batch in samples]):
+            if number in found:
+                largest[number] = max(largest[number], float(value.max()))
+    for operand, (number, node) in found.items():
+        if largest[operand] > _LARGEST_EXPONENT / 2:
+            raise UnsupportedError(
+                f"the RBF kernel's exponent reaches {largest[operand]:,.0f} on the samples, which "
+                f"takes a polynomial of degree {4 * (2 * largest[operand]) ** 0.5:,.0f}, and the "
+                "limit is 1,023. Put a StandardScaler before it, or lower gamma."
+            )
+        low, high = node.domain
+        reach = 2.0 ** np.ceil(np.log2(np.clip(4 * largest[operand], high, _LARGEST_EXPONENT)))
+        nodes[number] = replace(node, domain=(low, float(reach)))
+    return replace(graph, nodes=tuple(nodes))
 
 
 def _regressor(model: Any, x: Features, plan: ClientPlan) -> Predictor:

@@ -33,6 +33,7 @@ from .boosters import alone
 from .distances import TRAINING_SET
 from .endings import ending, has_labels, results
 from .graphs import build
+from .kernels import widen_gaussians
 from .samples import Samples
 from .scores import Ensemble, Predictor, Scores, beside
 from .walk import Walk, unwrap
@@ -69,6 +70,7 @@ def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> T
     rows = _thin(answers, len(given), sum(map(len, columns)) + len(whole.bias))
     given, answers = given.take(rows), answers.take(rows)
     batches = table.encode(given.for_client())
+    graph = widen_gaussians(graph, batches)
     # What a client would refuse must not get as far as a spec.
     interface = Interface.loads(replace(ending(estimator, model, answers), table=table).dumps())
     interface.check([node.shape for node in graph.inputs], [graph.outputs[0].shape])

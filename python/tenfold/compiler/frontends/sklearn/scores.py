@@ -27,6 +27,10 @@ from .steps import Features
 
 Steps: TypeAlias = tuple[after.Step, ...]
 BINARY: Steps = (after.Sigmoid(), after.Complement())
+# Makes zeros of the shares of votes that are zero but for noise, before a quotient or a logarithm.
+DEAD_ZONE = after.Isotonic(
+    (VOTE_TOLERANCE, 2 * VOTE_TOLERANCE, 1.0), (0.0, 2 * VOTE_TOLERANCE, 1.0)
+)
 
 
 @dataclass(frozen=True, eq=False)

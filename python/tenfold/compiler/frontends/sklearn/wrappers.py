@@ -12,19 +12,14 @@ from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 
 from tenfold.compiler.lowering.tables.features import ClientPlan
-from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import after
 
 from .calibration import calibrated, thresholded
-from .scores import BINARY, Predictor, Scores, beside, by_pairs, mean, total
+from .scores import BINARY, DEAD_ZONE, Predictor, Scores, beside, by_pairs, mean, total
 
 Members = Sequence[Predictor]
 STACKS = (ensemble.StackingClassifier, ensemble.StackingRegressor)
-# Shares that are zero but for noise become zero, so that their sum is too.
-_DEAD_ZONE = after.Isotonic(
-    (VOTE_TOLERANCE, 2 * VOTE_TOLERANCE, 1.0), (0.0, 2 * VOTE_TOLERANCE, 1.0)
-)
 
 
 class Wrapper(NamedTuple):
@@ -85,7 +80,7 @@ def _one_versus_rest(model: Any, members: Members, plan: ClientPlan) -> Predicto
         odds = [replace(own, steps=own.steps[:-1]) for own in each]
         shares = beside(odds).then(after.OneVersusRest(False))
     elif not multilabel:
-        shares = shares.then(*[_DEAD_ZONE] * votes, after.Normalise())
+        shares = shares.then(*[DEAD_ZONE] * (votes and not shares.steps), after.Normalise())
     result = Predictor.classifier(shares, decision, votes=votes)
     # `predict` goes by the decisions, which the probabilities may not show.
     if decision and not all(own.odds for own in members if own.result.terms):

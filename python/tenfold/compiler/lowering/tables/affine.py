@@ -91,6 +91,24 @@ class Basis:
         flags = len(self.columns) - len(self.low)
         self.low = np.concatenate([self.low, np.zeros(flags)])
         self.high = np.concatenate([self.high, np.ones(flags)])
+        self._free = [self._places[source] for source in free]
+        self._zeros, self._units = np.zeros(len(self.columns)), np.ones(len(self.columns))
+
+    def level(self, plan: ClientPlan) -> None:
+        """Has the client bring its numbers to one size, going by their public ranges.
+
+        They share a ciphertext, so a column of incomes would take 20 bits from one of doses.
+        """
+        free, low, high = self._free, self.low[self._free], self.high[self._free]
+        self._zeros[free] = (low + high) / 2
+        self._units[free] = 2.0 ** np.floor(np.log2((high - low) / (2 * REACH)))
+        columns = tuple(self.columns[place] for place in free)
+        for name, operands in (("add", -self._zeros), ("divide", self._units)) if free else ():
+            own = tuple(operands[free].tolist())
+            columns = tuple(plan.add(before.Arithmetic(columns, name, own, own, None)))
+        for place, column in zip(free, columns, strict=True):
+            self.columns[place] = column
+        self.low, self.high = ((end - self._zeros) / self._units for end in (self.low, self.high))
 
     def _add_flags(self, source: int | Categories, columns: Sequence[int]) -> None:
         self._flags[source] = slice(len(self.columns), len(self.columns) + len(columns))
@@ -122,6 +140,8 @@ class Basis:
                     size = len(layer.bias if isinstance(layer, Projection) else layer.powers)
                     layers[layer] = np.zeros((len(matrix), size))
                 layers[layer][:, index] += weights * slope
+        bias += direct @ self._zeros
+        direct *= self._units
         terms: dict[Monomials | None, Floats] = {None: direct}
         for layer, weights in layers.items():
             more: dict[Monomials | None, Floats]
