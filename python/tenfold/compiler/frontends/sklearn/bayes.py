@@ -43,7 +43,9 @@ def _gaussian(model: Any, x: Features, plan: ClientPlan) -> Predictor:
         matrix = (means - centre) / variances
         constants = np.log(variances) + (means - centre) * matrix
         bias = np.log(model.class_prior_) - constants.sum(axis=1) / 2 - matrix @ centre
-        squares = Squares(centre, 1 / spread, -(spread**2) / variances / 2)
+        # Where every class has the same variance, as a constant column does, the squares cancel.
+        factors = np.where(np.ptp(variances, axis=0) > 0, 1 / spread, 0.0)
+        squares = Squares(centre, factors, -(spread**2) / variances / 2)
     return _posterior(x, matrix, bias, squares)
 
 

@@ -17,6 +17,7 @@ from .steps import plain
 from .walk import last_step
 
 _OUTLIER_LABELS = (-1, 1)
+_BOUNDED = (after.Sigmoid, after.Softmax, after.OneVersusRest, after.Complement)
 
 
 def has_labels(model: Predictor) -> bool:
@@ -28,8 +29,13 @@ def results(model: Predictor) -> list[Scores]:
     if any(own.targets for own, _ in model.targets):
         raise UnsupportedError("a target has targets of its own. Use one MultiOutputClassifier.")
     members = [own for own, _ in model.targets] or [model]
-    # Noise takes a share a little beyond its range.
-    return [x.result.then(after.Clip(0.0, 1.0)) if x.votes else x.result for x in members]
+    return [x.result if _is_bounded(x) else x.result.then(after.Clip(0.0, 1.0)) for x in members]
+
+
+def _is_bounded(model: Predictor) -> bool:
+    """Noise and rounding take a sum of probabilities a little beyond its range."""
+    steps = model.result.steps
+    return not model.probabilities or (bool(steps) and isinstance(steps[-1], _BOUNDED))
 
 
 def ending(estimator: Any, model: Predictor, answers: Answers) -> Interface:
@@ -60,7 +66,7 @@ def _several_targets(model: Predictor) -> Interface:
     parts, (members, listed) = results(model), zip(*model.targets, strict=True)
     ends = [0, *itertools.accumulate(len(part.bias) for part in parts)]
     found = tuple(
-        Result(0, (after.Branches((after.Branch(start, stop, part.steps),)),))
+        Result(0, (after.Branches((after.Branch(start, stop),)), *part.steps))
         for start, stop, part in zip(ends, ends[1:], parts, strict=False)
     )
     own_classes = [tuple(map(plain, own)) for own in listed]

@@ -48,7 +48,7 @@ def build(plan: ClientPlan, scores: Scores, unselected: Sequence[Feature]) -> Bu
         groups[(part.bits, part.missing) if isinstance(part, Ensemble) else None][part] = matrix
 
     # A stated range is in the columns' own units.
-    level = plan.options.input_range is None and _needs_many_bits(scores)
+    level = plan.options.input_range is None and needs_many_bits(scores)
 
     def trace(terms: Mapping[Any, csr_array], bias: Floats) -> Built:
         if isinstance(next(iter(terms)), Ensemble):
@@ -67,7 +67,8 @@ def build(plan: ClientPlan, scores: Scores, unselected: Sequence[Feature]) -> Bu
     return Built(graph, [x.columns[0] for x in built], [x.ranges[0] for x in built])
 
 
-def _needs_many_bits(scores: Scores) -> bool:
+def needs_many_bits(scores: Scores) -> bool:
+    """Whether it has members, squares or kernels, or steps that magnify an error."""
     networks = [part for part in scores.terms if isinstance(part, Network)]
     return (
         len(scores.terms) > 1

@@ -32,10 +32,10 @@ from .answers import JUMP_TOLERANCE, Answers, ask, at_a_jump, differing
 from .boosters import alone
 from .distances import TRAINING_SET
 from .endings import ending, has_labels, results
-from .graphs import build
+from .graphs import build, needs_many_bits
 from .kernels import widen_gaussians
 from .samples import Samples
-from .scores import Ensemble, Predictor, Scores, beside
+from .scores import Ensemble, Network, Predictor, Scores, beside
 from .walk import Walk, unwrap
 
 # The error of a score that becomes a probability. The probability's error is no larger.
@@ -164,11 +164,15 @@ def _disclosures(plan: ClientPlan, interface: Interface, whole: Scores) -> tuple
 
 
 def _tolerance(graph: Graph, model: Predictor, whole: Scores, scores: Floats) -> float | None:
-    if any(isinstance(x, Activation) and x.error == math.inf for x in graph.nodes):
+    fitted = any(isinstance(x, Activation) and x.error == math.inf for x in graph.nodes)
+    if fitted and not needs_many_bits(whole):
         # Polynomials stand in for these, and how closely is the compiler's choice.
         return None
     if not whole.steps:
-        return _share_of_spread(scores)
+        tolerance = _share_of_spread(scores)
+        # A polynomial kernel's decisions reach far beyond the margin, near which labels change.
+        kernels = any(callable(x.activation) for x in whole.terms if isinstance(x, Network))
+        return min(tolerance, SCORE_TOLERANCE) if tolerance and kernels and model.labels else tolerance
     steps, members = whole.steps, [own for own, _ in model.targets] or [model]
     if [type(step) for step in steps] == [after.Exp]:
         # The result's error is then relative to its size.
