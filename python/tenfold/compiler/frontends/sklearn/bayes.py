@@ -38,7 +38,7 @@ def _posterior(x: Features, matrix: Floats, bias: Floats, own: Squares | None = 
 
 def _gaussian(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     means, variances = dense(model.theta_), dense(model.var_)
-    centre, spread = means.mean(axis=0), np.sqrt(variances.mean(axis=0) + means.var(axis=0))
+    centre, spread = means.mean(axis=0), np.sqrt(variances.min(axis=0))
     with np.errstate(all="ignore"):
         matrix = (means - centre) / variances
         constants = np.log(variances) + (means - centre) * matrix
