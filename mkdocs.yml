@@ -15,6 +15,7 @@ nav:
       - guides/client-and-server.md
       - guides/front-ends.md
       - guides/scikit-learn.md
+      - guides/statsmodels.md
       - guides/boosting.md
       - guides/command-line.md
       - guides/serving.md

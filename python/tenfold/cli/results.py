@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
-from tenfold.cli.headings import Names, meaning
+from tenfold.cli.headings import Names, column_classes, meaning
 from tenfold.cli.rows import Rows
 from tenfold.cli.terminal import note, plural
 from tenfold.model.refusals import Refusals
@@ -52,8 +52,7 @@ class Results:
         sizes = [math.prod(info.shape) for info in spec.outputs]
         values = [x.reshape(-1, size)[kept].ravel() for x, size in zip(flat, sizes, strict=True)]
         arrays, primary, meanings = _named(spec, values, [*rows.ids, "error"])
-        classes = None if spec.classes is None else spec.classes.tolist()
-        return cls(arrays, primary, rows, classes, meanings)
+        return cls(arrays, primary, rows, column_classes(spec), meanings)
 
     def padded(self, name: str) -> NDArray[Any]:
         """With a sample for every row: NaN for a bad one, or empty text."""

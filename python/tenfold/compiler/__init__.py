@@ -25,9 +25,10 @@ def compile(
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
-    `model` is ONNX (a path, bytes or a `ModelProto`), a PyTorch module, a scikit-learn estimator or
-    a function of Tenfold arrays. `samples` are typical inputs with a leading batch axis: an array
-    or DataFrame, or a tuple or dict of them for several inputs. They set the ranges of its values.
+    `model` is ONNX (a path, bytes or a `ModelProto`), a PyTorch module, a scikit-learn estimator, a
+    boosted model, a statsmodels result or a function of Tenfold arrays. `samples` are typical
+    inputs with a leading batch axis: an array or DataFrame, or a tuple or dict of them for several
+    inputs. They set the ranges of its values.
 
     `input_range` is `(low, high)`, as numbers or arrays, or a dict of such by input name. It
     replaces the range found from the samples. Every input within it is accepted, or a warning says

@@ -27,6 +27,7 @@ from .passes.approximation.survey import Survey
 from .passes.emit import Public
 from .passes.estimate import LONG_SECONDS, Estimate, check_cost
 from .passes.inputs import input_ranges
+from .passes.noise import PrecisionError
 from .passes.planning import plan
 from .passes.proofs import prove_ranges
 from .passes.ranges import calibrate
@@ -52,6 +53,8 @@ def build(traced: Traced, options: Options) -> _native.Model:
                 program, cautions = _Compilation(traced, options, single, begin).run()
                 begin("storing weights")
                 model = _native.Model(program)
+    except PrecisionError as error:
+        raise RangeError(f"{error} {traced.on_precision}".strip()) from None
     except OutOfMemoryError:
         raise
     except MemoryError:

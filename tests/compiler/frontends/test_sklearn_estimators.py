@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import naive_bayes, svm
 from sklearn.cluster import KMeans, MiniBatchKMeans
+from sklearn.datasets import load_digits
 from sklearn.ensemble import IsolationForest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -70,6 +71,13 @@ def test_texts(steps):
     assert_same(fit(make_pipeline(*steps), texts, target("classes", score)), texts, unseen)
 
 
+def test_tiny_weights_keep_their_labels_encrypted():
+    (texts, score), (unseen, _) = reviews(200, 0), reviews(40, 1)
+    steps = TfidfVectorizer(ngram_range=(1, 2)), naive_bayes.ComplementNB(norm=True)
+    model = fit(make_pipeline(*steps), texts, target("classes", score))
+    assert_encrypted(model, texts, [*unseen, ""], rows=41)
+
+
 def test_categorical_bayes():
     (x, score), (unseen, _) = people(150, 0), people(50, 1)
     for first, columns in [
@@ -111,12 +119,27 @@ def test_labels_that_do_not_follow_from_the_probabilities_are_refused():
         ("real", KMeans(3, random_state=0)),
         ("classes", KNeighborsClassifier()),
         ("real", KNeighborsRegressor(weights="distance")),
-        ("real", IsolationForest(n_estimators=3, max_samples=16, random_state=0)),
     ],
     ids=lambda x: str(x)[:24],
 )
 def test_encrypted(kind, model):
     assert_encrypted(*scaled(model, kind))
+
+
+def test_isolation_encrypted(tiny_ring):
+    assert_encrypted(
+        *scaled(IsolationForest(n_estimators=3, max_samples=16, random_state=0), "real")
+    )
+
+
+def test_models_that_are_out_of_reach_say_how_to_fit_them():
+    x, y = load_digits(return_X_y=True)
+    with pytest.raises(tenfold.RangeError, match="var_smoothing=1e-6"):
+        tenfold.compile(naive_bayes.GaussianNB().fit(x, y), x)
+    model = naive_bayes.GaussianNB(var_smoothing=1e-6).fit(x[:1500], y[:1500])
+    assert_encrypted(model, x[:1500], x[1500:])
+    with pytest.raises(tenfold.UnsupportedError, match=r"degree .* StandardScaler"):
+        read_sklearn(svm.SVC(gamma=50).fit(x[:30], y[:30]), x[:30])
 
 
 def test_a_gaussian_kernel_takes_outliers():

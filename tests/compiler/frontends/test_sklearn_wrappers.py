@@ -5,6 +5,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn import ensemble, model_selection
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.gaussian_process import GaussianProcessClassifier
@@ -21,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import tenfold
+from commands import Desk, ok, read_csv, write_csv
 from estimators import (
     NUMBERS,
     TEXT,
@@ -203,8 +205,38 @@ def test_several_targets_encrypted(member, tiny_ring):
     ],
     ids=name,
 )
-def test_encrypted(kind, model):
+def test_encrypted(kind, model, tiny_ring):
     assert_encrypted(*scaled(model, kind))
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "header"),
+    [
+        ("binary", CalibratedClassifierCV(MARGIN, cv=2), "label probability_no probability_yes"),
+        ("real", KMeans(2, random_state=0), "label distance_0 distance_1"),
+        (
+            "classes",
+            SVC(kernel="linear", decision_function_shape="ovo"),
+            "label score_0 score_1 score_2",
+        ),
+        (
+            "labels",
+            MultiOutputClassifier(LINEAR),
+            "label_0 label_1 probability_0_0 probability_0_1 probability_1_0 probability_1_1",
+        ),
+    ],
+    ids=name,
+)
+def test_the_command_line_names_the_results(kind, model, header, tmp_path):
+    model, x, unseen = scaled(model, kind)
+    desk, path = Desk(tmp_path, tenfold.compile(model, x)).keygen(), tmp_path / "results.csv"
+    reply = desk.answer(write_csv(tmp_path / "rows.csv", unseen[:5].tolist()))
+    ok("decrypt", desk.key, reply, "-o", path, "--names", "descriptive")
+    names, *rows = read_csv(path)
+    assert names == header.split()
+    assert [row[0] for row in rows] == model.predict(unseen[:5]).reshape(5, -1)[:, 0].astype(
+        str
+    ).tolist()
 
 
 def test_the_server_adds_up_what_is_linear():

@@ -55,18 +55,18 @@ def usual_error(steps: Sequence[after.Step], error: float, values: Floats) -> fl
     return _through(steps, start, values[:_TRIED_SAMPLES], jumps=False).error
 
 
-def _every_step(steps: Sequence[after.Step]) -> Iterator[after.Step]:
+def every_step(steps: Sequence[after.Step]) -> Iterator[after.Step]:
     for step in steps:
         yield step
         for branch in step.branches if isinstance(step, after.Branches) else ():
-            yield from _every_step(branch.steps)
+            yield from every_step(branch.steps)
 
 
 def can_jump(steps: Sequence[after.Step]) -> bool:
     """Whether the least change of a score can change the result by much."""
     kinds = after.Vote | after.Neighbours | after.Forest | after.Couple
     listed = after.Apply("is_positive"), after.Apply("round"), after.OneVersusRest(clip=True)
-    return any(isinstance(step, kinds) or step in listed for step in _every_step(steps))
+    return any(isinstance(step, kinds) or step in listed for step in every_step(steps))
 
 
 def _through(steps: Sequence[after.Step], known: _Known, x: Floats, jumps: bool) -> _Known:

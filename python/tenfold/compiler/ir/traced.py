@@ -32,3 +32,5 @@ class Traced:
     task: str | None = None
     # Whether the original computes in float32, so that its own rounding counts in `error`.
     single_precision: bool = False
+    # What else may help, should the model need more precision than doubles have.
+    on_precision: str = ""

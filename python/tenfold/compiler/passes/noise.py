@@ -290,10 +290,14 @@ class NoiseModel:
         return _native.Noise.encoding_in_slot(slots if longer > 1 else 1)
 
 
+class PrecisionError(RangeError):
+    """No parameters would do, since doubles are too coarse."""
+
+
 def _check_doubles(label: str, magnified: float) -> None:
     """`magnified` is a value's size, times how many tolerances a unit of error in it comes to."""
     if magnified * FLOAT_ERROR > 1:
-        raise RangeError(
+        raise PrecisionError(
             f"the tolerance needs {label!r} to be more precise than double-precision "
             "numbers are. Use a larger tolerance=, or bring the features to similar sizes."
         )

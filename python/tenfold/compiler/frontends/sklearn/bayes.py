@@ -11,6 +11,7 @@ from sklearn.preprocessing import Binarizer
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.lowering.tables.features import ClientPlan, Feature
+from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import after
 
@@ -32,8 +33,10 @@ def _posterior(x: Features, matrix: Floats, bias: Floats, own: Squares | None = 
         scores = scores.affine([-1, 1]).then(*BINARY)
     else:
         scores = scores.affine(np.eye(count) - 1 / count).then(after.Softmax())
-    # Ratios of counts tie as votes do.
-    return Predictor.classifier(scores, votes=own is None)
+    # Ratios of counts often tie. Weights that were normalised are tiny, and so is their tie.
+    size = min(float(np.ptp(matrix, axis=0).max()), 1.0) or 1.0
+    tie = 0.0 if own else VOTE_TOLERANCE * 2.0 ** np.floor(np.log2(size)) / count
+    return Predictor(scores, labels=(after.Argmax(tie=float(tie)),))
 
 
 def _gaussian(model: Any, x: Features, plan: ClientPlan) -> Predictor:
@@ -46,6 +49,10 @@ def _gaussian(model: Any, x: Features, plan: ClientPlan) -> Predictor:
         # Where every class has the same variance, as a constant column does, the squares cancel.
         factors = np.where(np.ptp(variances, axis=0) > 0, 1 / spread, 0.0)
         squares = Squares(centre, factors, -(spread**2) / variances / 2)
+    plan.on_precision = (
+        "GaussianNB needs this where a feature is constant within a class, and its least variance "
+        f"is {variances.min():.0e}. Fit it with var_smoothing=1e-6, or use BernoulliNB for flags."
+    )
     return _posterior(x, matrix, bias, squares)
 
 

@@ -66,7 +66,7 @@ def _without_gaps(plan: ClientPlan, x: Features) -> Features:
     return [replace(f, allowed=f.defined()) if isinstance(f, Choice) else f for f in x]
 
 
-def _picked(lists: Sequence[Any], places: Sequence[int]) -> transformers.Lists:
+def _picked(lists: Any, places: Sequence[int]) -> transformers.Lists:
     return tuple(tuple(np.asarray(lists[place], np.float64).tolist()) for place in places)
 
 
@@ -145,7 +145,7 @@ def _bins(step: Any, x: Features, plan: ClientPlan) -> Features:
 def binarised(step: Any, x: Features, plan: ClientPlan) -> Features:
     function, threshold = _column_alone(step), float(step.threshold)
     # Whether float32 data meets the threshold as float32 varies between releases.
-    narrow = np.array([threshold], np.float32)
+    narrow: Any = np.array([threshold], np.float32)
     edge, single = np.nextafter(threshold, np.inf), narrow
     single = single if function(narrow)[0] else np.nextafter(narrow, np.float32(np.inf))
     curves = _binning([[edge]] * len(x), [single] * len(x), 1)

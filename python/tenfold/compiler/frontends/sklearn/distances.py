@@ -30,7 +30,8 @@ TRAINING_SET = (
 )
 
 
-def check_points(count: int, width: int, what: str, nearest: str) -> None:
+def check_points(points: Any, what: str, nearest: str) -> None:
+    count, width = points.shape
     if count > MAX_POINTS or count * width > MAX_COORDINATES:
         raise UnsupportedError(
             f"its {count:,} {what} of {width:,} features would take the server {count * width:,} "
@@ -49,7 +50,7 @@ def squared_distances(points: Floats, factor: float) -> tuple[tuple[Floats, Floa
 
 
 def _k_means(model: Any, x: Features, plan: ClientPlan) -> Predictor:
-    check_points(*model.cluster_centers_.shape, "centres", "Use fewer clusters or features")
+    check_points(model.cluster_centers_, "centres", "Use fewer clusters or features")
     layer, squares = squared_distances(dense(model.cluster_centers_), 1.0)
     scores = Scores.of(Network(x, [layer], squares=squares))
     plan.disclose("A reply holds the distance to each centre, so a few queries reveal the centres.")
@@ -65,12 +66,12 @@ def _check_neighbours(model: Any) -> None:
         )
     if is_classifier(model) and model.outputs_2d_:
         raise UnsupportedError("it has several targets. Fit it in a MultiOutputClassifier.")
-    rows, width = model._fit_X.shape
+    rows = model.n_samples_fit_
     nearest = (
         f"Each reply would be {2 * rows * _REPLY_BYTES / 1e6:.1f} MB. Fit it on fewer rows, or use "
         "HistGradientBoosting or an MLP, which keep no rows"
     )
-    check_points(rows, width, "training rows", nearest)
+    check_points(model._fit_X, "training rows", nearest)
 
 
 def _neighbours(model: Any, x: Features, plan: ClientPlan) -> Predictor:

@@ -56,7 +56,7 @@ def build(plan: ClientPlan, scores: Scores, unselected: Sequence[Feature]) -> Bu
         return _networks(plan, terms, bias, unselected, level)
 
     if len(groups) == 1:
-        return trace(*groups.values(), scores.bias)
+        return trace(scores.terms, scores.bias)
     built, placings = [], []
     for terms in groups.values():
         counts = sum(np.diff(matrix.indptr) for matrix in terms.values())

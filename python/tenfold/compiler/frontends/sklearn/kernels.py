@@ -54,7 +54,7 @@ def _decisions(model: Any, x: Features, plan: ClientPlan) -> Scores:
     if kernel == "linear":
         return Scores.linear(x, dense(model.coef_), bias)
     nearest = "Use LinearSVC or LinearSVR after a SplineTransformer, or an MLP"
-    check_points(*model.support_vectors_.shape, "support vectors", nearest)
+    check_points(model.support_vectors_, "support vectors", nearest)
     if not model.support_vectors_.shape[0]:
         raise UnsupportedError("it has no support vectors, and so is a constant. Lower epsilon.")
     vectors, gamma, last = dense(model.support_vectors_), model._gamma, _coefficients(model)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Activation, Graph
-from tenfold.compiler.ir.shown import can_jump, usual_error
+from tenfold.compiler.ir.shown import can_jump, every_step, usual_error
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.lowering.tables.features import ClientPlan, Number
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
@@ -92,6 +92,7 @@ def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> T
         {node.name: own for node, own in zip(graph.inputs, ranges, strict=True)},
         _tolerance(graph, model, whole, scores),
         REGRESSION if answers.labels is None else CLASSIFICATION,
+        on_precision=plan.on_precision,
     )
 
 
@@ -172,7 +173,9 @@ def _tolerance(graph: Graph, model: Predictor, whole: Scores, scores: Floats) ->
         tolerance = _share_of_spread(scores)
         # A polynomial kernel's decisions reach far beyond the margin, near which labels change.
         kernels = any(callable(x.activation) for x in whole.terms if isinstance(x, Network))
-        return min(tolerance, SCORE_TOLERANCE) if tolerance and kernels and model.labels else tolerance
+        return (
+            min(tolerance, SCORE_TOLERANCE) if tolerance and kernels and model.labels else tolerance
+        )
     steps, members = whole.steps, [own for own, _ in model.targets] or [model]
     if [type(step) for step in steps] == [after.Exp]:
         # The result's error is then relative to its size.
@@ -185,6 +188,9 @@ def _tolerance(graph: Graph, model: Predictor, whole: Scores, scores: Floats) ->
         wanted = tolerance = SCORE_TOLERANCE
     if can_jump(steps) and steps != (after.OneVersusRest(True),):
         tolerance = min(tolerance, JUMP_TOLERANCE)
+    choices = every_step([*steps, *(step for own in members for step in own.labels)])
+    ties = [x.tie for x in choices if isinstance(x, after.Argmax | after.Vote) and x.tie]
+    tolerance = min([tolerance, *ties])
     finest = _FINEST * np.abs(scores).max()
     while tolerance > finest and usual_error(steps, tolerance, scores) > wanted:
         tolerance /= 2

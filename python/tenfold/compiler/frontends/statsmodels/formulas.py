@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -63,7 +64,7 @@ class Formula:
 
 
 def _code(info: Any) -> ast.expr:
-    return ast.parse(info.state["eval_code"], mode="eval").body
+    return ast.parse(str(info.state["eval_code"]), mode="eval").body
 
 
 def _mentioned(code: ast.expr) -> Iterator[str]:
@@ -183,7 +184,9 @@ class _Factor:
         intercept, end = function(np.array([0.0, far])).tolist()
         return _line(x, (end - intercept) / far, intercept)
 
-    def _binary(self, operator: ast.operator, a: Feature | float, b: Feature | float) -> Any:
+    def _binary(
+        self, operator: ast.operator, a: Feature | float, b: Feature | float
+    ) -> Feature | float:
         match operator, a, b:
             case ast.Sub(), _, _:
                 return self._binary(ast.Add(), a, self._binary(ast.Mult(), b, -1.0))
@@ -194,7 +197,7 @@ class _Factor:
             case ast.Mult(), float(left), float(right):
                 return left * right
             case ast.Pow(), float(left), float(right):
-                return left**right
+                return math.pow(left, right)
             case ((ast.Add() | ast.Mult()), float(), _):
                 return self._binary(operator, b, a)
             case ast.Add(), Number() as x, float(number):

@@ -58,8 +58,8 @@ class _Fitted(Described):
         self._formula = Formula(design, names) if design else None
         if self._formula:
             self.feature_names_in_ = self._formula.columns
-        elif hasattr(data.orig_exog, "columns") and column_names(data.orig_exog):
-            self.feature_names_in_ = column_names(data.orig_exog)
+        elif fitted := column_names(data.orig_exog):
+            self.feature_names_in_ = list(fitted)
         self.n_features_in_ = len(self._formula.columns) if self._formula else self._width
 
     def predict(self, table: Any) -> Any:

@@ -132,6 +132,8 @@ class ClientPlan:
     ) -> None:
         self.samples, self.width, self.names, self.options = samples, width, names, options
         self.disclosures: dict[str, None] = {}
+        # As `Traced` has it.
+        self.on_precision = ""
         self._added: dict[before.Step, range] = {}
         self._count = width
         self._precisions: dict[Precision, int] = {}
