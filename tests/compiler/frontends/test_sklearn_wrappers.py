@@ -150,6 +150,22 @@ def test_thresholds(member, options):
         assert_same_scaled(model_selection.FixedThresholdClassifier(member, **options), "binary")
 
 
+@pytest.mark.skipif(not hasattr(model_selection, "FixedThresholdClassifier"), reason="as above")
+def test_a_threshold_around_a_fitted_model():
+    model, x, unseen = scaled(LINEAR, "binary")
+    assert_same(model_selection.FixedThresholdClassifier(model, threshold=0.2), x, unseen)
+
+
+def test_a_steep_curve_after_sums_in_float32(tiny_ring):
+    x, score = people(3000, 0)
+    boosted = XGBClassifier(n_estimators=12, max_depth=3, n_jobs=1)
+    model = CalibratedClassifierCV(boosted, method="isotonic", cv=2, ensemble=False)
+    model, x = fit(model, x[NUMBERS], score > 2), x[NUMBERS]
+    compiled = tenfold.compile(model, x)
+    error = np.abs(compiled.simulate(x) - model.predict_proba(x)).max()
+    assert error <= compiled.spec.outputs[0].error < 0.1
+
+
 def test_members_with_pipelines_of_their_own():
     (x, score), (unseen, _) = people(120, 0, gaps=True), people(80, 1, gaps=True)
     encoded = make_column_transformer((SimpleImputer(), NUMBERS), (OneHotEncoder(), TEXT))

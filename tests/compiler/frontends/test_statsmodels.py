@@ -66,9 +66,12 @@ def test_models(kind, y, options):
     assert_same(kind(TRAIN[y], x, **options).fit(), x, unseen)
 
 
-def test_arrays_and_a_penalty():
+def test_arrays_a_penalty_and_data_that_was_removed():
     x, unseen = (own[["age", "dose"]].to_numpy() for own in (TRAIN, UNSEEN))
     assert_same(sm.OLS(TRAIN.real.to_numpy(), x).fit_regularized(alpha=0.01), x, unseen)
+    results = sm.Logit(TRAIN.ill.to_numpy(), x).fit()
+    results.remove_data()
+    assert_same(results, x, unseen)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ from .walk import last_step
 _CHECK_TOLERANCE = 2.0**-16
 # The error of the scores of a model whose result can jump.
 JUMP_TOLERANCE = 2.0**-16
+# How far a sum in float32 may be off, as a share of the largest.
+SINGLE_ROUNDING = 2.0**-20
 _SHAKES = 16
 # A result that moves by this share of the largest when its scores are shaken has jumped.
 _LEAST_JUMP = 2.0**-12
@@ -70,20 +72,26 @@ def _answers(estimator: Any, samples: Samples, has_labels: bool) -> Answers:
     return Answers(list(map(dense, results if isinstance(results, list) else [results])), labels)
 
 
-def differing(interface: Interface, scores: Floats, wanted: Answers) -> NDArray[np.bool_]:
-    """By row, whether the client's steps make anything else of the scores."""
+def differing(
+    interface: Interface, scores: Floats, wanted: Answers, rounding: float
+) -> NDArray[np.bool_]:
+    """By row, whether the client's steps make anything else of the scores. `rounding` is how far
+    the library's own sums may move its results."""
     results, differ = interface.finish([scores]), np.zeros(len(scores), bool)
     if wanted.results and [x.shape for x in results] != [x.shape for x in wanted.results]:
         return ~differ
     for result, expected in zip(results, wanted.results, strict=False):
-        differ |= _any(~(np.abs(result - expected) <= _CHECK_TOLERANCE * np.abs(expected).max()))
+        allowed = _CHECK_TOLERANCE * np.abs(expected).max() + rounding
+        differ |= _any(~(np.abs(result - expected) <= allowed))
     if wanted.labels is None or not interface.labels:
         return differ
     labels = interface.label(results)
     if labels.size != wanted.labels.size:
         return np.ones(len(scores), bool)
     # Rounding may decide between classes that are level.
-    slack = 2 * _CHECK_TOLERANCE * max(np.abs(x).max() for x in results) + VOTE_TOLERANCE
+    slack = (
+        2 * _CHECK_TOLERANCE * max(np.abs(x).max() for x in results) + VOTE_TOLERANCE + 2 * rounding
+    )
     level = np.zeros(len(scores), bool)
     for shaken in zip(*(_shaken(x, slack) for x in results), strict=True):
         level |= _any(interface.label(shaken) != labels)

@@ -97,7 +97,8 @@ def read_booster(
     steps = (*booster.link, *[after.Complement()] * (is_classifier and outputs == 1))
     if isinstance(step, Alone):
         step.codings = booster.codings
-    scores = Scores.of(Ensemble(features, booster.trees, booster.bits, True), booster.bias)
+    single = any(kind.__module__.startswith("xgboost.") for kind in type(model).__mro__)
+    scores = Scores.of(Ensemble(features, booster.trees, booster.bits, True, single), booster.bias)
     return scored(model, scores, steps)
 
 

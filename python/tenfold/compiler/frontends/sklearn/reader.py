@@ -28,7 +28,7 @@ from tenfold.errors import UnsupportedError
 from tenfold.model.steps import Interface, after
 
 from ..boosting.libraries import library_of
-from .answers import JUMP_TOLERANCE, Answers, ask, at_a_jump, differing
+from .answers import JUMP_TOLERANCE, SINGLE_ROUNDING, Answers, ask, at_a_jump, differing
 from .boosters import alone
 from .distances import TRAINING_SET
 from .endings import ending, has_labels, results
@@ -75,7 +75,7 @@ def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> T
     interface = Interface.loads(replace(ending(estimator, model, answers), table=table).dumps())
     interface.check([node.shape for node in graph.inputs], [graph.outputs[0].shape])
     (scores,) = graph.results(batches)
-    if (wrong := differing(interface, scores, answers)).any():
+    if (wrong := differing(interface, scores, answers, _rounding(whole, scores))).any():
         _check_excuses(estimator, model, given, interface, graph, scores, wrong)
     if TRAINING_SET in plan.disclosures:
         warnings.warn(f"this model discloses its training data. {TRAINING_SET}", stacklevel=5)
@@ -110,6 +110,19 @@ def _thin(answers: Answers, rows: int, size: int) -> NDArray[np.int64]:
     return np.sort(order[np.linspace(0, rows - 1, count).round().astype(np.int64)])
 
 
+def _is_single(whole: Scores) -> bool:
+    return any(isinstance(part, Ensemble) and part.single for part in whole.terms)
+
+
+def _rounding(whole: Scores, scores: Floats) -> float:
+    """An isotonic curve may be so steep that it shows the rounding of a sum in float32."""
+    if not (
+        _is_single(whole) and any(isinstance(x, after.Isotonic) for x in every_step(whole.steps))
+    ):
+        return 0.0
+    return usual_error(whole.steps, SINGLE_ROUNDING * np.abs(scores).max(), scores)
+
+
 def _check_excuses(
     estimator: Any,
     model: Predictor,
@@ -129,7 +142,8 @@ def _check_excuses(
     if (wrong & ~tied).any() and interface.table and (projected or not all(trees)):
         samples = samples.in_double()
         (scores,) = graph.results(interface.table.encode(samples.for_client()))
-        wrong = differing(interface, scores, ask(estimator, samples, has_labels(model)))
+        answers = ask(estimator, samples, has_labels(model))
+        wrong = differing(interface, scores, answers, _rounding(whole, scores))
         tied = at_a_jump(interface, whole.steps, scores)
     if not (wrong & ~tied).any():
         if wrong.any():
@@ -191,7 +205,8 @@ def _tolerance(graph: Graph, model: Predictor, whole: Scores, scores: Floats) ->
     choices = every_step([*steps, *(step for own in members for step in own.labels)])
     ties = [x.tie for x in choices if isinstance(x, after.Argmax | after.Vote) and x.tie]
     tolerance = min([tolerance, *ties])
-    finest = _FINEST * np.abs(scores).max()
+    # The stated error comes of the tolerance, and must cover the library's own rounding too.
+    finest = (2 * SINGLE_ROUNDING if _is_single(whole) else _FINEST) * np.abs(scores).max()
     while tolerance > finest and usual_error(steps, tolerance, scores) > wanted:
         tolerance /= 2
     return tolerance

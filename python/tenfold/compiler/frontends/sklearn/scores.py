@@ -65,6 +65,8 @@ class Ensemble:
     trees: list[Tree]
     bits: int
     missing: bool
+    # Whether the library adds them up in float32.
+    single: bool = False
 
     @property
     def width(self) -> int:

@@ -85,6 +85,9 @@ def _overrides(estimator: Any) -> list[str]:
 
 
 def require_fitted(estimator: Any) -> None:
+    if type(estimator).__name__ == "FixedThresholdClassifier":
+        # It predicts without a fit of its own, if its estimator has had one.
+        estimator = getattr(estimator, "estimator_", estimator.estimator)
     try:
         check_is_fitted(estimator)
     except NotFittedError:

@@ -52,7 +52,7 @@ class _Fitted(Described):
     def __init__(self, results: Any, names: tuple[str, ...] | None) -> None:
         self.results, self.names = results, names
         self._link, data = _inverse_link(results.model), results.model.data
-        self._width = len(results.model.exog_names) - getattr(results.model, "k_extra", 0)
+        self._width = len(results.params) - getattr(results.model, "k_extra", 0)
         # Release 0.15 renamed it.
         design = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
         self._formula = Formula(design, names) if design else None
