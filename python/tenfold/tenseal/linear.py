@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..array.packing import ABSENT
 from ..array.vector import Plain
 from .errors import invalid
 from .slots import Slots, aligned, cycle_room
@@ -38,8 +37,9 @@ def matmul(x: Slots, matrix: Plain) -> Slots:
     if rows != x.size or not columns:
         note = f"The vector has {x.size} values, and the matrix is {rows} by {columns}."
         raise invalid("matrix shape doesn't match with vector size", f"{note} Give a row for each.")
-    places = np.where(matrix.T != 0, np.arange(rows), ABSENT)
-    return x.mapped(places, np.arange(columns)[:, None], matrix.T, columns)
+    return x.weighed(
+        matrix, columns, taps=rows, stride=0, weights_per_output=1, weights_per_tap=columns
+    )
 
 
 def weigh_columns(x: Slots, weights: Plain, rows: int) -> Slots:
@@ -54,8 +54,7 @@ def weigh_columns(x: Slots, weights: Plain, rows: int) -> Slots:
         )
         raise invalid("Matrix shape doesn't match with vector size", note)
     if x.size > x.engine.slots:
-        places = np.arange(weights.size * rows).reshape(-1, rows)
-        return x.mapped(places, np.arange(rows), weights[:, None], rows)
+        return x.weighed(weights, rows, taps=weights.size, dilation=rows, weights_per_tap=1)
     spread = np.zeros((columns, rows))
     spread[: weights.size] = weights[:, None]
     return _sum_blocks(x.with_plain("multiply", spread.ravel()), rows)

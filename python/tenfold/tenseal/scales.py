@@ -14,7 +14,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from .. import _native
+from ..array.packing import Packing
+from ..array.prepared import Prepared
 from ..array.real import RealVector
 from ..array.vector import Plain, Positions
 
@@ -86,6 +90,20 @@ class FlexibleVector(RealVector):
     ) -> RealVector:
         kept = None if weights is None else weights.copy()
         return derive(lambda x: x.transform(rows, columns, kept, size), [self])
+
+    def contract(
+        self,
+        packing: Packing,
+        operation: _native.Operation,
+        weights: Plain | Prepared | None,
+        target: Packing | None,
+    ) -> tuple[RealVector, Packing]:
+        kept = weights.copy() if isinstance(weights, np.ndarray) else weights
+        result = target or packing.like(tuple(operation.shape))
+        return derive(lambda x: x.contract(packing, operation, kept, result)[0], [self]), result
+
+    def fold(self, length: int, size: int) -> RealVector:
+        return derive(lambda x: x.fold(length, size), [self])
 
     def multiply(self, other: RealVector) -> RealVector:
         factors = sorted([self, other], key=lambda x: (x.depth, _recipe(x) is None))

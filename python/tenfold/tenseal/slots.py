@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .. import _native
 from .._native import room
 from ..array import maps, polynomials
 from ..array.array import EncryptedArray
@@ -81,6 +82,17 @@ class Slots:
         return Slots(
             self.engine, maps.apply(view, rows, weights, room(size, self.engine.slots)), size
         )
+
+    def weighed(self, weights: Plain, size: int, **window: int) -> Slots:
+        """`size` weighted sums, by the arrays' lowering. `window` has the other fields of the
+        core's `Window`. It takes one level."""
+        self.engine.before_rotating()
+        operation = _native.Operation(
+            [_native.Window(self.vector.size, size, **window)], [0], [size]
+        )
+        source, target = (Packing((n,), None, self.engine.slots) for n in (self.vector.size, size))
+        vector = self.vector.contract(source, operation, weights, target)[0]
+        return Slots(self.engine, vector.fold(target.room, target.room), size)
 
     def spread(self, size: int) -> Slots:
         """One value as `size` of them. It takes a level unless every slot holds it already."""
