@@ -190,7 +190,7 @@ class Program:
     def run(self):
         steps = [self.elementwise, self.total, self.matmul, self.transpose, self.reshape] * 2
         steps += [self.with_plain, self.index, self.einsum, self.move, self.join, self.state]
-        steps += [self.convolve]
+        steps += [self.convolve, *[self.transpose] * 3]
         (a, x), self.promised, done = self.fresh(self.shape()), DEPTH, 0
         while self.promised > 0 and done < 5 and a.ndim and a.size <= MOST_VALUES:
             try:

@@ -103,7 +103,8 @@ def test_a_root_needs_no_hint(expression):
     context, expected = tenfold.Context(depth=10), evaluated(expression, PLAIN)
     result = evaluated(expression, PLAIN, context)
     assert_decrypts_to(context, result, expected, within=0.01 * expected.min())
-    assert result.error < 0.03
+    # The stated error is a share of the largest root that the bound allows.
+    assert result.error < 0.01 * np.sqrt(context.bound)
 
 
 @pytest.mark.parametrize("depth", [7, 11, 14])

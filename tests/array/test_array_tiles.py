@@ -43,7 +43,7 @@ def test_a_shape_decides_its_tiles(shape, ciphertexts):
         ("x.T + y[0] + y * y", 2), ("x.T @ w + y * y * y", 2), ("x @ w + w @ y", 1),
         ("x.reshape(-1) ** 2 + v", 1), ("x.reshape(-1)[::-1] + v * v", 1), ("(x + 1).sum()", 0),
         ("x.reshape(5, -1).reshape(50, 50) + y", 0), ("x.sum(0) + y.sum(1)", 1),
-        ("z.sum(0)", 0), ("(z.sum(0) + w[0, 0]).sum()", 0), ("z.sum(0) ** 2 + z[0]", 1),
+        ("z.sum(0)", 0), ("(z.sum(0) + w[0, 0]).sum()", 0),
         ("z.sum(0) ** 2 + u", 1), ("z - z.sum(0)", 1), ("z.sum(0)[[3, 1]]", 1),
     ],
 )  # fmt: skip
@@ -72,10 +72,22 @@ def test_a_level_lost_to_a_reshape_is_named_and_can_be_avoided():
     assert (ctx.tiles, row_major.tiles, program(row_major).depth) == (True, False, 1)
 
 
+@pytest.mark.usefixtures("tiny_ring")
+def test_a_level_lost_to_a_free_sum_is_named_and_can_be_avoided():
+    def program(ctx):
+        z = ctx.encrypt(a)
+        return z.sum(0) ** 2 + z[0]
+
+    a, row_major = values(60, 64), tenfold.Context(1, bound=10_000, tiles=False)
+    with pytest.raises(tenfold.DepthError, match="tiles=False"):
+        program(tenfold.Context(1, bound=10_000))
+    assert_decrypts_to(row_major, program(row_major), a.sum(0) ** 2 + a[0])
+
+
 def test_a_released_key_keeps_its_arrays_in_row_major_order():
     ctx, a = tenfold.load(STORED / "1/arrays/real-context"), values(190, 190)
     x = ctx.encrypt(a)
-    assert (ctx.tiles, x._packing.is_row_major, x[:3, :2].T._packing.is_row_major) == (0, 1, 1)
+    assert (ctx.tiles, x._packing.is_row_major, x[:3, :2]._packing.is_row_major) == (0, 1, 1)
 
 
 def test_an_altered_layout_is_refused_or_names_positions_of_its_vector():

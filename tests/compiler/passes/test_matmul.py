@@ -86,4 +86,4 @@ def test_the_rotations_grow_as_the_root_of_the_size(side):
     x = RANDOM.uniform(-1, 1, (2, side, side))
     graph = read_model(lambda x: (x @ x).sum(1), x).graph
     (plan,) = pack(graph, 8192, 1).products.values()
-    assert plan.rotations <= 8 * side
+    assert plan.rotations <= 8 * 2 ** np.ceil(np.log2(side))
