@@ -78,9 +78,11 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/tensors.py --ten-times
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/compiling.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/bootstrap.py
 	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/tenseal_layer.py
 	$(BIN)/python benchmarks/federated.py

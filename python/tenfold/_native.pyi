@@ -129,6 +129,7 @@ class LinearPlan:
         shape: tuple[int, int],
         degree: int,
         chained: bool,
+        babies: tuple[int, int] | None = None,
     ) -> LinearPlan: ...
     def simulate(self, input: _Floats) -> _Floats: ...
 

@@ -14,6 +14,7 @@ from scipy import special
 import tenfold
 from encrypted import perceptron
 from tenfold.compiler.frontends.choice import read_model
+from tenfold.compiler.lowering.tables.blocks import Thresholds
 from tenfold.compiler.options import Options
 from tenfold.compiler.pipeline import build
 from tenfold.model.steps import Interface, Result, Table, after, before
@@ -151,14 +152,15 @@ def test_steps_along_an_axis(axis):
         np.testing.assert_allclose(found, expected)
 
 
+@pytest.mark.parametrize("digit_bits", [1, 2, 4])
 @pytest.mark.parametrize("bits", [32, 64])
-def test_the_clients_digits_are_those_of_the_compilers_thresholds(bits):
+def test_the_clients_digits_are_those_of_the_compilers_thresholds(bits, digit_bits):
     x = np.frombuffer(np.random.default_rng(0).bytes(800), f"f{bits // 8}")
     x = np.append(x[np.isfinite(x)], np.array([0.0, -0.0], x.dtype))
-    step = before.Digits((0,), bits, missing=False)
+    step = before.Digits((0,), bits, missing=False, digit_bits=digit_bits)
     flags = Table(1, None, (step,), (tuple(range(1, 1 + step.count())),)).encode(x[:, None])[0]
-    digits = flags.reshape(len(x), -1, before.BASE).sum(axis=2) - 1
-    np.testing.assert_array_equal(digits, before.digits(before.order_key(x + 0), bits))
+    block = Thresholds(before.order_key(x + 0), bits // digit_bits, 1 << digit_bits)
+    np.testing.assert_array_equal(flags, block.flags(block.limits))
 
 
 def test_a_spec_is_checked_when_it_is_opened():

@@ -1,5 +1,6 @@
 //! The parts from which the compiler builds a program.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -30,6 +31,8 @@ pub struct LinearPlan(pub Arc<linear::LinearPlan>);
 #[pymethods]
 impl LinearPlan {
     #[new]
+    #[pyo3(signature = (rows, columns, weights, shape, degree, chained, babies = None))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
         rows: PyReadonlyArray1<u32>,
@@ -38,7 +41,9 @@ impl LinearPlan {
         shape: (usize, usize),
         degree: usize,
         chained: bool,
+        babies: Option<(NonZeroUsize, NonZeroUsize)>,
     ) -> PyResult<Self> {
+        let babies = babies.map(|(stride, count)| linear::BabySteps { stride, count });
         let entries = rows.as_slice()?.iter().zip(columns.as_slice()?).zip(weights.as_slice()?);
         let entries = entries.map(|((&row, &column), &weight)| linear::Entry {
             row: row as usize,
@@ -47,7 +52,10 @@ impl LinearPlan {
         });
         call(py, || {
             let [output, input] = [shape.0, shape.1].map(|size| Layout::dense(size, degree / 2));
-            Ok(Self(Arc::new(linear::LinearPlan::plan(entries, input, output, degree, chained)?)))
+            let plan = linear::LinearPlan::with_baby_steps(
+                entries, input, output, degree, chained, babies,
+            );
+            Ok(Self(Arc::new(plan?)))
         })
     }
 

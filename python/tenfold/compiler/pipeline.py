@@ -31,7 +31,6 @@ from .passes.noise import PrecisionError
 from .passes.planning import plan
 from .passes.proofs import prove_ranges
 from .passes.ranges import calibrate
-from .passes.schedule import schedule
 from .passes.tails import Tails
 
 # An attempt that asks for less may succeed after any of these.
@@ -178,4 +177,4 @@ class _Compilation:
         self._begin("choosing parameters")
         encrypted = bool(options.encrypted_weights)
         public = Public(traced.interface, json.dumps(notes), encrypted, errors)
-        return plan(graph, schedule(graph, options.group_size), ranges, options, public), cautions
+        return plan(graph, ranges, options, public), cautions

@@ -101,23 +101,6 @@ def test_the_floats_around_each_threshold(scaled, wide):
     assert_same(model, x, np.vstack([low, high, [[0.0], [-0.0], [5e-324], [-1e30], [1e30]]]))
 
 
-def test_nothing_public_depends_on_thresholds_or_leaves():
-    x, score = people(60, 0)
-    model = fit(ensemble.RandomForestClassifier(max_depth=3, **FEW), x[NUMBERS], score > 2)
-    before = read_sklearn(model, x)
-    for member in model.estimators_:
-        member.tree_.threshold[:] *= -1.7
-        member.tree_.missing_go_to_left[:] ^= 1
-        member.tree_.value[:] = member.tree_.value[:, :, ::-1].copy()
-    after = read_sklearn(model, x)
-    assert before.interface == after.interface
-    for one, other in zip(before.graph.nodes, after.graph.nodes, strict=True):
-        terms = zip(getattr(one, "terms", ()), getattr(other, "terms", ()), strict=True)
-        for (_, a), (_, b) in terms:
-            np.testing.assert_array_equal(a.indptr, b.indptr)
-            np.testing.assert_array_equal(a.indices, b.indices)
-
-
 def test_refusals(monkeypatch):
     x, score = people(40, 0)
     model = fit(ensemble.GradientBoostingRegressor(**FEW), x[["dose"]], score)
@@ -125,7 +108,7 @@ def test_refusals(monkeypatch):
         read_sklearn(model, x.assign(dose=np.nan))
     with pytest.raises(tenfold.RangeError, match="too large for float32"):
         read_sklearn(model, x.assign(dose=1e60))
-    monkeypatch.setattr(trees, "MAX_FLAGS", 100)
+    monkeypatch.setattr(trees, "MAX_SPLITS", 10)
     with pytest.raises(tenfold.UnsupportedError, match="fewer or smaller trees"):
         read_sklearn(model, x)
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier
 
 import tenfold
 from onnx_graphs import build
@@ -26,12 +26,12 @@ def assert_refused_early(message, model, samples, **options):
 def forest(rows):
     random = np.random.default_rng(0)
     x = random.normal(size=(rows, 2))
-    return RandomForestClassifier(10, random_state=0).fit(x, random.random(rows) < 0.5), x[:8]
+    return ExtraTreesClassifier(5, random_state=0).fit(x, random.random(rows) < 0.5), x[:8]
 
 
 def test_a_forest_beyond_the_memory_option():
     message = r"splits needs at least .* memory= allows 2.0 GiB. Fit fewer"
-    assert_refused_early(message, *forest(14_000), memory=2 << 30)
+    assert_refused_early(message, *forest(120_000), memory=2 << 30)
     # A small one is left to the exact figure of its server.
     assert read_model(*forest(20), Options(memory=1 << 20)).graph.inputs
 

@@ -24,7 +24,7 @@ use std::collections::BTreeSet;
 use std::ops::{AddAssign, Mul};
 
 pub use encoder::{Encoder, RealEncoder};
-pub use planner::Entry;
+pub use planner::{BabySteps, Entry};
 pub(crate) use source::Source;
 pub(crate) use steps::{Cycle, OffsetSet, Offsets, Steps, distance, fold_cost};
 use tenfold_rlwe::Params;

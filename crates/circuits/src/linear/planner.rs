@@ -1,6 +1,7 @@
 //! From a sparse matrix's entries to diagonals.
 
 use std::collections::{HashMap, HashSet};
+use std::num::NonZeroUsize;
 
 use tenfold_base::{Result, ensure, threads};
 
@@ -16,6 +17,13 @@ pub struct Entry<W> {
     pub row: usize,
     pub column: usize,
     pub weight: W,
+}
+
+/// The baby steps of a plan: the first `count` multiples of `stride`, from zero.
+#[derive(Clone, Copy)]
+pub struct BabySteps {
+    pub stride: NonZeroUsize,
+    pub count: NonZeroUsize,
 }
 
 impl<W: Weight> LinearPlan<W> {
@@ -36,6 +44,18 @@ impl<W: Weight> LinearPlan<W> {
         output: Layout,
         degree: usize,
         chained: bool,
+    ) -> Result<Self> {
+        Self::with_baby_steps(entries, input, output, degree, chained, None)
+    }
+
+    /// As [`Self::plan`]. A caller that knows which keys its other plans have can choose `babies`.
+    pub fn with_baby_steps(
+        entries: impl Iterator<Item = Entry<W>>,
+        input: Layout,
+        output: Layout,
+        degree: usize,
+        chained: bool,
+        babies: Option<BabySteps>,
     ) -> Result<Self> {
         let (columns, from, to) = (degree / 2, input.period, output.period);
         // Until the steps are chosen, each giant step holds the whole offset.
@@ -92,10 +112,15 @@ impl<W: Weight> LinearPlan<W> {
             sets.map(|same| OffsetSet::new(same.iter().map(|pair| pair.1), 1)).collect()
         };
         let cycle = Cycle { columns, modulus: from.min(to) };
-        let offsets = Offsets::new(cycle, sets(|d| d.input), sets(|d| d.output));
-        let (span, _) = offsets.cheapest_span(chained);
+        let cheapest = || {
+            let offsets = Offsets::new(cycle, sets(|d| d.input), sets(|d| d.output));
+            (1, offsets.cheapest_span(chained).0)
+        };
+        let (stride, count) =
+            babies.map_or_else(cheapest, |own| (own.stride.get(), own.count.get()));
         for (diagonal, _) in &mut diagonals {
-            (diagonal.baby, diagonal.giant) = (diagonal.giant % span, diagonal.giant / span * span);
+            diagonal.baby = diagonal.giant / stride % count * stride;
+            diagonal.giant -= diagonal.baby;
         }
         diagonals.sort_unstable_by_key(|diagonal| diagonal.0);
         Ok(Self::sparse(diagonals, input, output, columns, chained))

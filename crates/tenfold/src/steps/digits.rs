@@ -8,11 +8,6 @@ use super::json::{Record, require};
 use super::math::rounded;
 use super::{Sheet, filled};
 
-const DIGIT_BITS: usize = 4;
-const BASE: usize = 1 << DIGIT_BITS;
-/// The digits for float32 data: one that is 0 for NaN and else 1, then those of the number.
-const SINGLE_DIGITS: usize = 1 + 32 / DIGIT_BITS;
-
 /// How a column is read, which is the same for both steps.
 ///
 /// With `precisions`, the model has thresholds for two types of data, and a step's flags come in
@@ -28,12 +23,13 @@ pub struct Compared {
     sparse: bool,
 }
 
-/// The number as an integer of the same order, in base 16 from the top. Each digit is 16 flags:
-/// whether it is at least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+/// The number as an integer of the same order, in digits from the top. A digit has a flag for each
+/// of its values: whether it is at least that. NaN, if `missing` allows it, sets no flag.
 ///
-/// The part for float32 data has `SINGLE_DIGITS` digits.
+/// The part for float32 data has a digit that is 0 for NaN and else 1, then those of the number.
 pub struct Digits {
     pub compared: Compared,
+    digit_bits: usize,
 }
 
 /// Whether the cell is a number, then whether it is at least each of `cuts`.
@@ -56,30 +52,37 @@ fn order_key(value: f64, bits: usize) -> u64 {
 
 impl Digits {
     pub fn read(record: &mut Record) -> Result<Self> {
-        Ok(Self { compared: Compared::read(record)? })
+        let (compared, digit_bits) = (Compared::read(record)?, record.get_or("digit_bits", 4)?);
+        require([1, 2, 4].contains(&digit_bits), "digits have an unknown form")?;
+        Ok(Self { compared, digit_bits })
+    }
+
+    fn single_places(&self) -> usize {
+        if self.compared.precisions.is_empty() { 0 } else { 1 + 32 / self.digit_bits }
     }
 
     pub fn count(&self) -> usize {
-        let single = if self.compared.precisions.is_empty() { 0 } else { SINGLE_DIGITS };
-        (self.compared.bits / DIGIT_BITS + single) * BASE
+        (self.compared.bits / self.digit_bits + self.single_places()) << self.digit_bits
     }
 
     pub fn run(&self, sheet: &mut Sheet, index: usize) -> Result<()> {
         let (x, single) = self.compared.numbers(sheet, index)?;
-        let bits = if single { 32 } else { self.compared.bits };
+        let (bits, base) = (if single { 32 } else { self.compared.bits }, 1 << self.digit_bits);
         let keys = filled(x.len(), |row| (!x[row].is_nan()).then(|| order_key(x[row], bits)))?;
-        let all = self.count() / BASE;
-        let own = if single { all - bits / DIGIT_BITS..all } else { 0..bits / DIGIT_BITS };
+        let (all, places) = (self.count() / base, bits / self.digit_bits);
+        let own = if single { all - places..all } else { 0..places };
         for place in 0..all {
             // How many of the digit's flags are set: one more than the digit, or none.
             let set = filled(keys.len(), |row| match keys[row] {
                 Some(key) if own.contains(&place) => {
-                    (key >> (DIGIT_BITS * (own.end - 1 - place))) as usize % BASE + 1
+                    (key >> (self.digit_bits * (own.end - 1 - place))) as usize % base + 1
                 }
-                key if single && place == all - SINGLE_DIGITS => usize::from(key.is_some()) + 1,
+                key if single && place == all - self.single_places() => {
+                    usize::from(key.is_some()) + 1
+                }
                 _ => 0,
             })?;
-            for flag in 0..BASE {
+            for flag in 0..base {
                 sheet.add(filled(set.len(), |row| flag < set[row])?.into(), index);
             }
         }

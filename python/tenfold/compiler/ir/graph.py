@@ -54,6 +54,19 @@ class Input(_Shaped):
 
 
 @dataclass(frozen=True, eq=False)
+class FlagInput(Input):
+    """An input of which few values can occur, such as the digits of a number.
+
+    `examples` are some that drive the model hard, since no blend of them is valid. Its readers'
+    patterns are secret, so the client never arranges it for them.
+    """
+
+    examples: Array
+    # Whether a batch takes all the slots of a ciphertext, even one that does not fill them.
+    takes_all_slots: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Product(_Shaped):
     """The elementwise product of two nodes of equal size; a square has `left == right`."""
 
@@ -90,6 +103,8 @@ class Affine(_Shaped):
     bias: NDArray[np.float64]
     shape: Shape
     label: str
+    # What each element is known to lie within, beyond what interval arithmetic can prove.
+    within: tuple[Array, Array] | None = None
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -107,6 +122,32 @@ class Affine(_Shaped):
     @cached_property
     def _single_bias(self) -> Array:
         return self.bias.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Combination(Affine):
+    """The plain sum of its operands and one number. With no weights to round, it takes no more
+    modulus than the product that its first operand may be."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pick(Affine):
+    """Its weights are whole numbers, so it takes no modulus where each element is a ciphertext.
+
+    Several operands must be plain `Affine` nodes, which can be given one scale.
+    """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shift(Affine):
+    """Each element is its operand's `step` further on, in runs of `run`, a power of two.
+
+    The last `step` of a run may get any elements of the operand, so nothing may depend on them.
+    It is then a bare rotation, which takes no modulus, wherever a ciphertext holds whole runs.
+    """
+
+    step: int
+    run: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,6 +95,8 @@ class Sparse(Linear):
     """Any matrix, at an entry for each use of a weight."""
 
     matrix: csr_array
+    # The stride and the number of its baby steps, where those must not follow from its pattern.
+    baby_steps: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", self.matrix.data)
@@ -111,7 +113,7 @@ class Sparse(Linear):
         return np.diff(self.matrix.indptr)
 
     def scaled(self, factor: float) -> Sparse:
-        return Sparse(self._with(self.weights * factor))
+        return replace(self, matrix=self._with(self.weights * factor))
 
     def sparse(self) -> csr_array:
         return self.matrix

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
 
-from .graph import Graph
+from .graph import FlagInput, Graph
 
 
 @dataclass(frozen=True)
@@ -34,3 +34,13 @@ class Traced:
     single_precision: bool = False
     # What else may help, should the model need more precision than doubles have.
     on_precision: str = ""
+
+
+def row_size(graph: Graph) -> int:
+    """What one sample counts for, where samples are thinned to a budget of values.
+
+    The ranges of trees owe nothing to the samples, so all their work counts against them.
+    """
+    ends = [*graph.inputs, *(graph.nodes[output.node] for output in graph.outputs)]
+    has_trees = any(isinstance(node, FlagInput) for node in graph.inputs)
+    return max(sum(node.size for node in ends), graph.size // 8 * has_trees)

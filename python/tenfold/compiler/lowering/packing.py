@@ -9,7 +9,7 @@ import numpy as np
 
 from tenfold import _native
 
-from ..ir.graph import Affine, Graph, Input, MatMul
+from ..ir.graph import Affine, Combination, Graph, Input, MatMul, Pick, Shift
 from ..ir.matrices import ABSENT, Array
 from .biases import Bias, tiled
 from .layouts.arrangements import Arrangement
@@ -38,6 +38,8 @@ class Packed:
     plans: dict[int, list[_native.LinearPlan]]
     # By matrix product of two nodes.
     products: dict[int, _native.ProductPlan]
+    # The plans of the shifts and picks that are exact at a scale of 1, and so need no rescale.
+    moves: dict[int, list[_native.LinearPlan]]
 
     @property
     def extents(self) -> list[int]:
@@ -76,7 +78,7 @@ def pack(graph: Graph, degree: int, group_size: int) -> Packed:
     layouts, arranged = list(choice.layouts.values()), choice.arranged
     nodes, plans, copies = list(graph.nodes), dict[int, list[_native.LinearPlan]](), {}
     for number, node in enumerate(graph.nodes):
-        if not isinstance(node, Affine):
+        if not isinstance(node, Affine) or isinstance(node, Combination):
             continue
         plans[number] = [
             planner.plan(arranged[i].term if i in arranged else term, layouts[i], layouts[number])
@@ -99,8 +101,16 @@ def pack(graph: Graph, degree: int, group_size: int) -> Packed:
         for number, node in enumerate(graph.nodes)
         if isinstance(node, MatMul)
     }
+    moves = {
+        number: [planner.rotation(layouts[number], node.step)]
+        for number, node in enumerate(graph.nodes)
+        if isinstance(node, Shift) and node.run <= slots
+    }
+    moves |= {i: plans[i] for i, x in enumerate(graph.nodes) if isinstance(x, Pick) and slots == 1}
     copied = Graph(tuple(nodes), graph.outputs) if copies else graph
-    return Packed(graph, copied, degree, group_size, layouts, packings, copies, plans, products)
+    return Packed(
+        graph, copied, degree, group_size, layouts, packings, copies, plans, products, moves
+    )
 
 
 def _is_mixed(graph: Graph, number: int) -> bool:

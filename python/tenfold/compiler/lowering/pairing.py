@@ -47,6 +47,8 @@ def pairings(packed: Packed, encrypted_weights: bool, shareable: bool) -> list[P
         if packed.group_size > 1
         and packed.ciphertexts(index) > 1
         and index not in ends
+        # A conjugation's noise is harmless only before a rescale.
+        and not any(index in nodes[number].operands for number in packed.moves)
         and all(isinstance(node, Affine) for node in nodes if index in node.operands)
     )
     # Decryption reads the noise from the imaginary parts. A linear model can do without that, since

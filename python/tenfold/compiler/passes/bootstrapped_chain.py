@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tenfold import _native
 
-from ..ir.graph import Affine, MatMul, Polynomial
+from ..ir.graph import MatMul, Polynomial
 from ..lowering.packing import Packed
 from .chain import PRIME_BITS, Chain, Scales, prime_bits, take_primes
 from .noise import DEVIATIONS, Needs, NoiseModel, refresh_bound
@@ -99,7 +99,7 @@ def _work(packed: Packed, order: Schedule, lowest: int) -> list[Work]:
         if isinstance(node, Polynomial):
             depth = tasks[order.results[number]].stage - tasks[order.results[node.operand]].stage
             switches = count * products[number]
-        elif isinstance(node, Affine):
+        elif number in packed.plans:
             plans = packed.plans[number]
             switches = sum(plan.diagonals / 10 + plan.rotation_counts.total / 2 for plan in plans)
         elif isinstance(node, MatMul):

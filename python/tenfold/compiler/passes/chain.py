@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from tenfold import _native
 
 from .noise import Needs
-from .schedule import Action, Schedule
+from .schedule import UNRESCALED, Action, Schedule
 
 # The fast kernels take primes below 2**50.
 PRIME_BITS = 50
@@ -17,6 +18,13 @@ SMALLEST_PRIME_BITS = 20
 # A stage that is a little too wide for its primes may pass the excess on as a larger scale.
 _EXCESS_BITS = (0, 2, 4, 8, 16)
 _SPECIAL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
+_NARROW_BITS = (42, 36)
+
+
+class _Widths(NamedTuple):
+    excess: int
+    special_count: int
+    widest: int = PRIME_BITS
 
 
 class Chain(NamedTuple):
@@ -45,11 +53,17 @@ class Scales:
         )
 
     def before(self, number: int) -> float:
-        """The least scale of a task before its rescale. A product has no rescale, so this also
-        records it as the product's scale."""
-        operands = [self.values[operand] for operand in self._tasks[number].operands]
-        if self._tasks[number].action is Action.PRODUCT:
+        """The least scale of a task before its rescale. For one that has no rescale, this also
+        records it as the result's scale."""
+        task = self._tasks[number]
+        operands = [self.values[operand] for operand in task.operands]
+        if task.action is Action.PRODUCT:
             self.values[number] = math.prod(operands)
+            return self.values[number]
+        if task.action is Action.MOVE:
+            # Several operands are matrices' results, which may have any larger scale.
+            for own in (number, *task.operands):
+                self.values[own] = max(operands)
             return self.values[number]
         weights = list(self._needs[number].weight_scales)
         if self._ends_product(number):
@@ -69,7 +83,8 @@ def least_bits(order: Schedule, degree: int) -> float:
     """A lower bound on the modulus. Each stage, the output and key switching need a prime, and a
     guard's stages a larger one."""
     guarded = len({order.tasks[number].stage for number in order.basis})
-    return (order.stages + 2 - guarded) * SMALLEST_PRIME_BITS + guarded * math.log2(degree << 10)
+    stages = len({task.stage for task in order.tasks if task.action not in UNRESCALED} - {0})
+    return (stages + 2 - guarded) * SMALLEST_PRIME_BITS + guarded * math.log2(degree << 10)
 
 
 def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Iterator[Chain]:
@@ -77,23 +92,28 @@ def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Ite
     seen = set()
     for special in _SPECIAL_COUNTS:
         for excess in _EXCESS_BITS:
-            chain = _consistent_chain(order, needs, degree, limit, excess, special)
+            chain = _consistent_chain(order, needs, degree, limit, _Widths(excess, special))
             if chain and special <= len(chain.primes):
                 shape = (special, chain.base, *chain.limbs)
                 if shape not in seen:
                     seen.add(shape)
                     yield chain
+    # Key switching is quiet only if no prime is much wider than the special one. Where that has few
+    # bits left, narrower primes may still fit the ring.
+    narrow = (_Widths(0, 1, widest) for widest in _NARROW_BITS if not seen)
+    found = (_consistent_chain(order, needs, degree, limit, widths) for widths in narrow)
+    yield from itertools.islice(filter(None, found), 1)
 
 
 def _consistent_chain(
-    order: Schedule, needs: Needs, degree: int, limit: int, excess: int, special: int
+    order: Schedule, needs: Needs, degree: int, limit: int, widths: _Widths
 ) -> Chain | None:
     """The primes depend on the noise of key switching, and that on the primes. So this assumes ever
     more noise, until the primes that it gets make no more than was assumed."""
     noise = _native.Noise(degree)
     for digits in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
         variance = digits * noise.digit
-        chain = _build(order, needs, degree, limit, excess, special, variance)
+        chain = _build(order, needs, degree, limit, widths, variance)
         if chain is None:
             return None
         if noise.switching(chain.primes, chain.special) <= variance:
@@ -123,12 +143,11 @@ def _build(
     needs: Needs,
     degree: int,
     limit: int,
-    excess: int,
-    special_count: int,
+    widths: _Widths,
     switching_variance: float,
 ) -> Chain | None:
     tasks, scales = order.tasks, Scales(order, needs, switching_variance)
-    taken: list[int] = []
+    (excess, special_count, widest), taken = widths, list[int]()
     stages = []
     for stage in range(1, order.stages + 1):
         numbers = [number for number, task in enumerate(tasks) if task.stage == stage]
@@ -136,11 +155,11 @@ def _build(
         if not ratio < 2.0**512:
             return None
         bits = math.log2(max(ratio, 1.0))
-        stages.append(
-            take_primes(bits, max(1, math.ceil((bits - excess) / PRIME_BITS)), degree, taken)
-        )
+        rescales = any(tasks[number].action not in UNRESCALED for number in numbers)
+        count = max(1, math.ceil((bits - excess) / widest))
+        stages.append(take_primes(bits, count, degree, taken) if rescales else [])
         for number in numbers:
-            if tasks[number].action is not Action.PRODUCT:
+            if tasks[number].action not in UNRESCALED:
                 scales.divide(number, stages[-1])
         if prime_bits(taken) > limit:
             return None
@@ -150,18 +169,18 @@ def _build(
     least = max(math.log2(2 * scale * room) for scale, (room, _) in sizes)
     # One more bit, because a prime may fall short of the size asked for.
     proved = max(math.log2(2 * scale * proof) for scale, (_, proof) in sizes) + 1
-    count = max(1, math.ceil(least / PRIME_BITS))
-    spare = limit - prime_bits(taken) - special_count * PRIME_BITS
-    base = take_primes(max(least, min(proved, spare)), count, degree, taken)
+    count = max(1, math.ceil(least / widest))
+    spare = limit - prime_bits(taken) - special_count * widest
+    base = take_primes(max(least, min(proved, spare, count * widest)), count, degree, taken)
     special = take_primes(limit - prime_bits(taken), special_count, degree, taken)
     if prime_bits(taken) > limit or prime_bits(base) < least - 2:
         return None
     primes = base + [prime for stage in reversed(stages) for prime in stage]
     heights = [len(primes), *(len(base) + sum(map(len, stages[i:])) for i in range(len(stages)))]
-    limbs = [0 if task.action is Action.PRODUCT else heights[task.stage] for task in tasks]
-    for number, task in enumerate(tasks):
-        # A product drops no prime, so it can wait for the level of its first reader.
-        for operand in (i for i in task.operands if tasks[i].action is Action.PRODUCT):
+    limbs = [len(base) if task.action in UNRESCALED else heights[task.stage] for task in tasks]
+    for number, task in reversed(list(enumerate(tasks))):
+        # What drops no prime can wait for the level of its first reader.
+        for operand in (i for i in task.operands if tasks[i].action in UNRESCALED):
             limbs[operand] = max(limbs[operand], limbs[number])
     drops = [len(stages[task.stage - 1]) if task.stage else 0 for task in tasks]
     return Chain(primes, special, len(base), limbs, drops, scales.values)

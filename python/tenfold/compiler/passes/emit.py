@@ -11,7 +11,7 @@ import numpy as np
 
 from tenfold import _native
 
-from ..ir.graph import Affine, Polynomial
+from ..ir.graph import Affine, Combination, Polynomial
 from ..lowering.biases import Bias, tiled
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
@@ -116,6 +116,10 @@ def _step(
         return _native.Step.affine(
             node.label, bound, limbs, matrices, packed.biases[task.node], drop, scale
         )
+    if task.action is Action.MOVE:
+        matrices = list(zip(operands, packed.moves[task.node], strict=True))
+        offsets = packed.biases[task.node]
+        return _native.Step.affine(node.label, bound, limbs, matrices, offsets, 0, scale)
     if task.action is Action.COMBINE:
         terms = list(zip(operands, task.weights, strict=True))
         bias: Bias = [task.constant] if task.constant else []
@@ -128,6 +132,8 @@ def _step(
             at_zero = float(node.function(np.zeros(1))[0])
             constants = np.full(node.size, task.constant)
             bias = tiled(constants, node.shape, layout, rest=task.constant - at_zero)
+        elif isinstance(node, Combination):
+            bias = packed.biases[task.node]
         return _native.Step.combine(node.label, bound, limbs, terms, bias, drop, scale)
     if order.tasks[task.operands[0]].action is Action.SPREAD:
         factors = [

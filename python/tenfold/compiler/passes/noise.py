@@ -18,12 +18,12 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Graph, MatMul, Polynomial, Product
+from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
 from .ranges import Ranges
-from .schedule import Action, Schedule
+from .schedule import UNRESCALED, Action, Schedule
 from .sensitivity import Sensitivity
 
 # The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
@@ -139,9 +139,10 @@ class NoiseModel:
         degrees = [degree for i, (_, degree) in order.guards.items() if order.watched[i] != i]
         if degrees != self._guard_degrees:
             self._guard_degrees, self._steadiness = degrees, _guard_steadiness(graph, ranges, order)
-        sources = {task.node for task in order.tasks if task.action is not Action.PRODUCT}
+        sources = {task.node for task in order.tasks if task.action not in UNRESCALED}
         # Each operand of a matrix product has masks, and a rescale of its pieces.
-        matrices = sum(map(len, packed.plans.values())) + 4 * len(packed.products)
+        matrices = sum(len(task.operands) for task in order.tasks if task.action is Action.AFFINE)
+        matrices += 4 * len(packed.products)
         share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
         share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
@@ -152,6 +153,9 @@ class NoiseModel:
                     rounded = plan.rounds_baby_steps or self._encrypted_weights
                     rounded |= plan.input_folded > 1
                     rotated[operand] = rotated.get(operand, False) or rounded
+        for task in (task for task in order.tasks if task.action is Action.MOVE):
+            if packed.moves[task.node][0].rotations:
+                rotated[task.operands[0]] = True
         pieces, stepped = dict[int, Need](), dict[int, float]()
         for task in order.tasks:
             if (
@@ -166,7 +170,7 @@ class NoiseModel:
                         rotated[operand] = True
         needs = []
         for number, task in enumerate(order.tasks):
-            if task.action in (Action.PRODUCT, Action.SPREAD):
+            if task.action in (*UNRESCALED, Action.SPREAD):
                 needs.append(pieces.get(number, Need(0.0, 0.0, False, [])))
                 continue
             impact = share * self._sensitivity.at(task.node)
@@ -225,7 +229,7 @@ class NoiseModel:
         # Rounded plain weights tell nothing of the key, so no flood has to hide them.
         rounded = _SHARED_WEIGHTS if self._shareable else 1.0
         weight_scales, largest = [1.0], bound
-        if number in order.basis or isinstance(node, Polynomial):
+        if number in order.basis or isinstance(node, Polynomial | Combination):
             weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
         elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []

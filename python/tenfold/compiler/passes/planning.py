@@ -9,7 +9,7 @@ from tenfold import _native
 from tenfold._util.memory import readable
 from tenfold.errors import DepthError, UnsupportedError
 
-from ..ir.graph import Graph
+from ..ir.graph import FlagInput, Graph, Pick, Shift
 from ..lowering.packing import Packed, pack
 from ..lowering.pairing import UNPAIRED, Pairing, pairings
 from ..options import Options
@@ -31,9 +31,9 @@ SHARES = 1024
 Candidate = tuple[float, _native.Program]
 
 
-def plan(
-    graph: Graph, order: Schedule, ranges: Ranges, options: Options, public: Public
-) -> _native.Program:
+def plan(graph: Graph, ranges: Ranges, options: Options, public: Public) -> _native.Program:
+    moves = {number for number, node in enumerate(graph.nodes) if isinstance(node, Shift | Pick)}
+    order = schedule(graph, options.group_size, moves=moves)
     public = public._replace(shares=SHARES if options.shareable else 0)
     return _cheapest(_candidates(graph, order, ranges, options, public), options)
 
@@ -56,11 +56,14 @@ def _candidates(
     others need a ring as large as theirs."""
 
     latest: NoiseModel | None = None
+    is_full = any(isinstance(x, FlagInput) and x.takes_all_slots for x in graph.inputs)
 
     @functools.lru_cache(maxsize=2)
     def prepare(degree: int) -> tuple[Packed, NoiseModel]:
         nonlocal latest
-        packed = pack(graph, degree, min(options.group_size, degree // 2))
+        packed = pack(
+            graph, degree, degree // 2 if is_full else min(options.group_size, degree // 2)
+        )
         latest = NoiseModel(packed, ranges, public.encrypted_weights, public.shares, latest)
         return packed, latest
 
@@ -78,7 +81,9 @@ def _candidates(
             continue
         packed, noise = prepare(degree)
         # A layout's gaps dilute a guard, which may then need a higher degree.
-        own = schedule(graph, options.group_size, extents=packed.extents)
+        # A move's whole numbers would be encrypted with the weights.
+        moves = () if public.encrypted_weights else packed.moves
+        own = schedule(graph, options.group_size, extents=packed.extents, moves=moves)
         programs = [
             (candidate(packed, own, chain, pairing), chain)
             for pairing in pairings(packed, public.encrypted_weights, public.shares > 0)
@@ -91,7 +96,9 @@ def _candidates(
             if smallest < degree or _digits(best) <= _MANY_DIGITS:
                 break
     obstacle = _against_bootstrapping(options)
-    if not obstacle and smallest >= _native.bootstrap_degree():
+    # Trees are too shallow to gain by it, and have too many nodes to search for nothing.
+    is_needless = bool(found) and any(isinstance(node, FlagInput) for node in graph.inputs)
+    if not obstacle and not is_needless and smallest >= _native.bootstrap_degree():
         packed, noise = prepare(_native.bootstrap_degree())
         chosen = choose_bootstrapped_chains(packed, ranges, noise)
         found += [candidate(packed, *pair) for pair in chosen]

@@ -39,7 +39,10 @@ def prove_ranges(
                 low, high = intervals[operand]
                 middle = middle + matrix.apply((high + low) / 2)
                 radius = radius + matrix.apply((high - low) / 2, np.abs)
-            intervals.append((middle - radius, middle + radius))
+            low, high = middle - radius, middle + radius
+            if node.within:
+                low, high = np.fmax(low, node.within[0]), np.fmin(high, node.within[1])
+            intervals.append((low, high))
         elif isinstance(node, Activation):
             least, most = (guarded or {}).get(number, node.domain)
             low, high = intervals[node.operand]

@@ -14,7 +14,7 @@ import numpy as np
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Graph, MatMul, Polynomial, Product
+from ..ir.graph import FlagInput, Graph, MatMul, Polynomial, Product
 from ..ir.matrices import Array
 from ..options import DEFAULT_RELATIVE_TOLERANCE, LARGEST, SMALLEST
 from . import budget
@@ -62,7 +62,9 @@ def calibrate(
     peaks, far = by_sample.max(axis=0), pareto(by_sample)
     proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
     usual = list(map(magnitude, prove_ranges(graph, inputs.usual))) if inputs.tails else proved
-    reached = np.fmax(peaks, _anywhere(graph, inputs.accepted, samples)) if cover else peaks
+    reached = peaks
+    if cover or _has_examples(graph):
+        reached = np.fmax(peaks, _anywhere(graph, inputs.accepted, samples, cover))
     is_linear = not any(isinstance(node, Product | MatMul | Polynomial) for node in graph.nodes)
     ends, bounds = {output.node for output in graph.outputs}, []
     for number, (peak, near, limit) in enumerate(zip(reached, usual, proved, strict=True)):
@@ -98,11 +100,24 @@ def _default_tolerance(size: float) -> float:
     return 2.0 ** math.floor(math.log2(max(size, SMALLEST))) * DEFAULT_RELATIVE_TOLERANCE
 
 
-def _anywhere(graph: Graph, inputs: list[Interval], samples: list[Array]) -> Floats:
-    """By node, the largest magnitude at corners of the input range and at points within it."""
-    random, points = np.random.default_rng(0), []
-    for batch, (low, high) in zip(samples, inputs, strict=True):
-        shares = random.random((budget.made_up(graph), batch.shape[1]))
+def _has_examples(graph: Graph) -> bool:
+    return any(isinstance(node, FlagInput) for node in graph.inputs)
+
+
+def _repeated(rows: Array, count: int, like: Array) -> Array:
+    return np.asarray(rows[np.arange(count) % len(rows)], like.dtype)
+
+
+def _anywhere(graph: Graph, inputs: list[Interval], samples: list[Array], cover: bool) -> Floats:
+    """By node, the largest magnitude on the inputs' examples. With `cover`, an input that has none
+    is taken at corners of its range and at points within it."""
+    random, points, count = np.random.default_rng(0), [], budget.made_up(graph)
+    for node, batch, (low, high) in zip(graph.inputs, samples, inputs, strict=True):
+        if isinstance(node, FlagInput) or not cover:
+            rows = node.examples if isinstance(node, FlagInput) else batch
+            points.append(_repeated(rows, count, batch))
+            continue
+        shares = random.random((count, batch.shape[1]))
         shares[::2], shares[0], shares[1] = shares[::2].round(), 0, 1
         points.append((low + shares * (high - low)).astype(batch.dtype, copy=False))
     return np.asarray(np.fmax.reduce(find_peaks(graph, points), axis=0))
@@ -117,7 +132,10 @@ def _probes(
     # The outputs may leave their range a tiny part of the way there, so the steps also start small.
     ways = np.array([np.linspace(0, 1.25, count).clip(max=1), np.geomspace(2.0**-32, 1, count)])
     points = []
-    for batch, (low, high) in zip(samples, inputs, strict=True):
+    for node, batch, (low, high) in zip(graph.inputs, samples, inputs, strict=True):
+        if isinstance(node, FlagInput):
+            points.append(_repeated(node.examples, 2 * count, batch))
+            continue
         moves = np.where(random.random((count, batch.shape[1])) < 0.5, low, high) - batch[starts]
         moved = np.multiply(ways[:, :, None], moves, dtype=batch.dtype)
         moved += batch[starts]
@@ -128,6 +146,8 @@ def _probes(
     load[~(load[:, [output.node for output in graph.outputs]] <= 1).all(axis=1)] = -1
     hardest = np.argsort(-load[:, len(inputs) :].sum(axis=1))[:_PROBES]
     chosen = np.unique(np.concatenate([load.argmax(axis=0), hardest, starts[: _PROBES // 2]]))
+    if _has_examples(graph):
+        chosen = np.union1d(chosen, real + np.arange(min(2 * count, 2 * _PROBES)))
     chosen = chosen[load[chosen, 0] >= 0]
     chosen = chosen[_covering(load[chosen], budget.probes(graph))]
     pairs = zip(samples, points, strict=True)

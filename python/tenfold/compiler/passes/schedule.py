@@ -15,7 +15,7 @@ from enum import Enum, auto
 from tenfold._native import SeriesNode
 from tenfold._util import series
 
-from ..ir.graph import Graph, Input, MatMul, Polynomial, Product
+from ..ir.graph import Combination, Graph, Input, MatMul, Polynomial, Product
 
 # A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
 _GUARD_REACH = 1.1
@@ -33,6 +33,12 @@ class Action(Enum):
     # Numbers times values, plus a constant. Only its first operand can be a product.
     COMBINE = auto()
     BOOTSTRAP = auto()
+    # A bare rotation, or a matrix of whole numbers. It keeps its operands' scale.
+    MOVE = auto()
+
+
+# These drop no prime, so their results are used within their own stage.
+UNRESCALED = Action.PRODUCT, Action.MOVE
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,8 @@ class _Scheduler:
         weights: Sequence[float] = (),
         constant: float = 0.0,
     ) -> int:
-        # Only a product can be used within its own stage.
         used = [self.tasks[i] for i in operands]
-        stage = max((task.stage + (task.action is not Action.PRODUCT) for task in used), default=0)
+        stage = max((task.stage + (task.action not in UNRESCALED) for task in used), default=0)
         self.tasks.append(Task(action, node, tuple(operands), stage, tuple(weights), constant))
         return len(self.tasks) - 1
 
@@ -125,10 +130,12 @@ def schedule(
     refreshed: Collection[int] | None = None,
     unproved: Mapping[int, float] | None = None,
     extents: Sequence[int] = (),
+    moves: Collection[int] = (),
 ) -> Schedule:
     """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
     guarded, since a bootstrap would bend a larger value with no sign of it. `extents` has the
-    positions that each node spans, if its layout has gaps."""
+    positions that each node spans, if its layout has gaps. The nodes among `moves` take no
+    rescale."""
     scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
     unproved, basis = unproved or {}, set[int]()
     # Each sample has its own guard, unless a bootstrap mixes the samples.
@@ -153,6 +160,12 @@ def schedule(
             guards[number] = chebyshev[degree], degree
             basis |= set(chebyshev.elements.values()) - {operands[0]}
             watched[number] = node.operand
+        elif isinstance(node, Combination):
+            operands[1:] = map(scheduler.rescale, operands[1:])
+            weights = [1.0] * len(operands)
+            result = scheduler.add(Action.COMBINE, number, operands, weights, float(node.bias[0]))
+        elif number in moves:
+            result = scheduler.add(Action.MOVE, number, [*map(scheduler.rescale, operands)])
         else:
             result = scheduler.add(Action.AFFINE, number, operands)
         if refreshed is not None:

@@ -19,8 +19,6 @@ from tenfold._util.conversion import Floats
 from . import transformers
 from .records import Label, optional
 
-DIGIT_BITS = 4
-BASE = 1 << DIGIT_BITS
 FUNCTIONS: dict[str, np.ufunc] = {
     function.__name__: function
     for function in (
@@ -28,8 +26,6 @@ FUNCTIONS: dict[str, np.ufunc] = {
         *(np.absolute, np.sin, np.cos, np.tanh, np.arcsinh, np.floor, np.trunc),
     )
 }
-# Where `Digits` sends either type: a digit that is 0 for NaN and else 1, then those of a float32.
-SINGLE_DIGITS = 1 + 32 // DIGIT_BITS
 
 
 def fill(x: Floats, value: Any) -> Floats:
@@ -141,11 +137,12 @@ class Function:
 
 @dataclass(frozen=True)
 class Digits:
-    """The number's `order_key` in base 16, from the top. Each digit is 16 flags: whether it is at
-    least 0, 1, ... 15. NaN, if `missing` allows it, sets no flag.
+    """The number's `order_key` in digits of `digit_bits`, from the top. A digit has a flag for each
+    of its values: whether it is at least that. NaN, if `missing` allows it, sets no flag.
 
-    With `precisions`, the model has thresholds for two types of data, and `SINGLE_DIGITS` more
-    digits follow. Those are set, and the first ones are not, if exactly `single` are float32.
+    With `precisions`, the model has thresholds for two types of data, and more digits follow: one
+    that is 0 for NaN and else 1, then those of a float32. Those are set, and the first ones are
+    not, if exactly `single` are float32.
     """
 
     columns: tuple[int, ...]
@@ -157,9 +154,11 @@ class Digits:
     # then be `sparse` or not, as the samples were.
     form_matters: tuple[int, ...] = optional(())
     sparse: bool = optional(False)
+    digit_bits: int = optional(4)
 
     def count(self) -> int:
-        return (self.bits // DIGIT_BITS + SINGLE_DIGITS * bool(self.precisions)) * BASE
+        single = (1 + 32 // self.digit_bits) * bool(self.precisions)
+        return (self.bits // self.digit_bits + single) << self.digit_bits
 
 
 @dataclass(frozen=True)
@@ -184,8 +183,3 @@ def order_key(x: NDArray[np.floating]) -> NDArray[np.uint64]:
     bits = np.ascontiguousarray(x).view(f"u{x.itemsize}")
     sign = bits.dtype.type(1 << (8 * x.itemsize - 1))
     return np.where(bits & sign, ~bits, bits | sign).astype(np.uint64)
-
-
-def digits(keys: NDArray[np.uint64], bits: int) -> NDArray[np.int64]:
-    shifts = np.arange(0, bits, DIGIT_BITS, dtype=np.uint64)[::-1]
-    return ((keys[:, None] >> shifts) % np.uint64(BASE)).astype(np.int64)

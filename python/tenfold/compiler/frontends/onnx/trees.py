@@ -10,9 +10,10 @@ import numpy as np
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Graph
 from tenfold.compiler.ir.matrices import Array, check_entries
+from tenfold.compiler.ir.traced import row_size
 from tenfold.compiler.lowering.tables.features import ClientPlan
 from tenfold.compiler.lowering.tables.splits import Tree
-from tenfold.compiler.lowering.tables.trees import MAX_FLAGS, trace_trees
+from tenfold.compiler.lowering.tables.trees import MAX_SPLITS, trace_trees
 from tenfold.compiler.options import Options
 from tenfold.errors import FormatError, ShapeError, UnsupportedError
 from tenfold.model.steps import Table
@@ -99,7 +100,7 @@ def read_forest(
     takes_gaps = bool(missing.any()) or any(cell.imputed for cell in cells) or given.has_gaps()
     graph, columns = trace_trees(plan, features, trees, bias, bits=bits, missing=takes_gaps)
     table = plan.table(columns)
-    chosen = spread(len(given), max(_SAMPLE_VALUES // len(columns), 16))
+    chosen = spread(len(given), max(_SAMPLE_VALUES // row_size(graph), 16))
     batch = table.encode(given.rows(chosen))[0]
     return Forest(graph, table, batch, tuple(plan.disclosures), votes)
 
@@ -145,7 +146,7 @@ def _part(whole: Tree, rows: Array) -> Tree:
         levels.append(np.stack([whole.left[inner], whole.right[inner]], axis=1).ravel())
         if len(levels) > len(rows):
             break
-        if sum(map(len, levels)) > MAX_FLAGS:
+        if sum(map(len, levels)) > MAX_SPLITS:
             raise UnsupportedError("a tree has over 2**20 nodes. Fit smaller trees.")
     if len(levels[0]) != 1 or len(levels) > len(rows):
         raise FormatError("its nodes do not form trees")

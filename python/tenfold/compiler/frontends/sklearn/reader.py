@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Activation, Graph
 from tenfold.compiler.ir.shown import can_jump, every_step, usual_error
-from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.ir.traced import Traced, row_size
 from tenfold.compiler.lowering.tables.features import ClientPlan, Number
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.compiler.options import (
@@ -67,7 +67,7 @@ def read_sklearn(estimator: Any, samples: Any, options: Options = DEFAULTS) -> T
         # Faults in the samples are reported as they would be at encryption.
         _check_cells(plan, given, [column for own in columns for column in own])
         answers = ask(estimator, given, has_labels(model))
-    rows = _thin(answers, len(given), sum(map(len, columns)) + len(whole.bias))
+    rows = _thin(answers, len(given), row_size(graph))
     given, answers = given.take(rows), answers.take(rows)
     batches = table.encode(given.for_client())
     graph = widen_gaussians(graph, batches)

@@ -12,7 +12,18 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tenfold.compiler.ir.graph import Activation, Affine, Graph, MatMul, Polynomial, Product
+from tenfold.compiler.ir.graph import (
+    Activation,
+    Affine,
+    Combination,
+    FlagInput,
+    Graph,
+    MatMul,
+    Pick,
+    Polynomial,
+    Product,
+    Shift,
+)
 from tenfold.compiler.ir.linear import Contraction, Linear
 from tenfold.compiler.ir.matrices import Shape
 from tenfold.compiler.ir.tensor import MAX_ELEMENTS
@@ -28,7 +39,7 @@ _BEAM = 32
 # few slots, and where the result of its map takes as many.
 _GROWTH = 4
 
-ELEMENTWISE = Product | Polynomial | Activation
+ELEMENTWISE = Product | Polynomial | Activation | Combination
 
 
 class Choice(NamedTuple):
@@ -66,6 +77,8 @@ class Search:
         for number, node in enumerate(graph.nodes):
             self._members[family[number]].append(number)
             self._last |= {family[i]: number for i in (number, *node.operands)}
+            if isinstance(node, FlagInput | Shift | Pick | Combination):
+                self._fixed |= {family[i] for i in (number, *node.operands)}
             if isinstance(node, Affine):
                 for operand, term in node.terms:
                     self._readers[family[operand]].append(term)

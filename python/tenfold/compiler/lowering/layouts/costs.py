@@ -14,7 +14,7 @@ import numpy as np
 from tenfold import _native
 from tenfold.compiler.ir.bilinear import Bilinear
 from tenfold.compiler.ir.graph import Affine, Input, Node, Polynomial
-from tenfold.compiler.ir.linear import Contraction, Linear
+from tenfold.compiler.ir.linear import Contraction, Linear, Sparse
 from tenfold.compiler.ir.matrices import Array
 
 from .digits import Layout, as_operand
@@ -97,7 +97,17 @@ class Planner:
         columns = source.places()[matrix.indices]
         weights = np.ascontiguousarray(matrix.data, dtype=np.float64)
         shape = target.size, source.size
-        return _native.LinearPlan(rows, columns, weights, shape, self._degree, self._chained)
+        babies = term.baby_steps if isinstance(term, Sparse) else None
+        chained = self._chained or babies is not None
+        return _native.LinearPlan(rows, columns, weights, shape, self._degree, chained, babies)
+
+    def rotation(self, layout: Layout, step: int) -> _native.LinearPlan:
+        """Rotates each ciphertext. Its one diagonal is all ones, and is exact at any scale."""
+        period, size = layout.period, layout.period * layout.ciphertexts
+        rows = np.arange(size, dtype=np.uint32)
+        columns = rows - rows % period + (rows + step) % period
+        shape = size, size
+        return _native.LinearPlan(rows, columns, np.ones(size), shape, self._degree, self._chained)
 
     def product_cost(self, loop: Bilinear, layouts: Sequence[Layout]) -> Cost:
         if not all(_product_views(loop, layouts)):
@@ -110,6 +120,8 @@ class Planner:
         views = tuple(filter(None, _product_views(loop, layouts)))
         left, right = (factor.indices for factor in loop.factors)
         if (key := (loop.lengths, loop.kept, left, right, views)) not in self._products:
+            # An axis of length 1 may be in the result alone.
+            left += tuple(i for i in range(loop.kept) if i not in left + right)
             product = _native.Product.einsum(
                 loop.shape(left), left, loop.shape(right), right, range(loop.kept)
             )

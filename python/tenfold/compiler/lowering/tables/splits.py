@@ -1,23 +1,24 @@
-"""Decision trees, and their splits as tests on the flags that a client sends."""
+"""Decision trees, and their splits as sums of the distinct tests of a client's flags."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array
 
 from tenfold._util.conversion import Floats
+from tenfold.compiler.options import PUBLIC
 from tenfold.model.steps import before
-from tenfold.model.steps.before import BASE, DIGIT_BITS, SINGLE_DIGITS
 
+from .blocks import SET_DIGITS, Block, Flags, Indices, Keys, Sets, Thresholds
 from .client import on_client
 from .features import Categories, Choice, ClientPlan, Feature, Number, is_imputed
 from .precision import DOUBLE, Precision
 
-Indices = NDArray[np.int64]
 # From a value of a column for each split of a feature: whether it goes right there.
 Test = Callable[[Floats], NDArray[np.bool_]]
 
@@ -42,49 +43,48 @@ class Tree:
 
 @dataclass(frozen=True)
 class Splits:
-    """Every inner node's test for going right, in the order of the trees and their nodes."""
+    """Every inner node, in the order of the trees and their nodes.
 
-    # By split. A source is a column's digits, or its categories.
+    The matrices have a column for each test, in the order of the blocks. A pair has one part for
+    doubles, and one for a column that is also taken as float32.
+    """
+
+    blocks: list[Block]
+    # By split: 1 if the cell is not a gap, and goes right.
+    right: csr_array
     source: Indices
-    # By split, of shape `(splits, blocks, 17)`, as `compare` takes them.
-    greater: NDArray[np.int8]
-    equal: NDArray[np.int8]
-    # By source, of shape `(sources, blocks, 16)`: the client's columns.
-    flags: Indices
-    # The first blocks are the digits. Any others stand in for some of them if the data is float32.
-    digits: int
+    # By source, with a last column for the constant 1: whether the cell is a gap of that type.
+    gaps: tuple[csr_array, csr_array]
+    # Of shape `(2, splits)`: whether such a gap goes right.
+    gap_right: Flags
+    # By split: the feature, if the split is a threshold on it, and otherwise a number of its own.
+    scale: Indices
+    threshold: Floats
 
 
 def read_splits(
-    plan: ClientPlan, features: Sequence[Feature], trees: Sequence[Tree], bits: int, missing: bool
+    plan: ClientPlan,
+    features: Sequence[Feature],
+    trees: Sequence[Tree],
+    bits: int,
+    missing: bool,
+    digit_bits: int,
 ) -> Splits:
     """`bits` is the width of the floats that the trees compare. `missing` lets NaN reach them."""
-    nodes = [(tree, node) for tree in trees for node in np.flatnonzero(tree.left >= 0).tolist()]
-    index = np.array([tree.feature[node] for tree, node in nodes], np.int64)
-    thresholds = np.array([tree.threshold[node] for tree, node in nodes], np.float64)
-    missing_right = np.array([not tree.missing_left[node] for tree, node in nodes], bool)
-    equals = np.array([tree.equals is not None and tree.equals[node] for tree, node in nodes], bool)
+    nodes = _Nodes(trees, bits)
     # Trees of one leaf read nothing, but a model has an input.
-    used = {i: features[i] for i in np.unique(index).tolist() or [0]}
+    used = {i: features[i] for i in np.unique(nodes.feature).tolist() or [0]}
     mixed = {i: x for i, x in used.items() if isinstance(x, Number) and isinstance(x.source, tuple)}
     columns = on_client(plan, list(mixed.values()), "the trees")
     used |= {i: Number(column) for i, column in zip(mixed, columns, strict=True)}
-    places = {i: np.flatnonzero(index == i) for i in used}
-
-    def goes_right(values: Floats, where: Indices) -> NDArray[np.bool_]:
-        with np.errstate(over="ignore"):
-            above = values.astype(f"f{bits // 8}") > thresholds[where, None]
-        return np.where(np.isnan(values), missing_right[where, None], above)
-
-    def test(i: int, feature: Number, single: Container[Precision]) -> Test:
-        return lambda x: goes_right(feature(x, single)[:, None], places[i])[:, 0]
-
     numbers = {i: x for i, x in used.items() if isinstance(x, Number)}
+    choices = {i: x for i, x in used.items() if isinstance(x, Choice)}
+
     precisions: dict[Any, set[Precision]] = {x.source: set() for x in numbers.values()}
     for i, x in numbers.items():
         own, gap = {step.precision for step in x.operations} - {DOUBLE}, np.array([np.nan])
         scaled = any(step.precision != DOUBLE for step in x.scaling)
-        if scaled or (test(i, x, own)(gap) != test(i, x, ())(gap)).any():
+        if scaled or (nodes.test(i, x, own)(gap) != nodes.test(i, x, ())(gap)).any():
             precisions[x.source] |= own
     # Besides doubles, a column is accepted in one mix of types: that of the samples, or else the
     # one that they would have as float32.
@@ -92,58 +92,194 @@ def read_splits(
         column: plan.single(own) or plan.single(own, narrowed=True) or own
         for column, own in precisions.items()
     }
-    extra = SINGLE_DIGITS * any(singles.values())
     # Scaling comes before the rounding to float32, so it needs all the bits of the column.
-    width = 64 if extra or any(x.scaling for x in numbers.values()) else bits
+    width = 64 if any(singles.values()) or any(x.scaling for x in numbers.values()) else bits
     gaps, states = _taken(list(used.values()), missing)
-    flags: dict[Any, range] = {}
     form = tuple(sorted(plan.form_matters)), plan.sparse and bool(plan.form_matters)
+    reader = _Reader(plan, nodes, digit_bits)
     for column, gap_taken in gaps.items():
         named = _named(plan, precisions[column]), _named(plan, singles[column])
-        flags[column] = plan.add(before.Digits((column,), width, gap_taken, *named, *form))
-    flags |= {source: plan.flags(source, allowed) for source, allowed in states.items()}
-    size = width // DIGIT_BITS
-    longest = max(-(-len(flags[x]) // BASE) if x in states else size for x in flags)
-    count = max(2, 1 << (longest - 1).bit_length())
+        step = before.Digits((column,), width, gap_taken, *named, *form)
+        own_features = {i: x for i, x in numbers.items() if x.source == column}
+        reader.numbers(own_features, step, singles[column])
+    for source, allowed in states.items():
+        reader.categories({i: x for i, x in choices.items() if x.source == source}, source, allowed)
+    return reader.finish(list(numbers))
 
-    greater, equal = np.zeros((2, len(nodes), count + extra, BASE + 1), np.int8)
-    order = {key: number for number, key in enumerate(flags)}
-    source = np.zeros(len(nodes), np.int64)
-    for i, feature in used.items():
-        where = places[i]
-        source[where] = order[feature.source]
-        if isinstance(feature, Choice):
-            values = feature.values[states[feature.source]].astype(np.float64)
-            right = goes_right(values[None], where)
-            for row, (tree, node) in zip(right, (nodes[split] for split in where), strict=True):
-                if node in tree.members:
-                    row[:] = np.where(np.isnan(values), row, ~np.isin(values, tree.members[node]))
-            greater[where, :count], equal[where, :count] = _any_flag(right, count)
-            continue
-        last, gap_right = _last_left(test(i, feature, ()), len(where), width)
-        greater[where, :size], equal[where, :size] = _above(last)
-        if (exact := where[equals[where]]).size:
-            # The last digit is "greater" if it is equal too. Adding zero turns -0 into 0.
-            keys = before.order_key(thresholds[exact].astype(f"f{width // 8}") + 0)
-            greater[exact], equal[exact, :size] = 0, _above(before.digits(keys, width))[1]
-            greater[exact, size - 1], equal[exact, size - 1] = equal[exact, size - 1], 0
-        # NaN sets no flag, so the top digit decides its way.
-        greater[where, 0, 0] -= gap_right
-        greater[where, 0, BASE] += gap_right
-        if single := singles[feature.source]:
-            # Below the top, a digit that is blank in both types counts as equal.
-            equal[where, 1:count, BASE] += 1
-            equal[where, 1:size, 0] -= 1
-            above, same = _above_single(*_last_left(test(i, feature, single), len(where), 32))
-            above[:, 0, 0] -= gap_right
-            same[:, 1:, 0] -= 1
-            greater[where, count:], equal[where, count:] = above, same
-    # A short source is padded by repeating its columns. Those repeats get zero weights.
-    filled = [
-        np.append(np.resize(columns, count * BASE), np.resize(columns[::-1], extra * BASE)[::-1])
-        for columns in flags.values()
-    ]
-    return Splits(source, greater, equal, np.reshape(filled, (len(flags), -1, BASE)), count)
+
+class _Nodes:
+    """The inner nodes of all the trees."""
+
+    def __init__(self, trees: Sequence[Tree], bits: int) -> None:
+        inner, self._bits = [tree.left >= 0 for tree in trees], bits
+
+        def joined(field: Callable[[Tree], Any], dtype: type) -> NDArray[Any]:
+            parts = [np.asarray(field(tree))[own] for tree, own in zip(trees, inner, strict=True)]
+            return np.concatenate(parts).astype(dtype)
+
+        self.feature = joined(lambda tree: tree.feature, np.int64)
+        self.threshold = joined(lambda tree: tree.threshold, np.float64)
+        self.missing_right = ~joined(lambda tree: tree.missing_left, bool)
+        self.equals = joined(lambda x: x.left < 0 if x.equals is None else x.equals, bool)
+        self.members: dict[int, Floats] = {}
+        first = 0
+        for tree, own in zip(trees, inner, strict=True):
+            split = first + own.cumsum() - 1
+            self.members |= {int(split[node]): values for node, values in tree.members.items()}
+            first += int(own.sum())
+        self._order = np.argsort(self.feature, kind="stable")
+        self._sorted = self.feature[self._order]
+
+    def of(self, feature: int) -> Indices:
+        return self._order[slice(*np.searchsorted(self._sorted, [feature, feature + 1]))]
+
+    def goes_right(self, values: Floats, where: Indices) -> Flags:
+        """For a row of values at each of those splits."""
+        with np.errstate(over="ignore"):
+            above = values.astype(f"f{self._bits // 8}") > self.threshold[where, None]
+        return np.where(np.isnan(values), self.missing_right[where, None], above)
+
+    def test(self, i: int, feature: Number, single: Container[Precision]) -> Test:
+        where = self.of(i)
+        return lambda x: self.goes_right(feature(x, single)[:, None], where)[:, 0]
+
+
+class _Entries:
+    """Collects a sparse matrix."""
+
+    def __init__(self) -> None:
+        self._parts = [np.zeros((3, 0), np.int64)]
+
+    def add(self, rows: Any, columns: Any, weights: Any) -> None:
+        self._parts.append(np.reshape(np.broadcast_arrays(rows, columns, weights), (3, -1)))
+
+    def matrix(self, height: int, width: int) -> csr_array:
+        """A column of -1 is the last."""
+        rows, columns, weights = np.hstack(self._parts)
+        where = rows, columns % width
+        return coo_array((weights.astype(np.float64), where), shape=(height, width)).tocsr()
+
+
+class _Reader:
+    """Takes the tested columns one at a time."""
+
+    def __init__(self, plan: ClientPlan, nodes: _Nodes, digit_bits: int) -> None:
+        self._digit_bits, self._base = digit_bits, 1 << digit_bits
+        self._plan, self._nodes, self._public = plan, nodes, plan.options.thresholds == PUBLIC
+        self._blocks: list[Block] = []
+        self._sources = self._tests = 0
+        self._right, self._gaps = _Entries(), (_Entries(), _Entries())
+        self._source = np.zeros(len(nodes.feature), np.int64)
+        self._gap_right = np.zeros((2, len(nodes.feature)), bool)
+
+    def numbers(
+        self, features: Mapping[int, Number], step: before.Digits, single: set[Precision]
+    ) -> None:
+        """A key for float32 data has a further digit on top, which is 0 for a gap and else 1."""
+        source, first = self._sources, self._tests
+        double = self._limits(features, step.bits, (), first, self._gap_right[0])
+        narrow, second = np.zeros(0, np.uint64), first + len(double)
+        if single:
+            narrow = self._limits(features, 32, single, second + 1, self._gap_right[1])
+            narrow = np.append(np.uint64(0), narrow | np.uint64(1 << 32))
+        if step.missing:
+            self._gaps[0].add(source, [-1, first], [1, -1])
+        if step.missing and single:
+            self._gaps[0].add(source, second, -1)
+            self._gaps[1].add(source, [second, second + 1], [1, -1])
+        digits = step.bits // self._digit_bits
+        if self._public:
+            cuts = _float_of(double[1:], step.bits), _float_of(narrow[2:], 32)
+            wide, short = (tuple(own.tolist()) for own in cuts)
+            step, size = before.Cuts(**vars(step), cuts=wide, single_cuts=short), len(double)
+        else:
+            step, size = replace(step, digit_bits=self._digit_bits), digits * self._base
+        columns = np.array(self._plan.add(step))
+        blocks = [(Thresholds(double, digits, self._base), columns[:size])]
+        blocks += [
+            (Thresholds(narrow, 1 + 32 // self._digit_bits, self._base), columns[size:])
+        ] * bool(single)
+        self._close(features, blocks)
+
+    def _limits(
+        self,
+        features: Mapping[int, Number],
+        width: int,
+        single: Container[Precision],
+        first: int,
+        gap_right: Flags,
+    ) -> Keys:
+        """The distinct limits, whose tests are numbered from `first`. They begin with 0, which
+        every number reaches."""
+        nodes, rows, limits, signs = self._nodes, [np.zeros(0, np.int64)], [], []
+        for i, feature in features.items():
+            where, test = nodes.of(i), nodes.test(i, feature, single)
+            gap_right[where] = test(np.full(len(where), np.nan))
+            exact = nodes.equals[where]
+            # A number differs from a threshold unless it reaches that and not the next float.
+            with np.errstate(over="ignore"):
+                keys = before.order_key(nodes.threshold[where[exact]].astype(f"f{width // 8}") + 0)
+            rows += [where[~exact], *[where[exact]] * 3]
+            limits += [_first_right(test, len(where), width)[~exact], 0 * keys, keys, keys + 1]
+            signs += [np.ones((~exact).sum(), np.int64), np.repeat([1, -1, 1], len(keys))]
+        low, high = _infinities(width)
+        split, limit, sign = map(np.concatenate, (rows, limits, signs))
+        limit, reached = np.where(limit > low + 1, limit, np.uint64(0)), limit < high
+        distinct = np.unique(np.append(np.uint64(0), limit[reached]))
+        tests = first + np.searchsorted(distinct, limit[reached])
+        self._right.add(split[reached], tests, sign[reached])
+        return distinct
+
+    def categories(
+        self, features: Mapping[int, Choice], source: Categories, allowed: Flags
+    ) -> None:
+        nodes, flags = self._nodes, np.array(self._plan.flags(source, allowed))
+        parts, where = [], np.concatenate([nodes.of(i) for i in features])
+        for i, feature in features.items():
+            values = feature.values[allowed].astype(np.float64)
+            parts.append(nodes.goes_right(values[None], nodes.of(i)))
+            for row, split in zip(parts[-1], nodes.of(i).tolist(), strict=True):
+                if split in nodes.members:
+                    row[:] = np.where(np.isnan(values), row, ~np.isin(values, nodes.members[split]))
+        right, first, blocks = np.vstack(parts), self._tests, []
+        size = SET_DIGITS * self._base
+        for start in range(0, len(flags), size):
+            own, members = flags[start : start + size], right[:, start : start + size]
+            some = members.any(axis=1)
+            distinct, tests = np.unique(members[some], axis=0, return_inverse=True)
+            self._right.add(where[some], first + tests.ravel(), 1)
+            sets = Sets(distinct if len(distinct) else np.zeros((1, len(own)), bool), self._base)
+            if self._public:
+                weights = tuple(map(tuple, sets.members.astype(np.float64).tolist()))
+                step = before.Linear(tuple(own.tolist()), weights, (0.0,) * len(sets))
+                blocks.append((sets, np.array(self._plan.add(step))))
+            else:
+                blocks.append((sets, np.resize(own, sets.digits * self._base)))
+            first += len(sets)
+        self._close(features, blocks)
+
+    def _close(
+        self, features: Iterable[int], blocks: Sequence[tuple[Thresholds | Sets, Indices]]
+    ) -> None:
+        where = np.concatenate([self._nodes.of(i) for i in features])
+        self._source[where] = self._sources
+        self._blocks += [Block(self._sources, *block, len(where)) for block in blocks]
+        self._sources += 1
+        self._tests += sum(len(tests) for tests, _ in blocks)
+
+    def finish(self, numbers: Sequence[int]) -> Splits:
+        nodes, count = self._nodes, len(self._source)
+        ordered = np.isin(nodes.feature, numbers) & ~nodes.equals
+        double, single = (own.matrix(self._sources, self._tests + 1) for own in self._gaps)
+        return Splits(
+            self._blocks,
+            self._right.matrix(count, self._tests),
+            self._source,
+            (double, single),
+            self._gap_right,
+            np.where(ordered, nodes.feature, -1 - np.arange(count)),
+            np.where(np.isnan(nodes.threshold), np.inf, nodes.threshold),
+        )
 
 
 def _taken(
@@ -165,43 +301,24 @@ def _named(plan: ClientPlan, precisions: set[Precision]) -> tuple[int, ...]:
     return tuple(index for index in indices if index is not None)
 
 
-def _last_left(goes_right: Test, count: int, width: int) -> tuple[Indices, NDArray[np.bool_]]:
-    """By split, the digits of the last float that goes left, and whether NaN goes right.
+def _infinities(width: int) -> Keys:
+    return before.order_key(np.array([-np.inf, np.inf], f"f{width // 8}"))
+
+
+def _first_right(goes_right: Test, count: int, width: int) -> Keys:
+    """By split, the key of the first float that goes right.
 
     Bisection finds it whatever the scalers' rounding does.
     """
-    ends = before.order_key(np.array([-np.inf, np.inf], f"f{width // 8}"))
-    low, high = (np.full(count, end) for end in ends)
+    low, high = (np.full(count, end) for end in _infinities(width))
     for _ in range(width):
-        middle = low + (high - low) // np.uint64(2)
-        above = goes_right(_float_of(middle, width))
+        middle = low + (high - low + np.uint64(1)) // np.uint64(2)
+        above = goes_right(_float_of(middle, width)) | (middle == high)
         low, high = np.where(above, low, middle), np.where(above, middle, high)
-    return before.digits(low, width), goes_right(np.full(count, np.nan))
+    return high
 
 
-def _float_of(keys: NDArray[np.uint64], width: int) -> Floats:
+def _float_of(keys: Keys, width: int) -> Floats:
     bits = keys.astype(f"u{width // 8}")
     sign = bits.dtype.type(1 << (width - 1))
     return np.where(bits & sign, bits ^ sign, ~bits).view(f"f{width // 8}").astype(np.float64)
-
-
-def _above(digits: Indices) -> tuple[Indices, Indices]:
-    """Flag `v` says that a digit is at least `v`."""
-    flag = np.arange(BASE + 1)
-    greater = ((flag == digits[..., None] + 1) & (flag < BASE)).astype(np.int64)
-    return greater, (flag == digits[..., None]) - greater
-
-
-def _above_single(digits: Indices, gap_right: NDArray[np.bool_]) -> tuple[Indices, Indices]:
-    """A first digit of 0 stands for NaN, and decides the split. With 1, the others decide."""
-    greater, equal = _above(np.pad(digits, ((0, 0), (1, 0)), constant_values=1))
-    greater[:, 0, 0] += gap_right
-    greater[:, 0, 1] -= gap_right
-    return greater, equal
-
-
-def _any_flag(right: NDArray[np.bool_], count: int) -> tuple[Indices, Indices]:
-    """One flag is set. A digit is greater if it has that flag and it goes right, else equal."""
-    padded = np.pad(right, ((0, 0), (0, count * BASE - right.shape[1]))).reshape(-1, count, BASE)
-    greater = np.pad(padded.astype(np.int64), ((0, 0), (0, 0), (0, 1)))
-    return greater, (np.arange(BASE + 1) == BASE) - greater

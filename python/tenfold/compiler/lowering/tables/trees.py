@@ -1,8 +1,7 @@
 """An ensemble of decision trees as a graph of affine maps and products, with no approximation.
 
-Every split is decided; a matrix counts, for each leaf, the wrong turns on the way to it; a
-polynomial that is 1 at zero and 0 at every other count picks the leaves; a matrix sums them. The
-counts are the path costs of Tai, Ma, Zhao and Chow (ESORICS 2017).
+Each distinct test is made once; a matrix counts, for each leaf, the conditions that the row breaks;
+a polynomial that is 1 at zero and 0 at every other count picks the leaves; a matrix sums them.
 """
 
 from __future__ import annotations
@@ -10,31 +9,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
 
+from tenfold._native import MAX_BATCH
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir import contractions
-from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.footprint import check_trees
-from tenfold.compiler.ir.graph import Graph, Input
-from tenfold.compiler.ir.linear import Sparse
+from tenfold.compiler.ir.graph import Affine, FlagInput, Graph, Output, Pick
+from tenfold.compiler.ir.linear import Linear
 from tenfold.compiler.ir.matrices import check_entries
-from tenfold.compiler.ir.tensor import Value
+from tenfold.compiler.options import PUBLIC
 from tenfold.errors import UnsupportedError
-from tenfold.model.steps.before import BASE
 
-from .affine import INPUT, product
-from .comparisons import block_order, compare
+from ..layouts.digits import padded
+from .affine import INPUT
+from .blocks import Block, Flags, Indices
+from .comparisons import BATCH_BITS, LANE_BITS, ByDigit, InLanes
 from .features import ClientPlan, Feature
-from .splits import Indices, Tree, read_splits
-from .tree_layout import TreeLayout, choose_layout
+from .paths import Leaves, read_leaves
+from .splits import Tree, read_splits
+from .tree_graph import Entries, Spread, TreeGraph
+from .tree_layout import Route, choose_routes, compacted, count_wrong_turns, dealt
 
-MAX_FLAGS = 1 << 20
-MAX_DEPTH = 64
+MAX_SPLITS = 1 << 20
 # The error of a share of votes, and the gap below which two shares tie.
 VOTE_TOLERANCE = 2.0**-14
-# No ciphertext has fewer slots.
-_STRETCH = 1024
+# A batch of so many rows takes all the slots, however few of them it fills. Its matrices are then
+# sums of whole ciphertexts, with no rotation and nothing to encode.
+_FULL_BATCH = 512
+# So many digits, or conditions on a path, take three rounds of products.
+_SHALLOW = 8
+_EXAMPLES = 64
 
 
 def trace_trees(
@@ -51,106 +55,135 @@ def trace_trees(
     The trees compare floats of `bits` bits, and take NaN if `missing`. The input's range is 0 to 1.
     A plain table's features are `Number(0)`, `Number(1)` and so on.
     """
-    split_tree = np.repeat(np.arange(len(trees)), [(tree.left >= 0).sum() for tree in trees])
-    _check_size(len(split_tree) * bits // 4, len(split_tree))
-    check_trees(len(split_tree) * bits // 4, len(split_tree), plan.options.memory)
-    leaf_tree, values, turns = _paths(trees)
-    splits = read_splits(plan, features, trees, bits, missing)
-    digits, blocks = splits.digits, splits.flags.shape[1]
-    layout = choose_layout(splits.source, split_tree, leaf_tree, blocks)
-    _check_size(layout.size * digits, len(split_tree))
-    check_trees(layout.size * blocks, len(split_tree), plan.options.memory)
-    columns = splits.flags[layout.sources].transpose(1, 0, 2)[block_order(digits, blocks)].ravel()
+    options, count = plan.options, sum(int((tree.left >= 0).sum()) for tree in trees)
+    if count > MAX_SPLITS:
+        raise UnsupportedError(
+            f"the trees have {count:,} splits, and the limit is 2**20. Fit fewer or smaller "
+            "trees, with max_depth= or max_leaf_nodes=."
+        )
+    check_trees(count, options.memory)
+    # The server would see its picks, and so the thresholds, in spite of encrypted weights.
+    is_full = options.group_size >= _FULL_BATCH and not options.encrypted_weights
+    splits = read_splits(plan, features, trees, bits, missing, BATCH_BITS if is_full else LANE_BITS)
+    leaves, blocks, public = read_leaves(trees, splits), splits.blocks, options.thresholds == PUBLIC
     plan.disclose(
-        "The spec shows which columns the trees test and roughly how often, which are scaled "
+        "The spec holds every threshold, and every set of categories, at which the trees split, "
+        "and shows the ensemble's size and depth. It holds no leaf value or path."
+        if public
+        else "The spec shows which columns the trees test and roughly how often, which are scaled "
         "together, and the ensemble's size and depth. It holds no threshold, leaf value or path."
     )
-
-    greater, equal = np.zeros((2, blocks, layout.size, BASE + 1))
-    greater[:, layout.splits] = splits.greater.transpose(1, 0, 2)
-    equal[:, layout.splits] = splits.equal.transpose(1, 0, 2)
-    # Two spare positions always take the largest values that any can, so that the ranges found from
-    # the samples hold for every row.
-    greater[:digits, -1, BASE] = equal[:digits, -2, BASE] = 1
-    builder = Builder()
-    flags = builder.input(Input(INPUT, columns.shape), columns.shape, None)
-    reached = _reach(builder, compare(builder, flags, greater, equal, digits), layout, turns)
-
-    builder.operator = "Leaves"
-    check_entries(len(bias) * reached.size)
-    weights = np.zeros((len(bias), reached.size))
-    weights[:, layout.leaves] = values.T
-    matrix = contractions.dense(weights)
-    total = builder.add(builder.linear(matrix, reached, bias.shape, None), bias)
-    return builder.finish([builder.output("y", total, bias.shape)]), columns.tolist()
-
-
-def _check_size(flags: int, splits: int) -> None:
-    if flags > MAX_FLAGS:
-        raise UnsupportedError(
-            f"the trees' {splits:,} splits need {flags:,} or more encrypted values a row, and the "
-            "limit is 2**20. Fit fewer or smaller trees, with max_depth= or max_leaf_nodes=."
-        )
-
-
-def _paths(trees: Sequence[Tree]) -> tuple[Indices, Floats, Indices]:
-    """Each leaf's tree and values, and a row (leaf, split, 1 if right) for each turn to a leaf."""
-    owners: list[int] = []
-    values, turns, first = [], [], 0
-    for number, tree in enumerate(trees):
-        inner = tree.left >= 0
-        split = (first + inner.cumsum() - 1).tolist()
-        first += int(inner.sum())
-        pending: list[tuple[int, tuple[tuple[int, int], ...]]] = [(0, ())]
-        while pending:
-            node, path = pending.pop()
-            if len(path) > MAX_DEPTH:
-                raise UnsupportedError(
-                    f"a tree is deeper than the limit of {MAX_DEPTH}. Fit it with max_depth=."
-                )
-            if inner[node]:
-                children = enumerate((tree.left[node], tree.right[node]))
-                pending += [(child, (*path, (split[node], side))) for side, child in children]
-            else:
-                turns += [(len(owners), *turn) for turn in path]
-                owners.append(number)
-                values.append(tree.values[node])
-    return np.array(owners), np.array(values), np.array(turns, np.int64).reshape(-1, 3)
-
-
-def _reach(builder: Builder, right: Value, layout: TreeLayout, turns: Indices) -> Value:
-    """By leaf position, 1 if the row ends there, else 0."""
-    builder.operator = "Paths"
-    leaf, split, side = layout.leaves[turns[:, 0]], layout.splits[turns[:, 1]], turns[:, 2]
-    depth = int(np.bincount(leaf, minlength=1).max())
-    # Spare leaves take every possible count, so that the ranges found from samples cover them all.
-    bias = np.append(np.bincount(leaf, side, layout.leaf_size), np.arange(depth + 1.0))
-    zero_rows, zero_columns = _every_diagonal(layout)
-    where = np.append(leaf, zero_rows), np.append(split, zero_columns)
-    entries = np.append(1.0 - 2 * side, np.zeros(len(zero_rows)))
-    matrix = coo_array((entries, where), shape=(len(bias), layout.size)).tocsr()
-    # The roots 1, 2, ... pair off about their middle, so one square serves them all.
-    pairs = (depth + 1) // 2
-    middle = pairs + 0.5 if depth > 1 else 1.0
-    matrix.data /= -middle
-    centred = builder.add(
-        builder.linear(Sparse(matrix), right, bias.shape, None), 1 - bias / middle
+    longest = max(leaves.conditions.max(initial=0), *(block.tests.digits for block in blocks))
+    graph = TreeGraph(
+        MAX_BATCH if is_full else options.group_size, longest > _SHALLOW and not public
     )
-    if depth <= 1:
-        return centred
-    builder.operator = "Select"
-    square = builder.multiply(centred, centred)
-    roots = ((np.arange(pairs) + 0.5) / middle) ** 2
-    factors = [
-        builder.multiply(builder.add(square, np.array(-root)), np.array(1 / (1 - root)))
-        for root in roots
-    ]
-    return product(builder, factors)
+    examples = _examples(blocks, leaves, public)
+    listed = leaves.matrix.tocoo()
+    entries = Entries(listed.row.astype(np.int64), listed.col.astype(np.int64), listed.data)
+    total = len(leaves.bias)
+
+    def take(order: Indices) -> list[int]:
+        graph.add(FlagInput(INPUT, order.shape, examples[:, order], is_full))
+        return list(np.concatenate([block.columns for block in blocks])[order].tolist())
+
+    routes = list[Route]()
+    if public:
+        # The client copies the outcomes into the slots that would be empty, alike for every group.
+        width = examples.shape[1]
+        copies = max(min(graph.slots // 2 // padded(width), padded(total + 1) // 4), 1)
+        columns = take(
+            np.resize(np.repeat(np.arange(width), copies), graph.rounded(width * copies))
+        )
+        tests = Spread([0], np.arange(graph.nodes[0].size))
+        if copies > 1 and total <= graph.part_size(total):
+            routes = [Route(copies, None, dealt(total, copies), 0.0)]
+            own = routes[0].leaves[entries.rows] % copies
+            entries = entries._replace(columns=entries.columns * copies + own)
+        else:
+            entries = entries._replace(columns=entries.columns * copies)
+    else:
+        hidden = bool(options.encrypted_weights)
+        comparer = ByDigit(graph, blocks) if is_full else InLanes(graph, blocks, hidden)
+        columns, graph.label = take(comparer.order), "Compare"
+        tests = compacted(graph, comparer.compare())
+    routes = routes or choose_routes(graph, tests, entries, total)
+    return _with_leaves(graph, tests, routes, entries, leaves, bias), columns
 
 
-def _every_diagonal(layout: TreeLayout) -> tuple[Indices, Indices]:
-    """Entries on each diagonal that any trees could use, so that the keys show nothing of paths."""
-    rows, columns = (np.arange(0, size, layout.groups) for size in (layout.leaf_size, layout.size))
-    across = np.meshgrid(rows[rows % _STRETCH == 0], columns)
-    down = np.meshgrid(rows, columns[columns % _STRETCH == 0])
-    return np.append(across[0], down[0]), np.append(across[1], down[1])
+def _with_leaves(
+    graph: TreeGraph,
+    tests: Spread,
+    routes: Sequence[Route],
+    entries: Entries,
+    leaves: Leaves,
+    bias: Floats,
+) -> Graph:
+    terms, start = list[tuple[int, Linear]](), 0
+    graph.key_cost /= len(routes)
+    # In a full batch each part is summed at once, which frees its leaves.
+    is_summed = graph.slots == 1 and len(routes) > 1
+    for route in routes:
+        own = slice(start, start := start + len(route.leaves))
+        cut = slice(*np.searchsorted(entries.rows, [own.start, own.stop]))
+        # The roots 1, 2, ... pair off about their middle, so one square serves them all.
+        most = int(leaves.conditions[own].max(initial=0))
+        pairs = (most + 1) // 2 if most > 1 else 0
+        middle = pairs + 0.5 if pairs else 1.0
+        centre = np.full(graph.rounded(int(route.leaves.max(initial=0)) + 2), 1 - 1 / middle)
+        # A spare position is always reached, so no range depends on whether a sample gets here.
+        centre[route.leaves], centre[-1] = 1 - leaves.bias[own] / middle, 1
+        graph.label = "Leaves"
+        rows, weights = entries.rows[cut] - own.start, entries.weights[cut] / -middle
+        part = Entries(rows, entries.columns[cut], weights)
+        reached = count_wrong_turns(graph, tests, route, part, centre)
+        roots = ((np.arange(pairs) + 0.5) / middle) ** 2
+        if pairs:
+            reached = _vanishing(graph, graph.multiply(reached, reached), roots)
+        check_entries(len(bias) * len(centre))
+        values = np.zeros((len(bias), len(centre)))
+        values[:, route.leaves] = leaves.values[own].T / np.prod(1 - roots)
+        term: tuple[int, Linear] = reached, contractions.dense(values)
+        if is_summed:
+            part_sum = graph.add(Affine((term,), 0 * bias, bias.shape, graph.label))
+            term = part_sum, contractions.identity(len(bias))
+        terms.append(term)
+    constant = bias + leaves.constant
+    low, high = constant + leaves.ends
+    kind = Pick if is_summed else Affine
+    last = graph.add(kind(tuple(terms), constant, bias.shape, "Leaves", (low, high)))
+    return Graph(tuple(graph.nodes), (Output("y", bias.shape, last),))
+
+
+def _vanishing(graph: TreeGraph, x: int, roots: Floats) -> int:
+    """The product of `x - root`. Two neighbouring factors are one square and a constant."""
+    factors = [graph.total([x], -roots[-1])] if len(roots) % 2 else []
+    for low, high in zip(roots[::2], roots[1::2], strict=False):
+        centred = graph.total([x], -(low + high) / 2)
+        factors.append(graph.total([graph.multiply(centred, centred)], -(((high - low) / 2) ** 2)))
+    return graph.product(factors)
+
+
+def _examples(blocks: Sequence[Block], leaves: Leaves, public: bool) -> Flags:
+    """The blocks' columns for made-up rows. Each heads for the largest leaf of a stretch of them,
+    and lies on a threshold or beside one in every column."""
+    random, sizes = np.random.default_rng(0), np.abs(leaves.values).max(axis=1)
+    stretches = np.array_split(np.arange(len(sizes)), _EXAMPLES)
+    aims = np.zeros((_EXAMPLES, leaves.matrix.shape[1]))
+    for aim, own in zip(aims, stretches, strict=True):
+        aim[:] = leaves.matrix[[own[sizes[own].argmax()]]].toarray() if len(own) else 0
+    parts, counts, first = [], [], 0
+    for block in blocks:
+        tests, states = block.tests, block.tests.states()
+        weights = aims[:, first : (first := first + len(tests))]
+        read = np.flatnonzero(weights.any(axis=0))
+        # The counts are whole numbers, so the fractions only break ties.
+        count = weights[:, read] @ tests.outcomes(states, read).T
+        count += random.random(count.shape) / 4 + random.random((_EXAMPLES, 1)) / 4
+        best = states[count.argmin(axis=1)]
+        parts.append(tests.outcomes(best, np.arange(len(tests))) if public else tests.flags(best))
+        counts.append(count.min(axis=1))
+    sources = np.array([block.source for block in blocks])
+    least = np.full((sources.max() + 1, _EXAMPLES), np.inf)
+    np.minimum.at(least, sources, counts)
+    chosen = np.array(counts) == least[sources]
+    return np.hstack([part & own[:, None] for part, own in zip(parts, chosen, strict=True)])
