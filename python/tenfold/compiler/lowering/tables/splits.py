@@ -216,12 +216,12 @@ class _Reader:
             where, test = nodes.of(i), nodes.test(i, feature, single)
             gap_right[where] = test(np.full(len(where), np.nan))
             exact = nodes.equals[where]
-            # A number differs from a threshold unless it reaches that and not the next float.
+            # A number goes right if it equals the threshold: it reaches that, and not the next.
             with np.errstate(over="ignore"):
                 keys = before.order_key(nodes.threshold[where[exact]].astype(f"f{width // 8}") + 0)
-            rows += [where[~exact], *[where[exact]] * 3]
-            limits += [_first_right(test, len(where), width)[~exact], 0 * keys, keys, keys + 1]
-            signs += [np.ones((~exact).sum(), np.int64), np.repeat([1, -1, 1], len(keys))]
+            rows += [where[~exact], *[where[exact]] * 2]
+            limits += [_first_right(test, len(where), width)[~exact], keys, keys + 1]
+            signs += [np.ones((~exact).sum(), np.int64), np.repeat([1, -1], len(keys))]
         low, high = _infinities(width)
         split, limit, sign = map(np.concatenate, (rows, limits, signs))
         limit, reached = np.where(limit > low + 1, limit, np.uint64(0)), limit < high
