@@ -170,7 +170,13 @@ def _load(data: bytes) -> Any:
     if "\npandas_categorical:" not in text and "\nend of parameters" not in text:
         raise FormatError("it ends early")
     # With the trees' sizes in bytes, it parses on threads where any fault ends the process.
-    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1) + "\n")
+    booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1) + "\n")
+    # To describe a model it counts each feature's splits, and would write beyond those counts.
+    features = " ".join(re.findall(r"(?m)^split_feature=(.*)", text)).split()
+    width = booster.num_feature()
+    if not all(x.isdigit() and int(x) < width for x in features):
+        raise FormatError("a split reads a feature that the model does not have")
+    return booster
 
 
 def _texts(model: Any) -> dict[int, list[str]]:
