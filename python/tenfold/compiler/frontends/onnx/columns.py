@@ -65,7 +65,7 @@ class Given:
             raise ShapeError("there are no samples. Give a table of one or more rows.")
         places = zip(inputs, itertools.accumulate([0, *widths]), widths, strict=False)
         cells = {info.name: input_cells(info, first, width) for info, first, width in places}
-        for cell in (x for part in cells.values() for x in part.flat if x.dtype != object):
+        for cell in (x for part in cells.values() for x in part[0].tolist() if x.dtype != object):
             # Found later, this would seem to be the model's fault.
             as_floats(table.given[cell.column], column_name(own, cell.column))
         return cls([table.given[index] for index in range(sum(widths))], own, cells)
