@@ -287,6 +287,17 @@ fn blocked_product(q: &Prime, seed: u8, shape: StripShape) -> [Vec<[Vec<u64>; 2]
     [sums.into_iter().map(|sum| sum.unwrap().map(|half| half.to_vec())).collect(), expected]
 }
 
+#[test]
+fn the_longest_sums_on_either_side_of_the_widest_prime_that_has_room_for_them() {
+    let shape = StripShape { rows: 3, terms: Block::MAX_TERMS, width: 256, mirrored: false };
+    for (backend, bits) in Backend::available().into_iter().flat_map(|own| [(own, 46), (own, 47)]) {
+        for seed in 0..8 {
+            let [sums, expected] = blocked_product(&primes(&[bits], 256, backend)[0], seed, shape);
+            assert!(sums == expected, "{backend:?}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

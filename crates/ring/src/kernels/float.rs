@@ -31,6 +31,10 @@ pub(super) trait Doubles: Lanes {
 /// Where the high part of a sum starts. Eight products keep it below twice this, so it stays on
 /// one grid, of multiples of 2^51, and the difference of two of its values is exact.
 const SUM_OFFSET: f64 = (1u128 << 103) as f64;
+/// The same for 128 products modulo a number of so many bits. The grid is then 2^47, so that what
+/// their roundings take still adds up to no more than 2^53.
+const LONG_SUM_OFFSET: f64 = (1u128 << 99) as f64;
+const LONG_SUM_BITS: u32 = 46;
 
 /// Its factors hold the bits of two doubles: the value, within `q / 2` of zero, and that over `q`.
 #[derive(Clone, Copy)]
@@ -39,6 +43,8 @@ pub(super) struct Float<V> {
     double: V,
     reciprocal: V,
     tight: bool,
+    is_small: bool,
+    sum_offset: f64,
 }
 
 impl<V: Doubles> Float<V> {
@@ -74,6 +80,7 @@ impl<V: Doubles> Multiplier for Float<V> {
     /// The sum rounded to the grid of [`SUM_OFFSET`], and what the roundings took: up to 2^50 each.
     type Sum = [V; 2];
     const INTERLEAVED: bool = true;
+    const STAGES: bool = true;
 
     #[inline(always)]
     unsafe fn new(constants: &Constants) -> Self {
@@ -84,6 +91,8 @@ impl<V: Doubles> Multiplier for Float<V> {
             reciprocal: V::constant(1.0 / q as f64),
             // Below this, twenty untidy stages stay within `16 q`.
             tight: q >= 1 << 48,
+            is_small: q < 1 << LONG_SUM_BITS,
+            sum_offset: SUM_OFFSET,
         }
     }
 
@@ -103,9 +112,24 @@ impl<V: Doubles> Multiplier for Float<V> {
     }
 
     #[inline(always)]
+    unsafe fn stage(self, x: V) -> V {
+        x.to_double()
+    }
+
+    #[inline(always)]
+    unsafe fn staged_operand(self, x: V) -> V {
+        x
+    }
+
+    #[inline(always)]
+    unsafe fn with_long_sums(self) -> Option<Self> {
+        if self.is_small { Some(Self { sum_offset: LONG_SUM_OFFSET, ..self }) } else { None }
+    }
+
+    #[inline(always)]
     unsafe fn empty_sum(self) -> [V; 2] {
         // Adding to -0 changes nothing, which lets the compiler leave the first addition out.
-        [V::constant(SUM_OFFSET), V::constant(-0.0)]
+        [V::constant(self.sum_offset), V::constant(-0.0)]
     }
 
     #[inline(always)]
@@ -116,7 +140,7 @@ impl<V: Doubles> Multiplier for Float<V> {
 
     #[inline(always)]
     unsafe fn finish_sum(self, [high, low]: [V; 2]) -> V {
-        let high = self.centred(high.minus(V::constant(SUM_OFFSET)));
+        let high = self.centred(high.minus(V::constant(self.sum_offset)));
         // The two may add up to more than a double holds, which is close enough for a quotient.
         let quotient = high.plus(low).times(self.reciprocal).round();
         low.minus_product(quotient, self.double).plus(high).to_residue(self.double)

@@ -97,6 +97,8 @@ pub(super) trait Multiplier: Copy {
     const INTERLEAVED: bool = false;
     /// Whether a sum has room for [`MAX_LONG_TERMS`], if [`Self::shorten`] follows them.
     const LONG_SUMS: bool = false;
+    /// Whether [`Self::stage`] saves any work.
+    const STAGES: bool = false;
 
     unsafe fn new(constants: &Constants) -> Self;
     unsafe fn modulus(self) -> Self::V;
@@ -106,6 +108,21 @@ pub(super) trait Multiplier: Copy {
     #[inline(always)]
     unsafe fn operand_of_double(self, x: Self::V) -> Self::Operand {
         self.operand(x.to_integer())
+    }
+    /// The part of [`Self::operand`] that can be done beforehand, and kept in the value's place.
+    #[inline(always)]
+    unsafe fn stage(self, x: Self::V) -> Self::V {
+        x
+    }
+    /// The rest of it.
+    #[inline(always)]
+    unsafe fn staged_operand(self, x: Self::V) -> Self::Operand {
+        self.operand(x)
+    }
+    /// One whose sums have room for [`MAX_LONG_TERMS`] products of two values below `q`, if any has.
+    #[inline(always)]
+    unsafe fn with_long_sums(self) -> Option<Self> {
+        if Self::LONG_SUMS { Some(self) } else { None }
     }
     unsafe fn empty_sum(self) -> Self::Sum;
     /// One of the two is below `q`.
