@@ -14,6 +14,7 @@ from stored import values
 import tenfold
 import tenfold.tenseal as ts
 from commands import ok, read_csv
+from estimators import encrypted
 from paths import STORED
 from tenfold import federated, integers
 from tenfold._storage import container
@@ -111,6 +112,23 @@ def test_a_model_of_a_table_keeps_its_client_steps(enter):
     assert model.spec.columns == ("dose", "arm")
     assert_allclose(results, known["probabilities"], rtol=0, atol=0.03)
     assert model.spec.labels(results).tolist() == known["labels"]
+
+
+def test_contractions_products_and_pairs(enter):
+    enter("tensors")
+    stack, client = values.WEIGHTS[None], tenfold.load("client")
+    assert_allclose(encrypted(tenfold.load("product"), stack), stack @ stack, rtol=0, atol=0.01)
+    results = encrypted(tenfold.load("contraction"), values.INPUTS)
+    assert_allclose(results, values.network(values.INPUTS), rtol=0, atol=0.01)
+    for reply in ("reply", tenfold.Server("paired", client.evaluation_keys()).run("request")):
+        assert_allclose(client.decrypt(reply), values.affine(values.INPUTS), rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["tree-by-splits", "trees"])
+def test_trees(enter, name):
+    enter(name)
+    results = [encrypted(tenfold.load(path), values.INPUTS) for path in Path().iterdir()]
+    assert_allclose(results, [values.LEAVES] * (3 if name == "trees" else 1), rtol=0, atol=0.01)
 
 
 def test_real_arrays(enter):

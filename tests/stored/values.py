@@ -20,10 +20,20 @@ UPDATE_WEIGHTS = [1, 3]
 # By dtype.
 INTEGERS = {"uint8": 201, "int16": -12345, "bool": True, "message": 11, "crt": 77}
 SIGNED = [-100, 27]
+# What a tree gives each of INPUTS.
+LEAVES = [1.5, -2.0, 0.25]
 
 
 def network(x: Any) -> Any:
     return (x * x) @ WEIGHTS + BIAS
+
+
+def affine(x: Any) -> Any:
+    return x @ WEIGHTS + BIAS
+
+
+def squared(x: Any) -> Any:
+    return x @ x
 
 
 def iterated(x: Any) -> Any:

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import values
@@ -101,6 +102,36 @@ def table(folder: Path) -> None:
         "labels": pipeline.predict(rows[:4]).tolist(),
     }
     (folder / "expected.json").write_text(json.dumps(known))
+
+
+def tensors(folder: Path) -> None:
+    """A product of two encrypted values, and a batch that travels in pairs both ways."""
+    stacks = SAMPLES.reshape(-1, 2, 2)
+    tenfold.compile(values.squared, stacks, input_range=(-1, 1)).save(folder / "product")
+    tenfold.compile(values.network, SAMPLES, input_range=(-1, 1)).save(folder / "contraction")
+    model = tenfold.compile(values.affine, SAMPLES, input_range=(-1, 1), batch=4096)
+    client = tenfold.Client(model.spec)
+    model.save(folder / "paired")
+    client.save(folder / "client")
+    (folder / "request").write_bytes(request := client.encrypt(values.INPUTS))
+    tenfold.Server(model, client.evaluation_keys()).run(request, folder / "reply")
+
+
+def _tree() -> Any:
+    from sklearn.tree import DecisionTreeRegressor
+
+    return DecisionTreeRegressor(random_state=0).fit(values.INPUTS, values.LEAVES)
+
+
+def tree_by_splits(folder: Path) -> None:
+    """Written when a request held a column's digits for every 16 splits."""
+    tenfold.compile(_tree(), values.INPUTS).save(folder / "private")
+
+
+def trees(folder: Path) -> None:
+    ways: dict[str, dict[str, Any]] = {"private": {}, "batch": {"batch": 512}}
+    for name, options in (ways | {"public": {"thresholds": "public"}}).items():
+        tenfold.compile(_tree(), values.INPUTS, **options).save(folder / name)
 
 
 def arrays(folder: Path) -> None:
@@ -240,6 +271,9 @@ SETS = {
     "shareable": shareable,
     "service": service,
     "table": table,
+    "tensors": tensors,
+    "tree-by-splits": tree_by_splits,
+    "trees": trees,
     "arrays": arrays,
     "tiles": tiles,
     "bootstrapping": bootstrapping,
