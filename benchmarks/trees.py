@@ -141,7 +141,10 @@ def judged(name: str, way: str, found: Figures, scale: float) -> list[Target]:
     limits.append(("error", found.error, 0.001, 1, ""))
     return [
         Target(
-            f"{name}, {way}: {what}", *(f"{x / unit:.3g} {sign}" for x in (got, most)), got <= most
+            f"{name}, {way}: {what}",
+            f"{got / unit:.3g} {sign}",
+            f"{most / unit:.3g} {sign}",
+            got <= most,
         )
         for what, got, most, unit, sign in limits
         if most

@@ -44,7 +44,7 @@ Compiled = tuple[_native.Program, list[str]]
 def build(traced: Traced, options: Options) -> _native.Model:
     try:
         with np.errstate(all="ignore"):
-            single, cost = _foresee(traced, options)
+            single, cost = foresee(traced, options)
             if cost.seconds >= LONG_SECONDS:
                 warnings.warn(cost.notice(), stacklevel=3)
             with stages(cost.title(), 4) as begin:
@@ -66,7 +66,7 @@ def build(traced: Traced, options: Options) -> _native.Model:
     return model
 
 
-def _foresee(traced: Traced, options: Options) -> tuple[bool, Estimate]:
+def foresee(traced: Traced, options: Options) -> tuple[bool, Estimate]:
     """Whether the passes may use float32, and what they will take. Refuses what is too much."""
     graph, count = traced.graph, len(traced.samples[0])
     # Finding out about float32 takes work, so the best case is checked before that.

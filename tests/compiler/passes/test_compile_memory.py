@@ -8,7 +8,9 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 import tenfold
 from onnx_graphs import build
+from tenfold import functions
 from tenfold._util import memory
+from tenfold.compiler import pipeline
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.options import Options
 
@@ -66,3 +68,28 @@ def test_a_maximum_of_millions_of_values():
     options = {"kernel_shape": [60, 80], "strides": [10, 20], "dilations": [10, 10]}
     model = build((1, 1, 1000, 1000), lambda n, x: n.op("MaxPool", x, pads=[10, 20] * 2, **options))
     assert_refused_early("values to compare", model, np.ones((8, 1, 1000, 1000)))
+
+
+def test_a_model_beyond_the_users_patience():
+    weights = np.ones((400, 400), np.float32)
+
+    def deep(x):
+        for _ in range(20):
+            x = functions.tanh(x @ weights)
+        return x
+
+    message = r"would take about \d+ seconds, and the limit is 1 seconds.* insist with patience=\d+"
+    assert_refused_early(message, deep, np.ones((200, 400)), patience=1)
+
+
+def test_the_estimate_of_memory_is_near_the_peak():
+    random = np.random.default_rng(0)
+    weights, samples = random.normal(size=(300, 4000)) / 20, random.normal(size=(1500, 300))
+    traced = read_model(lambda x: (x @ weights) ** 2, samples)
+    tracemalloc.start()
+    try:
+        pipeline.build(traced, Options())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= pipeline.foresee(traced, Options())[1].memory <= 4 * peak
