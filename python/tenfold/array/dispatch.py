@@ -53,9 +53,17 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 
+def _reduce(a: Any, axis: Any = 0, keepdims: bool = False) -> Any:
+    return a.sum(axis, keepdims=keepdims)
+
+
+def _accumulate(a: Any, axis: int = 0) -> Any:
+    return shaping.cumsum(a, axis_index(axis, a.ndim))
+
+
 _METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
-    (np.add, "reduce"): lambda a, axis=0, keepdims=False: a.sum(axis, keepdims=keepdims),
-    (np.add, "accumulate"): lambda a, axis=0: shaping.cumsum(a, axis_index(axis, a.ndim)),
+    (np.add, "reduce"): _reduce,
+    (np.add, "accumulate"): _accumulate,
     (np.multiply, "outer"): lambda a, b: einsum.tensordot(a, b, 0),
 }
 

@@ -73,7 +73,7 @@ def _as_text(arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         return arguments[0].decode("latin-1"), arguments[1:]
     if isinstance(arguments[0], str):
         return arguments[0], arguments[1:]
-    letters = {**dict(enumerate(_LETTERS)), Ellipsis: "..."}
+    letters = dict[Any, str]([*enumerate(_LETTERS), (Ellipsis, "...")])
 
     def text(axes: Any) -> str:
         with numpy_rules("take this einsum"):
@@ -147,7 +147,7 @@ def _contract(terms: list[_Term], result: tuple[int, ...]) -> EncryptedArray:
             own, others = [pool[i] for i in pair], [x for i, x in enumerate(pool) if i not in pair]
             labels = kept(own, others)
             work = math.prod(lengths[label] for label in {*own[0].labels, *own[1].labels})
-            choices.append((-_depth_after(*own, labels), work, pair, own, others, labels))
+            choices.append((-_depth_after(own[0], own[1], labels), work, pair, own, others, labels))
         *_, (a, b), others, labels = min(choices)
         pool = [_Term(_multiplied(a, b, labels), labels), *others]
     product: EncryptedArray = pool[0].array

@@ -42,7 +42,7 @@ def rearrange(x: EncryptedArray, name: str, change: Callable[[Places], Any]) -> 
 def _shape_after(x: EncryptedArray, name: str, change: Callable[[Any], Any]) -> Shape:
     """`change` gives a view, and so takes no memory."""
     with numpy_rules(name):
-        return np.shape(change(np.broadcast_to(False, x.shape)))
+        return tuple(np.shape(change(np.broadcast_to(False, x.shape))))
 
 
 def reshaped(x: EncryptedArray, name: str, change: Callable[[Any], Any]) -> EncryptedArray:
@@ -77,7 +77,7 @@ def _is_basic(part: Any) -> bool:
 
 
 def index(x: EncryptedArray, key: Any) -> EncryptedArray:
-    parts = key if isinstance(key, tuple) else (key,)
+    parts = list(key) if isinstance(key, tuple) else [key]
     if not all(map(_is_basic, parts)):
         return rearrange(x, "index", lambda places: places[key])
     shape = _shape_after(x, "index", lambda array: array[key])

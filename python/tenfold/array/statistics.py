@@ -122,15 +122,15 @@ def cov(
 ) -> EncryptedArray:
     given = [x for x in (m, y) if x is not None]
     scheme = next(x for x in given if is_encrypted(x))._scheme
-    tables = [x if is_encrypted(x) else scheme._plain(x, "an operand") for x in given]
+    tables: list[Any] = [x if is_encrypted(x) else scheme._plain(x, "an operand") for x in given]
     if any(x.ndim > 2 for x in tables) or (is_moderate(ddof) and ddof % 1):
         raise ShapeError("cov takes arrays of up to two axes, and a whole ddof. Give such.")
     # The axis of the observations. It is left where it is, since a transpose may take a level.
     axis = 1 if rowvar else 0
-    for index, x in enumerate(tables):
-        if x.ndim < 2 or (index and not rowvar and len(x) == 1):
-            tables[index] = x.reshape((1, x.size) if rowvar else (x.size, 1))
-    x = np.concatenate(tables, axis=1 - axis) if y is not None else tables[0]
+    for index, own in enumerate(tables):
+        if own.ndim < 2 or (index and not rowvar and len(own) == 1):
+            tables[index] = own.reshape((1, own.size) if rowvar else (own.size, 1))
+    x: Any = np.concatenate(tables, axis=1 - axis) if y is not None else tables[0]
     count, ddof = x.shape[axis], (0 if bias else 1) if ddof is None else ddof
     freedom = _freedom(count, ddof)
     if x.shape[1 - axis] == 1:
@@ -141,7 +141,8 @@ def cov(
         return result
 
     if is_traced(x):
-        return products(x - x.mean(axis, keepdims=True)) * (1 / freedom)
+        traced: EncryptedArray = products(x - x.mean(axis, keepdims=True)) * (1 / freedom)
+        return traced
     if _is_exact(x):
         share = scheme._reciprocal(count * freedom)
         exact: EncryptedArray = (products(x) * count - products(x.sum(axis, keepdims=True))) * share

@@ -58,7 +58,7 @@ def walk(tree, x):
     at = np.zeros(len(x), np.int64)
     while (inner := tree.left[at] >= 0).any():
         cell, threshold = x[np.arange(len(x)), tree.feature[at]], tree.threshold[at]
-        right = np.where(tree.equals[at], cell != threshold, cell > threshold)
+        right = np.where(tree.equals[at], cell == threshold, cell > threshold)
         at = np.where(
             inner, tree.left[at] + np.where(cell == cell, right, ~tree.missing_left[at]), at
         )

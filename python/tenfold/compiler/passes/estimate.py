@@ -101,7 +101,7 @@ class _Sizes:
         each = _PER_USE * sum(matrix.uses for matrix in graph.matrices)
         each += _PER_USE * sum(x.bilinear.uses for x in graph.nodes if isinstance(x, MatMul))
         each += _PER_ENTRY * self._entries + _PER_VALUE * graph.size
-        passes = self._samples + 2 * budget.made_up(graph)
+        passes: float = self._samples + 2 * budget.made_up(graph)
         passes += self._probes * (6 + _BACKWARD * passes_per_probe(graph, self._probes))
         if count:
             draws, climbers, steps = self._search

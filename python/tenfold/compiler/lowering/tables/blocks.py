@@ -84,7 +84,7 @@ class Sets:
 
     @property
     def digits(self) -> int:
-        return -(-self.members.shape[1] // self.base)
+        return -(-int(self.members.shape[1]) // self.base)
 
     def states(self) -> Keys:
         return np.arange(self.members.shape[1], dtype=np.uint64)
@@ -94,7 +94,7 @@ class Sets:
 
     def flags(self, states: Keys) -> Flags:
         # The last digit is filled with the first flags again.
-        return states[:, None] == np.resize(self.states(), self.digits * self.base)
+        return np.equal.outer(states, np.resize(self.states(), self.digits * self.base))
 
     def weights(self) -> tuple[Weights, Weights]:
         """Every digit leaves the test to the next as well, since at most one of them passes."""
@@ -106,7 +106,7 @@ class Sets:
         return passes, leaves
 
     def is_read(self) -> Flags:
-        return np.arange(self.digits * self.base) < self.members.shape[1]
+        return np.arange(self.digits * self.base) < int(self.members.shape[1])
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class InLanes:
         flags = tile * BASE * width + lane % lanes * digits
         size = int(heights.sum()) * width
         part, both, nodes = graph.part_size(size, BASE * width), _weights(self._blocks), []
+        graph.alike = 2 * -(-size // part)
         for start in range(0, size, part):
             own = np.flatnonzero(places // part == start // part)
             length = graph.rounded(min(part, size - start))

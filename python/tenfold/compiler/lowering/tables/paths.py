@@ -47,7 +47,7 @@ def read_leaves(trees: Sequence[Tree], splits: Splits) -> Leaves:
     held = [own[tree.left < 0] for tree, own in zip(trees, values, strict=True)]
     ends = np.sum([(own.min(axis=0), own.max(axis=0)) for own in held], axis=0)
     by_node = np.concatenate(values)
-    nodes, turns = _turns(trees, by_node.any(axis=1))
+    nodes, turns = _turns(trees, np.asarray(by_node.any(axis=1)))
     matrix, conditions, possible = _counts(splits, turns, len(nodes))
     kept = np.flatnonzero(possible)
     if conditions[kept].max(initial=0) > MAX_CONDITIONS:
@@ -121,18 +121,22 @@ def _counts(splits: Splits, turns: Indices, leaves: int) -> tuple[csr_array, Ind
         picks = coo_array((np.ones(len(index)), where), shape=(leaves, matrix.shape[0]))
         return csr_array(picks.tocsr() @ matrix)
 
-    right = splits.right.copy()
-    right.resize((right.shape[0], right.shape[1] + 1))
+    right = splits.right
     floored, capped, bottomless = some & (lower >= 0), some & (upper < len(leaf)), lower < 0
-    counts = picked(capped, split[upper[capped]], right)
-    counts -= picked(floored, split[lower[floored]], right)
+    counts = picked(capped, split[upper[capped]], right) - picked(
+        floored, split[lower[floored]], right
+    )
     # An interval with no floor is met unless the cell is a gap, or is above its cap.
     possible = some.copy()
     for gaps, taken in zip(splits.gaps, takes_gap, strict=True):
-        counts += picked(bottomless, source[bottomless], gaps) - picked(taken, source[taken], gaps)
+        counts = (
+            counts
+            + picked(bottomless, source[bottomless], gaps)
+            - picked(taken, source[taken], gaps)
+        )
         possible |= taken & (np.diff(gaps.indptr) > 0)[source]
     one = csr_array(([1.0], ([0], [right.shape[1] - 1])), shape=(1, right.shape[1]))
-    counts += picked(~bottomless, 0 * source[~bottomless], one)
+    counts = counts + picked(~bottomless, 0 * source[~bottomless], one)
     counts.eliminate_zeros()
     broken = np.bincount(owner[~possible], minlength=leaves)
     return counts, np.bincount(owner, minlength=leaves), broken == 0

@@ -45,15 +45,15 @@ class Tree:
 class Splits:
     """Every inner node, in the order of the trees and their nodes.
 
-    The matrices have a column for each test, in the order of the blocks. A pair has one part for
-    doubles, and one for a column that is also taken as float32.
+    The matrices have a column for each test, in the order of the blocks, and one for the constant
+    1. A pair has one part for doubles, and one for a column that is also taken as float32.
     """
 
     blocks: list[Block]
     # By split: 1 if the cell is not a gap, and goes right.
     right: csr_array
     source: Indices
-    # By source, with a last column for the constant 1: whether the cell is a gap of that type.
+    # By source: whether the cell is a gap of that type.
     gaps: tuple[csr_array, csr_array]
     # Of shape `(2, splits)`: whether such a gap goes right.
     gap_right: Flags
@@ -211,7 +211,7 @@ class _Reader:
     ) -> Keys:
         """The distinct limits, whose tests are numbered from `first`. They begin with 0, which
         every number reaches."""
-        nodes, rows, limits, signs = self._nodes, [np.zeros(0, np.int64)], [], []
+        nodes, rows, limits, signs = self._nodes, list[Indices](), list[Keys](), list[Indices]()
         for i, feature in features.items():
             where, test = nodes.of(i), nodes.test(i, feature, single)
             gap_right[where] = test(np.full(len(where), np.nan))
@@ -223,7 +223,7 @@ class _Reader:
             limits += [_first_right(test, len(where), width)[~exact], keys, keys + 1]
             signs += [np.ones((~exact).sum(), np.int64), np.repeat([1, -1], len(keys))]
         low, high = _infinities(width)
-        split, limit, sign = map(np.concatenate, (rows, limits, signs))
+        split, limit, sign = np.concatenate(rows), np.concatenate(limits), np.concatenate(signs)
         limit, reached = np.where(limit > low + 1, limit, np.uint64(0)), limit < high
         distinct = np.unique(np.append(np.uint64(0), limit[reached]))
         tests = first + np.searchsorted(distinct, limit[reached])
@@ -273,7 +273,7 @@ class _Reader:
         double, single = (own.matrix(self._sources, self._tests + 1) for own in self._gaps)
         return Splits(
             self._blocks,
-            self._right.matrix(count, self._tests),
+            self._right.matrix(count, self._tests + 1),
             self._source,
             (double, single),
             self._gap_right,

@@ -29,7 +29,7 @@ _SLOTS = 1 << 13
 _WIDER = 4
 # A long vector is cut into parts of so many ciphertexts, which are worked through in turn. That
 # bounds a batch's memory. Very many parts would slow compiling, so then they grow.
-_PART, _MOST_PARTS = 64, 32
+_PART, _MOST_PARTS = 48, 32
 # What a giant step and a key cost, in baby steps.
 _GIANT, _KEY = 3, 16
 
@@ -53,8 +53,8 @@ class TreeGraph:
     def __init__(self, group_size: int, is_deep: bool) -> None:
         self.slots = max(_SLOTS * (2 if is_deep else 1) // group_size, 1)
         self.label = ""
-        # In baby steps. Matrices that share their keys lower it.
-        self.key_cost: float = _KEY
+        # How many matrices like the next one there are, which all use the same keys.
+        self.alike = 1
         self.nodes: list[Node] = []
 
     def rounded(self, size: int) -> int:
@@ -108,7 +108,7 @@ class TreeGraph:
         """Of the operands laid end to end. `distances` are those that any such matrix could have,
         from a row to a column, modulo the shorter period. By default that is all."""
         check_entries(len(entries.rows), ENTRY_BYTES)
-        terms, start = [], 0
+        terms, start = list[tuple[int, Sparse]](), 0
         for operand in operands:
             shape = len(bias), self.nodes[operand].size
             own = (entries.columns >= start) & (entries.columns < start + shape[1])
@@ -129,7 +129,7 @@ class TreeGraph:
 
         def cost(count: int) -> float:
             giants = -(-len(distances) // count) - 1
-            return (count - 1) * (inputs + self.key_cost) + _GIANT * outputs * giants
+            return (count - 1) * (inputs + _KEY / self.alike) + _GIANT * outputs * giants
 
         return min((1 << bits for bits in range(7)), key=cost)
 

@@ -119,7 +119,7 @@ def _with_leaves(
     bias: Floats,
 ) -> Graph:
     terms, start = list[tuple[int, Linear]](), 0
-    graph.key_cost /= len(routes)
+    graph.alike = len(routes)
     # In a full batch each part is summed at once, which frees its leaves.
     is_summed = graph.slots == 1 and len(routes) > 1
     for route in routes:
