@@ -5,8 +5,13 @@ row's time includes encryption and decryption. The rows include the closest call
 """
 
 import argparse
+import json
+import os
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +20,7 @@ import pandas as pd
 import tenfold
 from harness import (
     Target,
+    cpu_time,
     find_data,
     in_own_process,
     machine,
@@ -151,14 +157,67 @@ def judged(name: str, way: str, found: Figures, scale: float) -> list[Target]:
     ]
 
 
+def beside_concrete(python: str) -> None:
+    """Concrete ML takes no gaps, so rows that have any are left out."""
+    from xgboost import XGBClassifier
+
+    tenfold.set_num_threads(1)
+    table, train, labels = split()
+    train, unseen = train.dropna(), table[TRAINING_ROWS:].dropna().to_numpy()
+    with tempfile.TemporaryDirectory() as directory:
+        folder, fitted = Path(directory), XGBClassifier()
+        np.savez(folder / "arrays.npz", train=train, labels=labels[train.index], unseen=unseen)
+        script = Path(__file__).with_name("trees_concrete.py")
+        subprocess.run([python, script, folder], check=True)
+        found = json.loads((folder / "found.json").read_text())
+        fitted.load_model(folder / "trees.json")
+        model = tenfold.compile(folder / "trees.json", train.to_numpy())
+    client, expected = tenfold.Client(model.spec), fitted.predict_proba(unseen)[:, 1]
+    server = tenfold.Server(model, keys := client.evaluation_keys())
+
+    def ours() -> Any:
+        return client.decrypt(server.run(client.encrypt(unseen[:1])))[0, 1]
+
+    def row(name: str, clear: Any, *encrypted: float) -> list[str]:
+        errors, same = np.abs(clear - expected), np.mean(np.greater(clear, 0.5) == (expected > 0.5))
+        cells = [name, f"{same:.1%}", f"{errors.mean():.1g}", f"{errors.max():.1g}"]
+        if not encrypted:
+            return [*cells, "", "", ""]
+        seconds, key_bytes, result = encrypted
+        return [
+            *cells,
+            f"{seconds:.2f} s",
+            f"{key_bytes / 1e6:.0f} MB",
+            f"{abs(result - expected[0]):.1g}",
+        ]
+
+    (bits, coarse), (more, fine) = found["clear"].items()
+    rows = [
+        row("Tenfold", model.simulate(unseen)[:, 1], cpu_time(ours, 3), len(keys), ours()),
+        row(
+            f"Concrete ML, {bits} bits", coarse, found["seconds"], found["keys"], found["encrypted"]
+        ),
+        row(f"Concrete ML, {more} bits", fine),
+    ]
+    header = [f"{len(unseen)} rows, simulated", "same class", "mean error", "largest error"]
+    print_table([*header, "one row, encrypted", "keys", "its error"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=list(MODELS), action="append")
     parser.add_argument("--way", choices=list(WAYS), action="append")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the times to reach")
+    parser.add_argument("--only-concrete", action="store_true", help="only run beside Concrete ML")
     options = parser.parse_args()
     split()
     print(f"{machine()}; one thread, processor time", flush=True)
+    if python := os.environ.get("CONCRETE_PYTHON"):
+        beside_concrete(python)
+    else:
+        print("Concrete ML is not measured: set CONCRETE_PYTHON to a Python that has it.")
+    if options.only_concrete:
+        return
     rows, targets = [], []
     for name in options.model or MODELS:
         for way in options.way or [x for x in WAYS if name != "forest" or x != "batch"]:

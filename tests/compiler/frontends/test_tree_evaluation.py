@@ -182,3 +182,16 @@ def test_public_thresholds_are_disclosed_and_private_ones_are_not():
         assert_allclose(
             encrypted(compiled, x), model.predict(x), atol=compiled.spec.outputs[0].error
         )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"security": 256}, {"shareable": True, "thresholds": "public"}, {"batch": 512}],
+    ids=str,
+)
+def test_on_a_secure_ring_with_other_options(options):
+    x = np.random.default_rng(0).normal(size=(40, 1))
+    model = fit(ensemble.GradientBoostingRegressor(n_estimators=2, max_depth=2), x, x[:, 0] ** 2)
+    compiled = tenfold.compile(model, x, **options)
+    error = np.abs(encrypted(compiled, x[:2]) - model.predict(x[:2])).max()
+    assert error <= compiled.spec.outputs[0].error < 0.001

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
+from ..ir.graph import Affine, Combination, FlagInput, Graph, MatMul, Polynomial, Product
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
@@ -188,6 +188,8 @@ class NoiseModel:
             noisy_bias = self._encrypted_weights and task.action is Action.AFFINE
             variance += (rotated.get(number, False) + noisy_bias) * added.rescale
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
+        if any(isinstance(node, FlagInput) for node in graph.inputs):
+            needs = _evened(graph, order, needs)
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
         strays = packed.group_size > 1 and not refreshed
         rooms = {
@@ -296,6 +298,26 @@ class NoiseModel:
 
 class PrecisionError(RangeError):
     """No parameters would do, since doubles are too coarse."""
+
+
+def _evened(graph: Graph, order: Schedule, needs: list[Need]) -> list[Need]:
+    """Gives the parts of a vector the needs of the neediest.
+
+    A row of flags reaches the output through few of them, so the probes may miss a part that
+    matters to other rows. The parts share their primes, which the neediest sets anyway.
+    """
+    nodes = (graph.nodes[task.node] for task in order.tasks)
+    kinds = [
+        (x.label, type(x), own.stage, own.action) for x, own in zip(nodes, order.tasks, strict=True)
+    ]
+    most = dict[object, tuple[float, float]]()
+    for kind, need in zip(kinds, needs, strict=True):
+        weight, scale = most.get(kind, (0.0, 0.0))
+        most[kind] = max(weight, need.weight), max(scale, *need.weight_scales, 0.0)
+    return [
+        replace(need, weight=most[kind][0], weight_scales=[most[kind][1]] * len(need.weight_scales))
+        for kind, need in zip(kinds, needs, strict=True)
+    ]
 
 
 def _check_doubles(label: str, magnified: float) -> None:
