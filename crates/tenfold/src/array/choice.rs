@@ -95,7 +95,7 @@ fn thinned(digits: &[Digit], step: usize) -> Option<Vec<Digit>> {
             let first = Digit { length: length.div_ceil(step), stride: stride.checked_mul(step)? };
             Some([&[first], higher].concat())
         }
-        [Digit { length, .. }, ref higher @ ..] if step % length == 0 => {
+        [Digit { length, .. }, ref higher @ ..] if step.is_multiple_of(length) => {
             thinned(higher, step / length)
         }
         [] => Some(Vec::new()),
