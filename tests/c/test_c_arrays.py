@@ -93,13 +93,20 @@ def test_operations_that_move_values(keys, shape, columns):
     a, matrix = keys.values(*shape), keys.values(shape[-1], columns)
     x = encrypt(keys.c, a)
     keys.check(get("array_matmul", x, plain(matrix), *matrix.shape), a @ matrix)
-    keys.check(get("array_matmul_encrypted", x, encrypt(keys.c, matrix)), a @ matrix)
     keys.check(get("array_take", x, [2, 0, 2], 3), a.take([2, 0, 2]))
     keys.check(get("array_reshape", x, [1, a.size], 2), a.reshape(1, -1))
     # A sum fills every slot, which must not leak into what follows it.
     total = get("array_sum", get("array_add_plain", x, plain(keys.dtype(1))))
     keys.check(total, (a + 1).sum())
     keys.check(get("array_take", total, [0, 0, 0], 3), np.full(3, (a + 1).sum()))
+
+
+@pytest.mark.parametrize(("shape", "columns"), [((5,), 1), ((2, 3, 5), 4), ((3, 1), 2)])
+def test_a_product_of_two_encrypted_arrays_takes_two_levels(exact, shape, columns):
+    for keys in (Keys(get("context_new_real", 2, 20, 1000.0, 0), float), exact):
+        a, matrix = keys.values(*shape), keys.values(shape[-1], columns)
+        x, y = encrypt(keys.c, a), encrypt(keys.c, matrix)
+        keys.check(get("array_matmul_encrypted", x, y), a @ matrix)
 
 
 def test_operations_along_axes(keys):

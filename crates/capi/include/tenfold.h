@@ -74,6 +74,9 @@ typedef struct TenfoldModel TenfoldModel;
 // The results of a decrypted reply. Every pointer into them lasts until they are freed.
 typedef struct TenfoldOutputs TenfoldOutputs;
 
+// A copy of plain weights, which keeps the plans and plaintexts made from them. It holds no key.
+typedef struct TenfoldPrepared TenfoldPrepared;
+
 // A model and one client's evaluation keys. It cannot decrypt.
 typedef struct TenfoldServer TenfoldServer;
 
@@ -141,6 +144,13 @@ typedef struct TenfoldColumn {
   // For integers, or for values of several types.
   const struct TenfoldValue *values;
 } TenfoldColumn;
+
+// How a window moves over the last two axes. Each pair is for the height, then the width.
+typedef struct TenfoldSliding {
+  size_t stride[2];
+  // The zeros on each side.
+  size_t padding[2];
+} TenfoldSliding;
 
 typedef struct TenfoldOutputsInfo {
   // With client steps, these need not be as many as the spec's outputs.
@@ -251,8 +261,8 @@ enum TenfoldStatus tenfold_array_matmul_encrypted(const struct TenfoldArray *lef
                                                   const struct TenfoldArray *right,
                                                   struct TenfoldArray **out);
 
-// The vector of the values at these row-major places: a slice, a transposition, a rotation or a
-// broadcast.
+// The vector of the values at these row-major places. For evenly spaced ones,
+// `tenfold_array_slice` is much quicker.
 enum TenfoldStatus tenfold_array_take(const struct TenfoldArray *array,
                                       const size_t *places,
                                       size_t count,
@@ -374,6 +384,12 @@ enum TenfoldStatus tenfold_context_to_public(const struct TenfoldContext *contex
                                              bool only_used,
                                              struct TenfoldContext **out);
 
+// A context with the same keys that cuts large arrays into tiles, as a new one does, or that keeps
+// every array in row-major order.
+enum TenfoldStatus tenfold_context_with_tiles(const struct TenfoldContext *context,
+                                              bool tiles,
+                                              struct TenfoldContext **out);
+
 enum TenfoldStatus tenfold_context_load(struct TenfoldSource source, struct TenfoldContext **out);
 
 // This writes the secret key, if the context has it.
@@ -403,6 +419,51 @@ enum TenfoldStatus tenfold_server_run(const struct TenfoldServer *server,
 
 void tenfold_server_free(struct TenfoldServer *server);
 
+// Axis `k` of the result is axis `axes[k]` of the array.
+enum TenfoldStatus tenfold_array_transpose(const struct TenfoldArray *array,
+                                           const size_t *axes,
+                                           size_t rank,
+                                           struct TenfoldArray **out);
+
+// The `length` indices `start`, `start + step` and so on, along one axis. An index outside the
+// axis gives zero, so this also pads.
+enum TenfoldStatus tenfold_array_slice(const struct TenfoldArray *array,
+                                       size_t axis,
+                                       ptrdiff_t start,
+                                       ptrdiff_t step,
+                                       size_t length,
+                                       struct TenfoldArray **out);
+
+// The arrays one after another along an axis. The result computes with the keys of the first.
+enum TenfoldStatus tenfold_array_concatenate(const struct TenfoldArray *const *arrays,
+                                             size_t count,
+                                             size_t axis,
+                                             struct TenfoldArray **out);
+
+// The sums along `count` axes, which the result lacks.
+enum TenfoldStatus tenfold_array_sum_axes(const struct TenfoldArray *array,
+                                          const size_t *axes,
+                                          size_t count,
+                                          struct TenfoldArray **out);
+
+// The means of a real array along `count` axes, which the result lacks.
+enum TenfoldStatus tenfold_array_mean_axes(const struct TenfoldArray *array,
+                                           const size_t *axes,
+                                           size_t count,
+                                           struct TenfoldArray **out);
+
+// The running sums along an axis.
+enum TenfoldStatus tenfold_array_cumsum(const struct TenfoldArray *array,
+                                        size_t axis,
+                                        struct TenfoldArray **out);
+
+// The mean of each window of a real array's last two axes, with padding counted as zeros.
+enum TenfoldStatus tenfold_array_avg_pool2d(const struct TenfoldArray *array,
+                                            size_t rows,
+                                            size_t columns,
+                                            struct TenfoldSliding sliding,
+                                            struct TenfoldArray **out);
+
 enum TenfoldStatus tenfold_outputs_info(const struct TenfoldOutputs *outputs,
                                         struct TenfoldOutputsInfo *out);
 
@@ -421,6 +482,34 @@ enum TenfoldStatus tenfold_outputs_view(const struct TenfoldOutputs *outputs,
                                         struct TenfoldPlain *out);
 
 void tenfold_outputs_free(struct TenfoldOutputs *outputs);
+
+// Prepares `values`, in a shape of `rank` axes. It keeps up to `memory` bytes for later products,
+// and with 0 it keeps nothing.
+enum TenfoldStatus tenfold_context_prepare(const struct TenfoldContext *context,
+                                           struct TenfoldPlain values,
+                                           const size_t *shape,
+                                           size_t rank,
+                                           size_t memory,
+                                           struct TenfoldPrepared **out);
+
+// NumPy's `array @ weights`, for vectors, matrices or stacks of them.
+enum TenfoldStatus tenfold_array_matmul_prepared(const struct TenfoldArray *array,
+                                                 const struct TenfoldPrepared *weights,
+                                                 struct TenfoldArray **out);
+
+// NumPy's `weights @ array`, for vectors, matrices or stacks of them.
+enum TenfoldStatus tenfold_prepared_matmul(const struct TenfoldPrepared *weights,
+                                           const struct TenfoldArray *array,
+                                           struct TenfoldArray **out);
+
+// PyTorch's `conv2d` of (batch, channels, height, width), with or without the batch, by kernels of
+// (filters, channels, rows, columns).
+enum TenfoldStatus tenfold_array_conv2d(const struct TenfoldArray *array,
+                                        const struct TenfoldPrepared *kernels,
+                                        struct TenfoldSliding sliding,
+                                        struct TenfoldArray **out);
+
+void tenfold_prepared_free(struct TenfoldPrepared *weights);
 
 // Encrypts `values` in a shape of `rank` axes. With none, `shape` may be null and there is one
 // value. Integers have exactly the context's decimals.

@@ -78,7 +78,7 @@ def test_a_model_beyond_the_users_patience():
             x = functions.tanh(x @ weights)
         return x
 
-    message = r"would take about \d+ seconds, and the limit is 1 seconds.* insist with patience=\d+"
+    message = r"take about [\d.]+ seconds, and the limit is 1 seconds.* insist with patience=\d+"
     assert_refused_early(message, deep, np.ones((200, 400)), patience=1)
 
 

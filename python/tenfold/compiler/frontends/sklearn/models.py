@@ -18,6 +18,7 @@ from sklearn.ensemble._iforest import _average_path_length
 from tenfold._util.conversion import Floats
 from tenfold.compiler.lowering.tables.features import ClientPlan
 from tenfold.compiler.lowering.tables.splits import Tree
+from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.compiler.options import LARGEST
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import after
@@ -149,7 +150,9 @@ def _isolation(model: Any, x: Features, plan: ClientPlan) -> Predictor:
     # The clip changes nothing, but shows that the exponential does not magnify errors.
     steps = after.Clip(-LARGEST, 0.0), after.Exp(), after.Rescale(-1.0, -float(model.offset_))
     plan.disclose("The spec shows the score that parts outliers from the rest.")
-    return Predictor.classifier(None, scores.then(*steps))
+    # That score is often a training row's own, and a row that ties with it is no outlier.
+    labels = (after.Greater(-VOTE_TOLERANCE),)
+    return Predictor(decision=scores.then(*steps), labels=labels, votes=True)
 
 
 def _takes_gaps(model: Any, width: int) -> bool:

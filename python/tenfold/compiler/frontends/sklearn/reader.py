@@ -200,6 +200,8 @@ def _tolerance(graph: Graph, model: Predictor, whole: Scores, scores: Floats) ->
     tolerance = _share_of_spread(scores) if model.values else SCORE_TOLERANCE
     if wanted is None or tolerance is None:
         wanted = tolerance = SCORE_TOLERANCE
+    if any(own.votes for own in members):
+        wanted = min(wanted, VOTE_TOLERANCE)
     if can_jump(steps) and steps != (after.OneVersusRest(True),):
         tolerance = min(tolerance, JUMP_TOLERANCE)
     choices = every_step([*steps, *(step for own in members for step in own.labels)])

@@ -176,7 +176,7 @@ class Predictor:
     labels: Steps = ()
     # Where it does not: the estimator without its probabilities.
     chooser: Predictor | None = None
-    # Whether the probabilities are shares of votes, which often tie.
+    # Whether the results often tie, as shares of votes do.
     votes: bool = False
     # For two classes: the log-odds over the decision, if that is a constant.
     odds: float | None = None
