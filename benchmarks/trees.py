@@ -148,8 +148,8 @@ def judged(name: str, way: str, found: Figures, scale: float) -> list[Target]:
     return [
         Target(
             f"{name}, {way}: {what}",
-            f"{got / unit:.3g} {sign}",
-            f"{most / unit:.3g} {sign}",
+            f"{got / unit:.4g} {sign}",
+            f"{most / unit:.4g} {sign}",
             got <= most,
         )
         for what, got, most, unit, sign in limits

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,13 +17,6 @@ SMALLEST_PRIME_BITS = 20
 # A stage that is a little too wide for its primes may pass the excess on as a larger scale.
 _EXCESS_BITS = (0, 2, 4, 8, 16)
 _SPECIAL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
-_NARROW_BITS = (42, 36)
-
-
-class _Widths(NamedTuple):
-    excess: int
-    special_count: int
-    widest: int = PRIME_BITS
 
 
 class Chain(NamedTuple):
@@ -92,28 +84,23 @@ def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Ite
     seen = set()
     for special in _SPECIAL_COUNTS:
         for excess in _EXCESS_BITS:
-            chain = _consistent_chain(order, needs, degree, limit, _Widths(excess, special))
+            chain = _consistent_chain(order, needs, degree, limit, excess, special)
             if chain and special <= len(chain.primes):
                 shape = (special, chain.base, *chain.limbs)
                 if shape not in seen:
                     seen.add(shape)
                     yield chain
-    # Key switching is quiet only if no prime is much wider than the special one. Where that has few
-    # bits left, narrower primes may still fit the ring.
-    narrow = (_Widths(0, 1, widest) for widest in _NARROW_BITS if not seen)
-    found = (_consistent_chain(order, needs, degree, limit, widths) for widths in narrow)
-    yield from itertools.islice(filter(None, found), 1)
 
 
 def _consistent_chain(
-    order: Schedule, needs: Needs, degree: int, limit: int, widths: _Widths
+    order: Schedule, needs: Needs, degree: int, limit: int, excess: int, special: int
 ) -> Chain | None:
     """The primes depend on the noise of key switching, and that on the primes. So this assumes ever
     more noise, until the primes that it gets make no more than was assumed."""
     noise = _native.Noise(degree)
     for digits in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
         variance = digits * noise.digit
-        chain = _build(order, needs, degree, limit, widths, variance)
+        chain = _build(order, needs, degree, limit, excess, special, variance)
         if chain is None:
             return None
         if noise.switching(chain.primes, chain.special) <= variance:
@@ -143,11 +130,12 @@ def _build(
     needs: Needs,
     degree: int,
     limit: int,
-    widths: _Widths,
+    excess: int,
+    special_count: int,
     switching_variance: float,
 ) -> Chain | None:
     tasks, scales = order.tasks, Scales(order, needs, switching_variance)
-    (excess, special_count, widest), taken = widths, list[int]()
+    taken: list[int] = []
     stages = []
     for stage in range(1, order.stages + 1):
         numbers = [number for number, task in enumerate(tasks) if task.stage == stage]
@@ -156,7 +144,7 @@ def _build(
             return None
         bits = math.log2(max(ratio, 1.0))
         rescales = any(tasks[number].action not in UNRESCALED for number in numbers)
-        count = max(1, math.ceil((bits - excess) / widest))
+        count = max(1, math.ceil((bits - excess) / PRIME_BITS))
         stages.append(take_primes(bits, count, degree, taken) if rescales else [])
         for number in numbers:
             if tasks[number].action not in UNRESCALED:
@@ -169,9 +157,9 @@ def _build(
     least = max(math.log2(2 * scale * room) for scale, (room, _) in sizes)
     # One more bit, because a prime may fall short of the size asked for.
     proved = max(math.log2(2 * scale * proof) for scale, (_, proof) in sizes) + 1
-    count = max(1, math.ceil(least / widest))
-    spare = limit - prime_bits(taken) - special_count * widest
-    base = take_primes(max(least, min(proved, spare, count * widest)), count, degree, taken)
+    count = max(1, math.ceil(least / PRIME_BITS))
+    spare = limit - prime_bits(taken) - special_count * PRIME_BITS
+    base = take_primes(max(least, min(proved, spare)), count, degree, taken)
     special = take_primes(limit - prime_bits(taken), special_count, degree, taken)
     if prime_bits(taken) > limit or prime_bits(base) < least - 2:
         return None

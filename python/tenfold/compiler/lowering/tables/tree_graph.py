@@ -120,18 +120,16 @@ class TreeGraph:
                 weights = np.append(entries.weights[own], np.zeros(len(zeros[0])))
                 where = np.append(rows, zeros[0]), np.append(columns, zeros[1])
                 matrix = coo_array((weights, where), shape=shape).tocsr()
-                terms.append((operand, Sparse(matrix, (steps.step, self._babies(shape, steps)))))
+                babies = self.rotating(shape, len(steps))[1]
+                terms.append((operand, Sparse(matrix, (steps.step, babies))))
         return self.add(Affine(tuple(terms), bias, bias.shape, self.label))
 
-    def _babies(self, shape: tuple[int, int], distances: range) -> int:
-        """How many baby steps are cheapest. Each takes a key, while giant steps share one."""
+    def rotating(self, shape: tuple[int, int], distances: int) -> tuple[float, int]:
+        """The least cost of a matrix's rotations, in baby steps, and how many of those it takes.
+        Each of them has a key, while the giant steps share one."""
         outputs, inputs = (-(-size // self.slots) for size in shape)
-
-        def cost(count: int) -> float:
-            giants = -(-len(distances) // count) - 1
-            return (count - 1) * (inputs + _KEY / self.alike) + _GIANT * outputs * giants
-
-        return min((1 << bits for bits in range(7)), key=cost)
+        each, counts = inputs + _KEY / self.alike, [1 << bits for bits in range(7)]
+        return min(((n - 1) * each + _GIANT * outputs * ((distances - 1) // n), n) for n in counts)
 
     def _zeros(
         self, rows: Indices, columns: Indices, shape: tuple[int, int], distances: range

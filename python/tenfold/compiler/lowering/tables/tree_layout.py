@@ -8,7 +8,6 @@ by that number. A copy lies close to its test, so the first matrix has a few tim
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,8 +18,8 @@ from tenfold._util.conversion import Floats
 from .blocks import Indices
 from .tree_graph import Entries, Spread, TreeGraph
 
-# What a rotation costs, in diagonals, and how much dearer a further level makes everything.
-_ROTATION, _LEVEL = 16, 1.25
+# What a baby step costs, in diagonals, and how much dearer a further level makes everything.
+_BABY_STEP, _LEVEL = 10, 1.25
 # With fewer slots for a row, nearly every entry is a diagonal of its own, wherever it lies.
 _GROUPED_SLOTS = 64
 _PARTS = 2, 3, 4, 6, 8, 12, 16, 24, 32
@@ -65,6 +64,7 @@ def choose_routes(graph: TreeGraph, tests: Spread, entries: Entries, count: int)
     most = 4 * count // graph.slots if graph.slots >= _GROUPED_SLOTS else least
     choices = list[list[Route]]()
     for parts in [least, *(number for number in _PARTS if least < number <= most)]:
+        graph.alike = parts
         ends = -(-np.arange(parts + 1) * count // parts)
         cuts = np.searchsorted(entries.rows, ends)
         own = [
@@ -77,7 +77,7 @@ def choose_routes(graph: TreeGraph, tests: Spread, entries: Entries, count: int)
     return min(choices, key=lambda routes: sum(map(_cost, routes)))
 
 
-def dealt(count: int, groups: int) -> Indices:
+def _dealt(count: int, groups: int) -> Indices:
     """Positions for leaves. Neighbours read the same tests, so they go to one group."""
     rank, each = np.arange(count), max(-(-count // groups), 1)
     return rank % each * groups + rank // each
@@ -108,7 +108,7 @@ def _matrix_cost(graph: TreeGraph, height: int, width: int, distances: int, entr
     pairs = -(-height // graph.slots) * -(-width // graph.slots)
     distances = min(distances, graph.slots, height, width)
     diagonals = min(pairs * distances, entries + distances)
-    return diagonals + 2 * _ROTATION * math.sqrt(pairs * distances)
+    return diagonals + _BABY_STEP * graph.rotating((height, width), distances)[0]
 
 
 def _direct(graph: TreeGraph, width: int, entries: int, count: int) -> Route:
@@ -123,7 +123,7 @@ def _grouped(
     for groups in (1 << bits for bits in range(1, 9)):
         if max(4 * groups, _GROUPED_SLOTS) > min(graph.slots, width, height) or not len(rows):
             return
-        leaves = dealt(count, groups)
+        leaves = _dealt(count, groups)
         group = leaves[rows] % groups
         busiest = np.bincount(np.unique(places * groups + group) % groups).max()
         least = graph.rounded(int(busiest) * groups)

@@ -20,7 +20,6 @@ from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.options import PUBLIC
 from tenfold.errors import UnsupportedError
 
-from ..layouts.digits import padded
 from .affine import INPUT
 from .blocks import Block, Flags, Indices
 from .comparisons import BATCH_BITS, LANE_BITS, ByDigit, InLanes
@@ -28,7 +27,7 @@ from .features import ClientPlan, Feature
 from .paths import Leaves, read_leaves
 from .splits import Tree, read_splits
 from .tree_graph import Entries, Spread, TreeGraph
-from .tree_layout import Route, choose_routes, compacted, count_wrong_turns, dealt
+from .tree_layout import Route, choose_routes, compacted, count_wrong_turns
 
 MAX_SPLITS = 1 << 20
 # The error of a share of votes, and the gap below which two shares tie.
@@ -80,33 +79,23 @@ def trace_trees(
     examples = _examples(blocks, leaves, public)
     listed = leaves.matrix.tocoo()
     entries = Entries(listed.row.astype(np.int64), listed.col.astype(np.int64), listed.data)
-    total = len(leaves.bias)
 
     def take(order: Indices) -> list[int]:
         graph.add(FlagInput(INPUT, order.shape, examples[:, order], is_full))
         return list(np.concatenate([block.columns for block in blocks])[order].tolist())
 
-    routes = list[Route]()
     if public:
-        # The client copies the outcomes into the slots that would be empty, alike for every group.
-        width = examples.shape[1]
-        copies = max(min(graph.slots // 2 // padded(width), padded(total + 1) // 4), 1)
-        columns = take(
-            np.resize(np.repeat(np.arange(width), copies), graph.rounded(width * copies))
+        outcomes = np.arange(examples.shape[1])
+        columns, tests = (
+            take(np.resize(outcomes, graph.rounded(len(outcomes)))),
+            Spread([0], outcomes),
         )
-        tests = Spread([0], np.arange(graph.nodes[0].size))
-        if copies > 1 and total <= graph.part_size(total):
-            routes = [Route(copies, None, dealt(total, copies), 0.0)]
-            own = routes[0].leaves[entries.rows] % copies
-            entries = entries._replace(columns=entries.columns * copies + own)
-        else:
-            entries = entries._replace(columns=entries.columns * copies)
     else:
         hidden = bool(options.encrypted_weights)
         comparer = ByDigit(graph, blocks) if is_full else InLanes(graph, blocks, hidden)
         columns, graph.label = take(comparer.order), "Compare"
         tests = compacted(graph, comparer.compare())
-    routes = routes or choose_routes(graph, tests, entries, total)
+    routes = choose_routes(graph, tests, entries, len(leaves.bias))
     return _with_leaves(graph, tests, routes, entries, leaves, bias), columns
 
 
