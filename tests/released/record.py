@@ -15,7 +15,7 @@ from pycparser import CParser, c_ast, c_generator
 
 HERE = Path(__file__).parent
 HEADER = "crates/capi/include/tenfold.h"
-_C_TYPES = "bool size_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t"
+_C_TYPES = "bool size_t ptrdiff_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t"
 # Operators and the like are public, but not how a class is stored, copied or shown.
 _PUBLIC = re.compile("[^_]|__(?!reduce|repr|module|slots|post_init|copy|deepcopy).+__$")
 _STARS = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
