@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from .. import _native
 from .._storage.stored import Storable, restore
 from ..errors import UnsupportedError
 from . import (
@@ -47,11 +46,6 @@ class EncryptedArray(Storable):
 
     def _with(self, vector: Vector, packing: Packing | None = None) -> EncryptedArray:
         return EncryptedArray(self._scheme, vector, packing or self._packing)
-
-    def _holding(self, array: _native.Array) -> EncryptedArray:
-        """A result that the core has made."""
-        vector: Any = self._vector
-        return self._with(vector._result(array.vector), Packing(array.packing))
 
     def _view(self) -> View:
         return View(self._vector, self._packing.places(), self.size)

@@ -30,6 +30,7 @@ from .graph import (
     Node,
     Output,
     Product,
+    renumbered,
 )
 from .linear import Contraction, Linear, Sparse
 from .matrices import Array, Shape
@@ -211,15 +212,7 @@ class Builder:
             if index in live or isinstance(node, Input):
                 live.update((index, *node.operands))
         moved = {old: new for new, old in enumerate(sorted(live))}
-        nodes = []
-        for node in (self._nodes[old] for old in moved):
-            if isinstance(node, Product | MatMul):
-                node = replace(node, left=moved[node.left], right=moved[node.right])
-            elif isinstance(node, Activation):
-                node = replace(node, operand=moved[node.operand])
-            elif isinstance(node, Affine):
-                node = replace(node, terms=tuple((moved[i], matrix) for i, matrix in node.terms))
-            nodes.append(node)
+        nodes = [renumbered(self._nodes[old], moved) for old in moved]
         return Graph(tuple(nodes), tuple(replace(out, node=moved[out.node]) for out in outputs))
 
     def _append(self, node: Node) -> int:

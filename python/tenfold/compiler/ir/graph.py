@@ -7,8 +7,8 @@ of the same size. Operands are indices into `Graph.nodes`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -214,6 +214,19 @@ def _evaluate(series: _native.ChebyshevSeries, x: Array, limit: float) -> Array:
 Node = Input | Product | MatMul | Affine | Activation | Polynomial
 
 
+def renumbered(node: Node, moved: Mapping[int, int]) -> Node:
+    """The node with each operand at its new number."""
+    match node:
+        case Product() | MatMul():
+            return replace(node, left=moved[node.left], right=moved[node.right])
+        case Activation() | Polynomial():
+            return replace(node, operand=moved[node.operand])
+        case Affine():
+            return replace(node, terms=tuple((moved[i], matrix) for i, matrix in node.terms))
+        case Input():
+            return node
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
     """A result. `shape` is that of one sample, without the batch axis."""
@@ -233,6 +246,10 @@ class Graph:
     @property
     def inputs(self) -> tuple[Input, ...]:
         return tuple(node for node in self.nodes if isinstance(node, Input))
+
+    @property
+    def flag_inputs(self) -> list[FlagInput]:
+        return [node for node in self.inputs if isinstance(node, FlagInput)]
 
     def value(self, number: int, operands: Sequence[Array], *, lenient: bool = False) -> Array:
         """A node's value from its operands', in their type, which is float32 or float64.

@@ -51,14 +51,6 @@ def positions(shape: Shape) -> Array:
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
-def row_matrix(weights: Array, columns: Array, width: int) -> csr_array:
-    """One row for each vector along the last axis of the broadcast arguments."""
-    weights, columns = np.broadcast_arrays(weights, columns)
-    starts = np.arange(0, columns.size + 1, columns.shape[-1], dtype=np.int32)
-    data = (weights.astype(np.float64, order="C").ravel(), columns.flatten(), starts)
-    return csr_array(data, shape=(len(starts) - 1, width))
-
-
 def picking_matrix(index: Array, width: int) -> csr_array:
     """Row `i` picks the element `index[i]`, or none for ABSENT."""
     present = index != ABSENT

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tenfold._util.conversion import Floats
 
-from .graph import FlagInput, Graph
+from .graph import Graph
 
 
 @dataclass(frozen=True)
@@ -42,5 +42,4 @@ def row_size(graph: Graph) -> int:
     The ranges of trees owe nothing to the samples, so all their work counts against them.
     """
     ends = [*graph.inputs, *(graph.nodes[output.node] for output in graph.outputs)]
-    has_trees = any(isinstance(node, FlagInput) for node in graph.inputs)
-    return max(sum(node.size for node in ends), graph.size // 8 * has_trees)
+    return max(sum(node.size for node in ends), graph.size // 8 if graph.flag_inputs else 0)

@@ -18,7 +18,7 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Combination, FlagInput, Graph, MatMul, Polynomial, Product
+from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
@@ -188,7 +188,7 @@ class NoiseModel:
             noisy_bias = self._encrypted_weights and task.action is Action.AFFINE
             variance += (rotated.get(number, False) + noisy_bias) * added.rescale
             needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
-        if any(isinstance(node, FlagInput) for node in graph.inputs):
+        if graph.flag_inputs:
             needs = _evened(graph, order, needs)
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
         strays = packed.group_size > 1 and not refreshed

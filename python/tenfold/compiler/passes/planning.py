@@ -9,7 +9,7 @@ from tenfold import _native
 from tenfold._util.memory import readable
 from tenfold.errors import DepthError, UnsupportedError
 
-from ..ir.graph import FlagInput, Graph, Pick, Shift
+from ..ir.graph import Graph, Pick, Shift
 from ..lowering.packing import Packed, pack
 from ..lowering.pairing import UNPAIRED, Pairing, pairings
 from ..options import Options
@@ -56,7 +56,7 @@ def _candidates(
     others need a ring as large as theirs."""
 
     latest: NoiseModel | None = None
-    is_full = any(isinstance(x, FlagInput) and x.takes_all_slots for x in graph.inputs)
+    is_full = any(node.takes_all_slots for node in graph.flag_inputs)
 
     @functools.lru_cache(maxsize=2)
     def prepare(degree: int) -> tuple[Packed, NoiseModel]:
@@ -97,7 +97,7 @@ def _candidates(
                 break
     obstacle = _against_bootstrapping(options)
     # Trees are too shallow to gain by it, and have too many nodes to search for nothing.
-    is_needless = bool(found) and any(isinstance(node, FlagInput) for node in graph.inputs)
+    is_needless = bool(found and graph.flag_inputs)
     if not obstacle and not is_needless and smallest >= _native.bootstrap_degree():
         packed, noise = prepare(_native.bootstrap_degree())
         chosen = choose_bootstrapped_chains(packed, ranges, noise)

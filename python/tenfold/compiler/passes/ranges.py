@@ -63,7 +63,7 @@ def calibrate(
     proved = list(map(magnitude, prove_ranges(graph, inputs.accepted)))
     usual = list(map(magnitude, prove_ranges(graph, inputs.usual))) if inputs.tails else proved
     reached = peaks
-    if cover or _has_examples(graph):
+    if cover or graph.flag_inputs:
         reached = np.fmax(peaks, _anywhere(graph, inputs.accepted, samples, cover))
     is_linear = not any(isinstance(node, Product | MatMul | Polynomial) for node in graph.nodes)
     ends, bounds = {output.node for output in graph.outputs}, []
@@ -98,10 +98,6 @@ def calibrate(
 
 def _default_tolerance(size: float) -> float:
     return 2.0 ** math.floor(math.log2(max(size, SMALLEST))) * DEFAULT_RELATIVE_TOLERANCE
-
-
-def _has_examples(graph: Graph) -> bool:
-    return any(isinstance(node, FlagInput) for node in graph.inputs)
 
 
 def _repeated(rows: Array, count: int, like: Array) -> Array:
@@ -146,7 +142,7 @@ def _probes(
     load[~(load[:, [output.node for output in graph.outputs]] <= 1).all(axis=1)] = -1
     hardest = np.argsort(-load[:, len(inputs) :].sum(axis=1))[:_PROBES]
     chosen = np.unique(np.concatenate([load.argmax(axis=0), hardest, starts[: _PROBES // 2]]))
-    if _has_examples(graph):
+    if graph.flag_inputs:
         chosen = np.union1d(chosen, real + np.arange(min(2 * count, 2 * _PROBES)))
     chosen = chosen[load[chosen, 0] >= 0]
     chosen = chosen[_covering(load[chosen], budget.probes(graph))]

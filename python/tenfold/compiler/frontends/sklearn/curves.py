@@ -7,7 +7,6 @@ it and disclose nothing. The client computes it for any other model, and always 
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,7 +29,7 @@ from tenfold.model.steps import Table, before, transformers
 
 from .categories import read_encoder
 from .steps import READERS as SCALERS
-from .steps import Features, Reader, dense
+from .steps import Features, Reader, applied, dense
 
 _SPLINE_TOLERANCE = 2.0**-30
 
@@ -47,15 +46,8 @@ def _curved(
     plan: ClientPlan, x: Features, curves: Curves, functions: Sequence[Callable[[Floats], Floats]]
 ) -> Features:
     precision = Precision.join(feature.precision for feature in x).converted()
-    single, result = plan.single([precision]), list[Feature]()
-    for index, (feature, function) in enumerate(zip(x, functions, strict=True)):
-        operation = Operation(Curve(curves, index, function), 64, 32, precision)
-        if isinstance(feature, Choice):
-            changed: Feature = feature.map(functools.partial(operation, single=single))
-        else:
-            changed = feature.then(operation)
-        result.append(replace(changed, precision=precision))
-    return result
+    own = (Curve(curves, index, function) for index, function in enumerate(functions))
+    return applied(plan, x, [Operation(curve, 64, 32, precision) for curve in own], precision)
 
 
 def _without_gaps(plan: ClientPlan, x: Features) -> Features:

@@ -63,9 +63,16 @@ def each(
     narrow = before.calculate(np.positive, operands, single=rounded)
     # A scale beyond float32's range is of use with doubles alone.
     narrow = np.where(np.isfinite(narrow) & (narrow != 0), narrow, operands)
+    pairs = zip(operands.tolist(), narrow.tolist(), strict=True)
+    return applied(plan, x, [Operation(function, *pair, precision) for pair in pairs], precision)
+
+
+def applied(
+    plan: ClientPlan, x: Features, operations: Sequence[Operation], precision: Precision
+) -> Features:
+    """Each feature after its own operation, all of which compute in `precision`."""
     single, result = plan.single([precision]), list[Feature]()
-    for feature, operand, other in zip(x, operands.tolist(), narrow.tolist(), strict=True):
-        operation = Operation(function, operand, other, precision)
+    for feature, operation in zip(x, operations, strict=True):
         if isinstance(feature, Choice):
             changed: Feature = feature.map(functools.partial(operation, single=single))
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ from .features import (
     Projection,
     is_imputed,
 )
+
+_Factor = TypeVar("_Factor")
 
 INPUT = "x"
 # A column's accepted range goes beyond its samples by this many times their width, since real
@@ -216,7 +219,11 @@ class OnServer:
         return product(self.builder, factors)
 
 
-def product(builder: Builder, factors: Sequence[Value]) -> Value:
+class Multiplier(Protocol[_Factor]):
+    def multiply(self, left: _Factor, right: _Factor) -> _Factor: ...
+
+
+def product(builder: Multiplier[_Factor], factors: Sequence[_Factor]) -> _Factor:
     """A product at the least depth. Each half takes every other factor, to even out their sizes."""
     if len(factors) == 1:
         return factors[0]

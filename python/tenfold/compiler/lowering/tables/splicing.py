@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from scipy.sparse import csr_array
 
 from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import (
-    Activation,
     Affine,
     Graph,
-    Input,
-    MatMul,
     Node,
     Output,
-    Polynomial,
-    Product,
+    renumbered,
 )
 from tenfold.compiler.ir.linear import Sparse
 
@@ -33,20 +29,8 @@ def splice(graphs: Sequence[Graph], placings: Sequence[csr_array], bias: Floats)
         count = len(graph.inputs)
         moved = {i: first + i for i in range(count)}
         moved |= {i: len(nodes) + i - count for i in range(count, len(graph.nodes))}
-        nodes += [_renumbered(node, moved) for node in graph.nodes[count:]]
+        nodes += [renumbered(node, moved) for node in graph.nodes[count:]]
         terms.append((moved[graph.outputs[0].node], Sparse(placing)))
         first += count
     nodes.append(Affine(tuple(terms), bias, bias.shape, "Members"))
     return Graph(tuple(nodes), (Output("y", bias.shape, len(nodes) - 1),))
-
-
-def _renumbered(node: Node, moved: Mapping[int, int]) -> Node:
-    match node:
-        case Product() | MatMul():
-            return replace(node, left=moved[node.left], right=moved[node.right])
-        case Activation() | Polynomial():
-            return replace(node, operand=moved[node.operand])
-        case Affine():
-            return replace(node, terms=tuple((moved[i], matrix) for i, matrix in node.terms))
-        case Input():
-            return node

@@ -77,12 +77,6 @@ class TreeGraph:
     def multiply(self, left: int, right: int) -> int:
         return self.add(Product(left, right, self.nodes[left].shape, self.label))
 
-    def product(self, factors: Sequence[int]) -> int:
-        """At the least depth. Each half takes every other factor, to even out their sizes."""
-        if len(factors) == 1:
-            return factors[0]
-        return self.multiply(self.product(factors[::2]), self.product(factors[1::2]))
-
     def total(self, operands: Sequence[int], constant: float = 0.0) -> int:
         size = self.nodes[operands[0]].size
         terms = tuple((operand, contractions.identity(size)) for operand in operands)

@@ -20,7 +20,7 @@ from tenfold.compiler.ir.matrices import check_entries
 from tenfold.compiler.options import PUBLIC
 from tenfold.errors import UnsupportedError
 
-from .affine import INPUT
+from .affine import INPUT, product
 from .blocks import Block, Flags, Indices
 from .comparisons import BATCH_BITS, LANE_BITS, ByDigit, InLanes
 from .features import ClientPlan, Feature
@@ -149,7 +149,7 @@ def _vanishing(graph: TreeGraph, x: int, roots: Floats) -> int:
     for low, high in zip(roots[::2], roots[1::2], strict=False):
         centred = graph.total([x], -(low + high) / 2)
         factors.append(graph.total([graph.multiply(centred, centred)], -(((high - low) / 2) ** 2)))
-    return graph.product(factors)
+    return product(graph, factors)
 
 
 def _examples(blocks: Sequence[Block], leaves: Leaves, public: bool) -> Flags:
