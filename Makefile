@@ -135,11 +135,11 @@ $(BIN)/maturin:
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 $(TORCH)/bin/python: | $(BIN)/maturin
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(TORCH)" --no-pyc --override-channels \
-		--channel conda-forge pytorch-cpu pip \
+		--channel conda-forge pytorch-cpu timm pip \
 		python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 .venv/.torch: | $(TORCH)/bin/python .venv/.dev
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
 		>"$$($(TORCH)/bin/python $(SITE))/venv.pth"
-	$(TORCH)/bin/python -m pip install --quiet --no-compile onnxscript
+	$(TORCH)/bin/python -m pip install --quiet --no-compile onnxscript transformers
 	touch $@

@@ -9,6 +9,7 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case import node as package
 
+from tenfold.compiler.frontends.onnx.clear.tracer import Tracer
 from tenfold.compiler.frontends.onnx.endings import Endings
 from tenfold.compiler.frontends.onnx.file import opsets
 from tenfold.compiler.frontends.onnx.reader import read_onnx, trace_node
@@ -60,7 +61,8 @@ def with_constants(case, encrypted):
 def folded(case):
     model = with_constants(case, ())
     check_operators(model.graph.node, set())
-    versions, scope, builder = opsets(model), Scope(model.graph), Builder()
+    versions, builder = opsets(model), Builder()
+    scope = Scope(model.graph, Tracer(builder))
     endings = Endings(builder, versions[""], False, 0.0)
     with np.errstate(all="ignore"):
         for node in model.graph.node:

@@ -65,6 +65,11 @@ def session(model):
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
+def _dtype(declared):
+    name = declared.removeprefix("tensor(").removesuffix(")")
+    return {"float": np.float32, "double": np.float64}.get(name, name)
+
+
 def reference(model, *inputs):
     """Runs a model (or its path) sample by sample. Returns an array, or a tuple for many outputs.
 
@@ -76,7 +81,7 @@ def reference(model, *inputs):
     rows = []
     for sample in zip(*inputs, strict=True):
         feed = {
-            info.name: np.asarray(x[None] if has_batch else x, dtype=np.float32)
+            info.name: np.asarray(x[None] if has_batch else x, dtype=_dtype(info.type))
             for info, x, has_batch in zip(infos, sample, batched, strict=True)
         }
         results = runner.run(None, feed)

@@ -39,7 +39,7 @@ impl TenfoldClient {
 
     /// Gives C's flat values the shapes that the model takes.
     fn tensors(&self, flat: &[&[f64]], samples: usize) -> Result<Vec<Tensor>> {
-        let inputs = self.steps.inputs();
+        let inputs = self.steps.arguments();
         let shapes = match self.steps.width() {
             Some(width) => vec![vec![width]],
             None => inputs.iter().map(|input| input.shape.clone()).collect(),

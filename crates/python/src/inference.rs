@@ -16,15 +16,11 @@ use crate::calls::{call, call_here, cancellable};
 use crate::compiling::Program;
 use crate::context::Ring;
 use crate::model_records::{
-    InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary, arrays,
+    InputInfo, MemoryParts, OutputInfo, Progress, Refusal, Results, StepSummary, arrays, slices,
 };
 use crate::pool::Pool;
 use crate::steps::{Encoded, Given, encode};
 use crate::storage::{Source, Stored, store};
-
-fn slices<'a>(arrays: &'a [PyReadonlyArray1<f64>]) -> PyResult<Vec<&'a [f64]>> {
-    arrays.iter().map(|array| Ok(array.as_slice()?)).collect()
-}
 
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct Model(pub tenfold::Model);

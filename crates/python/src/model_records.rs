@@ -1,6 +1,6 @@
 //! What Python is told of models, as records with named fields.
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tenfold_program::{self as program, Cause};
 
@@ -119,4 +119,8 @@ impl Progress {
         let (done, planned) = progress.read();
         Self { done, planned }
     }
+}
+
+pub fn slices<'a>(arrays: &'a [PyReadonlyArray1<f64>]) -> PyResult<Vec<&'a [f64]>> {
+    arrays.iter().map(|array| Ok(array.as_slice()?)).collect()
 }

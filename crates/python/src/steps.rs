@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use tenfold::steps::{
@@ -14,7 +14,7 @@ use tenfold::{Error, InputInfo, Label, Result, Tensor};
 use crate::advice;
 use crate::calls::{call_here, exception};
 use crate::columns::{column, values};
-use crate::model_records::arrays;
+use crate::model_records::{arrays, slices};
 
 /// Computes as scikit-learn does on this machine. It keeps what NumPy raised.
 #[derive(Default)]
@@ -100,7 +100,9 @@ impl Given<'_> {
 #[derive(Clone)]
 pub struct Fault {
     row: usize,
+    /// Or the argument, in a model that takes tensors.
     column: usize,
+    element: Option<usize>,
     cause: String,
 }
 
@@ -123,12 +125,20 @@ pub fn encode(
 ) -> PyResult<Encoded> {
     let (table, bad) = (table.arranged()?, if mask { BadRows::Mask } else { BadRows::Refuse });
     let encoded = NumPy::lend(py, |math| table_of(steps)?.encode(table, ranges, bad, math))?;
-    let fault = |steps::Fault { row, column, fault }| {
-        let cause = format!("{}. {}", advice::cell_problem(fault), advice::cell_fix(fault));
-        Fault { row, column: column.index, cause }
-    };
-    let faults = encoded.faults.into_iter().map(fault).collect();
-    Ok(Encoded { inputs: arrays(py, encoded.inputs), faults })
+    Ok(Encoded::new(py, encoded))
+}
+
+impl Encoded {
+    fn new(py: Python, encoded: steps::Encoded) -> Self {
+        let fault = |steps::Fault { row, column, part, fault }| Fault {
+            row,
+            column: column.index,
+            element: if let steps::Part::Element(at) = part { Some(at) } else { None },
+            cause: format!("{}. {}", advice::cell_problem(fault), advice::cell_fix(fault)),
+        };
+        let faults = encoded.faults.into_iter().map(fault).collect();
+        Self { inputs: arrays(py, encoded.inputs), faults }
+    }
 }
 
 /// `values` are whole if they are `indices`, which may point into `labels`.
@@ -191,6 +201,21 @@ impl Steps {
 
     fn encode(&self, py: Python, table: Given, mask: bool) -> PyResult<Encoded> {
         encode(py, &self.0, table, &[], mask)
+    }
+
+    /// From each argument's values, flat.
+    fn prepare(
+        &self,
+        py: Python,
+        given: Vec<PyReadonlyArray1<f64>>,
+        mask: bool,
+    ) -> PyResult<Encoded> {
+        let (given, bad) = (slices(&given)?, if mask { BadRows::Mask } else { BadRows::Refuse });
+        let encoded = call_here(py, || {
+            let steps = self.0.preparation();
+            steps.ok_or_else(|| Error::malformed("the steps prepare nothing"))?.encode(&given, bad)
+        })?;
+        Ok(Encoded::new(py, encoded))
     }
 
     /// After the steps, the numbers of one of `columns` after another. They may be NaN.

@@ -46,8 +46,8 @@ pub mod storage;
 
 pub use array::{Array, Context, Plain};
 pub use model::{
-    Batch, Cell, Client, Column, InputInfo, Label, Model, Output, OutputInfo, Results, Server,
-    Spec, Table, Tensor,
+    ArgumentInfo, Batch, Cell, Client, Column, InputInfo, Label, Model, Output, OutputInfo,
+    Results, Server, Spec, Table, Tensor,
 };
 pub use storage::{Loaded, Passphrase, Source, load, lock, save_locked, unlock};
 pub use tenfold_base::{CellFault, ColumnId, Error, ErrorKind, Result};

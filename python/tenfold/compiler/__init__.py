@@ -22,6 +22,9 @@ def compile(
     shareable: bool = False,
     thresholds: str = "private",
     patience: float | None = None,
+    embeddings: str | None = None,
+    tokenizer: Any = None,
+    max_length: int | None = None,
 ) -> Model:
     """Compiles a trained model for encrypted inference.
 
@@ -50,6 +53,12 @@ def compile(
     `thresholds="public"` lets clients know the values at which a model's trees split, but not their
     paths or leaves. A client then compares in the clear, which is several times cheaper.
 
+    `embeddings` says who looks up embedding tables. By default the server does, up to 4,096 rows.
+    "server" lifts that limit, and "client" is cheaper but puts the tables in the spec.
+
+    With a Hugging Face `tokenizer`, or the path of its `tokenizer.json`, the model takes text, and
+    the samples may be text. `max_length` is then the most tokens, by default the longest sample's.
+
     Compiling first estimates its own memory and time. It is refused at once if it would not fit, or
     would take more than `patience` seconds, which is four hours by default.
     """
@@ -70,5 +79,8 @@ def compile(
         shareable,
         thresholds,
         DEFAULT_PATIENCE if patience is None else patience,
+        embeddings,
+        tokenizer,
+        max_length,
     )
     return Model(build(read_model(model, samples, options), options))

@@ -22,6 +22,7 @@ DEFAULT_RELATIVE_TOLERANCE = 2.0**-11
 DEFAULT_PATIENCE = 4 * 3600.0
 TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
 THRESHOLDS = PRIVATE, PUBLIC = "private", "public"
+EMBEDDINGS = CLIENT, SERVER = "client", "server"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Options:
     shareable: bool = False
     thresholds: str = PRIVATE
     patience: float = DEFAULT_PATIENCE
+    embeddings: str | None = None
+    tokenizer: Any = None
+    max_length: int | None = None
 
     def __post_init__(self) -> None:
         tolerance, agreement, batch = self.tolerance, self.agreement, self.batch
@@ -63,6 +67,16 @@ class Options:
                 f'thresholds is {self.thresholds!r}. Give "private", or "public" to let clients '
                 "know the values at which the trees split."
             )
+        embeddings, length = self.embeddings, self.max_length
+        if not (embeddings is None or (isinstance(embeddings, str) and embeddings in EMBEDDINGS)):
+            raise RangeError(
+                f'embeddings is {embeddings!r}. Give "server", or "client" to let clients know the '
+                "embedding tables."
+            )
+        if not (length is None or (isinstance(length, Integral) and _is_within(length, 0, 2**16))):
+            raise RangeError(f"max_length is {length!r}. Give a whole number from 1 to 2**16.")
+        if length is not None and self.tokenizer is None:
+            raise RangeError("max_length= is for text. Give a tokenizer= too, or drop it.")
         security_level(self.security)
 
     @property

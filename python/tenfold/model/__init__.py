@@ -4,8 +4,10 @@ from .._util.bootstrapping import Bootstrapping
 from .inference import Client, Model, Server
 from .report import Layer, Report
 from .spec import InputInfo, OutputInfo, Spec
+from .steps.tensors import Argument
 
 __all__ = [
+    "Argument",
     "Bootstrapping",
     "Client",
     "InputInfo",

@@ -14,10 +14,12 @@ from .. import _native
 from .._storage.stored import OPENERS, Storable
 from .._util.bootstrapping import describe
 from .._util.conversion import Floats, as_floats
-from ..errors import ShapeError, UnsupportedError
+from ..errors import FormatError, RangeError, ShapeError, UnsupportedError
 from .refusals import Refusal, Refusals, by_sample, flags, masked_samples, messages, with_gaps
 from .steps import Interface, after
-from .steps.columns import Faults, column_name
+from .steps.columns import Faults, column_name, is_texts
+from .steps.tensors import Argument
+from .steps.text import as_texts
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,12 @@ class OutputInfo:
 
 
 class Spec(Storable):
-    """All that a client needs to use a model. It holds no weights."""
+    """All that a client needs to use a model. It holds no weights, but for those that the report
+    says it discloses.
+
+    `arguments` are the tensors that a user gives, and `inputs` those that are encrypted. They
+    differ where the client looks up or counts ids. With `takes_text`, text will do as well.
+    """
 
     def __init__(self, native: _native.Spec) -> None:
         self._native = native
@@ -74,6 +81,12 @@ class Spec(Storable):
         self._interface = steps = Interface.loads(native.interface)
         self._advised = False
         self.columns = steps.table.names if steps.table else None
+        self.arguments = tuple(Argument(x.name, x.shape) for x in self.inputs)
+        self.takes_text = bool(steps.preparation and steps.preparation.tokenizer)
+        if steps.preparation:
+            self.arguments = steps.preparation.arguments
+            if len(self.arguments) == len(self.arguments[0].shape) == 1 and steps.names:
+                self.columns = steps.names[0]
         self.classes = None if steps.classes is None else after.label_array(steps.classes)
 
     def labels(self, result: Any) -> NDArray[Any]:
@@ -112,16 +125,14 @@ class Spec(Storable):
     def _screen(self, x: Any) -> tuple[list[Floats], Refusals]:
         """Each input, flat, and the bad samples. Those that the client's steps refuse, and those
         with a masked value, are NaN, for which the core sends a stand-in."""
-        causes, faults = {}, Faults()
+        causes, own_causes = dict[int, str](), dict[int, str]()
         if isinstance(x, np.ma.MaskedArray) and x.ndim and not x.dtype.names:
             for row in np.flatnonzero(masked_samples(x)).tolist():
                 causes[row] = f"sample {row} has a masked value. Fill it in."
             x = x.data
         with np.errstate(all="ignore"):
-            flat = self._flatten(x, faults)
-        for row, (column, cause) in faults.items():
-            causes.setdefault(row, f"{column_name(self.columns, column)} of row {row} {cause}.")
-        if causes:
+            flat = self._flatten(x, own_causes)
+        if causes := own_causes | causes:
             first = flat[0].reshape(-1, math.prod(self.inputs[0].shape))
             flat[0] = np.where(flags(causes, len(first))[:, None], np.nan, first).reshape(-1)
         own = {row: Refusal("input", message) for row, message in causes.items()}
@@ -130,22 +141,47 @@ class Spec(Storable):
     def _samples(self, flat: list[Floats]) -> int:
         return len(flat[0]) // math.prod(self.inputs[0].shape)
 
-    def _flatten(self, x: Any, faults: Faults | None = None) -> list[Floats]:
+    def _flatten(self, x: Any, causes: dict[int, str] | None = None) -> list[Floats]:
+        """With `causes`, a sample that the client's steps refuse is put there, with its message."""
         names = [info.name for info in self.inputs]
         if table := self._interface.table:
             if isinstance(x, Mapping) and list(x) == names and names[0] not in (table.names or ()):
                 x = x[names[0]]
-            return [array.reshape(-1) for array in table.encode(x, self._native, faults)]
-        arrays = self._interface.arrays(x, {info.name: info.shape for info in self.inputs})
-        for array, info in zip(arrays, self.inputs, strict=True):
-            if array.ndim == 0 or array.shape[1:] != info.shape:
-                wanted = ", ".join(map(str, ("batch", *info.shape)))
-                fix = "Add a batch axis: x[None]" if array.shape == info.shape else "Reshape it"
-                raise ShapeError(
-                    f"input {info.name!r} has shape {array.shape}, and the model takes "
-                    f"({wanted}). {fix}."
-                )
+            faults = Faults()
+            arrays = table.encode(x, self._native, None if causes is None else faults)
+            found = {
+                row: f"{column_name(self.columns, column)} of row {row} {cause}."
+                for row, (column, cause) in faults.items()
+            }
+        else:
+            given, found = self._given(x)
+            if found and causes is None:
+                raise RangeError(next(iter(found.values())))
+            refused = list[_native.Fault]()
+            arrays = self._interface.prepare(given, None if causes is None else refused)
+            for fault in refused:
+                part = "" if fault.element is None else f"element {fault.element} of "
+                place = f"{part}sample {fault.row} of input {self.arguments[fault.column].name!r}"
+                found.setdefault(fault.row, f"{place} {fault.cause}.")
+        if causes is not None:
+            causes |= found
         return [np.require(array.reshape(-1), requirements=["A", "C"]) for array in arrays]
+
+    def _given(self, x: Any) -> tuple[list[Floats], dict[int, str]]:
+        """Each argument's batch, and by sample the message for a text that is refused."""
+        steps = self._interface.preparation
+        if steps and steps.tokenizer and (texts := as_texts(x)) is not None:
+            arrays, causes = steps.tokenizer.encode(texts, [info.shape for info in self.arguments])
+            return arrays, {row: f"sample {row} {cause}." for row, cause in causes.items()}
+        if steps and not steps.tokenizer and (isinstance(x, str) or is_texts(x)):
+            raise FormatError(
+                "the model takes numbers, and its spec has no tokenizer. Give token ids, or "
+                "compile it with tokenizer=."
+            )
+        arrays = self._interface.arrays(x, {info.name: info.shape for info in self.arguments})
+        for array, info in zip(arrays, self.arguments, strict=True):
+            _check_shape(array, info, is_sequence=steps is not None)
+        return arrays, {}
 
     def _unflatten(self, flat: list[Floats], refused: Collection[int] | None = None) -> Any:
         """With `refused`, even if it is empty, the results are masked arrays."""
@@ -160,12 +196,28 @@ class Spec(Storable):
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(str(info.shape) for info in self.inputs)
+        inputs = ", ".join(str(info.shape) for info in self.arguments)
         outputs = ", ".join(f"{info.shape} ± {info.error:.2g}" for info in self.outputs)
         return (
             f"<Spec {inputs} -> {outputs}; N = {self.ring_degree}, {self.modulus_bits} bits, "
             f"{self.key_count} keys>"
         )
+
+
+def _check_shape(array: Floats, info: Argument, is_sequence: bool) -> None:
+    if array.ndim and array.shape[1:] == info.shape:
+        return
+    wanted = ", ".join(map(str, ("batch", *info.shape)))
+    fix = "Add a batch axis: x[None]" if array.shape == info.shape else "Reshape it"
+    if is_sequence and array.ndim == 2 and len(info.shape) == 1:
+        fix = (
+            "The sequence is too long: shorten it, or compile with longer samples"
+            if array.shape[1] > info.shape[0]
+            else f'Pad a sequence, as with padding="max_length", max_length={info.shape[0]}'
+        )
+    raise ShapeError(
+        f"input {info.name!r} has shape {array.shape}, and the model takes ({wanted}). {fix}."
+    )
 
 
 def _bound(values: list[float], shape: list[int]) -> Floats:

@@ -56,7 +56,7 @@ WHEN_ALL_ARE = {
         "depends on an encrypted input"
     )
 }
-NEVER = re.compile("Bernoulli|Random|Loop|Scan|Regex|Optional|Sequence(?!$)|ToSequence|^ai.onnx")
+NEVER = re.compile("Bernoulli|Random|Scan|Regex|Optional|Sequence(?!$)|ToSequence|^ai.onnx")
 
 
 def listed(case, *tables):

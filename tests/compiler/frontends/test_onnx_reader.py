@@ -238,7 +238,7 @@ def test_a_dynamic_size_that_misses_the_weights_is_a_shape_error():
         (lambda n, x: n.op("Cast", x, to=onnx.TensorProto.INT64), UnsupportedError, "int64"),
         (lambda n, x: n.op("Dropout", x, 0.5, True), UnsupportedError, "training mode"),
         (lambda n, x: n.op("Gather", x, [3], axis=2), FormatError, "gather0.*out of bounds"),
-        (lambda n, x: n.op("Gather", [1.0], x), UnsupportedError, "encrypted"),
+        (lambda n, x: n.op("Gather", [1.0], x), FormatError, "not integers"),
         (lambda n, x: n.op("Concat", x, n.weights(2), axis=1), FormatError, "concat0"),
         (lambda n, x: n.op("Transpose", x, perm=[0, 1]), FormatError, "perm"),
         (lambda n, x: n.op("Slice", x, [0], [2], [1], [0]), FormatError, "zero"),
@@ -264,12 +264,12 @@ def test_the_matrix_limit():
         trace(model, [(1, 2**20)])
 
 
-def test_old_opsets_and_integer_inputs_are_refused():
+def test_old_opsets_and_inputs_of_text_are_refused():
     with pytest.raises(UnsupportedError, match="opset 6"):
         trace(build((1, 3), lambda net, x: net.op("Mul", x, x), opset=6), [(3,)])
     net = Net()
-    with pytest.raises(UnsupportedError, match="floating-point"):
-        trace(net.model(net.input(1, 3, dtype=onnx.TensorProto.INT64)), [(3,)])
+    with pytest.raises(UnsupportedError, match="floats, integers or booleans"):
+        trace(net.model(net.input(1, 3, dtype=onnx.TensorProto.STRING)), [(3,)])
 
 
 def test_files(tmp_path):

@@ -1,5 +1,8 @@
 """PyTorch modules, through both exporters. `make test-torch` runs these."""
 
+import dataclasses
+import traceback
+
 import numpy as np
 import pytest
 
@@ -119,6 +122,74 @@ def test_two_inputs_in_double_precision_under_encryption():
         (lambda x: x @ torch.ones(5, 2), tenfold.ShapeError, r"samples of shape \(8, 4\)"),
     ],
 )
-def test_bad_module(function, error, text):
-    with pytest.raises(error, match=text):
+def test_bad_module(function, error, text, capfd):
+    with pytest.raises(error, match=text) as caught:
         read_model(Forward(function), samples(4))
+    assert capfd.readouterr() == ("", "")
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "graph(" not in shown
+    assert len(str(caught.value)) < 1500
+
+
+def ids(rows, *shape):
+    return torch.randint(rows, (8, *shape), generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("padding", [None, 0])
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_a_bag_is_counted(mode, padding):
+    module = nn.Sequential(nn.EmbeddingBag(9, 3, mode=mode, padding_idx=padding), nn.Linear(3, 2))
+    x = ids(9, 6)
+    x[0] = 0
+    traced = read_model(module, x)
+    assert_gives(traced, expected(module, x))
+    assert [node.shape for node in traced.graph.inputs] == [(9,)]
+
+
+@dataclasses.dataclass
+class Scores:
+    score: object
+    absent: object
+    parts: object
+
+
+class Keywords(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.dense = nn.Embedding(7, 3), nn.Linear(2, 3)
+
+    def forward(self, codes, scale=2.0, counts=None, *, keep=None, unread=None, double=False):
+        y = self.table(codes).sum(1) * scale * (1 + double)
+        y = y if counts is None else y + self.dense(counts)
+        return Scores(y if keep is None else y * keep, None, {"first": y[:, 0]})
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_keywords_defaults_and_output_classes(dynamo):
+    module, counts = Keywords(), ids(50, 2)
+    given = {"keep": ids(2, 3).bool(), "unread": ids(2, 4), "codes": ids(7, 4), "double": True}
+    # The counts are integers, which the module takes only as floats.
+    traced = read_torch(module, given | {"counts": counts.numpy()}, dynamo=dynamo)
+    with torch.no_grad():
+        wanted = module(**given, counts=counts.float())
+    assert_gives(traced, [wanted.score.numpy(), wanted.parts["first"].numpy()])
+    assert [output.name for output in traced.graph.outputs] == ["score", "parts.first"]
+
+
+def test_a_module_may_take_one_dict():
+    module = Forward(lambda x, table: table(x["ids"]) * x["weights"], nn.Embedding(5, 2))
+    x = {"ids": ids(5, 3), "weights": torch.tensor(samples(3, 2))}
+    got = tenfold.compile(module, x).simulate(x)
+    np.testing.assert_allclose(got, module(x).detach(), atol=1e-6)
+
+
+def test_whole_numbers_for_a_module_of_floats_do_not_rule_out_fractions():
+    module = Forward(lambda x, dense: dense(x / 8), nn.Linear(4, 2))
+    x = samples(4) + 4
+    got = tenfold.compile(module, ids(9, 4)).simulate(x)
+    np.testing.assert_allclose(got, *expected(module, x), atol=1e-6)
+
+
+def test_an_id_beyond_the_table_in_the_samples():
+    with pytest.raises(tenfold.ShapeError, match="index out of range"):
+        read_model(nn.Embedding(3, 2), ids(9, 4))

@@ -49,6 +49,27 @@ pub enum CellFault {
     TooLargeForFloat32,
     /// It is outside the range that the model was compiled for.
     OutsideRange,
+    /// It is NaN or infinite, in a tensor.
+    NotFinite,
+    /// The client's steps make NaN or infinity of it.
+    Undefined,
+    /// It is not one of the integers that the model takes there.
+    NotWhole {
+        /// The least of them.
+        low: i64,
+        /// The greatest.
+        high: i64,
+    },
+    /// It leads to no row of an embedding table.
+    UnknownId {
+        /// The table's.
+        rows: usize,
+    },
+    /// It is a mask that leaves nothing to attend to.
+    EmptyMask {
+        /// The flag that hides a position.
+        hidden: bool,
+    },
 }
 
 impl CellFault {
@@ -71,6 +92,19 @@ impl CellFault {
             }
             Self::TooLargeForFloat32 => "is too large for float32, in which the model compares it",
             Self::OutsideRange => "is outside the compiled range",
+            Self::NotFinite => "is NaN or infinite",
+            Self::Undefined => "makes the model divide by zero, or overflow",
+            Self::NotWhole { low: 0, high: 1 } => "is neither 0 nor 1, and the model takes a flag",
+            Self::NotWhole { low, high } => {
+                return format!("is not, or does not lead to, a whole number from {low} to {high}");
+            }
+            Self::UnknownId { rows } => {
+                let last = rows.saturating_sub(1);
+                return format!("is an unknown id: the model's table has the rows 0 to {last}");
+            }
+            Self::EmptyMask { hidden } => {
+                return format!("is a mask of all {}, which hides everything", u8::from(hidden));
+            }
         };
         text.into()
     }
@@ -78,13 +112,16 @@ impl CellFault {
     /// What to do about it.
     pub fn fix(self) -> &'static str {
         match self {
-            Self::Infinite => "Replace it with a finite number",
+            Self::Infinite | Self::NotFinite => "Replace it with a finite number",
             Self::Missing | Self::MissingCategory => "Fill it in",
             Self::WrongMarker => "Use that",
             Self::NotANumber | Self::CategoryNotText | Self::CategoryNotANumber => "Convert it",
             Self::NotText => "Convert it, and write a gap as empty text",
             Self::UnknownCategory => "Correct it, or fit an encoder that takes unknown categories",
             Self::OutsideDomain(_) | Self::TooLargeForFloat32 => "Correct it",
+            Self::Undefined | Self::NotWhole { .. } => "Correct it",
+            Self::UnknownId { .. } => "Use the tokenizer or the codes that it was trained with",
+            Self::EmptyMask { .. } => "Keep at least one position",
             Self::OutsideRange => {
                 "Scale inputs as the samples were, or compile with samples like it or a wider range"
             }

@@ -191,6 +191,10 @@ errors! {
         BadCell { column: ColumnId, row: usize, fault: CellFault }
             "{column} of row {row} {problem}"
             "{fix}" where problem = fault.problem(), fix = fault.fix();
+        BadArgument { input: String, sample: usize, element: Option<usize>, fault: CellFault }
+            "{part}sample {sample} of input {input:?} {problem}"
+            "{fix}" where problem = fault.problem(), fix = fault.fix(),
+                part = element.map(|at| format!("element {at} of ")).unwrap_or_default();
         OtherDecimals { found: u32, wanted: u32 }
             "the values have {found} decimals" "Give them {wanted}";
         NarrowWidth { given: usize, needed: usize }
@@ -399,6 +403,8 @@ errors! {
         InputShape { input: String, found: Vec<usize>, sample: Vec<usize> }
             "input {input:?} has shape {found:?}, and one sample has {sample:?}"
             "Reshape it, with the samples along the first axis";
+        UnevenArguments
+            "the inputs hold different numbers of samples" "Give as many for each";
         TensorSize { shape: Vec<usize>, values: usize }
             "{values} values do not fill the shape {shape:?}"
             "Give a shape that starts with the number of samples, and a value for each place";

@@ -10,6 +10,6 @@ pub(crate) mod tensor;
 pub use self::batch::{Batch, Output, Results};
 pub use self::client::Client;
 pub use self::server::{Model, Server};
-pub use self::spec::{InputInfo, OutputInfo, Spec};
+pub use self::spec::{ArgumentInfo, InputInfo, OutputInfo, Spec};
 pub use self::table::{Cell, Column, Table};
 pub use self::tensor::{Label, Tensor};

@@ -29,6 +29,18 @@ pub struct InputInfo<'a> {
     pub columns: Option<&'a [String]>,
 }
 
+/// A tensor that a user gives. It is an input, unless the client makes those of it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ArgumentInfo<'a> {
+    /// Its name in the original model.
+    pub name: &'a str,
+    /// One sample's shape.
+    pub shape: Vec<usize>,
+    /// The names along its last axis, if its samples had them.
+    pub columns: Option<&'a [String]>,
+}
+
 /// An output, as it is decrypted and before the client's steps.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -104,8 +116,25 @@ impl Spec {
             shape: widened(&input.shape),
             low: &input.low,
             high: &input.high,
-            columns: self.steps.names.get(index).and_then(Option::as_deref),
+            columns: self.names(index).filter(|_| self.steps.preparation().is_none()),
         }))
+    }
+
+    /// What a model that takes no table is given: token ids, say, where its input is their rows.
+    pub fn arguments(&self) -> Vec<ArgumentInfo<'_>> {
+        let given = match self.steps.preparation() {
+            Some(steps) => {
+                Vec::from_iter(steps.arguments().iter().map(|x| (&*x.name, x.shape.clone())))
+            }
+            None => Vec::from_iter(self.inputs().into_iter().map(|x| (x.name, x.shape))),
+        };
+        let info =
+            |(index, (name, shape))| ArgumentInfo { name, shape, columns: self.names(index) };
+        given.into_iter().enumerate().map(info).collect()
+    }
+
+    fn names(&self, index: usize) -> Option<&[String]> {
+        self.steps.names.get(index)?.as_deref()
     }
 
     /// The outputs that are decrypted.
@@ -162,7 +191,7 @@ impl Spec {
 
     /// Runs the steps before encryption.
     pub fn encode(&self, batch: Batch, bad: BadRows) -> Result<Encoded> {
-        let inputs = self.inputs();
+        let inputs = self.arguments();
         let wrong_inputs =
             || Error::InputNames { wanted: inputs.iter().map(|info| info.name.into()).collect() };
         let tensors = match batch {
@@ -170,7 +199,7 @@ impl Spec {
             Batch::Tensors(tensors) => tensors,
             Batch::Named(named) if named.len() != inputs.len() => return Err(wrong_inputs()),
             Batch::Named(mut named) => {
-                let take = |info: &InputInfo| {
+                let take = |info: &ArgumentInfo| {
                     let place = named.iter().position(|(name, _)| name == info.name);
                     Ok(named.swap_remove(place.ok_or_else(wrong_inputs)?).1)
                 };
@@ -190,11 +219,18 @@ impl Spec {
             check_shape(tensor, info.name, &info.shape)?;
         }
         let inputs = tensors.into_iter().map(Tensor::into_values).collect();
-        Ok(Encoded { inputs, faults: Vec::new() })
+        self.prepare(Encoded { inputs, faults: Vec::new() }, bad)
+    }
+
+    fn prepare(&self, given: Encoded, bad: BadRows) -> Result<Encoded> {
+        match self.steps.preparation() {
+            Some(steps) => steps.encode(&given.slices(), bad),
+            None => Ok(given),
+        }
     }
 
     fn encode_table(&self, table: Table, bad: BadRows) -> Result<Encoded> {
-        let (inputs, sparse) = (self.inputs(), table.sparse);
+        let (inputs, sparse) = (self.arguments(), table.sparse);
         let names = || Vec::from_iter(inputs.iter().map(|info| info.name.to_owned()));
         let plain;
         let steps = match (self.steps.table(), &inputs[..]) {
@@ -210,7 +246,8 @@ impl Spec {
             (None, _) => return Err(Error::InputNames { wanted: names() }),
         };
         let columns = table.arrange(steps.width, steps.names.as_deref())?;
-        steps.encode(Arranged { columns, sparse }, &inputs, bad, &Portable)
+        let ranges = if self.steps.preparation().is_some() { Vec::new() } else { self.inputs() };
+        self.prepare(steps.encode(Arranged { columns, sparse }, &ranges, bad, &Portable)?, bad)
     }
 
     /// Runs the steps after decryption, on a whole reply whose samples are numbered from 0.

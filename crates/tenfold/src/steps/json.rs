@@ -10,6 +10,7 @@ use tenfold_base::{Error, Result};
 
 use crate::Label;
 
+/// Arrays in base64 do not count: they take no more memory than their text.
 const MAX_BYTES: usize = 1 << 24;
 /// An object takes a hundred times its text in memory. Valid steps have under 2^17.
 const MAX_OBJECTS: usize = 1 << 19;
@@ -24,7 +25,13 @@ pub fn require(condition: bool, cause: &str) -> Result<()> {
 }
 
 pub fn parse(text: &str) -> Result<Value> {
-    require(text.len() <= MAX_BYTES, "they take over 16 MiB")?;
+    let is_array = |part: &&str| {
+        part.len() > MAX_CHARACTERS
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+    };
+    let arrays = || text.split('"').filter(is_array).map(str::len).sum::<usize>();
+    let fits = text.len() <= MAX_BYTES || text.len() - arrays() <= MAX_BYTES;
+    require(fits, "they take over 16 MiB")?;
     require(text.matches('{').count() <= MAX_OBJECTS, "they have over 2^19 parts")?;
     serde_json::from_str(text).map_err(|_| invalid("they are not JSON, or a number is too large"))
 }
@@ -108,6 +115,15 @@ impl FromJson for String {
             Value::String(_) => Err(too_large(field)),
             _ => Err(unknown(field)),
         }
+    }
+}
+
+/// A string of any length.
+pub struct Text(pub String);
+
+impl FromJson for Text {
+    fn from_json(value: Value, field: &str) -> Result<Self> {
+        if let Value::String(text) = value { Ok(Self(text)) } else { Err(unknown(field)) }
     }
 }
 

@@ -11,6 +11,7 @@ mod digits;
 mod json;
 mod math;
 mod norms;
+mod preparation;
 mod sheet;
 mod splines;
 mod table;
@@ -26,8 +27,9 @@ pub use self::after::{Ending, Finished, Meaning};
 use self::json::{FromJson, Record, invalid, require, unknown};
 pub use self::math::{Function, Math, Portable};
 pub use self::norms::Norm;
+pub use self::preparation::{Argument, Preparation};
 pub use self::sheet::Sheet;
-pub use self::table::{Arranged, BadRows, Encoded, Fault, TableSteps};
+pub use self::table::{Arranged, BadRows, Encoded, Fault, Part, TableSteps};
 use crate::model::tensor::size;
 use crate::{Label, Tensor};
 
@@ -70,6 +72,8 @@ impl FromJson for ResultSteps {
 pub struct ClientSteps {
     /// With none, the inputs are encrypted as they are given.
     table: Option<TableSteps>,
+    /// In place of that, for a model that takes tensors.
+    preparation: Option<Preparation>,
     /// With none, the outputs are the results.
     results: Vec<ResultSteps>,
     pub(crate) classes: Option<Vec<Label>>,
@@ -94,6 +98,7 @@ impl ClientSteps {
         Record::read(value, field, |kind, record| match kind {
             "Interface" => Ok(Self {
                 table: record.get("table")?,
+                preparation: record.get_or("preparation", None)?,
                 results: record.get("results")?,
                 classes: record.get("classes")?,
                 labels: record.get("labels")?,
@@ -107,8 +112,16 @@ impl ClientSteps {
     /// Fails unless the steps fit a model with these shapes, which are one sample's.
     pub fn check(&self, inputs: &[Vec<usize>], outputs: &[Vec<usize>]) -> Result<()> {
         let sizes = inputs.iter().map(|shape| size(shape));
-        let fills = self.table.as_ref().is_none_or(|table| table.fills(sizes));
+        let fills = match (&self.table, &self.preparation) {
+            (Some(table), None) => table.fills(sizes),
+            (None, Some(preparation)) => preparation.fills(sizes),
+            (table, _) => table.is_none(),
+        };
         require(fills, "the columns do not fill the inputs")?;
+        let inputs = match &self.preparation {
+            Some(preparation) => Vec::from_iter(preparation.arguments().iter().map(|x| &x.shape)),
+            None => Vec::from_iter(inputs),
+        };
         require([0, inputs.len()].contains(&self.names.len()), "the names do not fit the inputs")?;
         for (names, shape) in self.names.iter().zip(inputs) {
             let fits = |names| shape.last().is_some_and(|&width| distinct(names) == Some(width));
@@ -134,6 +147,11 @@ impl ClientSteps {
     /// The steps before encryption, if the model takes a table.
     pub fn table(&self) -> Option<&TableSteps> {
         self.table.as_ref()
+    }
+
+    /// The steps before encryption, if the model takes tensors that are not encrypted as they are.
+    pub fn preparation(&self) -> Option<&Preparation> {
+        self.preparation.as_ref()
     }
 
     /// For a classifier, the steps from its first result to each sample's label.

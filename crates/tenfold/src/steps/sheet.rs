@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tenfold_base::{CellFault, ColumnId, Result, ensure, memory};
 
 use super::json::require;
-use super::{BadRows, Fault, TableSteps};
+use super::{BadRows, Fault, Part, TableSteps};
 use crate::Column;
 
 /// What NumPy makes of the types of one of the spec's `precisions`.
@@ -151,7 +151,7 @@ impl<'a> Sheet<'a> {
         }
         for row in 0..self.rows {
             if let Some(place) = (0..indices.len()).find(|&place| wrong(place, row)) {
-                let found = Fault { row, column: self.id(indices[place]), fault };
+                let found = Fault { row, column: self.id(indices[place]), part: Part::Cell, fault };
                 match &mut self.faults {
                     Some(faults) => _ = faults.entry(row).or_insert(found),
                     None => return Err(found.into()),

@@ -30,15 +30,33 @@ pub enum BadRows {
 pub struct Fault {
     /// The row, from 0.
     pub row: usize,
-    /// The user's column that is to blame.
+    /// The user's column that is to blame, or the argument of a model that takes no table.
     pub column: ColumnId,
+    /// Which of those it is.
+    pub part: Part,
     /// What is wrong with the cell.
     pub fault: CellFault,
 }
 
+/// The part of a sample that a [`Fault`] blames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// A cell of a table.
+    Cell,
+    /// This element of an argument, in row-major order.
+    Element(usize),
+    /// An argument as a whole.
+    Tensor,
+}
+
 impl From<Fault> for Error {
-    fn from(Fault { row, column, fault }: Fault) -> Self {
-        Self::BadCell { column, row, fault }
+    fn from(Fault { row, column, part, fault }: Fault) -> Self {
+        let element = match part {
+            Part::Cell => return Self::BadCell { column, row, fault },
+            Part::Element(element) => Some(element),
+            Part::Tensor => None,
+        };
+        Self::BadArgument { input: column.name.unwrap_or_default(), sample: row, element, fault }
     }
 }
 

@@ -21,9 +21,11 @@ from ..options import DEFAULTS, Options
 from .boosting.libraries import library_of, load_saved
 from .function.reader import read_function
 from .onnx.file import load_onnx, user_inputs
-from .onnx.inputs import sample_rank
+from .onnx.inputs import fixed_length, sample_rank
 from .onnx.reader import read_onnx
 from .samples import check_enough
+from .text import Text
+from .torch.calling import text_inputs
 from .torch.reader import read_torch
 
 
@@ -42,6 +44,10 @@ def read_model(source: Any, samples: Any, options: Options = DEFAULTS) -> Traced
 def _read(source: Any, samples: Any, options: Options) -> Traced:
     if isinstance(source, str | os.PathLike | bytes) and (saved := load_saved(source)) is not None:
         source = saved
+    is_network = _is_instance(source, "torch.nn", "Module") or _is_onnx(source)
+    if options.tokenizer is not None and not is_network:
+        raise UnsupportedError("tokenizer= is for ONNX and PyTorch models. Drop it.")
+    text = None if options.tokenizer is None else Text(options.tokenizer, samples)
     if library_of(source) or _is_instance(source, "sklearn.base", "BaseEstimator"):
         if not find_spec("sklearn"):
             raise UnsupportedError("boosted trees need scikit-learn. Run: pip install scikit-learn")
@@ -54,15 +60,19 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
         from .statsmodels.reader import read_statsmodels
 
         return read_statsmodels(source, unwrapped(samples, 1), options)
-    if _is_instance(source, "torch.onnx", "ONNXProgram"):
-        source = source.model_proto
-    if isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
-        source = load_onnx(source)
-        samples = unwrapped(samples, sample_rank(user_inputs(source)))
+    if _is_onnx(source):
+        source = load_onnx(getattr(source, "model_proto", source))
+        inputs = user_inputs(source)
+        if text and text.is_given:
+            length = options.max_length or fixed_length(inputs)
+            samples = text.samples([info.name for info in inputs], length)
+        samples = unwrapped(samples, sample_rank(inputs))
         traced = replace(read_onnx(source, samples, options), single_precision=True)
     elif _is_instance(source, "torch.nn", "Module"):
+        if text and text.is_given:
+            samples = text.samples(text_inputs(source, text.offered), options.max_length)
         samples = unwrapped(samples, None)
-        traced = replace(read_torch(source, samples), single_precision=True)
+        traced = replace(read_torch(source, samples, options), single_precision=True)
     elif callable(source) and not isinstance(source, type) and not hasattr(source, "fit"):
         samples = unwrapped(samples, None)
         traced = read_function(source, samples)
@@ -73,8 +83,15 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
             "CatBoost or statsmodels, or a function of encrypted arrays. Export others to ONNX."
         )
     check_enough(traced)
+    if text:
+        return text.added_to(traced, options.max_length)
     shapes = {node.name: node.shape for node in traced.graph.inputs}
     return replace(traced, interface=with_columns(traced.interface, samples, shapes))
+
+
+def _is_onnx(source: Any) -> bool:
+    is_file = isinstance(source, str | os.PathLike | bytes | onnx.ModelProto)
+    return is_file or _is_instance(source, "torch.onnx", "ONNXProgram")
 
 
 def _collected(samples: Any) -> Any:

@@ -52,7 +52,7 @@ def spread(count: int, most: int) -> Array:
 
 
 def results(traced: Traced, inputs: Sequence[Floats]) -> list[Array]:
-    """What the graph and then the client's steps give, without approximation."""
+    """What the graph and then the client's last steps give, without approximation."""
     pairs = zip(traced.graph.results(inputs), traced.graph.outputs, strict=True)
     outputs = [values.reshape(-1, *output.shape) for values, output in pairs]
     return Interface.loads(traced.interface).finish(outputs)

@@ -49,7 +49,7 @@ from .tensor import (
 
 
 class Builder:
-    """Collects nodes. All inputs come first; `operator` names the operation being traced."""
+    """Collects nodes. `operator` names the operation being traced."""
 
     def __init__(self) -> None:
         self.operator = ""
@@ -206,12 +206,13 @@ class Builder:
         return Output(name, shape, self._emit(self._spread(value, value.shape), shape))
 
     def finish(self, outputs: Sequence[Output]) -> Graph:
-        """Returns the graph without the nodes that no output needs."""
+        """Returns the graph without the nodes that no output needs, and with its inputs first."""
         live = {output.node for output in outputs}
         for index, node in reversed(list(enumerate(self._nodes))):
             if index in live or isinstance(node, Input):
                 live.update((index, *node.operands))
-        moved = {old: new for new, old in enumerate(sorted(live))}
+        order = sorted(live, key=lambda index: (not isinstance(self._nodes[index], Input), index))
+        moved = {old: new for new, old in enumerate(order)}
         nodes = [renumbered(self._nodes[old], moved) for old in moved]
         return Graph(tuple(nodes), tuple(replace(out, node=moved[out.node]) for out in outputs))
 

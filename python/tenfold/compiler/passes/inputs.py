@@ -50,16 +50,22 @@ class Inputs:
 def input_ranges(
     graph: Graph, samples: list[Floats], stated: Any, default: Any, batched: bool = False
 ) -> Inputs:
-    """`stated` is the user's `input_range`, and `default` a front end's."""
+    """`stated` is the user's `input_range`, and `default` a front end's. If that is by name, it has
+    the flags and counts that the client makes, and holds whatever is stated."""
+    known, default = (default, None) if isinstance(default, Mapping) else ({}, default)
     # In a batch, an outlier that overflows spoils its whole group, while one that `encrypt` refuses
     # costs only itself. So a front end's default range is narrowed to the likely values.
     fenced = batched and stated is None and any(isinstance(x, Activation) for x in graph.nodes)
     given = _by_name(default if stated is None else stated, graph)
+    given = {name: pair for name, pair in given.items() if name not in known}
     accepted, usual, tails, roomy = [], [], Tails.NONE, False
     with np.errstate(all="ignore"):
         for node, batch in zip(graph.inputs, samples, strict=True):
             near = _usual_range(node, batch)
-            if node.name in given:
+            if node.name in known:
+                near = far = _given_range(known[node.name], node, batch)
+                own = Tails.NORMAL
+            elif node.name in given:
                 low, high = _given_range(given[node.name], node, batch)
                 # A column that fills its range has no tail.
                 free = np.broadcast_to((low < near[0]) | (high > near[1]), node.size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,12 +17,15 @@ from tenfold._util.conversion import Floats, as_table, split_inputs, unwrapped
 from tenfold._util.frames import collected, column_names, named
 from tenfold.errors import ShapeError, UnsupportedError
 
-from . import after, before
+from . import after, before, tensors
 from .columns import Columns, Faults
 from .records import Label, fields_of, from_json, optional, to_json
+from .text import Tokenizer
 from .transformers import Tokens
 
 MAX_CHARACTERS = 1 << 24
+# Beyond those. With them, the steps stay within one message of a file.
+MAX_ARRAY_CHARACTERS = 110 << 20
 
 Shapes: TypeAlias = Sequence[tuple[int, ...]]
 # Sets of the user's columns. A step computes in float32 if that is the common type of each.
@@ -93,7 +97,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Interface:
-    """With no `table`, inputs are encrypted as given. With no `results`, outputs are returned."""
+    """By default, inputs are encrypted as they are given, and outputs are returned."""
 
     table: Table | None = None
     results: tuple[Result, ...] = ()
@@ -104,6 +108,8 @@ class Interface:
     names: tuple[tuple[str, ...] | None, ...] = optional(())
     # Whether `labels` read all the results, side by side, as with several targets.
     joined: bool = optional(False)
+    # In place of a table: how the inputs are made of the tensors that a user gives.
+    preparation: tensors.Preparation | None = optional(None)
 
     @cached_property
     def _core(self) -> _native.Steps:
@@ -112,8 +118,15 @@ class Interface:
     def dumps(self) -> str:
         if self == Interface():
             return ""
+        arrays = self.preparation.array_characters if self.preparation else 0
+        if arrays > MAX_ARRAY_CHARACTERS:
+            raise UnsupportedError(
+                f"the client's tables take {arrays >> 20} MiB of the spec, and the limit is 110. "
+                "Use a model with a smaller vocabulary, or look the rows up yourself and compile "
+                "the rest, as Hugging Face's inputs_embeds allows."
+            )
         text = to_json({"version": _native.STEPS_VERSION, **fields_of(self)})
-        if len(text) > MAX_CHARACTERS:
+        if len(text) - arrays > MAX_CHARACTERS:
             raise UnsupportedError(
                 "the client's steps take over 16 MiB, which is the limit. Use fewer categories, "
                 "or run the first steps yourself."
@@ -149,6 +162,19 @@ class Interface:
             arrays.append(array[:, None] if is_column else array)
         return arrays
 
+    def prepare(
+        self, given: Sequence[Floats], faults: list[_native.Fault] | None = None
+    ) -> list[Floats]:
+        """By input, an array of shape `(batch, size)`, from each argument's batch. With `faults`, a
+        bad sample raises nothing and is put there."""
+        if not self.preparation:
+            return [x.reshape(len(x), math.prod(x.shape[1:])) for x in given]
+        flat = [np.require(x.reshape(-1), np.float64, ["A", "C"]) for x in given]
+        encoded = self._core.prepare(flat, faults is not None)
+        if faults is not None:
+            faults += encoded.faults
+        return [x.reshape(len(given[0]), -1 if x.size else 0) for x in encoded.inputs]
+
     def finish(self, outputs: Sequence[Floats]) -> list[after.Array]:
         """The results, from outputs of shape `(batch, *shape)`."""
         if not self.results:
@@ -164,7 +190,9 @@ class Interface:
 
 
 _RECORDS = (Interface, Table, Result, Tokens, after.Branch)
-_KINDS = {x.__name__: x for x in (*_RECORDS, *typing.get_args(before.Step | after.Step))}
+_PARTS = (tensors.Preparation, tensors.Argument, tensors.Numbers, Tokenizer)
+_STEPS = typing.get_args(before.Step | tensors.Step | after.Step)
+_KINDS = {x.__name__: x for x in (*_RECORDS, *_PARTS, *_STEPS)}
 
 
 def with_columns(interface: str, samples: Any, shapes: Mapping[str, tuple[int, ...]]) -> str:
@@ -173,9 +201,14 @@ def with_columns(interface: str, samples: Any, shapes: Mapping[str, tuple[int, .
     if parsed.table:
         # The front end has read the table itself.
         return interface
+    if parsed.preparation:
+        shapes = {x.name: x.shape for x in parsed.preparation.arguments}
+    if isinstance(samples, Mapping) and set(shapes) < set(samples):
+        # The others are options of a module.
+        samples = {name: samples[name] for name in shapes}
     names = tuple(column_names(part) for part in split_inputs(samples, list(shapes)))
     if not any(names):
         return interface
-    if names[0] and list(shapes.values()) == [(len(names[0]),)]:
+    if names[0] and not parsed.preparation and list(shapes.values()) == [(len(names[0]),)]:
         return replace(parsed, table=Table(len(names[0]), names[0])).dumps()
     return replace(parsed, names=names).dumps()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 
 from tenfold.compiler.ir.graph import Input
@@ -14,12 +15,18 @@ from tenfold.errors import ShapeError, UnsupportedError
 from .operators.arithmetic import FLOATS
 from .operators.operands import MAX_RANK
 
+_INTEGERS = [
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code))
+    for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+]
+
 
 def declared_shape(info: onnx.ValueInfoProto, sample: Shape) -> tuple[int | None, ...]:
-    """The dimensions of an input that is encrypted as it is."""
-    if info.type.tensor_type.elem_type not in FLOATS:
+    """The dimensions of an input of a model that takes no table."""
+    if info.type.tensor_type.elem_type not in (*FLOATS, *_INTEGERS):
         raise UnsupportedError(
-            f"input {info.name!r} is not a floating-point tensor. Export it as float32."
+            f"input {info.name!r} is not a tensor of floats, integers or booleans. Export it as "
+            "float32, or as int64 for ids."
         )
     return dimensions(info, sample)
 
@@ -39,6 +46,12 @@ def sample_rank(inputs: Sequence[onnx.ValueInfoProto]) -> int | None:
     if len(inputs) != 1 or not inputs[0].type.tensor_type.HasField("shape"):
         return None
     return len(inputs[0].type.tensor_type.shape.dim) - 1
+
+
+def fixed_length(inputs: Sequence[onnx.ValueInfoProto]) -> int | None:
+    """The last dimension of the first input, if the model fixes it."""
+    dims = inputs[0].type.tensor_type.shape.dim if inputs else []
+    return dims[-1].dim_value if dims and dims[-1].dim_value > 0 else None
 
 
 def traced_shape(node: Input, declared: tuple[int | None, ...]) -> tuple[Shape, Batch | None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 import onnx
 from onnx.helper import make_attribute, np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
-from tenfold._util.conversion import split_inputs
+from tenfold._util.conversion import Floats, split_inputs
 from tenfold._util.frames import column_names
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.graph import Input
@@ -24,6 +25,7 @@ from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
 
 from ..samples import read_samples
 from . import preprocessing
+from .clear.tracer import Held, Tracer
 from .columns import Given
 from .constants import fold
 from .endings import Ending, Endings
@@ -41,9 +43,10 @@ from .file import (
 )
 from .inputs import declared_shape, traced_shape
 from .operators import OPERATORS
-from .operators.operands import PROBES, Varying
+from .operators.arithmetic import FLOATS
+from .operators.operands import PROBES, Varying, insert_axis
 from .scope import Scope
-from .support import check_operators
+from .support import check_operators, index_sources
 from .tables import IMPUTER_DISCLOSURE, first_imputer, read_imputer, read_table, simplified
 from .trees import CLASSIFIER, REGRESSOR, Forest, read_forest
 from .types import result_type
@@ -52,6 +55,7 @@ from .types import result_type
 _TAKE_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
 # The checker lets these omit an input.
 _VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
+_MAX_TRIPS = 4096
 _COUNT_OUTPUTS = ("BatchNormalization", "Split")
 
 
@@ -61,12 +65,16 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
     names = [info.name for info in inputs]
     trees = next((x for x in nodes if operator_name(x) in (CLASSIFIER, REGRESSOR)), None)
     first, nodes = preprocessing.parted(nodes, trees, names) if trees else ([], nodes)
-    check_operators(nodes, set(trees.input if trees else names))
+    indices = index_sources(nodes)
+    clear = [x.name for x in inputs if x.name in indices or not _is_real(x)]
+    clear = [] if trees or first_imputer(nodes, names) else clear
+    check_operators(nodes, set(trees.input if trees else names), clear)
     versions = opsets(model)
     if not inputs or not model.graph.output:
         raise FormatError(f"the model has no inputs or no outputs. {EXPORT_AGAIN}")
 
-    builder, scope = Builder(), Scope(model.graph)
+    builder = Builder()
+    scope = Scope(model.graph, Tracer(builder, options.embeddings))
     forest, table, disclosures = None, None, tuple[str, ...]()
     if trees:
         forest = _forest(trees, first, Given.read(inputs, samples), scope, versions, options)
@@ -95,10 +103,14 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
             shape, axis = traced_shape(node, declared)
             batched |= shape != node.shape
             sized_by_samples |= None in declared[1:]
-            with _located(f"input {info.name!r}"):
-                scope.define(info.name, builder.input(node, shape, axis))
             kind = info.type.tensor_type.elem_type
-            scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(kind))
+            dtype = scope.types[info.name] = np.dtype(tensor_dtype_to_np_dtype(kind))
+            with _located(f"input {info.name!r}"):
+                if info.name in clear:
+                    flags = _is_flags(info.name, dtype, batch, options)
+                    scope.define(info.name, scope.client.argument(node, shape, axis, dtype, flags))
+                else:
+                    scope.define(info.name, scope.client.as_given(node, shape, axis))
 
     tie = VOTE_TOLERANCE if forest and forest.votes else 0.0
     endings = Endings(builder, versions[""], batched, tie, after_trees=bool(forest))
@@ -111,7 +123,20 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
             with _located(f"output {name!r}"):
                 endings.add_output(name, scope.endings.get(name) or scope.value(name))
     traced = endings.finish([x.reshape(len(x), -1) for x in batches], table, disclosures)
-    return replace(traced, input_range=(0.0, 1.0), tolerance=tie or None) if forest else traced
+    if forest:
+        return replace(traced, input_range=(0.0, 1.0), tolerance=tie or None)
+    return scope.client.sent.complete(traced)
+
+
+def _is_real(info: onnx.ValueInfoProto) -> bool:
+    return info.type.tensor_type.elem_type in FLOATS
+
+
+def _is_flags(name: str, dtype: np.dtype[Any], batch: Floats, options: Options) -> bool:
+    """Integers are taken for flags if the samples' are, unless they are given a range by name."""
+    is_stated = isinstance(options.input_range, Mapping) and name in options.input_range
+    is_likely = dtype.kind in "iu" and not is_stated and np.isin(batch, (0, 1)).all()
+    return dtype.kind == "b" or bool(is_likely)
 
 
 def _forest(
@@ -173,12 +198,14 @@ def trace_node(
         ]
         if not isinstance(branch, onnx.GraphProto):
             raise FormatError("a branch is not a graph")
-        inner = Scope(branch, scope)
+        inner = Scope(branch, scope.client, scope)
         for proto in branch.node:
             trace_node(builder, endings, inner, proto, versions)
-        results = [inner.operand(info.name) for info in branch.output]
+        results = [_result(inner, info.name) for info in branch.output]
         pairs = zip(node.output, branch.output, strict=False)
         scope.types |= {output: inner.type(info.name) for output, info in pairs}
+    elif name == "Loop":
+        results = _unrolled(builder, endings, scope, node, attributes["body"], versions)
     elif any(isinstance(value, onnx.GraphProto) for value in attributes.values()):
         raise UnsupportedError(
             f"{name} is not supported. Export the model with its loops unrolled."
@@ -194,6 +221,13 @@ def trace_node(
             del node.input[1]
         if name in _COUNT_OUTPUTS:
             attributes["output_count"] = len(node.output)
+        held = [scope.endings.get(x) or scope.held(x) if x else None for x in node.input]
+        run = functools.partial(_run, builder, node, attributes, versions=versions)
+        if (own := scope.client.trace(node, attributes, held, run)) is not None:
+            for output, value in zip(node.output, own, strict=False):
+                scope.define(output, value)
+                scope.types |= {output: scope.type(node.input[0])}
+            return
         known = [scope.endings.get(x) or scope.get(x) if x else None for x in node.input]
         on_server = name in OPERATORS and all(scope.get(x) is not None for x in node.input if x)
         try:
@@ -219,6 +253,57 @@ def trace_node(
         elif output:
             scope.define(output, value)
             scope.endings |= {output: ending} if ending else {}
+
+
+def _result(scope: Scope, name: str) -> Value | Varying | Held:
+    value = scope.held(name)
+    return scope.operand(name) if value is None else value
+
+
+def _unrolled(
+    builder: Builder,
+    endings: Endings,
+    scope: Scope,
+    node: onnx.NodeProto,
+    body: onnx.GraphProto,
+    versions: dict[str, int],
+) -> list[Any]:
+    """A Loop's last carried values, and then its other results, stacked."""
+    count, condition = (_fixed(scope, name) for name in node.input[:2])
+    carried = [(_result(scope, name), scope.type(name)) for name in node.input[2:]]
+    goes_on, trips = condition is None or bool(condition), list[list[tuple[Any, Any]]]()
+    while goes_on and (count is None or len(trips) < count):
+        if len(trips) == _MAX_TRIPS:
+            raise UnsupportedError(f"it runs over {_MAX_TRIPS:,} times. Use shorter sequences.")
+        inner = Scope(body, scope.client, scope)
+        first = [(np.array(len(trips), np.int64), np.int64), (np.array(True), bool)]
+        for info, (value, dtype) in zip(body.input, [*first, *carried], strict=True):
+            inner.define(info.name, value)
+            inner.types[info.name] = np.dtype(dtype)
+        for proto in body.node:
+            trace_node(builder, endings, inner, proto, versions)
+        goes_on = condition is None or bool(_fixed(inner, body.output[0].name))
+        made = [(_result(inner, info.name), inner.type(info.name)) for info in body.output[1:]]
+        carried = made[: len(carried)]
+        trips.append(made[len(carried) :])
+    if not trips and len(node.output) > len(carried):
+        raise UnsupportedError("it never runs, so its results are empty. Remove it.")
+    for column in zip(*trips, strict=True):
+        parts = [scope.client.send(value) for value, _ in column]
+        if any(isinstance(x, Varying) for x in parts):
+            raise mixed_samples("a result of the loop depends on their number")
+        stacked = OPERATORS["Concat"](builder, {"axis": 0}, *(insert_axis(x, 0) for x in parts))
+        carried.append((stacked, column[0][1]))
+    scope.types |= {output: dtype for output, (_, dtype) in zip(node.output, carried, strict=False)}
+    return [value for value, _ in carried]
+
+
+def _fixed(scope: Scope, name: str) -> Any:
+    """A Loop's count or condition, if it has one."""
+    value = scope.value(name) if name else np.array(None)
+    if isinstance(value, Tensor):
+        raise UnsupportedError("how often it runs depends on an input. Fix that number.")
+    return value.item()
 
 
 def _condition(value: Value | Varying) -> bool:

@@ -11,6 +11,7 @@ import onnx
 from tenfold.compiler.ir.tensor import Value, mixed_samples
 from tenfold.errors import FormatError, UnsupportedError
 
+from .clear.tracer import Held, Tracer
 from .endings import Ending
 from .file import EXPORT_AGAIN, decode, weights
 from .operators.operands import Varying
@@ -19,32 +20,38 @@ from .operators.operands import Varying
 class Scope:
     """Initialisers are decoded on first use, so unused ones cannot fail.
 
-    A name may have a value for the server to compute, an ending for the client to, or both.
+    A name may have a value for the server to compute, an ending for the client to, or both. A value
+    that the client holds is sent to the server when that first asks for it.
     """
 
-    def __init__(self, graph: onnx.GraphProto, outer: Scope | None = None) -> None:
+    def __init__(self, graph: onnx.GraphProto, client: Tracer, outer: Scope | None = None) -> None:
+        self.client = client
         self.endings: dict[str, Ending] = {}
         # The types that the model gives encrypted values, though all are computed as reals.
         self.types: ChainMap[str, np.dtype[Any]] = outer.types.new_child() if outer else ChainMap()
         self._outer = outer
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
-        self._values: dict[str, Value | Varying | None] = {}
+        self._values: dict[str, Value | Varying | Held | None] = {}
         if len(self._stored) != len(graph.initializer):
             raise FormatError(f"two initialisers have the same name. {EXPORT_AGAIN}")
         if graph.sparse_initializer:
             raise UnsupportedError("the model has sparse initialisers. Export dense weights.")
 
-    def define(self, name: str, value: Value | Varying | None) -> None:
+    def define(self, name: str, value: Value | Varying | Held | None) -> None:
         if name in self._values or name in self._stored:
             raise FormatError(f"{name!r} is defined twice")
         self._values[name] = value
 
     def get(self, name: str) -> Value | Varying | None:
+        value: Value | Varying | None = self.client.send(self.held(name))
+        return value
+
+    def held(self, name: str) -> Value | Varying | Held | None:
         if name not in self._values:
             if name in self._stored:
                 self._values[name] = decode(self._stored[name])
             elif self._outer:
-                return self._outer.get(name)
+                return self._outer.held(name)
             else:
                 raise FormatError(f"{name!r} is used before it is defined")
         return self._values[name]
@@ -70,6 +77,6 @@ class Scope:
         return weights(value, f"tensor {name!r}") if isinstance(value, np.ndarray) else value
 
     def type(self, name: str) -> np.dtype[Any]:
-        value = self.get(name)
+        value = self.held(name)
         value = value.values[0] if isinstance(value, Varying) else value
-        return value.dtype if isinstance(value, np.ndarray) else self.types[name]
+        return value.dtype if isinstance(value, np.ndarray | Held) else self.types[name]

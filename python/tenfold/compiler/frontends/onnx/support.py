@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import onnx
 
 from tenfold.errors import UnsupportedError
 
+from .clear.tracer import NAMES as IN_THE_CLEAR
 from .constants import can_fold
 from .endings import LAST_STEPS
 from .file import all_nodes, node_name, operator_name
@@ -16,9 +17,22 @@ from .operators import OPERATORS
 _NODES_NAMED = 8
 
 
-def check_operators(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
-    """Names every unsupported operator at once."""
-    encrypted = set(inputs)
+def index_sources(nodes: Sequence[onnx.NodeProto]) -> set[str]:
+    """The values from which a client could compute the indices of a lookup."""
+    found = set[str]()
+    for node in reversed(list(all_nodes(nodes))):
+        if node.op_type in ("Gather", "OneHot"):
+            found.update(node.input[node.op_type == "Gather" :][:1])
+        if node.op_type in IN_THE_CLEAR and not found.isdisjoint(node.output):
+            found.update(node.input)
+    return found
+
+
+def check_operators(
+    nodes: Sequence[onnx.NodeProto], inputs: set[str], clear: Collection[str] = ()
+) -> None:
+    """Names every unsupported operator at once. The client can compute with the `clear` inputs."""
+    encrypted, held = set(inputs), set(clear)
     # For a value that only the client can compute: the nodes that make it so.
     after: dict[str, dict[str, str]] = {}
     missing: dict[str, dict[str, None]] = {}
@@ -30,10 +44,15 @@ def check_operators(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
         # Of its second input, only the type is read.
         reads = reads[:1] if name == "CastLike" else reads
         if encrypted.isdisjoint(reads):
-            supported = name in OPERATORS or can_fold(name)
+            supported = name in OPERATORS or can_fold(name) or name == "Loop"
+        elif name in IN_THE_CLEAR and held.issuperset(encrypted.intersection(reads)):
+            encrypted.update(node.output)
+            held.update(node.output)
+            supported = True
         else:
             encrypted.update(node.output)
-            branches = name == "If" and encrypted.isdisjoint(node.input)
+            branches = name in ("If", "Loop") and encrypted.isdisjoint(node.input[:2])
+            held.update(node.output if branches and held else ())
             supported = name in OPERATORS or name in LAST_STEPS or branches
             causes = {at: cause for x in reads for at, cause in after.get(x, {}).items()}
             if name in LAST_STEPS:

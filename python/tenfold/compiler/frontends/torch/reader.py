@@ -2,131 +2,134 @@
 
 from __future__ import annotations
 
-import copy
 import importlib
 import inspect
-import tempfile
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from tenfold._util.conversion import Floats, as_array
 from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.tensor import mixed_samples
 from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.options import DEFAULTS, Options
 from tenfold.errors import ShapeError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 
-from ..function.reader import parameter_names
-from ..onnx.file import load_onnx
+from ..onnx.clear.lookups import LargeTableError
 from ..onnx.reader import read_onnx
-from ..samples import read_samples, results, spread
+from ..samples import results, spread
+from .calling import Call
+from .exporting import ExportError, exported, inference_copy, plain_layers
 
 # So many samples are checked. Large ones, such as photographs, stop at this many values in all.
 _FEWEST_CHECKED, _MOST_CHECKED, _CHECKED_VALUES = 8, 64, 1 << 20
 # Of an output's largest magnitude. PyTorch computes in single precision.
 _AGREEMENT = 1e-3
+_FAILURES = (RuntimeError, ValueError, IndexError, TypeError, AssertionError, KeyError)
 
 
-def read_torch(module: Any, samples: Any, *, dynamo: bool | None = None) -> Traced:
+def read_torch(
+    module: Any, samples: Any, options: Options = DEFAULTS, *, dynamo: bool | None = None
+) -> Traced:
     """`dynamo` picks one exporter. By default the faster is tried, and then the other."""
     torch = importlib.import_module("torch")
-    module = _inference_copy(torch, module)
-    names = parameter_names(module.forward, samples)
-    batches = read_samples(samples, names)
-    double = any(weight.dtype == torch.float64 for weight in module.parameters())
-    dtype = torch.float64 if double else torch.float32
-    module.to(dtype)
-    count = max(_CHECKED_VALUES // sum(batch[0].size for batch in batches), _FEWEST_CHECKED)
-    chosen = [batch[spread(len(batch), min(count, _MOST_CHECKED))] for batch in batches]
-    inputs = [torch.tensor(batch, dtype=dtype) for batch in chosen]
-    try:
-        with torch.no_grad():
-            expected = list(_arrays(module(*(x.clone() for x in inputs))))
-    except (RuntimeError, ValueError, IndexError, TypeError) as error:
-        shapes = ", ".join(str(batch.shape) for batch in batches)
-        raise ShapeError(
-            f"the module fails on samples of shape {shapes}: {error}. Give them as it takes "
-            "them, with a leading batch axis."
-        ) from error
-    if any(y.shape[:1] != (len(chosen[0]),) for y in expected):
-        raise mixed_samples("an output of the module does not have a leading batch axis")
-
     failures: list[UnsupportedError] = []
     has_both = "dynamo" in inspect.signature(torch.onnx.export).parameters
-    for exporter in [False, True][: 1 + has_both] if dynamo is None else [dynamo]:
-        try:
-            options = {"dynamo": exporter} if has_both else {}
-            traced = _exported(torch, module, [x[:1] for x in inputs], names, batches, options)
-            return _checked(traced, chosen, expected)
-        except UnsupportedError as error:
-            failures.append(error)
+    with plain_layers(torch):
+        trial = _Trial(torch, inference_copy(torch, module), samples)
+        for exporter in [False, True][: 1 + has_both] if dynamo is None else [dynamo]:
+            try:
+                return trial.traced(options, {"dynamo": exporter} if has_both else {})
+            except UnsupportedError as error:
+                failures.append(error)
+                if isinstance(error, LargeTableError):
+                    break
     # What is wrong with an exported graph says more than an exporter's own failure.
-    raise min(failures, key=lambda error: error.__cause__ is not None)
+    raise UnsupportedError(str(min(failures, key=lambda error: isinstance(error, ExportError))))
 
 
-def _inference_copy(torch: Any, module: Any) -> Any:
-    # Tensors that hooks compute, as weight_norm's does, cannot be copied with their history.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, torch.Tensor) and not value.is_leaf
-    }
-    try:
-        return copy.deepcopy(module, computed).cpu().eval()
-    except (RuntimeError, TypeError) as error:
-        raise UnsupportedError(
-            f"the module cannot be copied ({error}). Export it with torch.onnx.export, and "
-            "compile that file."
-        ) from error
+class _Trial:
+    """What the module gives on some of the samples."""
 
+    def __init__(self, torch: Any, module: Any, samples: Any) -> None:
+        self._torch, self._module, self._call = torch, module, Call(module, samples)
+        double = any(weight.dtype == torch.float64 for weight in module.parameters())
+        real, batches = torch.float64 if double else torch.float32, self._call.batches
+        module.to(real)
+        count = max(_CHECKED_VALUES // sum(batch[0].size for batch in batches), _FEWEST_CHECKED)
+        self._chosen = [batch[spread(len(batch), min(count, _MOST_CHECKED))] for batch in batches]
+        for name, batch in zip(self._call.names, self._chosen, strict=True):
+            # A module may skip a mask that hides nothing, and its export would then have none.
+            if "attention_mask" in name and batch[0].size > 1 and batch[0].all():
+                batch[0].flat[-1] = 0
+        failures = []
+        for typing in self._call.typings():
+            self._inputs = self._call.tensors(torch, self._chosen, typing, real)
+            try:
+                self._names, self._expected = self._run(self._inputs)
+                break
+            except _FAILURES as error:
+                failures.append((len(typing), error))
+        else:
+            # The failure with the types as they were given.
+            _, cause = max(failures, key=lambda failure: failure[0])
+            shapes = ", ".join(str(batch.shape) for batch in batches)
+            raise ShapeError(
+                f"the module fails on samples of shape {shapes}: {cause}. Give them as it takes "
+                "them, with a leading batch axis, and with no id beyond its tables."
+            ) from cause
+        if not self._expected:
+            raise UnsupportedError("the module returns no tensor. Return one, or a tuple or dict.")
+        if any(y.shape[:1] != (len(self._chosen[0]),) for y in self._expected):
+            raise mixed_samples("an output of the module does not have a leading batch axis")
 
-def _arrays(result: Any) -> Iterator[Array]:
-    """In the order in which the exporters flatten them."""
-    if isinstance(result, Mapping | tuple | list):
-        for part in result.values() if isinstance(result, Mapping) else result:
-            yield from _arrays(part)
-    elif result is not None:
-        yield as_array(result, "the module's output")
+    def _run(self, inputs: list[Any]) -> tuple[list[str], list[Array]]:
+        found = self._call.results(self._torch, self._module, [x.clone() for x in inputs])
+        return [name for name, _ in found], [as_array(y, "the module's output") for _, y in found]
 
+    def traced(self, options: Options, exporter: dict[str, Any]) -> Traced:
+        torch, call, names = self._torch, self._call, self._call.names
+        is_named = all(self._names) and len({*self._names, *names}) == len(self._names + names)
+        model = exported(
+            torch,
+            call.flat(torch, self._module),
+            [x[:1] for x in self._inputs],
+            input_names=names,
+            output_names=self._names if is_named else None,
+            **exporter,
+        )
+        self._restore_inputs(model.graph)
+        traced = read_onnx(model, dict(zip(names, call.batches, strict=True)), options)
+        return _checked(traced, self._chosen, self._expected)
 
-def _exported(
-    torch: Any,
-    module: Any,
-    example: Sequence[Any],
-    names: list[str],
-    batches: list[Floats],
-    options: dict[str, bool],
-) -> Traced:
-    # Weights may go in a file of their own, so bytes would not do.
-    with tempfile.TemporaryDirectory() as directory:
-        path, arguments = str(Path(directory) / "module.onnx"), tuple(x.clone() for x in example)
+    def _restore_inputs(self, graph: onnx.GraphProto) -> None:
+        """A tokenizer may give more than a model reads, and an exporter drops that."""
+        infos, names = {info.name: info for info in graph.input}, self._call.names
+        if unused := [x for i, x in enumerate(names) if x not in infos and not self._ignores(i)]:
+            raise UnsupportedError(f"the module does not use the inputs {unused}. Remove them.")
+        for index, (name, x) in enumerate(zip(names, self._inputs, strict=True)):
+            if name not in infos:
+                shape = (1, *x.shape[1:])
+                info = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, shape)
+                graph.input.insert(index, info)
+
+    def _ignores(self, index: int) -> bool:
+        given, changed = self._inputs[index], list(self._inputs)
+        if given.is_floating_point():
+            return False
+        changed[index] = (given == 0).to(given.dtype)
         try:
-            with warnings.catch_warnings(), torch.no_grad():
-                warnings.simplefilter("ignore")
-                torch.onnx.export(
-                    module, arguments, path, input_names=names, verbose=False, **options
-                )
-        except Exception as error:  # it runs the user's code
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise UnsupportedError(
-                f"PyTorch cannot export the module to ONNX: {cause}. Rewrite that part; if a "
-                "package is missing, install tenfold[torch]."
-            ) from error
-        model = load_onnx(path)
-    if unused := sorted(set(names) - {info.name for info in model.graph.input}):
-        raise UnsupportedError(f"the module does not use the inputs {unused}. Remove them.")
-    return read_onnx(model, dict(zip(names, batches, strict=True)))
+            return all(map(np.array_equal, self._run(changed)[1], self._expected))
+        except _FAILURES:
+            return False
 
 
 def _checked(traced: Traced, inputs: list[Floats], expected: list[Array]) -> Traced:
     """An export follows one sample's path through the code, and cannot see what a batch shares."""
-    got = results(traced, inputs)
+    got = results(traced, Interface.loads(traced.interface).prepare(inputs))
     if [y.size for y in got] != [y.size for y in expected]:
         raise mixed_samples("the shapes of the module's outputs depend on their number")
     for number, (ours, theirs) in enumerate(zip(got, expected, strict=True)):

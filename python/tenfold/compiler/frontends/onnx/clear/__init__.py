@@ -1,0 +1,1 @@
+"""What the client computes in the clear from a model's integer inputs, before it encrypts."""
