@@ -87,7 +87,7 @@ def _quiet(torch: Any) -> Iterator[None]:
             contextlib.redirect_stdout(sink),
             contextlib.redirect_stderr(sink),
             # This writes from C++, and the older exporter turns it on whatever `verbose` is.
-            mock.patch.object(torch._C, "_jit_onnx_log", lambda *_: None, create=True),
+            mock.patch.object(torch._C, "_jit_onnx_log", create=True),
         ):
             warnings.simplefilter("ignore")
             yield

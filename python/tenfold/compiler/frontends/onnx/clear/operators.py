@@ -90,7 +90,9 @@ def _reduced(name: str, x: Clear, axes: Sequence[int], keep: bool = True) -> Cle
     result = Clear.of(base, shape, x.batch if keep else without(x.batch, axes))
     if name != "mean":
         return result
-    return _div({}, replace(result, dtype=x.dtype), Clear.constant(np.asarray(runs.shape[-1])))
+    return _div(
+        {}, replace(result, dtype=x.dtype), Clear.constant(np.asarray(runs.shape[-1], float))
+    )
 
 
 def _reduce(name: str) -> Rule:

@@ -99,7 +99,7 @@ def picked(sources: Sequence[Planned], places: Array) -> Planned:
 
 def apply(name: str, *operands: Clear | float) -> Clear:
     """An elementwise function of the core, with broadcasting."""
-    parts = [x if isinstance(x, Clear) else Clear.constant(np.asarray(x)) for x in operands]
+    parts = [x if isinstance(x, Clear) else Clear.constant(np.asarray(x, float)) for x in operands]
     shape, batch = broadcast(*((x.shape, x.batch) for x in parts))
     spread = [x for x in parts if x.base.size > 1]
     if len(spread) == 1 and spread[0].places.size > spread[0].base.size:
