@@ -21,16 +21,19 @@ from .curves import IDENTITY, Curve
 from .folding import fold
 from .graph import (
     EVERYWHERE,
+    MINUS_INFINITY,
     Activation,
     Affine,
     Domain,
+    Exponential,
     Graph,
     Input,
     MatMul,
     Node,
     Output,
     Product,
-    renumbered,
+    Softmax,
+    live_graph,
 )
 from .linear import Contraction, Linear, Sparse
 from .matrices import Array, Shape
@@ -47,27 +50,52 @@ from .tensor import (
     joint_shape,
 )
 
+# Up to this many elements are centred by one dense matrix, which saves a level.
+_CENTRED_AT_ONCE = 256
+
 
 class Builder:
     """Collects nodes. `operator` names the operation being traced."""
 
     def __init__(self) -> None:
         self.operator = ""
-        self._nodes: list[Node] = []
+        self.nodes: list[Node] = []
+        # The inputs whose samples are all 0 or 1, which may be masks, and the nodes made of those.
+        self.of_flags: set[int] = set()
         self._emitted: dict[Expression, int] = {}
         self._products: dict[frozenset[int], Expression] = {}
         self._curves: dict[Expression, tuple[Expression, Curve]] = {}
         # What each transposed value was before, since a matrix product can read that as it lies.
         self._transposed: dict[Expression, tuple[Tensor, Contraction]] = {}
+        # What each broadcast value was before, since a function of it is cheaper there.
+        self._broadcast: dict[Expression, tuple[Tensor, Contraction]] = {}
+        # The node that later sums read in place of a value's terms.
+        self._settled: dict[Expression, Expression] = {}
 
     def input(self, node: Input, shape: Shape, batch: Batch | None) -> Tensor:
         check_elements(shape)
-        return Tensor(shape, self._identity(self._append(node)), batch)
+        return Tensor(shape, self._identity(self.append(node)), batch)
 
     def adopt(self, graph: Graph, shape: Shape, batch: Batch | None) -> Tensor:
         """Starts from the first output of a finished graph, in place of inputs."""
-        self._nodes = list(graph.nodes)
+        self.nodes = list(graph.nodes)
         return Tensor(shape, self._identity(graph.outputs[0].node), batch)
+
+    def append(self, node: Node) -> int:
+        if node.operands and self.of_flags.issuperset(node.operands):
+            self.of_flags.add(len(self.nodes))
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def unfolded(self, node: Affine) -> Tensor:
+        """The node's value as an expression, which further maps can be folded into."""
+        return Tensor(node.shape, Expression(dict(node.terms), node.bias), None)
+
+    def value(self, node: int) -> Tensor:
+        return Tensor(self.nodes[node].shape, self._identity(node), None)
+
+    def node(self, x: Tensor) -> int:
+        return self._emit(x.expression, x.shape)
 
     def linear(self, matrix: Linear, x: Value, shape: Shape, batch: Batch | None) -> Value:
         """Applies `matrix` to the flattened `x`."""
@@ -94,6 +122,8 @@ class Builder:
             if both and _is_transposition(whole := both[0]):
                 x, matrix = source, whole
             self._transposed[result.expression] = x, matrix
+        elif _is_broadcast(matrix):
+            self._broadcast[result.expression] = x, matrix
         return result
 
     def gather(self, x: Tensor, index: Array, batch: Batch | None) -> Tensor:
@@ -108,7 +138,11 @@ class Builder:
         traced = self._curve(np.add, (left, right), shape, rising=True)
         if traced and traced[1].activated and all(isinstance(x, Tensor) for x in (left, right)):
             return Tensor(shape, self._activation(*traced, shape), batch)
+        left, right = self._summand(left, right), self._summand(right, left)
         a, b = self._spread(left, shape), self._spread(right, shape)
+        for x, statistic in ((left, right), (right, left)):
+            if _is_statistic(statistic, x):
+                self._settle(x)
         return Tensor(shape, self._note(self._sum(a, b, shape), traced), batch)
 
     def multiply(self, left: Value, right: Value) -> Value:
@@ -126,10 +160,13 @@ class Builder:
         if traced and traced[1].activated:
             return Tensor(shape, self._activation(*traced, shape), batch)
         first, second = (self._emit(self._spread(x, shape), shape) for x in (left, right))
+        for x, other in ((left, right), (right, left)):
+            if other.size < x.size:
+                self._settle(x)
         key = frozenset((first, second))
         if key not in self._products:
             product = Product(first, second, shape, self.operator)
-            self._products[key] = self._note(self._identity(self._append(product)), traced)
+            self._products[key] = self._note(self._identity(self.append(product)), traced)
         return Tensor(shape, self._products[key], batch)
 
     def bilinear(self, loop: Bilinear, left: Tensor, right: Tensor, batch: Batch | None) -> Tensor:
@@ -140,7 +177,7 @@ class Builder:
             factors.append(factor._replace(transposition=transposition))
         loop, shape = replace(loop, factors=(factors[0], factors[1])), loop.lengths[: loop.kept]
         node = MatMul(operands[0], operands[1], loop, shape, self.operator)
-        return Tensor(shape, self._identity(self._append(node)), batch)
+        return Tensor(shape, self._identity(self.append(node)), batch)
 
     def subtract(self, left: Value, right: Value) -> Value:
         return self.add(left, self.multiply(right, np.asarray(-1)))
@@ -169,6 +206,19 @@ class Builder:
         assert result is not None
         return result
 
+    def exponential(self, x: Tensor, error: float) -> Tensor:
+        operand = self._emit(replace(x.expression), x.shape)
+        node = Exponential(operand, np.exp, x.shape, self.operator, error=error)
+        return Tensor(x.shape, self._identity(self.append(node)), x.batch)
+
+    def softmax(self, x: Value, axis: int, *, log: bool = False) -> Value:
+        if not isinstance(x, Tensor):
+            return Softmax(0, axis, x.shape, self.operator, log).function(x)
+        bias = np.maximum(x.expression.bias, MINUS_INFINITY)
+        operand = self._emit(replace(x.expression, bias=bias), x.shape)
+        node = Softmax(operand, axis, x.shape, self.operator, log)
+        return Tensor(x.shape, self._identity(self.append(node)), x.batch)
+
     def fuse(
         self, function: Callable[..., Array], *operands: Value, rising: bool = False
     ) -> Value | None:
@@ -180,6 +230,13 @@ class Builder:
         plain = [x for x in operands if not isinstance(x, Tensor)]
         if len(plain) == len(operands):
             return np.asarray(function(*plain))
+        x, *others = (x for x in operands if isinstance(x, Tensor))
+        if not others and x.expression in self._broadcast and all(map(is_number, plain)):
+            source, spread = self._broadcast[x.expression]
+            few = (source if own is x else np.asarray(_known(own)).flat[0] for own in operands)
+            result = self.fuse(function, *few, rising=rising)
+            assert isinstance(result, Tensor)
+            return self.move(spread, result, shape, batch)
         traced = self._curve(function, operands, shape, rising)
         if traced is None:
             return None
@@ -206,22 +263,30 @@ class Builder:
         return Output(name, shape, self._emit(self._spread(value, value.shape), shape))
 
     def finish(self, outputs: Sequence[Output]) -> Graph:
-        """Returns the graph without the nodes that no output needs, and with its inputs first."""
-        live = {output.node for output in outputs}
-        for index, node in reversed(list(enumerate(self._nodes))):
-            if index in live or isinstance(node, Input):
-                live.update((index, *node.operands))
-        order = sorted(live, key=lambda index: (not isinstance(self._nodes[index], Input), index))
-        moved = {old: new for new, old in enumerate(order)}
-        nodes = [renumbered(self._nodes[old], moved) for old in moved]
-        return Graph(tuple(nodes), tuple(replace(out, node=moved[out.node]) for out in outputs))
+        """Returns the graph without the nodes that no output needs."""
+        return live_graph(self.nodes, outputs)
 
-    def _append(self, node: Node) -> int:
-        self._nodes.append(node)
-        return len(self._nodes) - 1
+    def _summand(self, x: Value, other: Value) -> Value:
+        """`x`, in the form in which it is best added to `other`."""
+        if not isinstance(x, Tensor):
+            return x
+        if isinstance(other, Tensor) and _is_statistic(x, other):
+            # Folded into a convolution, a mean would make that dense.
+            maps = other.expression.terms.values()
+            is_dense = other.size <= _CENTRED_AT_ONCE * x.size and all(map(_is_dense, maps))
+            return x if is_dense else self.materialise(x)
+        if _is_statistic(other, x):
+            return x
+        return replace(x, expression=self._settled.get(x.expression, x.expression))
+
+    def _settle(self, x: Value) -> None:
+        """Gives a sum that is being normalised a node, for any later sum to read. A residual stream
+        would otherwise gain a term with each block, and every norm would apply them all again."""
+        if isinstance(x, Tensor) and len(x.expression.terms) > 1:
+            self._settled[x.expression] = self._identity(self._emit(x.expression, x.shape))
 
     def _identity(self, node: int) -> Expression:
-        size = self._nodes[node].size
+        size = self.nodes[node].size
         expression = Expression({node: contractions.identity(size)}, np.zeros(size))
         self._emitted[expression] = node
         return expression
@@ -257,7 +322,7 @@ class Builder:
         operand = self._emit(replace(root), shape)
         label = "+".join(curve.operators)
         node = Activation(operand, curve, shape, label, curve.domain, error)
-        return self._note(self._identity(self._append(node)), (root, curve))
+        return self._note(self._identity(self.append(node)), (root, curve))
 
     def _derive(self, terms: Mapping[int, Linear], bias: Array, *sources: Expression) -> Expression:
         names = [name for source in sources for name in source.operators]
@@ -295,19 +360,36 @@ class Builder:
                 "Identity" if expression.terms else "Constant"
             )
             terms = dict(expression.terms) or {
-                0: Sparse(csr_array((expression.bias.size, self._nodes[0].size)))
+                0: Sparse(csr_array((expression.bias.size, self.nodes[0].size)))
             }
             for values in (expression.bias, np.array([m.largest for m in terms.values()])):
                 check_finite(values, f"the folded layer {label}")
             node = Affine(
                 tuple((i, terms[i]) for i in sorted(terms)), expression.bias, shape, label
             )
-            self._emitted[expression] = self._append(node)
+            self._emitted[expression] = self.append(node)
         return self._emitted[expression]
 
 
 def _is_transposition(move: Linear) -> TypeGuard[Contraction]:
     return isinstance(move, Contraction) and all(window.elementwise for window in move.windows)
+
+
+def _is_broadcast(move: Linear) -> TypeGuard[Contraction]:
+    return isinstance(move, Contraction) and all(
+        window.elementwise or (window.inputs == 1 and window.dense) for window in move.windows
+    )
+
+
+def _is_dense(matrix: Linear) -> bool:
+    return isinstance(matrix, Contraction) and all(w.elementwise or w.dense for w in matrix.windows)
+
+
+def _is_statistic(x: Value, of: Value) -> bool:
+    """Whether `x` is a smaller linear function of the same nodes, as a mean is."""
+    if not (isinstance(x, Tensor) and isinstance(of, Tensor) and x.size < of.size):
+        return False
+    return bool(x.expression.terms) and x.expression.terms.keys() == of.expression.terms.keys()
 
 
 def _known(x: Value) -> Array | None:

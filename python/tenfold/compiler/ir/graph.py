@@ -14,6 +14,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from tenfold import _native
 
@@ -27,6 +28,8 @@ _PART_VALUES = 1 << 19, 1 << 23
 
 Domain = tuple[float, float]
 EVERYWHERE: Domain = (-math.inf, math.inf)
+# What stands for it in a mask, since it can be multiplied by zero. It rounds to it in float32.
+MINUS_INFINITY = -(2.0**128)
 
 
 class _Shaped:
@@ -51,6 +54,11 @@ class Input(_Shaped):
     @property
     def operands(self) -> tuple[int, ...]:
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class MaskInput(Input):
+    """An input whose every element is 0 or 1, such as a padding mask."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +133,11 @@ class Affine(_Shaped):
 
 
 @dataclass(frozen=True, eq=False)
+class Dropped(Affine):
+    """1 where a mask leaves a score out, and else 0. Its readers give it a huge negative weight."""
+
+
+@dataclass(frozen=True, eq=False)
 class Combination(Affine):
     """The plain sum of its operands and one number. With no weights to round, it takes no more
     modulus than the product that its first operand may be."""
@@ -172,6 +185,32 @@ class Activation(_Shaped):
 
 
 @dataclass(frozen=True, eq=False)
+class Exponential(Activation):
+    """The exponential inside a softmax. Room above its operand's values costs precision, and is of
+    no use, since their sum would be refused."""
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(_Shaped):
+    """Along `axis`, of an affine node that nothing else reads. It lasts only until a front end has
+    the whole graph, on which `lowering.softmax` measures the scores and replaces it."""
+
+    operand: int
+    axis: int
+    shape: Shape
+    label: str
+    log: bool = False
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return (self.operand,)
+
+    def function(self, x: Array) -> Array:
+        normalise = special.log_softmax if self.log else special.softmax
+        return np.asarray(normalise(x.reshape(-1, *self.shape), 1 + self.axis)).reshape(x.shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Polynomial(_Shaped):
     """What stands for an activation: a Chebyshev series, whose operand must stay within [-1, 1].
 
@@ -211,7 +250,7 @@ def _evaluate(series: _native.ChebyshevSeries, x: Array, limit: float) -> Array:
     return evaluate(x.ravel(order), limit).reshape(x.shape, order=order)
 
 
-Node = Input | Product | MatMul | Affine | Activation | Polynomial
+Node = Input | Product | MatMul | Affine | Activation | Softmax | Polynomial
 
 
 def renumbered(node: Node, moved: Mapping[int, int]) -> Node:
@@ -219,7 +258,7 @@ def renumbered(node: Node, moved: Mapping[int, int]) -> Node:
     match node:
         case Product() | MatMul():
             return replace(node, left=moved[node.left], right=moved[node.right])
-        case Activation() | Polynomial():
+        case Activation() | Softmax() | Polynomial():
             return replace(node, operand=moved[node.operand])
         case Affine():
             return replace(node, terms=tuple((moved[i], matrix) for i, matrix in node.terms))
@@ -265,7 +304,7 @@ class Graph:
             return node.apply(operands)
         if isinstance(node, Polynomial):
             return node.function(operands[0], node.reach if lenient else 1.0)
-        assert isinstance(node, Activation)
+        assert isinstance(node, Activation | Softmax)
         return np.asarray(node.function(operands[0]), operands[0].dtype)
 
     def walk(
@@ -342,3 +381,15 @@ class Graph:
         """Roughly the operations that one sample takes in the clear."""
         products = sum(node.bilinear.uses for node in self.nodes if isinstance(node, MatMul))
         return sum(matrix.uses for matrix in self.matrices) + products + 16 * self.size
+
+
+def live_graph(nodes: Sequence[Node], outputs: Sequence[Output]) -> Graph:
+    """The graph of the inputs, and after them those other nodes that an output needs."""
+    live = {output.node for output in outputs}
+    for index, node in reversed(list(enumerate(nodes))):
+        if index in live or isinstance(node, Input):
+            live.update((index, *node.operands))
+    order = sorted(live, key=lambda index: (not isinstance(nodes[index], Input), index))
+    moved = {old: new for new, old in enumerate(order)}
+    kept = tuple(renumbered(nodes[old], moved) for old in moved)
+    return Graph(kept, tuple(replace(output, node=moved[output.node]) for output in outputs))

@@ -44,7 +44,11 @@ class Linear(ABC):
         """The entries in each row."""
 
     @abstractmethod
-    def scaled(self, factor: float) -> Linear: ...
+    def weighed(self, weigh: Weigh) -> Linear:
+        """The same entries, with `weigh` applied to the weights."""
+
+    def scaled(self, factor: float) -> Linear:
+        return self.weighed(lambda weights: np.multiply(weights, factor, dtype=np.float64))
 
     @abstractmethod
     def sparse(self) -> csr_array:
@@ -112,8 +116,8 @@ class Sparse(Linear):
     def row_counts(self) -> Array:
         return np.diff(self.matrix.indptr)
 
-    def scaled(self, factor: float) -> Sparse:
-        return replace(self, matrix=self._with(self.weights * factor))
+    def weighed(self, weigh: Weigh) -> Sparse:
+        return replace(self, matrix=self._with(weigh(self.weights)))
 
     def sparse(self) -> csr_array:
         return self.matrix
@@ -168,8 +172,8 @@ class Contraction(Linear):
         counts = (window.live_taps()[1] for window in self.windows)
         return np.ravel(reduce(np.multiply.outer, counts))
 
-    def scaled(self, factor: float) -> Contraction:
-        return replace(self, weights=np.multiply(self.weights, factor, dtype=np.float64))
+    def weighed(self, weigh: Weigh) -> Contraction:
+        return replace(self, weights=weigh(self.weights))
 
     def sparse(self) -> csr_array:
         check_entries(self.uses, ENTRY_BYTES)

@@ -31,8 +31,8 @@ _NEVER_FOLDED = (
 )
 # ONNX's implementation starts at this opset, which only added types to the earlier ones.
 _QUANTISERS, _QUANTISERS_FROM = ("DequantizeLinear", "QuantizeLinear"), 19
-# Before this opset they merge all the axes from `axis` on, which ONNX's implementation ignores.
-_SOFTMAXES, _SOFTMAXES_FROM = ("Hardmax", "LogSoftmax", "Softmax"), 13
+# Before this opset it merges all the axes from `axis` on, which ONNX's implementation ignores.
+_HARDMAX_FROM = 13
 # No larger constant is a shape, a list of axes or a count.
 _SHAPE_VALUES = 1024
 _NUMPY_TYPES = {
@@ -65,13 +65,15 @@ def fold(
         # Runtimes round these in orders of their own, so one rounding at the end is as good.
         wide = [None if x is None else widened(x) for x in operands]
         dtype = np.float32 if name.startswith("ai.onnx.ml") else operands[0].dtype
-        return np.asarray(OPERATORS[name](Builder(), attributes, *wide)).astype(dtype)
+        result = OPERATORS[name](Builder(), attributes, *wide)
+        parts = result if isinstance(result, tuple) else (result,)
+        return tuple(np.asarray(part).astype(dtype) for part in parts)
     if not can_fold(name):
         raise UnsupportedError(f"{name} is not supported. Rewrite the model.")
-    if name in _SOFTMAXES and versions[""] < _SOFTMAXES_FROM:
+    if name == "Hardmax" and versions[""] < _HARDMAX_FROM:
         rows = OPERATORS["Flatten"](Builder(), attributes, *operands)
         last = helper.make_node(name, node.input, node.output, axis=-1)
-        return _by_reference(last, [rows], {"": _SOFTMAXES_FROM})[0].reshape(operands[0].shape)
+        return _by_reference(last, [rows], {"": _HARDMAX_FROM})[0].reshape(operands[0].shape)
     if name in _QUANTISERS:
         versions = {"": max(versions[""], _QUANTISERS_FROM)}
     return _by_reference(node, operands, versions)
@@ -110,10 +112,12 @@ def _mean(*operands: Array) -> Any:
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
+    "And": np.logical_and,
     "Div": _divide,
     "Equal": np.equal,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
+    "IsNaN": np.isnan,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
     "Max": _in_turn(np.maximum),
@@ -121,6 +125,8 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Min": _in_turn(np.minimum),
     "Mul": np.multiply,
     "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
     "Pow": _power,
     "Sub": np.subtract,
     "Sum": _in_turn(np.add),

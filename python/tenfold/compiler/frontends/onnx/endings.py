@@ -15,8 +15,10 @@ from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.classes import classifier
 from tenfold.compiler.ir.graph import Output
 from tenfold.compiler.ir.matrices import Shape
+from tenfold.compiler.ir.pruning import pruned
 from tenfold.compiler.ir.tensor import Expression, Tensor, Value, batch_of, mixed_samples
 from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, Table, after
 
@@ -97,7 +99,8 @@ class Endings:
         self, samples: list[Floats], table: Table | None, disclosed: Sequence[str]
     ) -> Traced:
         """`table` has the client's first steps, and `disclosed` what they tell it."""
-        graph, results = self._builder.finish(self._outputs), tuple(self._results)
+        graph = lower_softmaxes(pruned(self._builder.finish(self._outputs)), samples)
+        results = tuple(self._results)
         steps = dict.fromkeys(type(step).__name__ for x in results for step in x.steps)
         plain = not steps and len(results) == len(graph.outputs)
         interface = Interface(table, () if plain else results, self._classes)
@@ -269,6 +272,6 @@ _RULES: dict[str, Callable[..., Ending | Sequence[Ending] | None]] = {
     "ai.onnx.ml.TreeEnsembleClassifier": Endings._classifier,
     "ai.onnx.ml.ZipMap": Endings._zip_map,
 }
-# The steps that can come first: those that the server cannot take, and the one that it need not.
-_BEGINNING = {"Sigmoid"} | (_RULES.keys() - OPERATORS.keys())
+# The steps that can come first: those that the server cannot take, and those that it need not.
+_BEGINNING = {"LogSoftmax", "Sigmoid", "Softmax"} | (_RULES.keys() - OPERATORS.keys())
 LAST_STEPS = {*_RULES, *_RESHAPING}

@@ -42,6 +42,7 @@ from .file import (
     weights,
 )
 from .inputs import declared_shape, traced_shape
+from .masks import on_masks
 from .operators import OPERATORS
 from .operators.arithmetic import FLOATS
 from .operators.operands import PROBES, Varying, insert_axis
@@ -221,6 +222,10 @@ def trace_node(
             del node.input[1]
         if name in _COUNT_OUTPUTS:
             attributes["output_count"] = len(node.output)
+        if name.endswith("Softmax"):
+            attributes["opset"] = versions[""]
+        if name == "Attention":
+            attributes["is_boolean"] = any(x and scope.type(x).kind == "b" for x in node.input[3:4])
         held = [scope.endings.get(x) or scope.held(x) if x else None for x in node.input]
         run = functools.partial(_run, builder, node, attributes, versions=versions)
         if (own := scope.client.trace(node, attributes, held, run)) is not None:
@@ -240,7 +245,14 @@ def trace_node(
             results = _run(builder, node, attributes, [known[0].layout], versions)
         elif on_server or not last:
             operands = [scope.operand(x) if x else None for x in node.input]
-            results = _run(builder, node, attributes, operands, versions)
+            masked = on_masks(
+                builder,
+                name,
+                operands,
+                lambda index: scope.type(node.input[index]),
+                lambda constants: _run(Builder(), node, attributes, constants, versions)[0],
+            )
+            results = [masked] if masked else _run(builder, node, attributes, operands, versions)
         if last or any(isinstance(x, Tensor) for x in results):
             types = [scope.type(x) for x in node.input if x]
             scope.types |= dict.fromkeys(

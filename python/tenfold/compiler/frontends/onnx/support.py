@@ -68,7 +68,7 @@ def check_operators(
         listed = "; ".join(f"{name} (at {_some(list(at))})" for name, at in missing.items())
         raise UnsupportedError(
             f"the model uses unsupported operators: {listed}. Rewrite it with "
-            f"{', '.join(sorted(OPERATORS))}. Softmax, ArgMax and their kin may be its last steps."
+            f"{', '.join(sorted(OPERATORS))}. ArgMax and its kin may be its last steps."
         )
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Activation, Graph
+from tenfold.compiler.ir.graph import Activation, Affine, Exponential, Graph, Input, MaskInput
 from tenfold.errors import RangeError
 
-from ..tails import Tails, extent
+from ..tails import Tails, extent, gumbel, pareto
 
 _MARGIN = 1.5
 # An end that inputs can reach is moved out by a share of the width, so that errors do not carry
@@ -22,6 +23,10 @@ _PADS = 2.0**-10, 2.0**-6
 _AT_ROOT = 1 / 8
 # An interval stops this share of the way short of a pole, measured from the samples.
 _SHORT_OF_POLE = 0.25
+# The least room above the arguments of a softmax's exponential. It covers earlier rounds' errors.
+_ABOVE_EXPONENTIAL = 0.5
+# A magnitude may be this many times beyond the samples', at least: with many samples, and with few.
+_RATIOS = 1.4, 4.0
 
 
 class Span(NamedTuple):
@@ -50,9 +55,17 @@ def choose_spans(
         if not isinstance(node, Activation):
             continue
         lows, highs = extremes[number]
+        if _is_of_magnitude(graph, node, float(lows.min())):
+            spans[number] = _of_magnitude(graph, node, extremes[number], proved, tails, cover)
+            continue
         low, high = extent(lows, highs, _MARGIN, tails)
+        if isinstance(node, Exponential):
+            high = min(high, gumbel(highs)) + _ABOVE_EXPONENTIAL
         usual, extra = high - low, (cover - 1) * (high - low) / 2
-        low, high = low - extra, high + extra
+        low, high = (
+            low - extra,
+            high + (math.log(min(cover, _RATIOS[1])) if isinstance(node, Exponential) else extra),
+        )
         if np.isfinite(node.domain).all():
             low, high = node.domain
         least, most = proved[node.operand]
@@ -67,6 +80,54 @@ def choose_spans(
         covered = np.fmin(most, found.high) - np.fmax(least, found.low)
         spans[number] = found._replace(shortfall=float(np.nan_to_num(whole / covered, nan=np.inf)))
     return spans
+
+
+def _is_count(graph: Graph, number: int) -> bool:
+    """Whether the node is a sum over masks, such as the length of a sentence."""
+    node = graph.nodes[number]
+    if isinstance(node, Affine):
+        return all(_is_count(graph, operand) for operand in node.operands)
+    return isinstance(node, MaskInput)
+
+
+def _is_of_magnitude(graph: Graph, node: Activation, least: float) -> bool:
+    """Whether it is a root, a reciprocal or a logarithm of a positive value that the model makes,
+    such as a variance. Such a function ends at zero, or is held just short of a pole there."""
+    sources = (graph.nodes[i] for i in graph.nodes[node.operand].operands)
+    is_given = any(isinstance(x, Input) for x in sources) and not _is_count(graph, node.operand)
+    if is_given or least <= 0 or np.isfinite(node.domain).any():
+        return False
+    beyond, zero, near, own = np.abs(node.function(least * np.array([-1, 0, 1 / 16, 1])))
+    is_pole = zero > 2 * near and own < near <= 2**10 * own
+    return bool(is_pole or not np.isfinite(beyond)) and bool(np.isfinite(near))
+
+
+def _of_magnitude(
+    graph: Graph,
+    node: Activation,
+    extremes: tuple[Floats, Floats],
+    proved: Sequence[tuple[float, float]],
+    tails: Tails | None,
+    cover: float,
+) -> Span:
+    """Such values spread by ratios, so their room is a ratio too, and never reaches zero."""
+    (lows, highs), (least, most) = extremes, proved[node.operand]
+    ratio = float(np.clip(1 + 6 / math.sqrt(len(lows)), *_RATIOS))
+    low, high = float(lows.min()) / ratio, float(highs.max()) * ratio
+    if tails is not None:
+        low, high = min(low, 1 / float(pareto(1 / lows))), max(high, float(pareto(highs)))
+    cover = min(cover, _RATIOS[1])
+    low, high = low / cover, high * cover
+    if _is_count(graph, node.operand):
+        # Any sentence is accepted, down to a single token.
+        low, high = (
+            min(low, most / max(x.size for x in graph.inputs if isinstance(x, MaskInput))),
+            most,
+        )
+        low /= _RATIOS[0]
+    low, high = float(np.fmax(low, least / _RATIOS[0])), float(np.fmin(high, most * (1 + _PADS[1])))
+    whole, covered = most - np.fmax(least, 0), np.fmin(most, high) - np.fmax(least, low)
+    return Span(low, high, low / 2, math.inf, float(np.nan_to_num(whole / covered, nan=np.inf)))
 
 
 def _span(

@@ -9,12 +9,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from . import activations, arithmetic, convolution, ml, moves, pooling, products, shapes
+from . import (
+    activations,
+    arithmetic,
+    attention,
+    convolution,
+    ml,
+    moves,
+    norms,
+    pooling,
+    products,
+    shapes,
+)
 from .operands import Operator
 
 OPERATORS: Mapping[str, Operator] = {
     name: operator
-    for module in (activations, arithmetic, convolution, ml, moves, pooling, products, shapes)
+    for module in (
+        *(activations, arithmetic, attention, convolution, ml),
+        *(moves, norms, pooling, products, shapes),
+    )
     for name, operator in module.OPERATORS.items()
 }
 # These compute nothing, so constants of any type go through them as they are.

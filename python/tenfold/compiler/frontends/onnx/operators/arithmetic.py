@@ -10,7 +10,8 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.tensor import Expression, Tensor, Value, batch_of, broadcast
+from tenfold.compiler.ir.graph import MINUS_INFINITY
+from tenfold.compiler.ir.tensor import Expression, Tensor, Value, batch_of, broadcast, joint_shape
 from tenfold.compiler.lowering.tournament import maximum
 from tenfold.errors import FormatError, UnsupportedError
 
@@ -105,12 +106,32 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Operator:
 
 
 def _where(builder: Builder, _: Attributes, condition: Value, a: Value, b: Value) -> Value:
+    if not isinstance(condition, Tensor) and (condition.all() or not condition.any()):
+        chosen = a if condition.all() else b
+        if joint_shape(condition, a, b) == (chosen.shape, batch_of(chosen)):
+            return chosen
     fused = builder.fuse(np.where, condition, a, b)
     if fused is not None:
         return fused
     if not isinstance(condition, Tensor):
+        a, b = (x if isinstance(x, Tensor) else np.maximum(x, MINUS_INFINITY) for x in (a, b))
         return builder.add(builder.multiply(a, condition), builder.multiply(b, condition == 0))
     return builder.add(builder.multiply(condition, builder.subtract(a, b)), b)
+
+
+def _not(builder: Builder, _: Attributes, x: Value) -> Value:
+    return builder.subtract(np.ones(()), x)
+
+
+def _or(builder: Builder, _: Attributes, a: Value, b: Value) -> Value:
+    return _not(builder, {}, builder.multiply(_not(builder, {}, a), _not(builder, {}, b)))
+
+
+def _equal(_builder: Builder, _: Attributes, _left: Value, _right: Value) -> Value:
+    raise UnsupportedError(
+        "encrypted numbers are approximate, so only a mask of zeros and ones can be tested for "
+        "equality. Use Less or Greater."
+    )
 
 
 def _cast(builder: Builder, attributes: Attributes, x: Value) -> Value:
@@ -140,12 +161,14 @@ def _batch_normalization(
 
 OPERATORS: Mapping[str, Operator] = {
     "Add": _sum,
+    "And": _mul,
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
     # The reader turns it into a Cast.
     "CastLike": _cast,
     "Clip": _clip,
     "Div": _div,
+    "Equal": _equal,
     "Greater": _comparison(np.greater),
     "GreaterOrEqual": _comparison(np.greater_equal),
     "Less": _comparison(np.less),
@@ -155,6 +178,8 @@ OPERATORS: Mapping[str, Operator] = {
     "Min": _min,
     "Mul": _mul,
     "Neg": _neg,
+    "Not": _not,
+    "Or": _or,
     "Pow": _pow,
     "Sub": _sub,
     "Sum": _sum,

@@ -142,6 +142,15 @@ def gather(builder: Builder, attributes: Attributes, x: Value, indices: Value) -
     return rearrange(builder, x, lambda values: np.take(values, index, axis), batch)
 
 
+def _gather_nd(builder: Builder, attributes: Attributes, x: Value, indices: Value) -> Value:
+    index, shared = plain(indices, "index"), attributes.get("batch_dims", 0)
+    depth = shared + index.shape[-1]
+    check_apart(x, range(len(x.shape)), "indexes")
+    check_entries(math.prod(index.shape[:-1]) * math.prod(x.shape[depth:]))
+    key = (*np.indices(index.shape[:-1], sparse=True)[:shared], *np.moveaxis(index, -1, 0))
+    return rearrange(builder, x, lambda values: values[key], None)
+
+
 def _pad(
     builder: Builder,
     attributes: Attributes,
@@ -213,6 +222,7 @@ def _tile(builder: Builder, _: Attributes, x: Value, repeats: Value) -> Value:
 OPERATORS: Mapping[str, Operator] = {
     "Concat": _concat,
     "Gather": gather,
+    "GatherND": _gather_nd,
     "Pad": _pad,
     "Slice": _slice,
     "Split": _split,

@@ -1,0 +1,238 @@
+"""Softmax, from exponentials, logarithms and one reciprocal.
+
+Any shift of a row leaves its softmax as it is, and a good one keeps the sum of the exponentials in
+a narrow range. No maximum is taken. A *round* at a temperature `t` shifts each row by `t *
+log(sum(exp(x / t)))`, which is the nearer to the best shift the lower `t` is. The first round is
+hot enough for the scores' whole range, and each leaves a range that a cooler one can take. At a
+temperature of 1 the exponentials are divided by their sum.
+
+So the result is exact, and only the last two polynomials have to be accurate. The temperatures are
+chosen on the samples. The rounds are those of Cho et al. (arXiv 2410.11184), taken on the scores
+instead of by squaring, so that an error in one does not reach the next.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tenfold._util.conversion import Floats
+from tenfold.errors import RangeError, UnsupportedError
+
+from ..ir.builder import Builder
+from ..ir.graph import Affine, Dropped, Graph, Softmax, renumbered
+from ..ir.matrices import Array
+from ..ir.tensor import Tensor, Value
+from . import norms
+from .masks import MASKING
+
+# The logarithm of the widest ratio that one round's sums should have. A polynomial's degree grows
+# as the root of that ratio, and the precision that its operand needs grows as the ratio itself.
+_SPREAD = 5.0
+_TEMPERATURES = (1, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.4, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
+# The scores that are measured for one softmax, and the fewest samples that they come from.
+_MEASURED, _FEWEST = 1 << 20, 32
+# How far a round's polynomials may move the logarithm of the next sum, each.
+_DRIFT = 0.15
+# A masked score is kept this far below the greatest of the others, in its round's units.
+_BELOW = 2.0
+
+
+class _Scores(NamedTuple):
+    """By sample and in the softmax's shape: the scores without their mask, and which ones count."""
+
+    values: Floats
+    kept: Array
+
+
+class _Round(NamedTuple):
+    temperature: float
+    # Taken from the scores after their division by the temperature: from each row, and from each
+    # masked score besides.
+    shift: Array
+    push: float
+    # The least sum on the samples, and a typical argument of the exponential.
+    least: float
+    typical: float
+
+
+def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
+    """The same function, with no `Softmax` node."""
+    softmaxes = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Softmax)}
+    if not softmaxes:
+        return graph
+    scores, builder, moved = _measured(graph, softmaxes, samples), Builder(), dict[int, int]()
+    for number, node in enumerate(graph.nodes):
+        node = renumbered(node, moved)
+        if isinstance(node, Softmax):
+            builder.operator = node.label
+            rounds = _rounds(scores.pop(number), node)
+            moved[number] = builder.node(_lowered(builder, node, rounds))
+        else:
+            moved[number] = builder.append(node)
+    return builder.finish([replace(output, node=moved[output.node]) for output in graph.outputs])
+
+
+def _parted(nodes: Sequence[object], softmax: Softmax) -> tuple[Affine, Affine]:
+    """Its operand as the scores, and as a count of the masks that drop each."""
+    operand = nodes[softmax.operand]
+    assert isinstance(operand, Affine)
+    scores, drops = [], []
+    for number, matrix in operand.terms:
+        weights = matrix.weights
+        is_mask = isinstance(nodes[number], Dropped) and matrix.row_counts().max() <= 1
+        if is_mask and ((weights <= MASKING) | (weights == 0)).all():
+            drops.append((number, matrix.weighed(lambda own: 1.0 * (own != 0))))
+        else:
+            scores.append((number, matrix))
+    never = operand.bias <= MASKING
+    # A row that is lowered as a whole has the softmax that it had.
+    rows = never.reshape(softmax.shape)
+    never = (rows & ~rows.all(softmax.axis, keepdims=True)).ravel()
+    return (
+        replace(operand, terms=tuple(scores), bias=np.where(never, 0.0, operand.bias)),
+        replace(operand, terms=tuple(drops), bias=1.0 * never),
+    )
+
+
+def _measured(
+    graph: Graph, softmaxes: dict[int, Softmax], samples: Sequence[Floats]
+) -> dict[int, _Scores]:
+    total, largest = len(samples[0]), max(node.size for node in softmaxes.values())
+    count = min(total, max(_MEASURED // largest, _FEWEST))
+    rows = np.linspace(0, total - 1, count).astype(np.int64)
+    parts = {node.operand: (i, _parted(graph.nodes, node)) for i, node in softmaxes.items()}
+    wanted = {i for operand in parts for i in graph.nodes[operand].operands}
+    found = {number: list[_Scores]() for number in softmaxes}
+    for part in graph.parts(count):
+        inputs, values = [batch[rows[part]].astype(np.float64) for batch in samples], {}
+        for number, value in graph.walk(inputs):
+            if number in wanted:
+                values[number] = value
+            if number in parts:
+                own, pair = parts[number]
+                scores, drops = (
+                    sum((m.apply(values[i]) for i, m in x.terms), x.bias + np.zeros_like(value))
+                    for x in pair
+                )
+                found[own].append(_checked(softmaxes[own], value, _Scores(scores, drops == 0)))
+    return {i: _Scores(*map(np.concatenate, zip(*own, strict=True))) for i, own in found.items()}
+
+
+def _checked(node: Softmax, original: Floats, scores: _Scores) -> _Scores:
+    values, kept = (x.reshape(-1, *node.shape) for x in scores)
+    if not np.isfinite(values).all():
+        raise RangeError(
+            f"the input of {node.label!r} is NaN or infinite. Check that the samples are scaled as "
+            "the model expects."
+        )
+    if not kept.any(1 + node.axis).all():
+        raise UnsupportedError(
+            f"in one of the samples, a mask leaves a row of {node.label!r} nothing to attend to. "
+            "Drop samples whose mask is all zeros, mask only the keys, and under a causal mask "
+            "pad on the right."
+        )
+    if node.log and not kept.all():
+        raise UnsupportedError(
+            f"{node.label!r} gives minus infinity where it is masked, which cannot be encrypted. "
+            "End the model there, or use Softmax."
+        )
+    shares = replace(node, log=False).function(original).reshape(kept.shape)
+    if shares[~kept].max(initial=0) > 2.0**-24:
+        raise RangeError(
+            f"the scores of {node.label!r} are so large that their mask does not hide them. Check "
+            "that the samples are scaled as the model expects."
+        )
+    return _Scores(values, kept)
+
+
+def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
+    axis, (values, kept) = 1 + node.axis, scores
+    # The queries of one head share their shifts, so that few samples still give many rows.
+    others = [i for i in range(1, values.ndim) if i != axis]
+    pooled = (0, axis, *others[-1:])
+    live = np.where(kept, values, -np.inf)
+    top = live.max(axis, keepdims=True)
+    below = (live - top).astype(np.float32)
+    # By temperature, what a round takes from each row.
+    shifts: dict[float, Floats] = {
+        t: top + t * np.log(np.exp(below / t).sum(axis, keepdims=True)) for t in _TEMPERATURES
+    }
+
+    def spread(before: float | None, after: float) -> float:
+        logs = (shifts[after] - (shifts[before] if before else 0)) / after
+        return float(np.ptp(logs, pooled).max())
+
+    # By temperature: of the ways to end there, the one whose widest round is narrowest.
+    ways = {t: (spread(None, t), [t]) for t in shifts}
+    steps = {(a, b): spread(a, b) for a in shifts for b in shifts if b < a}
+    while ways[1][0] > _SPREAD:
+        longer = {
+            t: min(
+                [way, *((max(ways[a][0], steps[a, t]), [*ways[a][1], t]) for a in ways if a > t)]
+            )
+            for t, way in ways.items()
+        }
+        if longer == ways:
+            break
+        ways = longer
+    rounds, before = [], np.zeros(())
+    for t in ways[1][1]:
+        logs = (shifts[t] - before) / t
+        shift = np.quantile(logs, [0.01, 0.99], pooled, keepdims=True).mean(axis=0)
+        arguments = (values - before) / t - shift
+        push = arguments[~kept].max(initial=0) - arguments[kept].max() + _BELOW
+        least, typical = math.exp((logs - shift).min()), float(arguments[kept].mean())
+        rounds.append(_Round(t, shift[0], max(float(push), 0.0), least, typical))
+        before = shifts[t]
+    return rounds
+
+
+def _lowered(builder: Builder, node: Softmax, rounds: list[_Round]) -> Tensor:
+    shape, axes = node.shape, [node.axis]
+    own, drops = _parted(builder.nodes, node)
+    scores: Value = builder.unfolded(replace(own, shape=shape))
+    allowed = 1 - drops.bias.reshape(shape)
+    kept = _kept(builder, drops, allowed)
+    for this, following in zip(rounds, [*rounds[1:], None], strict=True):
+        t = this.temperature
+        argument = builder.add(builder.multiply(scores, np.asarray(1 / t)), -this.shift)
+        shifted = argument
+        if isinstance(kept, Tensor):
+            pushed = builder.multiply(builder.add(kept, -np.ones(())), np.asarray(this.push))
+            argument = builder.add(argument, pushed)
+        if not allowed.all():
+            argument = builder.add(
+                builder.multiply(argument, allowed), (1 - allowed) * this.typical
+            )
+        error = _DRIFT * this.least / shape[node.axis] if following else math.inf
+        powers: Value = builder.exponential(_tensor(argument), error)
+        powers = powers if kept is None else builder.multiply(powers, kept)
+        total = norms.summed(builder, powers, axes)
+        if following:
+            logs = builder.activate(total, np.log, error=_DRIFT * following.temperature / t)
+            scores = builder.multiply(builder.subtract(shifted, logs), np.asarray(t))
+    if node.log:
+        return _tensor(builder.subtract(shifted, builder.activate(total, np.log)))
+    return _tensor(builder.multiply(powers, builder.activate(total, np.reciprocal)))
+
+
+def _kept(builder: Builder, drops: Affine, allowed: Array) -> Value | None:
+    """1 where a score counts and else 0, or None if all do."""
+    kept: Value | None = None if allowed.all() else allowed
+    for number, matrix in drops.terms:
+        flags = builder.nodes[number]
+        assert isinstance(flags, Dropped)
+        dropped = builder.transform(matrix, builder.unfolded(flags), allowed.shape, None)
+        own = builder.subtract(np.ones(()), dropped)
+        kept = own if kept is None else builder.multiply(own, kept)
+    return builder.materialise(kept) if isinstance(kept, Tensor) else kept
+
+
+def _tensor(x: Value) -> Tensor:
+    assert isinstance(x, Tensor)
+    return x
