@@ -120,8 +120,10 @@ def test_what_is_a_classifier():
 
 
 def test_a_last_step_that_the_client_cannot_take():
-    model = build(("n", 4), lambda n, x: n.op("Sub", n.op("Softmax", x), x))
-    with pytest.raises(tenfold.UnsupportedError, match=r"sub1.*only by the client"):
+    model = build(
+        ("n", 4), lambda n, x: n.op("Sub", n.op("Cast", n.op("ArgMax", x, axis=1), to=1), x)
+    )
+    with pytest.raises(tenfold.UnsupportedError, match=r"sub2.*only by the client"):
         read_model(model, samples(4))
 
 

@@ -44,7 +44,9 @@ WHEN_TRACED = {
     "cast.*_to_(U?INT|FLOAT8|FLOAT4|STRING)": "cannot be cast to",
     "^test_pow_types_int.*float": "the exponent depends on an encrypted input",
     "^test_pow(_example|_bcast_array|_types_float32_u?int..)?$": "not one finite number",
-    "^test_rotary(?!.*rotary_dim)": "1 to 2",
+    "^test_rotary(?!.*rotary_dim).*expanded": "1 to 2",
+    "^test_(greater|less)_equal.*expanded": "tested for equality",
+    "^test_equal": "tested for equality",
     "_to_empty|start_out_of_bounds|zero_selections|empty_2_0": "1 to 2",
     **ALWAYS,
 }
@@ -54,7 +56,8 @@ WHEN_ONLY_THE_FIRST_IS = {
 WHEN_ALL_ARE = {
     "^test_(batchnorm(?!.*training)|(basic_|causal_)?conv|prelu(?!.*expanded)|constant_pad|pow)": (
         "depends on an encrypted input"
-    )
+    ),
+    "^test_rotary(?!.*expanded)": "depends on an encrypted input",
 }
 NEVER = re.compile("Bernoulli|Random|Scan|Regex|Optional|Sequence(?!$)|ToSequence|^ai.onnx")
 
@@ -121,5 +124,6 @@ def test_as_inputs(operator):
 
 def test_every_supported_operator_has_cases():
     lacking = {name for name in SUPPORTED - CASES.keys() if not name.startswith("ai.onnx.ml")}
-    # Swish is newer than the oldest release of onnx that is supported.
-    assert lacking <= {"Swish"}
+    # The last three are newer than the oldest release of onnx that is supported.
+    # The cases of Attention are slow to make, and test_attention.py has its own.
+    assert lacking <= {"Attention", "RMSNormalization", "RotaryEmbedding", "Swish"}

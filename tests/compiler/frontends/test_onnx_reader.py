@@ -191,14 +191,14 @@ def test_mixing_samples_is_refused(batch, body):
 
 def test_unsupported_operators_are_named_at_once_and_first():
     def body(n, x):
-        y = n.op("Relu", n.op("Softmax", n.op("Floor", n.op("Sin", n.op("Floor", x)))))
+        y = n.op("Relu", n.op("ArgMax", n.op("Floor", n.op("Sin", n.op("Floor", x)))))
         return n.op("Add", y, n.op("Cos", n.op("RandomNormal", shape=[3])))
 
     with pytest.raises(UnsupportedError) as caught:
         trace(build((1, 3), body, opset=6), [])
     assert (
-        "Floor (at 'floor0', 'floor2'); Sin (at 'sin1'); Softmax before other layers (at "
-        "'softmax3'); RandomNormal (at 'randomnormal5'). "
+        "Floor (at 'floor0', 'floor2'); Sin (at 'sin1'); ArgMax before other layers (at "
+        "'argmax3'); RandomNormal (at 'randomnormal5'). "
     ) in str(caught.value)
 
 
@@ -235,7 +235,7 @@ def test_a_dynamic_size_that_misses_the_weights_is_a_shape_error():
         (lambda n, x: n.op("If", True, then_branch=1), FormatError, "not a graph"),
         (lambda n, x: n.op("ArgMax", x, axis=1, select_last_index=1), UnsupportedError, "ties"),
         (lambda n, x: n.op("Div", x, 0.0), RangeError, "infinity"),
-        (lambda n, x: n.op("Cast", x, to=onnx.TensorProto.INT64), UnsupportedError, "int64"),
+        (lambda n, x: n.op("Cast", n.op("Relu", x), to=7), UnsupportedError, "int64"),
         (lambda n, x: n.op("Dropout", x, 0.5, True), UnsupportedError, "training mode"),
         (lambda n, x: n.op("Gather", x, [3], axis=2), FormatError, "gather0.*out of bounds"),
         (lambda n, x: n.op("Gather", [1.0], x), FormatError, "not integers"),

@@ -25,11 +25,11 @@ MASKING = -1e3
 
 
 class Switch(NamedTuple):
-    """Each element is `on` if the flag at its `index` in the node `flags` is 1, and else `off`. A
-    constant element has the index ABSENT, and a wholly constant value has no `flags`."""
+    """Each element is `on` if the flag at its place in the node `flags` is 1, and else `off`. A
+    constant element has the place ABSENT, and a wholly constant value has no `flags`."""
 
     flags: int | None
-    index: Array
+    places: Array
     off: Array
     on: Array
 
@@ -45,9 +45,9 @@ def switch(builder: Builder, x: Tensor) -> Switch | None:
 
 
 def joint_source(switches: Sequence[Switch]) -> tuple[int | None, Array] | None:
-    """The flags and the index of an elementwise function of these, if that is a switch too."""
+    """The flags and the places of an elementwise function of these, if that is a switch too."""
     nodes = {own.flags for own in switches} - {None}
-    indices = np.array(np.broadcast_arrays(*(own.index for own in switches)))
+    indices = np.array(np.broadcast_arrays(*(own.places for own in switches)))
     index = indices.max(axis=0)
     if len(nodes) > 1 or ((indices != index) & (indices != ABSENT)).any():
         return None
@@ -59,7 +59,7 @@ def _affine(builder: Builder, terms: Sequence[tuple[int, Linear]], bias: Array) 
     for node, matrix in terms:
         if (own := _of_node(builder, node)) is None or matrix.row_counts().max() > 1:
             return None
-        index = matrix.apply(own.index - ABSENT, np.ones_like).astype(np.int64) + ABSENT
+        index = matrix.apply(own.places - ABSENT, np.ones_like).astype(np.int64) + ABSENT
         parts.append(Switch(own.flags, index, matrix.apply(own.off), matrix.apply(own.on)))
     if (source := joint_source(parts)) is None:
         return None
@@ -83,7 +83,7 @@ def tensor(builder: Builder, x: Switch, shape: Shape, batch: Batch | None) -> Te
     are masks, and may hold nothing but zeros and ones."""
     assert x.flags is not None
     _declare(builder, x.flags)
-    index = _compact(x.index)
+    index = _compact(x.places)
     flags = builder.gather(builder.value(x.flags), index, None)
 
     def blend(off: Array, on: Array) -> Tensor:

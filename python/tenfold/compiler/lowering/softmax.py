@@ -95,7 +95,7 @@ def _parted(nodes: Sequence[object], softmax: Softmax) -> tuple[Affine, Affine]:
     never = (rows & ~rows.all(softmax.axis, keepdims=True)).ravel()
     return (
         replace(operand, terms=tuple(scores), bias=np.where(never, 0.0, operand.bias)),
-        replace(operand, terms=tuple(drops), bias=1.0 * never),
+        replace(operand, terms=tuple(drops), bias=never.astype(np.float64)),
     )
 
 
@@ -124,7 +124,7 @@ def _measured(
 
 
 def _checked(node: Softmax, original: Floats, scores: _Scores) -> _Scores:
-    values, kept = (x.reshape(-1, *node.shape) for x in scores)
+    values, kept = scores.values.reshape(-1, *node.shape), scores.kept.reshape(-1, *node.shape)
     if not np.isfinite(values).all():
         raise RangeError(
             f"the input of {node.label!r} is NaN or infinite. Check that the samples are scaled as "
@@ -151,7 +151,7 @@ def _checked(node: Softmax, original: Floats, scores: _Scores) -> _Scores:
 
 
 def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
-    axis, (values, kept) = 1 + node.axis, scores
+    axis, values, kept = 1 + node.axis, scores.values, scores.kept
     # The queries of one head share their shifts, so that few samples still give many rows.
     others = [i for i in range(1, values.ndim) if i != axis]
     pooled = (0, axis, *others[-1:])
@@ -209,7 +209,7 @@ def _lowered(builder: Builder, node: Softmax, rounds: list[_Round]) -> Tensor:
             argument = builder.add(
                 builder.multiply(argument, allowed), (1 - allowed) * this.typical
             )
-        error = _DRIFT * this.least / shape[node.axis] if following else math.inf
+        error = _DRIFT * this.least / shape[node.axis]
         powers: Value = builder.exponential(_tensor(argument), error)
         powers = powers if kept is None else builder.multiply(powers, kept)
         total = norms.summed(builder, powers, axes)

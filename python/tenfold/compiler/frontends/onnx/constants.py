@@ -20,7 +20,7 @@ from tenfold.compiler.ir.tensor import joint_shape
 from tenfold.errors import FormatError, UnsupportedError
 
 from .file import operator_name, typed, widened
-from .operators import OPERATORS, TYPELESS
+from .operators import OPERATORS, TYPELESS, attention, norms
 from .operators.operands import Attributes
 from .operators.pooling import reduced_axes
 
@@ -31,8 +31,10 @@ _NEVER_FOLDED = (
 )
 # ONNX's implementation starts at this opset, which only added types to the earlier ones.
 _QUANTISERS, _QUANTISERS_FROM = ("DequantizeLinear", "QuantizeLinear"), 19
-# Before this opset it merges all the axes from `axis` on, which ONNX's implementation ignores.
-_HARDMAX_FROM = 13
+# Before this opset they merge all the axes from `axis` on, which ONNX's implementation ignores.
+_SOFTMAXES, _SOFTMAXES_FROM = ("Hardmax", "LogSoftmax", "Softmax"), 13
+# These operators are written for encrypted reals, so ONNX's implementation takes their constants.
+_BY_REFERENCE = (*attention.OPERATORS, *norms.OPERATORS, "And", "Not", "Or")
 # No larger constant is a shape, a list of axes or a count.
 _SHAPE_VALUES = 1024
 _NUMPY_TYPES = {
@@ -61,19 +63,17 @@ def fold(
         return _reduce(_REDUCTIONS[name], attributes, *operands)
     if name in _OTHERS and (result := _OTHERS[name](attributes, *operands)) is not None:
         return np.asarray(result)
-    if name in OPERATORS and name not in _OTHERS:
+    if name in OPERATORS and name not in (*_OTHERS, *_BY_REFERENCE):
         # Runtimes round these in orders of their own, so one rounding at the end is as good.
         wide = [None if x is None else widened(x) for x in operands]
         dtype = np.float32 if name.startswith("ai.onnx.ml") else operands[0].dtype
-        result = OPERATORS[name](Builder(), attributes, *wide)
-        parts = result if isinstance(result, tuple) else (result,)
-        return tuple(np.asarray(part).astype(dtype) for part in parts)
+        return np.asarray(OPERATORS[name](Builder(), attributes, *wide)).astype(dtype)
     if not can_fold(name):
         raise UnsupportedError(f"{name} is not supported. Rewrite the model.")
-    if name == "Hardmax" and versions[""] < _HARDMAX_FROM:
+    if name in _SOFTMAXES and versions[""] < _SOFTMAXES_FROM:
         rows = OPERATORS["Flatten"](Builder(), attributes, *operands)
         last = helper.make_node(name, node.input, node.output, axis=-1)
-        return _by_reference(last, [rows], {"": _HARDMAX_FROM})[0].reshape(operands[0].shape)
+        return _by_reference(last, [rows], {"": _SOFTMAXES_FROM})[0].reshape(operands[0].shape)
     if name in _QUANTISERS:
         versions = {"": max(versions[""], _QUANTISERS_FROM)}
     return _by_reference(node, operands, versions)
@@ -112,12 +112,10 @@ def _mean(*operands: Array) -> Any:
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
-    "And": np.logical_and,
     "Div": _divide,
     "Equal": np.equal,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
-    "IsNaN": np.isnan,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
     "Max": _in_turn(np.maximum),
@@ -125,8 +123,6 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Min": _in_turn(np.minimum),
     "Mul": np.multiply,
     "Neg": np.negative,
-    "Not": np.logical_not,
-    "Or": np.logical_or,
     "Pow": _power,
     "Sub": np.subtract,
     "Sum": _in_turn(np.add),

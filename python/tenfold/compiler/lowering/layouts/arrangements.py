@@ -108,8 +108,8 @@ class _Rows(Linear):
     def row_counts(self) -> Array:
         return np.asarray(self.whole.row_counts()[self.rows])
 
-    def scaled(self, factor: float) -> _Rows:
-        return _Rows(self.whole.scaled(factor), self.rows)
+    def weighed(self, weigh: Weigh) -> _Rows:
+        return _Rows(self.whole.weighed(weigh), self.rows)
 
     def sparse(self) -> csr_array:
         return csr_array(self.whole.sparse()[self.rows])

@@ -12,7 +12,7 @@ from tenfold._util.conversion import Floats
 from tenfold.compiler.ir.graph import Activation, Affine, Exponential, Graph, Input, MaskInput
 from tenfold.errors import RangeError
 
-from ..tails import Tails, extent, gumbel, pareto
+from ..tails import Tails, extent, pareto
 
 _MARGIN = 1.5
 # An end that inputs can reach is moved out by a share of the width, so that errors do not carry
@@ -23,8 +23,6 @@ _PADS = 2.0**-10, 2.0**-6
 _AT_ROOT = 1 / 8
 # An interval stops this share of the way short of a pole, measured from the samples.
 _SHORT_OF_POLE = 0.25
-# The least room above the arguments of a softmax's exponential. It covers earlier rounds' errors.
-_ABOVE_EXPONENTIAL = 0.5
 # A magnitude may be this many times beyond the samples', at least: with many samples, and with few.
 _RATIOS = 1.4, 4.0
 
@@ -60,7 +58,7 @@ def choose_spans(
             continue
         low, high = extent(lows, highs, _MARGIN, tails)
         if isinstance(node, Exponential):
-            high = min(high, gumbel(highs)) + _ABOVE_EXPONENTIAL
+            high = highs.max() + math.log(_beyond(np.exp(highs - highs.max()), tails))
         usual, extra = high - low, (cover - 1) * (high - low) / 2
         low, high = (
             low - extra,
@@ -102,6 +100,12 @@ def _is_of_magnitude(graph: Graph, node: Activation, least: float) -> bool:
     return bool(is_pole or not np.isfinite(beyond)) and bool(np.isfinite(near))
 
 
+def _beyond(magnitudes: Floats, tails: Tails | None) -> float:
+    """What fresh inputs stay below, from each sample's greatest magnitude."""
+    near = magnitudes.max() * np.clip(1 + 6 / math.sqrt(len(magnitudes)), *_RATIOS)
+    return float(near if tails is None else max(near, pareto(magnitudes)))
+
+
 def _of_magnitude(
     graph: Graph,
     node: Activation,
@@ -112,12 +116,8 @@ def _of_magnitude(
 ) -> Span:
     """Such values spread by ratios, so their room is a ratio too, and never reaches zero."""
     (lows, highs), (least, most) = extremes, proved[node.operand]
-    ratio = float(np.clip(1 + 6 / math.sqrt(len(lows)), *_RATIOS))
-    low, high = float(lows.min()) / ratio, float(highs.max()) * ratio
-    if tails is not None:
-        low, high = min(low, 1 / float(pareto(1 / lows))), max(high, float(pareto(highs)))
     cover = min(cover, _RATIOS[1])
-    low, high = low / cover, high * cover
+    low, high = 1 / _beyond(1 / lows, tails) / cover, _beyond(highs, tails) * cover
     if _is_count(graph, node.operand):
         # Any sentence is accepted, down to a single token.
         low, high = (

@@ -160,7 +160,7 @@ def _rotary(
 
 def _is_nan(_builder: Builder, _: Attributes, x: Value) -> Value:
     """An input that would make an encrypted value NaN is refused."""
-    return np.broadcast_to(False, x.shape) if isinstance(x, Tensor) else np.asarray(np.isnan(x))
+    return np.broadcast_to(False, x.shape)
 
 
 OPERATORS: Mapping[str, Operator] = {

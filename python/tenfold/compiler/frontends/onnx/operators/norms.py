@@ -78,7 +78,9 @@ def _mean_variance(builder: Builder, attributes: Attributes, x: Value) -> Value:
     axes = _axes(x, attributes.get("axes", (0, 2, 3)))
     centred = builder.subtract(x, norms.mean(builder, x, axes))
     variance = norms.mean(builder, builder.multiply(centred, centred), axes)
-    return builder.multiply(centred, builder.activate(variance, lambda v: 1 / (np.sqrt(v) + 1e-9)))
+    epsilon = attributes.get("epsilon", 1e-9)
+    factor = builder.activate(variance, lambda values: 1 / (np.sqrt(values) + epsilon))
+    return builder.multiply(centred, factor)
 
 
 def _lp(builder: Builder, attributes: Attributes, x: Value) -> Value:
