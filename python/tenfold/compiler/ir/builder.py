@@ -72,8 +72,12 @@ class Builder:
         # The node that later sums read in place of a value's terms.
         self._settled: dict[Expression, Expression] = {}
 
-    def input(self, node: Input, shape: Shape, batch: Batch | None) -> Tensor:
+    def input(
+        self, node: Input, shape: Shape, batch: Batch | None, *, flags: bool = False
+    ) -> Tensor:
+        """`flags` says that its samples are all 0 or 1."""
         check_elements(shape)
+        self.of_flags |= {len(self.nodes)} if flags else set()
         return Tensor(shape, self._identity(self.append(node)), batch)
 
     def adopt(self, graph: Graph, shape: Shape, batch: Batch | None) -> Tensor:

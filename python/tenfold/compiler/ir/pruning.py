@@ -133,7 +133,7 @@ def _read_by(matrix: Linear | None, rows: Array) -> Array:
     """The elements of its operand in which these rows of a map have entries."""
     if matrix is None:
         return rows
-    return matrix.apply_transposed(rows.astype(np.float32), np.ones_like) > 0
+    return matrix.apply_transposed(rows, np.ones_like) > 0
 
 
 def _factor_box(node: MatMul, factor: Factor, result: _Box) -> _Box:

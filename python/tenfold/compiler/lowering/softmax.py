@@ -65,7 +65,9 @@ def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
     softmaxes = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Softmax)}
     if not softmaxes:
         return graph
-    scores, builder, moved = _measured(graph, softmaxes, samples), Builder(), dict[int, int]()
+    with np.errstate(all="ignore"):
+        scores = _measured(graph, softmaxes, samples)
+    builder, moved = Builder(), dict[int, int]()
     for number, node in enumerate(graph.nodes):
         node = renumbered(node, moved)
         if isinstance(node, Softmax):

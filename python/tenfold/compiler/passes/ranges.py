@@ -14,7 +14,7 @@ import numpy as np
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import FlagInput, Graph, MatMul, Polynomial, Product
+from ..ir.graph import FlagInput, Graph, MaskInput, MatMul, Polynomial, Product
 from ..ir.matrices import Array
 from ..options import DEFAULT_RELATIVE_TOLERANCE, LARGEST, SMALLEST
 from . import budget
@@ -115,6 +115,7 @@ def _anywhere(graph: Graph, inputs: list[Interval], samples: list[Array], cover:
             continue
         shares = random.random((count, batch.shape[1]))
         shares[::2], shares[0], shares[1] = shares[::2].round(), 0, 1
+        shares = shares.round() if isinstance(node, MaskInput) else shares
         points.append((low + shares * (high - low)).astype(batch.dtype, copy=False))
     return np.asarray(np.fmax.reduce(find_peaks(graph, points), axis=0))
 
@@ -131,6 +132,15 @@ def _probes(
     for node, batch, (low, high) in zip(graph.inputs, samples, inputs, strict=True):
         if isinstance(node, FlagInput):
             points.append(_repeated(node.examples, 2 * count, batch))
+            continue
+        if isinstance(node, MaskInput):
+            masks = random.random((count, node.size)) < 0.5
+            points.append(
+                np.concatenate(
+                    [batch[starts], np.where(ways[0, :, None] < 1, batch[starts], masks)],
+                    dtype=batch.dtype,
+                )
+            )
             continue
         moves = np.where(random.random((count, batch.shape[1])) < 0.5, low, high) - batch[starts]
         moved = np.multiply(ways[:, :, None], moves, dtype=batch.dtype)

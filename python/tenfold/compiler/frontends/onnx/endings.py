@@ -18,7 +18,6 @@ from tenfold.compiler.ir.matrices import Shape
 from tenfold.compiler.ir.pruning import pruned
 from tenfold.compiler.ir.tensor import Expression, Tensor, Value, batch_of, mixed_samples
 from tenfold.compiler.ir.traced import Traced
-from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps import Interface, Result, Table, after
 
@@ -99,8 +98,7 @@ class Endings:
         self, samples: list[Floats], table: Table | None, disclosed: Sequence[str]
     ) -> Traced:
         """`table` has the client's first steps, and `disclosed` what they tell it."""
-        graph = lower_softmaxes(pruned(self._builder.finish(self._outputs)), samples)
-        results = tuple(self._results)
+        graph, results = pruned(self._builder.finish(self._outputs)), tuple(self._results)
         steps = dict.fromkeys(type(step).__name__ for x in results for step in x.steps)
         plain = not steps and len(results) == len(graph.outputs)
         interface = Interface(table, () if plain else results, self._classes)

@@ -26,7 +26,7 @@ def on_masks(
     name: str,
     operands: Sequence[Any],
     types: Callable[[int], np.dtype[Any]],
-    fold: Callable[[list[Any]], Any],
+    fold: Callable[[list[Any]], Sequence[Any]],
 ) -> Value | None:
     """The node's result, if it is elementwise and on a mask. `types` gives an operand's type, and
     `fold` computes the node on constants."""
@@ -43,7 +43,7 @@ def on_masks(
 
     def given(state: str) -> Array:
         values = {i: getattr(own, state).astype(types(i)) for i, own in switches.items()}
-        return np.asarray(fold([values.get(i, x) for i, x in enumerate(operands)]))
+        return np.asarray(fold([values.get(i, x) for i, x in enumerate(operands)])[0])
 
     off, on = given("off"), given("on")
     if off.dtype.kind not in "biuf" or not (np.maximum(off, on) < np.inf).all():

@@ -19,6 +19,7 @@ from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.graph import Input
 from tenfold.compiler.ir.tensor import Batch, Tensor, Value, mixed_samples
 from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.compiler.options import DEFAULTS, Options
 from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
@@ -111,7 +112,7 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
                     flags = _is_flags(info.name, dtype, batch, options)
                     scope.define(info.name, scope.client.argument(node, shape, axis, dtype, flags))
                 else:
-                    scope.define(info.name, scope.client.as_given(node, shape, axis))
+                    scope.define(info.name, scope.client.as_given(node, shape, axis, batch))
 
     tie = VOTE_TOLERANCE if forest and forest.votes else 0.0
     endings = Endings(builder, versions[""], batched, tie, after_trees=bool(forest))
@@ -125,7 +126,8 @@ def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Trac
                 endings.add_output(name, scope.endings.get(name) or scope.value(name))
     traced = endings.finish([x.reshape(len(x), -1) for x in batches], table, disclosures)
     if forest:
-        return replace(traced, input_range=(0.0, 1.0), tolerance=tie or None)
+        graph = lower_softmaxes(traced.graph, traced.samples)
+        return replace(traced, graph=graph, input_range=(0.0, 1.0), tolerance=tie or None)
     return scope.client.sent.complete(traced)
 
 
@@ -227,7 +229,7 @@ def trace_node(
         if name == "Attention":
             attributes["is_boolean"] = any(x and scope.type(x).kind == "b" for x in node.input[3:4])
         held = [scope.endings.get(x) or scope.held(x) if x else None for x in node.input]
-        run = functools.partial(_run, builder, node, attributes, versions=versions)
+        run = functools.partial(_run_in, scope, builder, node, attributes, versions)
         if (own := scope.client.trace(node, attributes, held, run)) is not None:
             for output, value in zip(node.output, own, strict=False):
                 scope.define(output, value)
@@ -245,14 +247,7 @@ def trace_node(
             results = _run(builder, node, attributes, [known[0].layout], versions)
         elif on_server or not last:
             operands = [scope.operand(x) if x else None for x in node.input]
-            masked = on_masks(
-                builder,
-                name,
-                operands,
-                lambda index: scope.type(node.input[index]),
-                lambda constants: _run(Builder(), node, attributes, constants, versions)[0],
-            )
-            results = [masked] if masked else _run(builder, node, attributes, operands, versions)
+            results = run(operands)
         if last or any(isinstance(x, Tensor) for x in results):
             types = [scope.type(x) for x in node.input if x]
             scope.types |= dict.fromkeys(
@@ -325,6 +320,22 @@ def _condition(value: Value | Varying) -> bool:
     if isinstance(value, Tensor):
         raise UnsupportedError("the condition depends on an encrypted input. Use Where instead.")
     return bool(value.item())
+
+
+def _run_in(
+    scope: Scope,
+    builder: Builder,
+    node: onnx.NodeProto,
+    attributes: dict[str, Any],
+    versions: dict[str, int],
+    operands: list[Any],
+) -> Sequence[Value | Varying]:
+    """As `_run`, but exactly if the operands are masks, which takes their types."""
+    run = functools.partial(_run, builder, node, attributes, versions=versions)
+    masked = on_masks(
+        builder, operator_name(node), operands, lambda i: scope.type(node.input[i]), run
+    )
+    return run(operands) if masked is None else [masked]
 
 
 def _run(

@@ -25,7 +25,7 @@ _RING = ("Add", "MatMul", "Mul", "Neg", "ReduceProd", "ReduceSum", "ReduceSumSqu
 
 def stated_type(name: str, attributes: Attributes, types: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
     """From the types of the inputs that are given."""
-    if name in COMPARISONS:
+    if name in (*COMPARISONS, "IsNaN"):
         return np.dtype(bool)
     if name == "Cast":
         return np.dtype(helper.tensor_dtype_to_np_dtype(attributes["to"]))

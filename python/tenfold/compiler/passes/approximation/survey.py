@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Activation, Affine, Graph, Node
+from tenfold.compiler.ir.graph import Activation, Affine, Graph, MaskInput, Node
 from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.options import LARGEST
@@ -99,12 +99,16 @@ class Survey:
         return Trial(rows, [x[rows] for x in self.outputs], len(rows) - self._judged)
 
     def _blends(self, samples: list[Floats], rows: Rows, count: int) -> list[Floats]:
-        """Points on the lines through pairs of samples: most between them, and some beyond."""
+        """Points on the lines through pairs of samples: most between them, and some beyond. A mask
+        cannot be blended, so it is that of the nearer sample."""
         first, second = self._random.choice(rows, (2, count))
         ways = self._random.uniform(-0.25, 0.5, (count, 1))
+        inputs = zip(self.graph.inputs, samples, self.inputs.accepted, strict=True)
         return [
-            (x[first] + ways * (x[second] - x[first])).clip(low, high)
-            for x, (low, high) in zip(samples, self.inputs.accepted, strict=True)
+            x[first]
+            if isinstance(node, MaskInput)
+            else (x[first] + ways * (x[second] - x[first])).clip(low, high)
+            for node, x, (low, high) in inputs
         ]
 
 

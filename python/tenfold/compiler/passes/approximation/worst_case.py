@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Graph, Polynomial
+from tenfold.compiler.ir.graph import Graph, MaskInput, Polynomial
 from tenfold.compiler.ir.matrices import Array
 
 from ..derivatives import Derivatives
@@ -83,6 +83,9 @@ class _Search:
         )
         self._mean = self._samples.mean(axis=0)
         self._scales = np.maximum(self._samples.std(axis=0), (self._high - self._low) / 128)
+        # A mask has no values between 0 and 1, so it follows no gradient.
+        self._masks = np.repeat([isinstance(node, MaskInput) for node in exact.inputs], sizes)
+        self._scales[self._masks] = 0
         self._graphs, self.worst = (exact, exact), np.zeros(len(exact.outputs))
 
     def aim(self, fitted: Graph) -> None:
@@ -106,7 +109,8 @@ class _Search:
         moves *= (kinds != 3) | few
         ways = np.exp2(random.uniform(-7, 1, (count, 1))).clip(max=1)
         inward = (1 - ways) * (self._mean - starts)
-        return np.asarray((starts + np.where(kinds == 4, inward, ways * moves)).clip(low, high))
+        points = (starts + np.where(kinds == 4, inward, ways * moves)).clip(low, high)
+        return np.where(self._masks, points.round(), points)
 
     def errors(self, points: Floats) -> Floats:
         """By point and output."""

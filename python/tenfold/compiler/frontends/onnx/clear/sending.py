@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from tenfold._util.conversion import Floats
-from tenfold.compiler.ir.graph import Graph
+from tenfold.compiler.ir.graph import Graph, MaskInput
 from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import Interface, tensors
 
@@ -51,16 +52,23 @@ class Sent:
         return name
 
     def complete(self, traced: Traced) -> Traced:
-        """`traced` has the arguments' samples, and gets the inputs' in their place."""
+        """`traced` has the arguments' samples, and gets the inputs' in their place. Its softmaxes
+        are lowered here, since that takes those."""
         names = [node.name for node in traced.graph.inputs]
         if not names:
             raise UnsupportedError("no output depends on the inputs. Check the exported model.")
+        for node in traced.graph.inputs:
+            # Reals that the model turned out to use as a mask.
+            if isinstance(node, MaskInput) and node.name not in self._most:
+                self._flags[node.name], self._most[node.name] = self._inputs[node.name], 1
+                self._inputs[node.name] = self._inputs[node.name].checked(0, 1)
         inputs, given = [self._inputs[name] for name in names], traced.samples
         if inputs == list(self._arguments.values()):
-            return traced
+            return replace(traced, graph=lower_softmaxes(traced.graph, given))
         steps = Interface(preparation=self._preparation(inputs, []))
         samples = steps.prepare(given)
-        checks = self._masks(traced.graph, steps, given)
+        graph = lower_softmaxes(traced.graph, samples)
+        checks = self._masks(graph, steps, given)
         interface = Interface.loads(traced.interface)
         interface = replace(interface, preparation=self._preparation(inputs, checks))
         ranges = {
@@ -71,6 +79,7 @@ class Sent:
         disclosures = (*self._disclosures(inputs), *traced.disclosures)
         return replace(
             traced,
+            graph=graph,
             samples=samples,
             interface=interface.dumps(),
             input_range=ranges,

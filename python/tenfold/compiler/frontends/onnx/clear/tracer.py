@@ -19,7 +19,7 @@ import onnx
 
 from tenfold.compiler.ir import contractions
 from tenfold.compiler.ir.builder import Builder
-from tenfold.compiler.ir.graph import Input
+from tenfold.compiler.ir.graph import Input, MaskInput
 from tenfold.compiler.ir.matrices import Array, Shape
 from tenfold.compiler.ir.tensor import Batch, Expression, Tensor, Value, batch_of
 from tenfold.compiler.ir.windows import Window
@@ -56,10 +56,11 @@ class Tracer:
         self._values: dict[Held, Value] = {}
         self.sent = Sent()
 
-    def as_given(self, node: Input, shape: Shape, batch: Batch | None) -> Tensor:
+    def as_given(self, node: Input, shape: Shape, batch: Batch | None, samples: Array) -> Tensor:
         """An argument that is encrypted as it is."""
         self.sent.as_given(Argument(node.name, node.shape))
-        return self._builder.input(node, shape, batch)
+        flags = bool(((samples == 0) | (samples == 1)).all())
+        return self._builder.input(node, shape, batch, flags=flags)
 
     def argument(
         self, node: Input, shape: Shape, batch: Batch | None, dtype: np.dtype[Any], flags: bool
@@ -81,8 +82,8 @@ class Tracer:
 
     def _encrypted(self, x: Clear, most: float | None = None) -> Tensor:
         shape = x.shape[1:] if x.shape[:1] == (1,) else x.shape
-        node = Input(self.sent.add(x, most), shape)
-        return self._builder.input(node, x.shape, x.batch)
+        node = (MaskInput if x.flags else Input)(self.sent.add(x, most), shape)
+        return self._builder.input(node, x.shape, x.batch, flags=x.flags)
 
     def _counts(self, ids: Clear, counts: Clear) -> Tensor:
         kind = "one-hot" if ids.shape[-1] == 1 else "counts"

@@ -66,14 +66,14 @@ def _shared(builder: Builder, x: Value, heads: int) -> Value:
 
 def _additive(builder: Builder, mask: Value, is_boolean: bool, keys: int) -> Value:
     if isinstance(mask, Tensor) and is_boolean:
-        dropped = builder.subtract(np.ones(()), mask)
-        assert isinstance(dropped, Tensor)
-        if masks.switch(builder, dropped) is None:
+        if (kept := masks.switch(builder, mask)) is None:
             raise UnsupportedError(
                 "its mask is computed from the encrypted values. Give it as an input of zeros "
                 "and ones."
             )
-        mask = masks.filled(builder, dropped, np.asarray(MINUS_INFINITY))
+        off, on = (np.where(state, 0.0, MINUS_INFINITY) for state in (kept.off, kept.on))
+        added = kept._replace(off=off, on=on)
+        mask = off if kept.flags is None else masks.tensor(builder, added, mask.shape, mask.batch)
     elif is_boolean:
         mask = np.where(plain(mask, "mask"), 0.0, MINUS_INFINITY)
     if not mask.shape or mask.shape[-1] >= keys:
