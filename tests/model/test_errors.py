@@ -92,8 +92,8 @@ def test_insecure_parameters():
 
 def test_unsupported_operators_are_all_named_at_once():
     net = Net()
-    y = net.op("Floor", net.op("Sin", net.op("Sign", net.input("batch", 2))))
-    with pytest.raises(tenfold.UnsupportedError, match=r"Sign.*Sin.*Floor.*Rewrite it"):
+    y = net.op("Floor", net.op("Tan", net.op("Sign", net.input("batch", 2))))
+    with pytest.raises(tenfold.UnsupportedError, match=r"Sign.*Tan.*Floor.*Rewrite it"):
         tenfold.compile(net.model(y), np.zeros((1, 2)))
 
 

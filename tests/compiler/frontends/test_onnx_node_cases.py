@@ -54,6 +54,7 @@ WHEN_ONLY_THE_FIRST_IS = {
     "shape_clip_end_negative|shape_start_greater|causal_conv.*(_k1_|size_one)": "1 to 2"
 }
 WHEN_ALL_ARE = {
+    "^test_(gru|lstm|(simple_)?rnn|resize|upsample)": "depends on an encrypted input",
     "^test_(batchnorm(?!.*training)|(basic_|causal_)?conv|prelu(?!.*expanded)|constant_pad|pow)": (
         "depends on an encrypted input"
     ),

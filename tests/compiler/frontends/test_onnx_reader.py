@@ -191,13 +191,13 @@ def test_mixing_samples_is_refused(batch, body):
 
 def test_unsupported_operators_are_named_at_once_and_first():
     def body(n, x):
-        y = n.op("Relu", n.op("ArgMax", n.op("Floor", n.op("Sin", n.op("Floor", x)))))
+        y = n.op("Relu", n.op("ArgMax", n.op("Floor", n.op("Tan", n.op("Floor", x)))))
         return n.op("Add", y, n.op("Cos", n.op("RandomNormal", shape=[3])))
 
     with pytest.raises(UnsupportedError) as caught:
         trace(build((1, 3), body, opset=6), [])
     assert (
-        "Floor (at 'floor0', 'floor2'); Sin (at 'sin1'); ArgMax before other layers (at "
+        "Floor (at 'floor0', 'floor2'); Tan (at 'tan1'); ArgMax before other layers (at "
         "'argmax3'); RandomNormal (at 'randomnormal5'). "
     ) in str(caught.value)
 

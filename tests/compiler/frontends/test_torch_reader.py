@@ -113,7 +113,7 @@ def test_two_inputs_in_double_precision_under_encryption():
             tenfold.UnsupportedError,
             "branch",
         ),
-        (lambda x: x.sin().floor(), tenfold.UnsupportedError, "Sin.*Floor"),
+        (lambda x: x.tan().floor(), tenfold.UnsupportedError, "Tan.*Floor"),
         (
             lambda x: torch.linalg.eigvalsh(x.view(-1, 2, 2)),
             tenfold.UnsupportedError,

@@ -35,6 +35,8 @@ _QUANTISERS, _QUANTISERS_FROM = ("DequantizeLinear", "QuantizeLinear"), 19
 _SOFTMAXES, _SOFTMAXES_FROM = ("Hardmax", "LogSoftmax", "Softmax"), 13
 # These operators are written for encrypted reals, so ONNX's implementation takes their constants.
 _BY_REFERENCE = (*attention.OPERATORS, *norms.OPERATORS, "And", "Not", "Or")
+# Their operators compute in doubles.
+_OF_ANY_TYPE = ("CumSum", "DepthToSpace", "Einsum", "Resize", "SpaceToDepth", "Upsample")
 # No larger constant is a shape, a list of axes or a count.
 _SHAPE_VALUES = 1024
 _NUMPY_TYPES = {
@@ -63,11 +65,16 @@ def fold(
         return _reduce(_REDUCTIONS[name], attributes, *operands)
     if name in _OTHERS and (result := _OTHERS[name](attributes, *operands)) is not None:
         return np.asarray(result)
+    if name in _OF_ANY_TYPE and (operands[0].dtype.kind != "f" or not operands[0].size):
+        return _by_reference(node, operands, versions)
     if name in OPERATORS and name not in (*_OTHERS, *_BY_REFERENCE):
         # Runtimes round these in orders of their own, so one rounding at the end is as good.
         wide = [None if x is None else widened(x) for x in operands]
         dtype = np.float32 if name.startswith("ai.onnx.ml") else operands[0].dtype
-        return np.asarray(OPERATORS[name](Builder(), attributes, *wide)).astype(dtype)
+        result = OPERATORS[name](Builder(), attributes, *wide)
+        if isinstance(result, tuple):
+            return tuple(np.asarray(part).astype(dtype) for part in result)
+        return np.asarray(result).astype(dtype)
     if not can_fold(name):
         raise UnsupportedError(f"{name} is not supported. Rewrite the model.")
     if name in _SOFTMAXES and versions[""] < _SOFTMAXES_FROM:
@@ -124,6 +131,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Mul": np.multiply,
     "Neg": np.negative,
     "Pow": _power,
+    "Round": np.rint,
     "Sub": np.subtract,
     "Sum": _in_turn(np.add),
     "Where": np.where,

@@ -54,7 +54,7 @@ from .trees import CLASSIFIER, REGRESSOR, Forest, read_forest
 from .types import result_type
 
 # These follow the batch size themselves, in the input of this index.
-_TAKE_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
+_TAKE_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 # The checker lets these omit an input.
 _VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
 _MAX_TRIPS = 4096

@@ -46,7 +46,8 @@ def check_operators(
         if encrypted.isdisjoint(reads):
             supported = name in OPERATORS or can_fold(name) or name == "Loop"
         elif name in IN_THE_CLEAR and held.issuperset(encrypted.intersection(reads)):
-            encrypted.update(node.output)
+            # The only TopK that a client takes has constant indices.
+            encrypted.update(node.output[: 1 if name == "TopK" else None])
             held.update(node.output)
             supported = True
         else:

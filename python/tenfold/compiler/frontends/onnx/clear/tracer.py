@@ -29,6 +29,7 @@ from tenfold.model.steps.tensors import Argument
 
 from ..file import operator_name, weights
 from ..operators import OPERATORS as ON_SERVER
+from ..operators import recurrent
 from ..operators.operands import Attributes, Varying, axis_index, number, transposed
 from ..operators.pooling import reduced_axes
 from ..operators.products import matmul
@@ -37,12 +38,12 @@ from .lookups import DEFAULT_ROWS, Bag, counted, looked_up, undecided
 from .moves import MOVES, moved, repeated
 from .operators import ELEMENTWISE, NORMS, OF_ONE, OPERATORS, check_apart
 from .sending import Sent, constant_weights
-from .values import Clear
+from .values import Clear, apply
 
 Held = Clear | Bag
 # Runs a node on operands that are constants or encrypted.
 Run = Callable[[list[Any]], Sequence[Any]]
-NAMES = {*OPERATORS, *MOVES, "OneHot"}
+NAMES = {*OPERATORS, *MOVES, "OneHot", "TopK"}
 
 # Of embedded rows, the client takes these so as to send less.
 _GATHERING = ("Add", "Concat", "ReduceMax", "ReduceMean", "ReduceSum", "Sum")
@@ -110,17 +111,24 @@ class Tracer:
             return run([Tensor(x.shape, Expression({}, np.zeros(0)), x.batch)])
         if name == "Gather" and isinstance(operands[0], np.ndarray) and _is_known(operands[1]):
             return [_gathered(operands[0], attributes.get("axis", 0), operands[1])]
+        if name in recurrent.OPERATORS and any(
+            isinstance(x, Clear | Varying) for x in operands[4:]
+        ):
+            return run(self._of_recurrence(attributes, operands))
         if not any(isinstance(x, Held) for x in operands):
             return None
         if name == "Gather" and isinstance(operands[1], Clear):
             return [self._gather(node.input[0], attributes.get("axis", 0), *operands)]
+        if name == "TopK" and operands[0].shape[attributes.get("axis", -1)] == 1:
+            # PyTorch sorts packed sequences by length, and here there is one.
+            return [operands[0], np.zeros(operands[0].shape, np.int64)]
         if name == "OneHot":
             return _one_hot(attributes, *operands)
         if any(isinstance(x, Bag) for x in operands):
             bag = _of_bag(name, attributes, operands)
             return bag and [bag]
         data = range(len(operands))[MOVES.get(name, slice(1 if name in OF_ONE else None))]
-        if name not in NAMES or not _can_run(node, operands, data):
+        if name not in (*OPERATORS, *MOVES) or not _can_run(node, operands, data):
             return None
         own = [_clear(x) if i in data else x for i, x in enumerate(operands)]
         clear = [x for x in operands if isinstance(x, Clear)]
@@ -209,6 +217,16 @@ class Tracer:
             return ON_SERVER["Expand"](self._builder, {}, x, np.array(slope.shape, np.int64))  # type: ignore[no-any-return]
         return self._builder.add(self._builder.multiply(x, np.asarray(slope)), at_zero)
 
+    def _of_recurrence(self, attributes: Attributes, operands: list[Any]) -> list[Any]:
+        """Lengths become a flag for each step, so that they stay private."""
+        x, lengths = operands[0], operands[4]
+        if isinstance(lengths, Clear):
+            steps = x.shape[bool(attributes.get("layout"))]
+            checked = Clear.of(lengths.flat().checked(1, steps), lengths.shape, lengths.batch)
+            flags = apply("less", Clear.constant(np.arange(float(steps))[:, None]), checked)
+            operands = [*operands[:4], replace(flags, name=lengths.name, flags=True), *operands[5:]]
+        return [_as_tensor(x) if isinstance(x, Varying) else self.send(x) for x in operands]
+
     def _gather(self, name: str, axis: int, data: Any, ids: Clear) -> Any:
         if ids.dtype.kind not in "iu":
             raise FormatError("the indices are not integers")
@@ -221,12 +239,14 @@ class Tracer:
             raise FormatError("the table is empty, or holds text")
         table, rank = np.moveaxis(data, axis, 0), len(ids.shape)
         order = [*range(rank, rank + axis), *range(rank), *range(rank + axis, rank + data.ndim - 1)]
-        if self._embeddings == CLIENT or table.dtype.kind in "biu":
+        # A list of integers maps ids to others, while a matrix of them is a quantised embedding.
+        embedded = table.dtype.kind not in "biu" or table.ndim > 1
+        if self._embeddings == CLIENT or not embedded:
             weights(table, f"tensor {name!r}")
             rows = looked_up(table, ids)
             self.sent.tables[rows.base] = name
             batch = ids.batch and Batch(ids.batch.axis + axis, ids.batch.size)
-            places, embedded = rows.places.transpose(order), table.dtype.kind not in "biu"
+            places = rows.places.transpose(order)
             return replace(rows, places=places, batch=batch, embedded=embedded)
         bag = Bag.of(name, table, ids)
         return transposed(self._builder, self.send(bag), order) if axis else bag
@@ -269,6 +289,11 @@ def _clear(x: Any) -> Clear | None:
     if isinstance(x, Varying):
         return repeated(x)
     return Clear.constant(_values(x), batch_of(x))
+
+
+def _as_tensor(x: Varying) -> Tensor:
+    one = x.values[0]
+    return Tensor(one.shape, Expression({}, one.astype(np.float64).ravel()), repeated(x).batch)
 
 
 def _gathered(table: Array, axis: int, ids: Tensor) -> Tensor:

@@ -14,11 +14,14 @@ from . import (
     arithmetic,
     attention,
     convolution,
+    einsum,
     ml,
     moves,
     norms,
     pooling,
     products,
+    recurrent,
+    resampling,
     shapes,
 )
 from .operands import Operator
@@ -26,8 +29,8 @@ from .operands import Operator
 OPERATORS: Mapping[str, Operator] = {
     name: operator
     for module in (
-        *(activations, arithmetic, attention, convolution, ml),
-        *(moves, norms, pooling, products, shapes),
+        *(activations, arithmetic, attention, convolution, einsum, ml, moves),
+        *(norms, pooling, products, recurrent, resampling, shapes),
     )
     for name, operator in module.OPERATORS.items()
 }

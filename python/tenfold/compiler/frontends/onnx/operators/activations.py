@@ -70,10 +70,12 @@ _RISING: Mapping[str, Callable[..., Any]] = {
 }
 _OTHERS: Mapping[str, Callable[..., Any]] = {
     "Abs": np.abs,
+    "Cos": np.cos,
     "Gelu": _gelu,
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6),
     "Mish": lambda x: x * np.tanh(_softplus(x)),
     "Reciprocal": np.reciprocal,
+    "Sin": np.sin,
     "Swish": lambda x, alpha=1.0: x * special.expit(alpha * x),
 }
 

@@ -50,7 +50,7 @@ def _concat(builder: Builder, attributes: Attributes, *parts: Value) -> Value:
             raise mixed_samples("the batch axes of the operands do not line up")
         if batch.axis == axis:
             raise mixed_samples("it joins along the batch axis")
-        parts = tuple(_for_one_sample(part, batch) for part in parts)
+        parts = tuple(for_one_sample(part, batch) for part in parts)
 
     result: Value = np.concatenate(
         [np.zeros(x.shape) if isinstance(x, Tensor) else x for x in parts], axis
@@ -66,7 +66,7 @@ def _concat(builder: Builder, attributes: Attributes, *parts: Value) -> Value:
     return result
 
 
-def _for_one_sample(x: Value, batch: Batch) -> Value:
+def for_one_sample(x: Value, batch: Batch) -> Value:
     """A constant that is repeated for each sample of a fixed batch, once."""
     if isinstance(x, Tensor) or batch.size is None:
         return x
