@@ -142,11 +142,7 @@ class Builder:
         traced = self._curve(np.add, (left, right), shape, rising=True)
         if traced and traced[1].activated and all(isinstance(x, Tensor) for x in (left, right)):
             return Tensor(shape, self._activation(*traced, shape), batch)
-        left, right = self._summand(left, right), self._summand(right, left)
-        a, b = self._spread(left, shape), self._spread(right, shape)
-        for x, statistic in ((left, right), (right, left)):
-            if _is_statistic(statistic, x):
-                self._settle(x)
+        a, b = (self._spread(self._summand(*x), shape) for x in ((left, right), (right, left)))
         return Tensor(shape, self._note(self._sum(a, b, shape), traced), batch)
 
     def multiply(self, left: Value, right: Value) -> Value:
@@ -275,18 +271,24 @@ class Builder:
         if not isinstance(x, Tensor):
             return x
         if isinstance(other, Tensor) and _is_statistic(x, other):
-            # Folded into a convolution, a mean would make that dense.
-            maps = other.expression.terms.values()
-            is_dense = other.size <= _CENTRED_AT_ONCE * x.size and all(map(_is_dense, maps))
-            return x if is_dense else self.materialise(x)
+            return x if self._centres_at_once(x, other) else self.materialise(x)
         if _is_statistic(other, x):
+            self._settle(x)
             return x
         return replace(x, expression=self._settled.get(x.expression, x.expression))
+
+    def _centres_at_once(self, mean: Tensor, x: Tensor) -> bool:
+        """Whether the mean can go into the maps of `x`. It would make a convolution dense."""
+        maps = x.expression.terms
+        if x.size > _CENTRED_AT_ONCE * mean.size or not all(map(_is_dense, maps.values())):
+            return False
+        spread = self._spread(mean, x.shape).terms
+        return all(i in spread and _is_dense(total(own, spread[i])) for i, own in maps.items())
 
     def _settle(self, x: Value) -> None:
         """Gives a sum that is being normalised a node, for any later sum to read. A residual stream
         would otherwise gain a term with each block, and every norm would apply them all again."""
-        if isinstance(x, Tensor) and len(x.expression.terms) > 1:
+        if isinstance(x, Tensor) and sum(m.uses for m in x.expression.terms.values()) > x.size:
             self._settled[x.expression] = self._identity(self._emit(x.expression, x.shape))
 
     def _identity(self, node: int) -> Expression:
@@ -385,7 +387,7 @@ def _is_broadcast(move: Linear) -> TypeGuard[Contraction]:
     )
 
 
-def _is_dense(matrix: Linear) -> bool:
+def _is_dense(matrix: Linear | None) -> bool:
     return isinstance(matrix, Contraction) and all(w.elementwise or w.dense for w in matrix.windows)
 
 

@@ -110,7 +110,7 @@ class _Search:
         ways = np.exp2(random.uniform(-7, 1, (count, 1))).clip(max=1)
         inward = (1 - ways) * (self._mean - starts)
         points = (starts + np.where(kinds == 4, inward, ways * moves)).clip(low, high)
-        return np.where(self._masks, points.round(), points)
+        return np.asarray(np.where(self._masks, points.round(), points))
 
     def errors(self, points: Floats) -> Floats:
         """By point and output."""
