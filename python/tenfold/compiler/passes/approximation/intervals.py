@@ -119,12 +119,9 @@ def _of_magnitude(
     cover = min(cover, _RATIOS[1])
     low, high = 1 / _beyond(1 / lows, tails) / cover, _beyond(highs, tails) * cover
     if _is_count(graph, node.operand):
-        # Any sentence is accepted, down to a single token.
-        low, high = (
-            min(low, most / max(x.size for x in graph.inputs if isinstance(x, MaskInput))),
-            most,
-        )
-        low /= _RATIOS[0]
+        # Any sentence is accepted, from a single token to all.
+        tokens = max(x.size for x in graph.inputs if isinstance(x, MaskInput))
+        low, high = min(low, most / tokens / _RATIOS[0]), math.inf
     low, high = float(np.fmax(low, least / _RATIOS[0])), float(np.fmin(high, most * (1 + _PADS[1])))
     whole, covered = most - np.fmax(least, 0), np.fmin(most, high) - np.fmax(least, low)
     return Span(low, high, low / 2, math.inf, float(np.nan_to_num(whole / covered, nan=np.inf)))
