@@ -32,10 +32,10 @@ from .masks import MASKING
 
 # The logarithm of the widest ratio that one round's sums should have. A polynomial's degree grows
 # as the root of that ratio, and the precision that its operand needs grows as the ratio itself.
-_SPREAD = 5.0
+_SPREAD = 6.0
 _TEMPERATURES = (1, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.4, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 # The scores that are measured for one softmax, and the fewest samples that they come from.
-_MEASURED, _FEWEST = 1 << 20, 32
+_MEASURED, _FEWEST = 1 << 21, 32
 # How far a round's polynomials may move the logarithm of the next sum, each.
 _DRIFT = 0.15
 # A masked score is kept this far below the greatest of the others, in its round's units.
@@ -159,7 +159,7 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
     pooled = (0, axis, *others[-1:])
     live = np.where(kept, values, -np.inf)
     top = live.max(axis, keepdims=True)
-    below = (live - top).astype(np.float32)
+    below = (live - top).clip(min=-1e30).astype(np.float32)
     # By temperature, what a round takes from each row.
     shifts: dict[float, Floats] = {
         t: top + t * np.log(np.exp(below / t).sum(axis, keepdims=True)) for t in _TEMPERATURES
@@ -167,7 +167,9 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
 
     def spread(before: float | None, after: float) -> float:
         logs = (shifts[after] - (shifts[before] if before else 0)) / after
-        return float(np.ptp(logs, pooled).max())
+        # Fresh inputs are taken to go as far beyond the samples as the last tenth of those goes.
+        ends = (own.max(pooled[1:]) for own in (logs, -logs))
+        return float(np.max(sum(2 * x.max(axis=0) - np.quantile(x, 0.9, axis=0) for x in ends)))
 
     # By temperature: of the ways to end there, the one whose widest round is narrowest.
     ways = {t: (spread(None, t), [t]) for t in shifts}

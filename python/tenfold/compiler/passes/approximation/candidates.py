@@ -42,6 +42,7 @@ class Candidates:
         for number, span in spans.items():
             node = self._graph.nodes[number]
             assert isinstance(node, Activation)
+            node = replace(node, error=min(node.error, span.error))
             # An error on every input calls for a minimax fit. But where many elements are summed,
             # least squares does better, since it leaves most of them nearly exact.
             is_even = everywhere and _summed(self._graph, number) <= 2

@@ -24,7 +24,10 @@ _AT_ROOT = 1 / 8
 # An interval stops this share of the way short of a pole, measured from the samples.
 _SHORT_OF_POLE = 0.25
 # A magnitude may be this many times beyond the samples', at least: with many samples, and with few.
-_RATIOS = 1.4, 4.0
+_RATIOS = 1.5, 4.0
+# A factor may be off by this share at most. One that a later norm cancels does no harm to the
+# outputs, but would still take that norm's input out of its interval.
+_OF_FACTOR = 0.1
 
 
 class Span(NamedTuple):
@@ -35,6 +38,10 @@ class Span(NamedTuple):
     ceiling: float
     # How many times as wide it would have to be to refuse nothing, as far as can be proved.
     shortfall: float = 1.0
+    # The most that its series may be off, whatever the goals.
+    error: float = math.inf
+    # Whether it is part of a norm or a softmax, and so steepest at an end.
+    normalises: bool = False
 
 
 def choose_spans(
@@ -76,7 +83,10 @@ def choose_spans(
         found = _span(node, (lows.min(), highs.max()), wanted, pad)
         whole = np.fmin(most, node.domain[1]) - np.fmax(least, node.domain[0])
         covered = np.fmin(most, found.high) - np.fmax(least, found.low)
-        spans[number] = found._replace(shortfall=float(np.nan_to_num(whole / covered, nan=np.inf)))
+        shortfall = float(np.nan_to_num(whole / covered, nan=np.inf))
+        spans[number] = found._replace(
+            shortfall=shortfall, normalises=isinstance(node, Exponential)
+        )
     return spans
 
 
@@ -102,7 +112,7 @@ def _is_of_magnitude(graph: Graph, node: Activation, least: float) -> bool:
 
 def _beyond(magnitudes: Floats, tails: Tails | None) -> float:
     """What fresh inputs stay below, from each sample's greatest magnitude."""
-    near = magnitudes.max() * np.clip(1 + 6 / math.sqrt(len(magnitudes)), *_RATIOS)
+    near = magnitudes.max() * np.clip(1 + 10 / math.sqrt(len(magnitudes)), *_RATIOS)
     return float(near if tails is None else max(near, pareto(magnitudes)))
 
 
@@ -124,7 +134,10 @@ def _of_magnitude(
         low, high = min(low, most / tokens / _RATIOS[0]), math.inf
     low, high = float(np.fmax(low, least / _RATIOS[0])), float(np.fmin(high, most * (1 + _PADS[1])))
     whole, covered = most - np.fmax(least, 0), np.fmin(most, high) - np.fmax(least, low)
-    return Span(low, high, low / 2, math.inf, float(np.nan_to_num(whole / covered, nan=np.inf)))
+    shortfall = float(np.nan_to_num(whole / covered, nan=np.inf))
+    first, last = node.function(np.array([lows.min(), highs.max()]))
+    error = _OF_FACTOR * last if first > last > 0 else math.inf
+    return Span(low, high, low / 2, math.inf, shortfall, float(error), normalises=True)
 
 
 def _span(
