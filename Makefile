@@ -70,7 +70,7 @@ lint-python: .venv/.built .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/.built .venv/.dev
+bench: .venv/.built .venv/.dev .venv/.torch
 	cargo run --release $(NTT)
 	$(BIN)/python benchmarks/primitives.py
 	$(BIN)/python benchmarks/mnist.py
@@ -81,6 +81,7 @@ bench: .venv/.built .venv/.dev
 	$(BIN)/python benchmarks/compiling.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/bootstrap.py
+	$(TORCH)/bin/python benchmarks/text_models.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/service.py
