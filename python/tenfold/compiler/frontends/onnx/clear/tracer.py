@@ -122,6 +122,8 @@ class Tracer:
         if name == "TopK" and operands[0].shape[attributes.get("axis", -1)] == 1:
             # PyTorch sorts packed sequences by length, and here there is one.
             return [operands[0], np.zeros(operands[0].shape, np.int64)]
+        if name == "GatherElements" and _is_row(operands[0], attributes.get("axis", 0)):
+            return [self._gather(node.input[0], 0, operands[0].ravel(), operands[1])]
         if name == "OneHot":
             return _one_hot(attributes, *operands)
         if any(isinstance(x, Bag) for x in operands):
@@ -266,6 +268,11 @@ class Tracer:
 def _is_known(x: Any) -> bool:
     """Whether it is a constant that is repeated for each sample."""
     return isinstance(x, Tensor) and not x.expression.terms
+
+
+def _is_row(x: Any, axis: int) -> bool:
+    """Whether it is a constant that lies wholly along this axis, as RoBERTa's token types do."""
+    return isinstance(x, np.ndarray) and x.size == x.shape[axis]
 
 
 def _varies(operands: list[Any]) -> bool:
