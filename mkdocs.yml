@@ -9,11 +9,14 @@ exclude_docs: |
 nav:
   - Home: index.md
   - Installing: guides/install.md
-  - Tutorial: tutorials/xgboost.md
+  - Tutorials:
+      - tutorials/xgboost.md
+      - tutorials/sentiment.md
   - Models:
       - guides/models.md
       - guides/client-and-server.md
       - guides/front-ends.md
+      - guides/transformers.md
       - guides/scikit-learn.md
       - guides/statsmodels.md
       - guides/boosting.md

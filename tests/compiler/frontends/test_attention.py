@@ -183,7 +183,7 @@ def test_attention_to_a_stored_past():
 def test_a_classifier_computes_only_its_first_token_in_the_last_layer():
     graph = check(classifier(8, WIDTH, 2), *sentences(8, 8, WIDTH))
     products = [node.shape for node in graph.nodes if isinstance(node, MatMul)]
-    assert products == [(1, 2, 8, 8), (1, 2, 8, 2), (1, 2, 1, 8), (1, 2, 1, 2)]
+    assert products == [(1, 2, 8, 8), (1, 2, 8, 2)]
     assert [node.size for node in activations(graph) if node.label == "Gelu"] == [64, 8]
     assert not any(isinstance(matrix, Sparse) for matrix in graph.matrices)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import contractions
 from .axes import simplified
-from .bilinear import Factor
+from .bilinear import Factor, Indices
 from .folding import fold
 from .graph import (
     Affine,
@@ -146,6 +146,8 @@ class _Cutter:
     def __init__(self, graph: Graph, boxes: list[_Box]) -> None:
         self._graph, self._boxes = graph, boxes
         self._nodes, self._moved = list[Node](), list[int]()
+        # For a matrix product that became elementwise: that node, and the sum that readers take.
+        self._summed = dict[int, tuple[int, Linear]]()
 
     def run(self) -> Graph:
         for node, box in zip(self._graph.nodes, self._boxes, strict=True):
@@ -161,7 +163,7 @@ class _Cutter:
         if isinstance(node, Input):
             return node
         if isinstance(node, Affine):
-            terms = tuple((self._moved[i], self._between(box, m, i)) for i, m in node.terms)
+            terms = tuple(self._term(self._between(box, m, i), i) for i, m in node.terms)
             # As in the builder, a term with no entries would still count towards the depth.
             terms = tuple(term for term in terms if term[1].uses) or terms[:1]
             within = node.within and (box.cut(node.within[0]), box.cut(node.within[1]))
@@ -174,9 +176,18 @@ class _Cutter:
             return replace(node, left=parts[node.left], right=parts[node.right], shape=box.shape)
         return replace(node, operand=parts[node.operand], shape=box.shape)
 
-    def _matmul(self, node: MatMul, box: _Box) -> MatMul:
+    def _term(self, matrix: Linear, operand: int) -> tuple[int, Linear]:
+        if (number := self._moved[operand]) not in self._summed:
+            return number, matrix
+        products, total = self._summed[number]
+        return products, _after(matrix, total)
+
+    def _matmul(self, node: MatMul, box: _Box) -> Node:
         loop, operands, factors = node.bilinear, [], []
         lengths = box.shape + loop.lengths[loop.kept :]
+        for factor in () if box.is_whole else loop.factors:
+            if math.prod(lengths[i] for i in factor.indices) == math.prod(lengths):
+                return self._with_vector(node, box, lengths, factor.indices)
         for operand, factor in zip(node.operands, loop.factors, strict=True):
             if (own := _factor_box(node, factor, box)).is_whole:
                 operands.append(self._moved[operand])
@@ -187,6 +198,18 @@ class _Cutter:
         loop = replace(loop, lengths=lengths, factors=(factors[0], factors[1]))
         return MatMul(operands[0], operands[1], loop, box.shape, node.label)
 
+    def _with_vector(self, node: MatMul, box: _Box, lengths: Shape, order: Indices) -> Affine:
+        """One factor has all the indices, in this order. So the products are no more than its
+        elements, and taking them elementwise needs a tenth of the rotations."""
+        shape, operands = tuple(lengths[i] for i in order), []
+        for operand, factor in zip(node.operands, node.bilinear.factors, strict=True):
+            own, spread = _factor_box(node, factor, box), _loop(lengths, factor.indices, order)
+            operands.append(self._part(own, factor.transposition, operand, spread))
+        products = self._append(Product(operands[0], operands[1], shape, node.label))
+        total = _loop(lengths, order, tuple(range(node.bilinear.kept)))
+        self._summed[len(self._nodes)] = products, total
+        return Affine(((products, total),), np.zeros(total.shape[0]), box.shape, node.label)
+
     def _between(self, box: _Box, matrix: Linear, operand: int) -> Linear:
         """The map from what is left of the operand to the box."""
         if not box.is_whole:
@@ -194,27 +217,43 @@ class _Cutter:
         own = self._boxes[operand]
         return matrix if own.is_whole else _after(matrix, own.padding())
 
-    def _part(self, box: _Box, move: Linear | None, operand: int) -> int:
-        """A node that holds just the box of the operand, after the move."""
+    def _part(
+        self, box: _Box, move: Linear | None, operand: int, then: Contraction | None = None
+    ) -> int:
+        """A node that holds just the box of the operand, after the `move` and before `then`."""
         number, old = self._moved[operand], self._graph.nodes[operand]
-        if move is None and np.array_equal(box.flags(), self._boxes[operand].flags()):
+        if move is then is None and np.array_equal(box.flags(), self._boxes[operand].flags()):
             return number
         matrix = self._between(box, move or contractions.identity(old.size), operand)
+        matrix, shape = (_after(then, matrix), then.output_shape) if then else (matrix, box.shape)
         if isinstance(matrix, Contraction) and matrix.is_scalar:
             return number
         if not isinstance(node := self._nodes[number], Affine):
             bias = np.zeros(matrix.shape[0])
-            return self._append(Affine(((number, matrix),), bias, box.shape, "Slice"))
+            return self._append(Affine(((number, matrix),), bias, shape, "Slice"))
         terms = tuple((i, _after(matrix, inner)) for i, inner in node.terms)
-        return self._append(Affine(terms, matrix.apply(node.bias), box.shape, node.label))
+        return self._append(Affine(terms, matrix.apply(node.bias), shape, node.label))
 
 
 def _move(windows: list[Window]) -> Linear:
     return simplified(contractions.pooling(windows))
 
 
+def _loop(lengths: Shape, read: Indices, written: Indices) -> Contraction:
+    """Sums over the indices that are only read, and repeats along those that are only written."""
+    indices = [*written, *(i for i in read if i not in written)]
+    windows = (
+        Window.same(lengths[i])
+        if i in read and i in written
+        else Window.full(lengths[i] if i in read else 1, lengths[i] if i in written else 1)
+        for i in indices
+    )
+    order = [*map(indices.index, read), *(at for at, i in enumerate(indices) if i not in read)]
+    return Contraction(tuple(windows), np.ones(1), tuple(order))
+
+
 def _after(outer: Linear, inner: Linear) -> Linear:
-    if (folded := fold(outer, [inner])) is None:
+    if (folded := fold(simplified(outer), [simplified(inner)])) is None:
         raise _UncutError
     (both,), was_sparse = folded, isinstance(outer, Sparse) or isinstance(inner, Sparse)
     if isinstance(both, Sparse) and not was_sparse and both.uses > _MOST_SPELLED:
