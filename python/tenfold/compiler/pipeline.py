@@ -30,6 +30,7 @@ from .passes.inputs import input_ranges
 from .passes.noise import PrecisionError
 from .passes.planning import plan
 from .passes.proofs import prove_ranges
+from .passes.quantisation import Gap
 from .passes.ranges import calibrate
 from .passes.tails import Tails
 
@@ -79,6 +80,8 @@ class _Compilation:
     def __init__(
         self, traced: Traced, options: Options, single: bool, begin: Callable[[str], None]
     ) -> None:
+        self._gap, self._asked = Gap(traced) if traced.original else None, options
+        options = self._gap.remaining(options) if self._gap else options
         self._traced, self._options, self._begin = traced, options, begin
         graph = traced.graph
         self._inputs = input_ranges(
@@ -173,6 +176,9 @@ class _Compilation:
             held_out = len(survey.held_out)
             least = accuracy.least_agreement(changed, held_out)
             notes |= {"held_out": held_out, "least_agreement": least, "proved": proved}
+        if self._gap:
+            errors = self._gap.added_to(errors, ranges.probes, self._asked)
+            notes = self._gap.amended(notes, self._asked)
 
         self._begin("choosing parameters")
         encrypted = bool(options.encrypted_weights)

@@ -14,6 +14,17 @@ from .graph import Graph
 
 
 @dataclass(frozen=True)
+class Original:
+    """A quantised model, of which the graph is only a smooth likeness."""
+
+    # Some of the samples, and what it gives for them.
+    rows: NDArray[Any]
+    results: list[NDArray[Any]]
+    # What it gives for other inputs of the graph, unless the client makes those of its own.
+    run: Callable[[list[NDArray[Any]]], list[NDArray[Any]]] | None
+
+
+@dataclass(frozen=True)
 class Traced:
     """The part of a model that the server runs, and what the client does around it."""
 
@@ -34,6 +45,7 @@ class Traced:
     single_precision: bool = False
     # What else may help, should the model need more precision than doubles have.
     on_precision: str = ""
+    original: Original | None = None
 
 
 def row_size(graph: Graph) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from tenfold.compiler.ir.graph import Input
-from tenfold.compiler.ir.matrices import Shape
+from tenfold.compiler.ir.matrices import Array, Shape
 from tenfold.compiler.ir.tensor import Batch
 from tenfold.errors import ShapeError, UnsupportedError
 
@@ -46,6 +46,14 @@ def sample_rank(inputs: Sequence[onnx.ValueInfoProto]) -> int | None:
     if len(inputs) != 1 or not inputs[0].type.tensor_type.HasField("shape"):
         return None
     return len(inputs[0].type.tensor_type.shape.dim) - 1
+
+
+def as_declared(info: onnx.ValueInfoProto, sample: Array) -> Array:
+    """One sample as a runtime takes it, repeated if the batch is fixed."""
+    shape, batch = traced_shape(Input(info.name, sample.shape), declared_shape(info, sample.shape))
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+    one = sample.reshape(shape).astype(dtype)
+    return one.repeat(batch.size, 0) if batch and batch.size else one
 
 
 def fixed_length(inputs: Sequence[onnx.ValueInfoProto]) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,14 +18,16 @@ from tenfold._util.conversion import Floats, split_inputs
 from tenfold._util.frames import column_names
 from tenfold.compiler.ir.builder import Builder
 from tenfold.compiler.ir.graph import Input
+from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.tensor import Batch, Tensor, Value, mixed_samples
-from tenfold.compiler.ir.traced import Traced
+from tenfold.compiler.ir.traced import Original, Traced
 from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.compiler.lowering.tables.trees import VOTE_TOLERANCE
 from tenfold.compiler.options import DEFAULTS, Options
 from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
+from tenfold.model.steps import Interface
 
-from ..samples import read_samples
+from ..samples import read_samples, spread
 from . import preprocessing
 from .clear.tracer import Held, Tracer
 from .columns import Given
@@ -42,11 +45,13 @@ from .file import (
     user_inputs,
     weights,
 )
-from .inputs import declared_shape, traced_shape
+from .inputs import as_declared, declared_shape, traced_shape
 from .masks import on_masks
 from .operators import OPERATORS
 from .operators.arithmetic import FLOATS
 from .operators.operands import PROBES, Varying, insert_axis
+from .quantised.forms import NAMES as QUANTISED
+from .quantised.model import QuantisedModel
 from .scope import Scope
 from .support import check_operators, index_sources
 from .tables import IMPUTER_DISCLOSURE, first_imputer, read_imputer, read_table, simplified
@@ -57,13 +62,66 @@ from .types import result_type
 _TAKE_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
 # The checker lets these omit an input.
 _VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
+# So many samples go through a quantised model, one by one. A large model takes fewer.
+_JUDGED, _JUDGING_WORK = (16, 256), 1 << 28
 _MAX_TRIPS = 4096
 _COUNT_OUTPUTS = ("BatchNormalization", "Split")
 
 
 def read_onnx(source: Source, samples: Any, options: Options = DEFAULTS) -> Traced:
     model = load_onnx(source)
-    inputs, nodes = user_inputs(model), simplified(model.graph)
+    if _is_quantised(model):
+        return _read_quantised(model, samples, options)
+    return _read(model, simplified(model.graph), samples, options)
+
+
+def _is_quantised(model: onnx.ModelProto) -> bool:
+    """Weights alone, which are dequantised as constants, do not make it so."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    return any(
+        operator_name(node) in QUANTISED and (node.domain or not stored.issuperset(node.input))
+        for node in model.graph.node
+    )
+
+
+def _read_quantised(model: onnx.ModelProto, samples: Any, options: Options) -> Traced:
+    inputs, versions = user_inputs(model), opsets(model)
+    names = [info.name for info in inputs]
+    batches, builder = read_samples(samples, names), Builder()
+    endings = Endings(builder, versions[""], False, 0.0)
+
+    def fold_all(nodes: Sequence[onnx.NodeProto], scope: Scope) -> None:
+        for index, node in enumerate(nodes):
+            with _located(f"{node.op_type} node {node_name(node, index)}"):
+                trace_node(builder, endings, scope, node, versions)
+
+    def run(flat: Sequence[Floats]) -> list[Array]:
+        found = []
+        for sample in zip(*flat, strict=True):
+            parts = zip(inputs, sample, batches, strict=True)
+            given = {x.name: as_declared(x, row.reshape(own.shape[1:])) for x, row, own in parts}
+            found.append(
+                [np.array_split(y, copies)[0] for y in map(np.atleast_1d, quantised.run(given))]
+            )
+        return [np.stack(result) for result in zip(*found, strict=True)]
+
+    first = as_declared(inputs[0], batches[0][0])
+    copies = first.size // batches[0][0].size
+    weight_count = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
+    count = np.clip(_JUDGING_WORK // (weight_count + 1), *_JUDGED)
+    with np.errstate(all="ignore"):
+        scope, rows = Scope(model.graph, Tracer(builder)), spread(len(batches[0]), int(count))
+        quantised = QuantisedModel(model.graph, scope, set(names), fold_all)
+        expected = run([batch[rows] for batch in batches])
+    traced = _read(model, quantised.real_nodes(), samples, options)
+    is_prepared = Interface.loads(traced.interface).preparation is not None
+    return replace(traced, original=Original(rows, expected, None if is_prepared else run))
+
+
+def _read(
+    model: onnx.ModelProto, nodes: list[onnx.NodeProto], samples: Any, options: Options
+) -> Traced:
+    inputs = user_inputs(model)
     names = [info.name for info in inputs]
     trees = next((x for x in nodes if operator_name(x) in (CLASSIFIER, REGRESSOR)), None)
     first, nodes = preprocessing.parted(nodes, trees, names) if trees else ([], nodes)
