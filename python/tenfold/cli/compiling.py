@@ -23,6 +23,11 @@ class Thresholds(str, Enum):
     PUBLIC = "public"
 
 
+class Embeddings(str, Enum):
+    CLIENT = "client"
+    SERVER = "server"
+
+
 @options.with_reading
 def compile(
     model: Annotated[
@@ -73,6 +78,20 @@ def compile(
             show_default="4 hours",
         ),
     ] = None,
+    embeddings: Annotated[
+        Embeddings | None,
+        typer.Option(
+            help="Who looks up embedding tables. Clients then know them.",
+            show_default="the server, up to 4,096 rows",
+        ),
+    ] = None,
+    tokenizer: Annotated[
+        Path | None, typer.Option(help="A tokenizer.json, with which the model takes text.")
+    ] = None,
+    max_length: Annotated[
+        int | None,
+        typer.Option(help="The most tokens of a text.", show_default="the longest sample's"),
+    ] = None,
     as_json: options.Json = False,
     *,
     reading: Reading,
@@ -88,16 +107,18 @@ def compile(
           --task regression --batch 256 -o model.tenfold --spec model.spec
       tenfold compile xgb.json --samples train.parquet --thresholds public -o model.tenfold
       tenfold compile net.onnx --samples photos/ --pixels 0 1 -o model.tenfold
+      tenfold compile bert.onnx --samples reviews.txt --tokenizer tokenizer.json \\
+          --max-length 32 --embeddings client -o model.tenfold
     """
     from tenfold.cli import facts
     from tenfold.cli.readers import files
     from tenfold.cli.readers.samples import ModelFile
 
     source, paths = ModelFile(model), files.expand([samples])
-    outputs.check([output, spec], [*source.files, *paths])
+    outputs.check([output, spec], [*source.files, *paths, tokenizer])
     compiled = tenfold.compile(
         source.model,
-        source.samples(paths, reading),
+        source.samples(paths, reading, takes_text=tokenizer is not None),
         input_range=input_range,
         tolerance=tolerance,
         agreement=agreement,
@@ -109,6 +130,9 @@ def compile(
         shareable=shareable,
         thresholds=thresholds.value,
         patience=patience,
+        embeddings=embeddings.value if embeddings else None,
+        tokenizer=tokenizer,
+        max_length=max_length,
     )
     # If the disk fills, an old model and its spec both stay.
     with outputs.saving(output) as draft:

@@ -29,13 +29,14 @@ RowsFile = Annotated[
 @options.with_reading
 def encrypt(
     key: options.Key,
-    inputs: options.Inputs,
+    inputs: options.Inputs = None,
+    *,
     output: Annotated[Path, options.output("the request")],
+    text: options.Texts = None,
     skip_bad_rows: options.SkipBadRows = False,
     rows_file: RowsFile = None,
     passphrase_file: options.PassphraseFile = None,
     as_json: options.Json = False,
-    *,
     reading: Reading,
 ) -> None:
     """Encrypt inputs into a request. IDs and bad rows stay beside the key, for `decrypt`.
@@ -48,12 +49,12 @@ def encrypt(
     """
     from tenfold.cli.readers import files
 
-    paths = files.expand(inputs)
+    paths = files.named(inputs, text)
     outputs.check([output, rows_file], [key, passphrase_file, *paths])
     client = passphrases.opened(key, passphrase_file, Kind.CLIENT)
     with stages("Encrypting", 2) as begin:
         begin("reading")
-        batch, flat = files.screened(paths, client.spec, reading, skip=skip_bad_rows)
+        batch, flat = files.screened(paths, text, client.spec, reading, skip=skip_bad_rows)
         rows, count = batch.rows, len(batch.rows.numbers)
         batching.advise(client.spec, count)
         outputs.check_room(

@@ -87,6 +87,11 @@ def _interface(spec: Spec) -> Described:
         line("Input", f"{x.name} {x.shape}, from {x.low.min():g} to {x.high.max():g}")
         for x in spec.inputs
     ]
+    found["arguments"] = [dataclasses.asdict(x) for x in spec.arguments]
+    found["takes_text"] = spec.takes_text
+    if spec._interface.preparation:
+        given = ", ".join(f"{x.name} {x.shape}" for x in spec.arguments)
+        lines.insert(0, line("Takes", "text, or " * spec.takes_text + given))
     lines += [line("Column", text) for text in _columns(spec)]
     lines += [line("Output", _output(x)) for x in spec.outputs]
     if spec.classes is not None:
@@ -106,7 +111,7 @@ def _columns(spec: Spec) -> list[str]:
     """Each one's name, with its range if it is encrypted as it is."""
     table, first = spec._interface.table, spec.inputs[0]
     if not (table and table.names):
-        return []
+        return list(spec.columns or ())
     sent = range(table.width) if table.inputs is None else table.inputs[0]
     places = {column: place for place, column in enumerate(sent)}
     return [

@@ -19,8 +19,12 @@ from tenfold.cli.readers.settings import Reading
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Key = Annotated[Path, typer.Argument(help="The secret key, from `tenfold keygen`.")]
 Inputs = Annotated[
-    list[Path],
-    typer.Argument(help="A CSV, Excel, Parquet, .npy or .npz file, - for a pipe, or images."),
+    list[Path] | None,
+    typer.Argument(help="A CSV, Excel, Parquet, text, .npy or .npz file, - for a pipe, or images."),
+]
+Texts = Annotated[
+    list[str] | None,
+    typer.Option("--text", help="In place of a file, for a model with a tokenizer. Repeatable."),
 ]
 PassphraseFile = Annotated[
     Path | None,
@@ -68,6 +72,7 @@ _TABLES, _IMAGES = "Tables and .npz", "Images"
 _READING = {
     "ids": (_TABLES, "COLUMN", "Carry this column to the output, and never send it. Repeatable."),
     "ignore": (_TABLES, "COLUMN", "Leave out this column, by name or number. Repeatable."),
+    "text_columns": (_TABLES, "COLUMN", "The column to tokenize, if not text. Twice for pairs."),
     "delimiter": (_TABLES, "CHAR", "A character, tab or space, if the file does not show it."),
     "decimal": (_TABLES, None, "The decimal mark, if the file does not show it."),
     "encoding": (_TABLES, "NAME", "If it is not UTF-8, UTF-16 or Windows-1252."),
@@ -107,7 +112,7 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command, eval_str=True).parameters.values()
     parameters = [parameter for parameter in own if parameter.name != "reading"]
     for name, (panel, metavar, text) in _READING.items():
-        flag = "--id" if name == "ids" else "--" + name.replace("_", "-")
+        flag = "--" + {"ids": "id", "text_columns": "text-column"}.get(name, name.replace("_", "-"))
         option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=panel)
         annotation = Annotated[types[name], option]  # type: ignore[valid-type]
         kind = inspect.Parameter.KEYWORD_ONLY

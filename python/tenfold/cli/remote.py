@@ -50,8 +50,9 @@ def _age(text: str) -> float:
 @options.with_reading
 def predict(
     url: Url,
-    inputs: options.Inputs,
+    inputs: options.Inputs = None,
     output: options.Results = None,
+    text: options.Texts = None,
     skip_bad_rows: options.SkipBadRows = False,
     spreadsheet: options.Spreadsheet = False,
     names: options.ColumnNames = None,
@@ -79,6 +80,7 @@ def predict(
       tenfold predict http://127.0.0.1:8000 x.npy -o y.npy
       tenfold predict https://models.example visits.csv --id patient \\
           --token-file token.txt --skip-bad-rows -o scores.csv
+      tenfold predict http://127.0.0.1:8000 --text "A fine film."
     """
     from tenfold import serve
     from tenfold.cli.readers import files
@@ -86,10 +88,7 @@ def predict(
     from tenfold.cli.writers import Writer
 
     writer = Writer(output, as_json=as_json, spreadsheet=spreadsheet, names=names)
-    paths = files.expand(inputs)
-    for path in paths:
-        if str(path) != "-":
-            path.stat()
+    paths = files.named(inputs, text)
     outputs.check([writer.file], [*paths, keys, passphrase_file, token_file, ca])
     kept = _kept(keys)
     connect = functools.partial(
@@ -107,7 +106,7 @@ def predict(
         if lock and not all(is_locked(str(x)) for x in _key_files(kept)):
             note(f"--lock leaves a key that is already in {kept} as it is. See `tenfold lock`.")
         writer.check(remote.spec)
-        batch = files.screened(paths, remote.spec, reading, skip=skip_bad_rows)[0]
+        batch = files.screened(paths, text, remote.spec, reading, skip=skip_bad_rows)[0]
         writer.check_room(remote.spec, len(batch.rows.numbers))
         writer.check_rows(remote.spec, batch.rows)
         flat, refused = remote._predict_each(

@@ -16,14 +16,21 @@ from tenfold.errors import Error
 # Escape sequences and direction marks, with which a file or a server could rewrite the screen.
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
-_VALUED = "input_range|tolerance|agreement|batch|task|thresholds|patience|security|min_security"
+_VALUED = (
+    "input_range|tolerance|agreement|batch|task|thresholds|patience|security|min_security"
+    "|embeddings|tokenizer|max_length"
+)
 # Keywords, with or without a value. Those of `memory` and `max_key_age` have other units here.
 _KEYWORDS = re.compile(
     rf"\b({_VALUED})=(?:({_NUMBER})|\(({_NUMBER}), ({_NUMBER})\)|[\"'](\w+)[\"'])"
     rf"|\b({_VALUED}|memory|max_key_age|keys|token|ca)=(?=\W|$)"
     r"|\b(share|shareable|encrypted_weights)=True"
 )
-_PHRASES = {"spec.inputs gives": "`tenfold inspect` shows", 'errors="mask"': "--skip-bad-rows"}
+_PHRASES = {
+    'padding="max_length", max_length=': "a tokenizer's padding to ",
+    "spec.inputs gives": "`tenfold inspect` shows",
+    'errors="mask"': "--skip-bad-rows",
+}
 _MOST_LISTED = 12
 
 

@@ -141,6 +141,6 @@ def _by_name(
     if absent := [names[index] for index in sorted(needed) if inputs[index] is None]:
         raise ShapeError(
             f"the header lacks the columns {listed(absent)}, and has {listed(finder.names)}. Add "
-            f"or rename them{checks}."
+            f"or rename them{', or give --text-column' * bool(target.text_count)}{checks}."
         )
     return inputs

@@ -40,10 +40,12 @@ def folded(name: str) -> str:
     return re.sub(r"(?<=\w)-(?=\w)|[\s_]", "", text).lstrip("#")
 
 
-def sheet(text: str, names: Sequence[str], reading: Reading) -> Sheet:
-    """`names` are those that the header should have, as far as any are known."""
+def sheet(text: str, names: Sequence[str], reading: Reading, *, prose: bool = False) -> Sheet:
+    """`names` are those that the header should have, as far as any are known. With `prose`, a cell
+    may be a sentence, so spaces do not part cells."""
     wanted = {folded(name) for name in names} - {""}
-    delimiter = _given(reading.delimiter) or stated_delimiter(text) or _delimiter(text, wanted)
+    delimiter = _given(reading.delimiter) or stated_delimiter(text)
+    delimiter = delimiter or _delimiter(text, wanted, prose)
     memory.require(_memory(text, delimiter), "reading the table", "Split it, or give a .npy file.")
     return arranged(list(records(text, delimiter)), names, reading, delimiter)
 
@@ -107,7 +109,7 @@ def _named(rows: Sequence[Record], wanted: set[str]) -> tuple[int, int]:
     return max(counts), counts.index(max(counts))
 
 
-def _delimiter(text: str, wanted: set[str]) -> str:
+def _delimiter(text: str, wanted: set[str], prose: bool) -> str:
     start = text[: text.find("\n", _CHARACTERS_SEARCHED) + 1 or None]
 
     def merit(delimiter: str) -> tuple[int, int, int, int]:
@@ -122,7 +124,7 @@ def _delimiter(text: str, wanted: set[str]) -> str:
 
     best = max(_DELIMITERS, key=merit)
     # numpy.savetxt separates by spaces, but so may the digits of one number be.
-    if merit(" ")[::2] > merit(best)[::2] and not merit(best)[2]:
+    if not prose and merit(" ")[::2] > merit(best)[::2] and not merit(best)[2]:
         return " "
     return best
 

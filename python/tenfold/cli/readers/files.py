@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import typer
+
 from tenfold._util.conversion import Floats
-from tenfold.cli.readers import arrays, images, parquet, table, workbooks
+from tenfold.cli.readers import arrays, images, parquet, table, texts, workbooks
 from tenfold.cli.readers.batch import Batch
 from tenfold.cli.readers.csv_text import MAX_BYTES
 from tenfold.cli.readers.screening import screen
@@ -56,11 +58,24 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     return found
 
 
+def named(paths: Sequence[Path] | None, given: Sequence[str] | None) -> list[Path]:
+    """A command's files, which exist. It has those or `given` texts."""
+    if bool(paths) == bool(given):
+        raise typer.BadParameter("Give files of inputs, or else --text.")
+    for path in paths or ():
+        if " " in path.name and not os.path.lexists(path):
+            raise FormatError(f"there is no file {path}. If that is a text, put --text before it.")
+        if str(path) != "-":
+            path.stat()
+    return expand(paths or ())
+
+
 def screened(
-    paths: Sequence[Path], spec: Spec, reading: Reading, *, skip: bool
+    paths: Sequence[Path], given: Sequence[str] | None, spec: Spec, reading: Reading, *, skip: bool
 ) -> tuple[Batch, list[Floats]]:
     """For a compiled model, with what `screen` returns. With `skip`, any rows may be bad."""
-    batch = read(paths, Target.of(spec), reading)
+    target = Target.of(spec)
+    batch = texts.given(given, target) if given else read(paths, target, reading)
     flat = screen(batch, spec)
     batch.rows.stop_or_skip(batch.rows.faults, skip=skip)
     return batch, flat
@@ -74,6 +89,7 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
     path = paths[0]
     if unused := [name for name in IMAGE_SETTINGS if getattr(reading, name) is not None]:
         raise FormatError(f"--{unused[0]} applies to images, and {path} is not one. Drop it.")
+    columns = target.of_text(reading.text_columns)
     with _opened(path) as file, about(path):
         start = file.read(8)
         file.seek(0)
@@ -82,11 +98,11 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
         if start.startswith(b"\xd0\xcf\x11\xe0") or (
             is_archive and (is_named or is_workbook(file))
         ):
-            return workbooks.read(file, target, reading)
+            return workbooks.read(file, columns, reading)
         if reading.sheet is not None:
             raise FormatError("--sheet applies to workbooks, and this is not one. Drop it.")
         if _PARQUET.match(start) or path.suffix.lower() == ".parquet":
-            return parquet.read(file, target, reading)
+            return parquet.read(file, columns, reading)
         if is_archive or start.startswith(b"\x93NUMPY"):
             return arrays.read(file, target, reading)
         for magic, kind in _OTHER_KINDS.items():
@@ -96,7 +112,9 @@ def read(paths: Sequence[Path], target: Target, reading: Reading) -> Batch:
                 )
         if path.suffix.lower() in (".npy", ".npz"):
             raise FormatError("the file is empty, or not NumPy's. Write it with numpy.save.")
-        return table.read(file.read(MAX_BYTES + 1), target, reading)
+        if target.text_count and not texts.is_table(path.suffix.lower(), reading):
+            return texts.read(file.read(MAX_BYTES + 1), target, reading)
+        return table.read(file.read(MAX_BYTES + 1), columns, reading)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from tenfold.cli import kinds
 from tenfold.cli.readers import files
 from tenfold.cli.readers.screening import screen_gaps
 from tenfold.cli.readers.settings import Reading
-from tenfold.cli.readers.target import Target
+from tenfold.cli.readers.target import TEXT, Target
 from tenfold.cli.terminal import about, listed
 from tenfold.compiler.frontends.boosting.libraries import library_of, load_saved
 from tenfold.compiler.frontends.onnx.file import ML_DOMAIN, user_inputs
@@ -91,9 +91,10 @@ class ModelFile:
         nodes = model.graph.node
         self._takes_gaps = any(x.domain == ML_DOMAIN and x.op_type in _TAKE_GAPS for x in nodes)
 
-    def samples(self, paths: Sequence[Path], reading: Reading) -> Any:
-        batch = files.read(paths, self._target, reading)
-        if not (self._takes_gaps or self._target.texts):
+    def samples(self, paths: Sequence[Path], reading: Reading, *, takes_text: bool = False) -> Any:
+        batch = files.read(paths, replace(self._target, text_count=int(takes_text)), reading)
+        is_text = takes_text and TEXT in batch.arrays
+        if not (self._takes_gaps or self._target.texts or is_text):
             screen_gaps(batch)
         if batch.rows.faults:
             batch.rows.list_faults(batch.rows.faults)
@@ -101,6 +102,8 @@ class ModelFile:
         if len(batch.arrays) > 1:
             return {name: _narrowed(array) for name, array in batch.arrays.items()}
         (array,) = batch.arrays.values()
+        if is_text:
+            return array
         header = batch.header
         if columns := self._target.columns:
             # LightGBM writes the spaces in a name as underscores.

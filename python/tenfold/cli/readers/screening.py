@@ -32,6 +32,9 @@ def screen(batch: Batch, spec: Spec) -> list[Floats]:
 
 def _name_places(batch: Batch, spec: Spec) -> None:
     table = spec._interface.table
+    if spec._interface.preparation:
+        # Its own messages name the input and the element.
+        return
     if table is None:
         screen_gaps(batch)
         for info in spec.inputs:

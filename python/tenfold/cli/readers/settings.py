@@ -37,6 +37,7 @@ class Reading:
     sheet: str | None = None
     ids: list[str] | None = None
     ignore: list[str] | None = None
+    text_columns: list[str] | None = None
     delimiter: str | None = None
     decimal: Decimal | None = None
     encoding: str | None = None

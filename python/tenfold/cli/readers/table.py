@@ -18,7 +18,8 @@ _TOTAL = re.compile(
 
 def read(data: bytes, target: Target, reading: Reading) -> Batch:
     text = csv_text.decode(data, reading.encoding)
-    return of_sheet(csv_layout.sheet(text, sought(target, reading), reading), target, reading)
+    sheet = csv_layout.sheet(text, sought(target, reading), reading, prose=bool(target.documents))
+    return of_sheet(sheet, target, reading)
 
 
 def sought(target: Target, reading: Reading) -> list[str]:

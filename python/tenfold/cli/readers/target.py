@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from tenfold.errors import ShapeError
 from tenfold.model.spec import Spec
 from tenfold.model.steps import before, transformers
 from tenfold.model.steps.records import Label
+
+# What a batch of texts is called, and their column unless an option names it.
+TEXT = "text"
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,18 @@ class Target:
     texts: dict[int, bool] = field(default_factory=dict)
     # The columns of free text, whose terms the client counts. They are categorical, with no list.
     documents: frozenset[int] = frozenset()
+    # For a model with a tokenizer, how many texts a sample has.
+    text_count: int = 0
 
     @classmethod
     def of(cls, spec: Spec) -> Target:
         table, first = spec._interface.table, spec.inputs[0]
         if table is None:
             span = float(first.low.min()), float(first.high.max())
-            return cls({info.name: info.shape for info in spec.inputs}, span=span)
+            steps = spec._interface.preparation
+            count = 1 + steps.tokenizer.pairs if steps and steps.tokenizer else 0
+            shapes = {info.name: info.shape for info in spec.arguments}
+            return cls({**shapes}, spec.columns, span=span, text_count=count)
         categories, markers, origins, count = {}, {}, {}, table.width
         lenient, documents = set(), set()
         for step in table.steps:
@@ -50,9 +59,27 @@ class Target:
                 documents.add(column)
                 categories.setdefault(column, ())
             count += step.count()
-        shapes: dict[str, tuple[int | None, ...]] = {first.name: (table.width,)}
-        read = shapes, table.names, tuple(table.needed()), categories, markers, frozenset(lenient)
-        return cls(*read, documents=frozenset(documents))
+        read = table.names, tuple(table.needed()), categories, markers, frozenset(lenient)
+        return cls({first.name: (table.width,)}, *read, documents=frozenset(documents))
+
+    def of_text(self, columns: Sequence[str] | None) -> Target:
+        """What a table must hold for a model with a tokenizer."""
+        if not self.text_count:
+            if columns:
+                raise ShapeError("--text-column is for a model with a tokenizer. Drop it.")
+            return self
+        names = tuple(columns or (TEXT, "text_pair")[: self.text_count])
+        if not self.text_count <= len(set(names)) == len(names) <= 2:
+            wanted = "two columns" if self.text_count == 2 else "one column, or two for pairs"
+            raise ShapeError(f"the model takes {wanted}. Give --text-column once for each.")
+        every = range(len(names))
+        return replace(
+            self,
+            shapes={TEXT: (len(names),)},
+            columns=names,
+            categories=dict.fromkeys(every, ()),
+            documents=frozenset(every),
+        )
 
     @property
     def names(self) -> tuple[str, ...] | None:

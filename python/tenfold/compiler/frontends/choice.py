@@ -13,8 +13,9 @@ import onnx
 
 from tenfold._util.conversion import unwrapped
 from tenfold._util.frames import collected
-from tenfold.errors import OutOfMemoryError, UnsupportedError
+from tenfold.errors import FormatError, OutOfMemoryError, UnsupportedError
 from tenfold.model.steps import with_columns
+from tenfold.model.steps.columns import is_texts
 
 from ..ir.traced import Traced
 from ..options import DEFAULTS, Options
@@ -66,11 +67,14 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
         if text and text.is_given:
             length = options.max_length or fixed_length(inputs)
             samples = text.samples([info.name for info in inputs], length)
+        if all(x.type.tensor_type.elem_type != onnx.TensorProto.STRING for x in inputs):
+            _check_numbers(samples)
         samples = unwrapped(samples, sample_rank(inputs))
         traced = replace(read_onnx(source, samples, options), single_precision=True)
     elif _is_instance(source, "torch.nn", "Module"):
         if text and text.is_given:
             samples = text.samples(text_inputs(source, text.offered), options.max_length)
+        _check_numbers(samples)
         samples = unwrapped(samples, None)
         traced = replace(read_torch(source, samples, options), single_precision=True)
     elif callable(source) and not isinstance(source, type) and not hasattr(source, "fit"):
@@ -87,6 +91,11 @@ def _read(source: Any, samples: Any, options: Options) -> Traced:
         return text.added_to(traced, options.max_length)
     shapes = {node.name: node.shape for node in traced.graph.inputs}
     return replace(traced, interface=with_columns(traced.interface, samples, shapes))
+
+
+def _check_numbers(samples: Any) -> None:
+    if is_texts(samples):
+        raise FormatError("the samples are text, and the model takes numbers. Give a tokenizer=.")
 
 
 def _is_onnx(source: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,30 +12,38 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.errors import FormatError, RangeError, ShapeError, UnsupportedError
+from tenfold.errors import RangeError, ShapeError, UnsupportedError
 from tenfold.model.steps import Interface
-from tenfold.model.steps.text import IDS, MASK, TYPES, Texts, Tokenizer, as_texts, failures
-from tenfold.model.steps.text import library as tokenizers
-from tenfold.model.steps.text import problem as problem_of
+from tenfold.model.steps.text import (
+    IDS,
+    MASK,
+    TYPES,
+    Encoder,
+    Texts,
+    Tokenizer,
+    as_texts,
+    failures,
+    problem,
+)
 
 from ..ir.traced import Traced
 
-_PADDING_TOKENS = ("[PAD]", "<pad>")
+_PADDING = ("[PAD]", "<pad>")
 _FIX = "Give a tokenizer of transformers or tokenizers, or the path of its tokenizer.json"
 
 
 class Text:
-    """A private copy of the tokenizer, and the samples if those are text."""
+    """The tokenizer's settings, and the samples if those are text."""
 
     def __init__(self, given: Any, samples: Any) -> None:
-        self._tokenizer = _copy(given)
+        self._settings = _settings(given)
         self._texts: Texts | None = as_texts(samples)
         self._pairs = any(isinstance(sample, tuple) for sample in self._texts or ())
         # GPT-2 takes token types too, and is changed by them, so only its tokenizer can say.
         default = ["input_ids", "attention_mask", *["token_type_ids"] * self._pairs]
         self.offered: list[str] = list(getattr(given, "model_input_names", default))
         for number, sample in enumerate(self._texts or ()):
-            if cause := problem_of(sample, self._pairs):
+            if cause := problem(sample, self._pairs):
                 raise RangeError(f"sample {number} {cause}.")
 
     @property
@@ -44,17 +53,17 @@ class Text:
     def samples(self, names: Sequence[str], length: int | None) -> dict[str, Any]:
         """Samples only set ranges, so those that are too long are cut."""
         assert self._texts is not None
-        fields, padding = _fields(names), self._tokenizer.padding
+        fields = _fields(names)
         with failures("Give a larger max_length, or another tokenizer"):
-            own = tokenizers().Tokenizer.from_str(self._tokenizer.to_str())
-            if length:
-                own.enable_truncation(length)
-            own.enable_padding(**(padding | {"length": length, "pad_to_multiple_of": None}))
-            encodings = own.encode_batch(self._texts)
-        if length and any(len(encoding) != length for encoding in encodings):
+            encoder = Encoder(self._settings, length)
+            encodings = [encoder.encode(sample) for sample in self._texts]
+        longest = max(map(len, encodings))
+        if length and longest > length:
             raise RangeError(f"{length} tokens leave no room for text. Give a larger max_length.")
-        pairs = zip(names, fields, strict=True)
-        return {name: np.array([getattr(x, field) for x in encodings]) for name, field in pairs}
+        return {
+            name: np.array([encoder.padded(x, field, length or longest) for x in encodings])
+            for name, field in zip(names, fields, strict=True)
+        }
 
     def added_to(self, traced: Traced, length: int | None) -> Traced:
         interface = Interface.loads(traced.interface)
@@ -67,7 +76,7 @@ class Text:
             )
         if length not in (None, shape[0]):
             raise ShapeError(f"the samples have {shape[0]} tokens. Drop max_length, or match it.")
-        data = base64.b64encode(self._tokenizer.to_str().encode()).decode()
+        data = base64.b64encode(json.dumps(self._settings, separators=(",", ":")).encode()).decode()
         fields = _fields([argument.name for argument in steps.arguments])
         steps = replace(steps, tokenizer=Tokenizer(data, fields, self._pairs))
         return replace(
@@ -77,36 +86,31 @@ class Text:
         )
 
 
-def _copy(given: Any) -> Any:
+def _settings(given: Any) -> dict[str, Any]:
     """That of transformers keeps the padding and truncation of its last call, so those are set."""
     backend = getattr(given, "backend_tokenizer", given)
     if isinstance(given, str | os.PathLike):
         path = Path(given)
         source = (path / "tokenizer.json" if path.is_dir() else path).read_bytes()
     elif hasattr(backend, "to_str"):
-        source = backend.to_str().encode()
+        source = backend.to_str()
     else:
         raise UnsupportedError(f"tokenizer is a {type(given).__name__}. {_FIX}.")
-    try:
-        text = source.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FormatError(f"the tokenizer's file is not UTF-8. {_FIX}.") from None
     with failures(_FIX):
-        tokenizer = tokenizers().Tokenizer.from_str(text)
-    padding = tokenizer.padding or {}
-    known = (tokenizer.token_to_id(token) for token in _PADDING_TOKENS)
-    ids = (getattr(given, "pad_token_id", None), padding.get("pad_id"), *known)
+        settings: dict[str, Any] = json.loads(source)
+        Encoder(settings)
+        padding, vocabulary = settings.get("padding") or {}, settings["model"].get("vocab")
+        known = {x["content"]: x["id"] for x in settings.get("added_tokens") or ()}
+    known |= vocabulary if isinstance(vocabulary, dict) else {}
+    ids = (getattr(given, "pad_token_id", None), padding.get("pad_id"), *map(known.get, _PADDING))
     if (pad_id := next((x for x in ids if x is not None), None)) is None:
-        raise UnsupportedError(
-            "the tokenizer has no padding token. Set its pad_token, or call its enable_padding."
-        )
-    tokenizer.no_truncation()
-    tokenizer.enable_padding(
-        direction=getattr(given, "padding_side", padding.get("direction", "right")),
-        pad_id=pad_id,
-        pad_type_id=getattr(given, "pad_token_type_id", padding.get("pad_type_id", 0)),
-    )
-    return tokenizer
+        raise UnsupportedError("the tokenizer has no padding token. Set its pad_token or padding.")
+    own = {
+        "direction": getattr(given, "padding_side", padding.get("direction", "Right")).title(),
+        "pad_id": pad_id,
+        "pad_type_id": getattr(given, "pad_token_type_id", padding.get("pad_type_id", 0)),
+    }
+    return settings | {"truncation": None, "padding": own}
 
 
 def _fields(names: Sequence[str]) -> tuple[str, ...]:

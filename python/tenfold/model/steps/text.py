@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import importlib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold._util.frames import collected, named
-from tenfold.errors import FormatError, ShapeError, UnsupportedError
+from tenfold.errors import Error, FormatError, ShapeError, UnsupportedError
 
 FIELDS = IDS, TYPES, MASK = "ids", "type_ids", "attention_mask"
 # No vocabulary has tokens this long, though an unknown word or a run of spaces can be.
@@ -24,7 +25,7 @@ _CHARACTERS_A_TOKEN = 1024
 Texts: TypeAlias = list[Any]
 
 
-def library() -> Any:
+def _library() -> Any:
     try:
         return importlib.import_module("tokenizers")
     except ImportError:
@@ -38,10 +39,35 @@ def failures(fix: str) -> Iterator[None]:
     """The library raises `Exception` itself, or a Rust panic, which is not even that."""
     try:
         yield
+    except (Error, MemoryError):
+        raise
     except BaseException as error:
-        if type(error) is not Exception and type(error).__name__ != "PanicException":
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         raise FormatError(f"the tokenizer cannot be used ({error!s:.200}). {fix}.") from None
+
+
+class Encoder:
+    """From the contents of a tokenizer.json. Only its `truncation` argument cuts a text."""
+
+    def __init__(self, settings: Mapping[str, Any], truncation: int | None = None) -> None:
+        cut = {"max_length": truncation, "strategy": "LongestFirst", "stride": 0}
+        # A spec is untrusted, and the library would allocate its length of padding.
+        own = {"padding": None, "truncation": truncation and cut | {"direction": "Right"}}
+        loaded = _library().Tokenizer.from_str(json.dumps({**settings, **own}))
+        # From release 1.0 this step is needed, and transformers still asks for an earlier one.
+        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
+        padding = settings.get("padding") or {}
+        self._on_left = padding.get("direction") == "Left"
+        self._fills = {IDS: padding.get("pad_id", 0), TYPES: padding.get("pad_type_id", 0), MASK: 0}
+
+    def encode(self, sample: Any) -> Any:
+        return self._tokenizer.encode_batch([sample])[0]
+
+    def padded(self, encoding: Any, field: str, length: int) -> NDArray[np.int64]:
+        values, fill = list(getattr(encoding, field)), [self._fills[field]]
+        fill *= length - len(values)
+        return np.array(fill + values if self._on_left else values + fill, np.int64)
 
 
 def as_texts(x: Any) -> Texts | None:
@@ -87,22 +113,9 @@ class Tokenizer:
     pairs: bool
 
     @cached_property
-    def _loaded(self) -> Any:
-        try:
-            source = base64.b64decode(self.data)
-        except ValueError:
-            source = b""
-        with failures("Upgrade tokenizers, or ask the model's owner for its spec again"):
-            try:
-                loaded = library().Tokenizer.from_buffer(source)
-            except ValueError as error:
-                raise Exception(error) from None
-        # A spec is untrusted, and its length of padding would be allocated.
-        padding = loaded.padding or {}
-        loaded.no_padding()
-        loaded.no_truncation()
-        kept = ("direction", "pad_id", "pad_type_id")
-        return loaded, {name: padding[name] for name in kept if name in padding}
+    def _encoder(self) -> Encoder:
+        with failures("Upgrade tokenizers, or give token ids instead"):
+            return Encoder(json.loads(base64.b64decode(self.data)))
 
     def encode(
         self, texts: Texts, shapes: list[tuple[int, ...]]
@@ -111,7 +124,7 @@ class Tokenizer:
         one_length = len(set(shapes)) == 1 and len(shapes[0]) == 1
         if not (one_length and len(shapes) == len(self.fields) and set(self.fields) <= set(FIELDS)):
             raise ShapeError("the spec's tokenizer does not fit its model. Give token ids instead.")
-        (length,), (tokenizer, padding) = shapes[0], self._loaded
+        (length,), encoder = shapes[0], self._encoder
         arrays, causes = [np.full((len(texts), length), np.nan) for _ in shapes], {}
         fix = f"and the model takes up to {length} tokens. Shorten it"
         for row, sample in enumerate(texts):
@@ -122,11 +135,10 @@ class Tokenizer:
                 causes[row] = f"is too long: it has {size:,} characters, {fix}"
             else:
                 with failures("Give token ids instead"):
-                    encoding = tokenizer.encode(*parts)
-                if len(encoding) > length:
-                    causes[row] = f"is too long: it has {len(encoding):,} tokens, {fix}"
-                    continue
-                encoding.pad(length, **padding)
-                for array, field in zip(arrays, self.fields, strict=True):
-                    array[row] = getattr(encoding, field)
+                    encoding = encoder.encode(sample)
+                    if len(encoding) > length:
+                        causes[row] = f"is too long: it has {len(encoding):,} tokens, {fix}"
+                        continue
+                    for array, field in zip(arrays, self.fields, strict=True):
+                        array[row] = encoder.padded(encoding, field, length)
         return arrays, causes
