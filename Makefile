@@ -44,7 +44,7 @@ test-c: test-rust .venv/.built .venv/.dev
 # Needs micromamba. PyPI's PyTorch brings gigabytes of CUDA, and conda-forge's CPU build does not.
 test-torch: .venv/.built .venv/.dev .venv/.torch
 	$(TORCH)/bin/python -m pytest --no-skips -p no:cacheprovider -k torch tests/test_manual.py \
-		tests/compiler/frontends/test_torch_reader.py tests/federated/test_federated.py
+		tests/compiler/frontends/test_torch_*.py tests/federated/test_federated.py
 
 lint-rust:
 	cargo fmt --all --check
