@@ -16,6 +16,7 @@ from tenfold.errors import ShapeError
 
 from ..function.reader import parameter_names
 from ..samples import read_samples
+from .substitutes import substituting
 
 _MOST_TYPINGS = 64
 _Parameter = inspect.Parameter
@@ -115,7 +116,8 @@ class Call:
                 self.model = module
 
             def forward(self, *inputs: Any) -> Any:
-                return tuple(y for _, y in call.results(torch, self.model, inputs))
+                with substituting(torch):
+                    return tuple(y for _, y in call.results(torch, self.model, inputs))
 
         return Flat().eval()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import io
 import logging
 import re
@@ -34,34 +33,12 @@ def inference_copy(torch: Any, module: Any) -> Any:
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
     try:
-        own = copy.deepcopy(module, computed).cpu().eval()
+        return copy.deepcopy(module, computed).cpu().eval()
     except (RuntimeError, TypeError) as error:
         raise UnsupportedError(
             f"the module cannot be copied ({error}). Export it with torch.onnx.export, and "
             "compile that file."
         ) from error
-    for part in own.modules():
-        if type(part) is torch.nn.EmbeddingBag and part.mode != "max" and part.max_norm is None:
-            part.forward = functools.partial(_bags, torch, part)
-    return own
-
-
-def _bags(
-    torch: Any, layer: Any, input: Any, offsets: Any = None, per_sample_weights: Any = None
-) -> Any:
-    """The exporters make a loop of an EmbeddingBag, and neither takes its `padding_idx`."""
-    if input.dim() != 2 or offsets is not None:
-        return type(layer).forward(layer, input, offsets, per_sample_weights)
-    rows = torch.nn.functional.embedding(input, layer.weight)
-    weights = per_sample_weights
-    if layer.padding_idx is not None:
-        kept = (input != layer.padding_idx).to(rows.dtype)
-        if layer.mode == "mean":
-            kept = kept / kept.sum(1, keepdim=True).clamp(min=1)
-        weights = kept if weights is None else kept * weights
-    if weights is not None:
-        return (rows * weights.unsqueeze(-1)).sum(1)
-    return rows.mean(1) if layer.mode == "mean" else rows.sum(1)
 
 
 @contextlib.contextmanager

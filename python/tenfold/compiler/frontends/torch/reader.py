@@ -92,13 +92,14 @@ class _Trial:
 
     def traced(self, options: Options, exporter: dict[str, Any]) -> Traced:
         torch, call, names = self._torch, self._call, self._call.names
-        is_named = all(self._names) and len({*self._names, *names}) == len(self._names + names)
+        count = len(self._names)
+        outputs = [name or "output" + str(i) * (count > 1) for i, name in enumerate(self._names)]
         model = exported(
             torch,
             call.flat(torch, self._module),
             [x[:1] for x in self._inputs],
             input_names=names,
-            output_names=self._names if is_named else None,
+            output_names=outputs if len({*outputs, *names}) == count + len(names) else None,
             **exporter,
         )
         self._restore_inputs(model.graph)

@@ -24,13 +24,13 @@ from tenfold.compiler.ir.matrices import Array, Shape
 from tenfold.compiler.ir.tensor import Batch, Expression, Tensor, Value, batch_of
 from tenfold.compiler.ir.windows import Window
 from tenfold.compiler.options import CLIENT
-from tenfold.errors import FormatError
+from tenfold.errors import FormatError, UnsupportedError
 from tenfold.model.steps.tensors import Argument
 
 from ..file import operator_name, weights
 from ..operators import OPERATORS as ON_SERVER
 from ..operators import recurrent
-from ..operators.operands import Attributes, Varying, axis_index, number, transposed
+from ..operators.operands import Attributes, Varying, axis_index, insert_axis, number, transposed
 from ..operators.pooling import reduced_axes
 from ..operators.products import matmul
 from ..types import COMPARISONS, stated_type
@@ -119,6 +119,8 @@ class Tracer:
             return None
         if name == "Gather" and isinstance(operands[1], Clear):
             return [self._gather(node.input[0], attributes.get("axis", 0), *operands)]
+        if name == "GatherElements" and isinstance(operands[1], Clear):
+            return [self._gather_elements(attributes.get("axis", 0), *operands)]
         if name == "TopK" and operands[0].shape[attributes.get("axis", -1)] == 1:
             # PyTorch sorts packed sequences by length, and here there is one.
             return [operands[0], np.zeros(operands[0].shape, np.int64)]
@@ -148,6 +150,14 @@ class Tracer:
             flags = results[0].dtype.kind == "b" or (name == "Cast" and clear[0].flags)
             rooted = name == "Sqrt" or (name in ("Div", "Reciprocal") and _is_root(operands))
         embedded = any(x.embedded for x in clear)
+        products = (
+            [x for x in operands if _is_weights(x) or (isinstance(x, Clear) and x.embedded)]
+            if name in ("Div", "Mul")
+            else []
+        )
+        is_norm = name in ("Div", "Mul") and any(x.rooted for x in clear) and not rooted
+        weighted = any(x.weighted and not (is_norm and x.rooted) for x in clear)
+        weighted |= embedded and not is_norm and len(products) > 1
         return [
             replace(
                 result,
@@ -155,6 +165,7 @@ class Tracer:
                 flags=flags,
                 embedded=embedded,
                 rooted=rooted,
+                weighted=weighted,
                 on_server=self._on_server(name, operands, result, index, run),
             )
             for index, result in enumerate(results)
@@ -253,6 +264,30 @@ class Tracer:
         bag = Bag.of(name, table, ids)
         return transposed(self._builder, self.send(bag), order) if axis else bag
 
+    def _gather_elements(self, axis: int, data: Any, ids: Clear) -> Value:
+        """As `_selected`, where each element has an index of its own."""
+        x = self.send(data)
+        axis = axis_index(axis, len(x.shape))
+        if _without(x.shape, axis) != _without(ids.shape, axis):
+            raise UnsupportedError("its indices do not span the other axes. Slice the data first.")
+        check_apart(replace(ids, batch=batch_of(x) or ids.batch), [axis])
+        # An index that is only repeated along an axis is sent once.
+        places = ids.places
+        for other in range(places.ndim):
+            if other != axis and (places == (first := places.take([0], other))).all():
+                places = first
+        each = replace(ids, places=places[..., None])
+        flags = self._counts(each, counted(each, x.shape[axis]))
+        rank = len(x.shape)
+        order = [*range(axis + 1), rank, *range(axis + 1, rank)]
+        terms = self._builder.multiply(
+            transposed(self._builder, flags, order), insert_axis(x, axis)
+        )
+        result: Value = ON_SERVER["ReduceSum"](
+            self._builder, {"axes": [axis + 1], "keepdims": 0}, terms
+        )
+        return result
+
     def _selected(self, x: Tensor, axis: int, ids: Clear) -> Value:
         """Encrypted rows, such as the state at a sequence's last token, picked by flags."""
         length, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
@@ -263,6 +298,10 @@ class Tracer:
         picked = matmul(self._builder, {}, self._counts(each, counted(each, length)), rows)
         assert isinstance(picked, Tensor)
         return Tensor((*before, *ids.shape, *after), picked.expression, None)
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
 
 
 def _is_known(x: Any) -> bool:
@@ -346,6 +385,8 @@ def _is_root(operands: list[Any]) -> bool:
 
 def _is_for_client(name: str, clear: list[Clear]) -> bool:
     """For an operator on embedded rows. The server would take a product for what is scaled."""
+    if any(x.weighted and not x.rooted for x in clear):
+        return False
     if name in NORMS or name.startswith("Reduce"):
         return name in NORMS or name in _GATHERING
     is_scaling = name in ("Div", "Mul") and any(x.rooted or not x.embedded for x in clear)

@@ -67,6 +67,8 @@ class Clear:
     # Whether it comes from the rows of an embedding table, and whether through a last square root.
     embedded: bool = False
     rooted: bool = False
+    # Whether such rows have met weights or each other since. What follows is the server's work.
+    weighted: bool = False
     # Has the server compute it from earlier values. With none, it is encrypted itself.
     on_server: Callable[[], Value] | None = None
 

@@ -142,6 +142,15 @@ def gather(builder: Builder, attributes: Attributes, x: Value, indices: Value) -
     return rearrange(builder, x, lambda values: np.take(values, index, axis), batch)
 
 
+def _gather_elements(builder: Builder, attributes: Attributes, x: Value, indices: Value) -> Value:
+    index, axis = plain(indices, "index"), axis_index(attributes.get("axis", 0), len(x.shape))
+    check_apart(x, [axis], "indexes")
+    index = for_one_sample(index, batch) if (batch := batch_of(x)) else index
+    key = list(np.indices(index.shape, sparse=True))
+    key[axis] = index
+    return rearrange(builder, x, lambda values: values[tuple(key)], batch)
+
+
 def _gather_nd(builder: Builder, attributes: Attributes, x: Value, indices: Value) -> Value:
     index, shared = plain(indices, "index"), attributes.get("batch_dims", 0)
     depth = shared + index.shape[-1]
@@ -222,6 +231,7 @@ def _tile(builder: Builder, _: Attributes, x: Value, repeats: Value) -> Value:
 OPERATORS: Mapping[str, Operator] = {
     "Concat": _concat,
     "Gather": gather,
+    "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
     "Pad": _pad,
     "Slice": _slice,
