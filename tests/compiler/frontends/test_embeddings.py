@@ -112,6 +112,44 @@ def test_a_bag_is_sent_as_one_count_for_each_row(name):
     assert node.size == 11
 
 
+def test_the_columns_of_a_table_share_one_input():
+    def body(net, x):
+        rows = [lookup(net, net.op("Gather", x, i, axis=1), 11 + i) for i in range(5)]
+        return net.op("MatMul", net.op("Concat", *rows, axis=1), net.weights(15, 2))
+
+    (node,) = traced(of_ids(body), ids(11, 5)).graph.inputs
+    assert node.size == 65
+
+
+def test_elements_are_gathered_by_ids():
+    net = Net()
+    x, index = net.input(1, 4, 3), net.input(1, 2, 3, dtype=INT64)
+    tables = x, net.weights(1, 4, 3)
+    picked = [net.op("GatherElements", table, index, axis=1) for table in tables]
+    traced(net.model(*picked), net.weights(16, 4, 3), ids(4, 2, 3))
+
+
+def test_the_client_stops_at_the_first_weights():
+    def body(net, x):
+        return net.op("ReduceSum", net.op("Mul", lookup(net, x), net.weights(3)), [1, 2])
+
+    found = traced(of_ids(body), ids(11, 5), embeddings="client")
+    assert [node.shape for node in found.graph.inputs] == [(5, 3)]
+    assert not any("other weights" in text for text in found.disclosures)
+
+
+def test_nothing_but_padding_is_refused_where_it_leaves_nothing_to_attend_to():
+    def body(net, x):
+        scores = net.op(
+            "Where", net.op("Equal", x, 0), -np.inf, net.op("Gather", net.weights(11), x)
+        )
+        return net.op("MatMul", net.op("Softmax", scores), net.weights(5, 2))
+
+    steps = Interface.loads(traced(of_ids(body), ids(11, 5)).interface)
+    with pytest.raises(tenfold.RangeError, match="hides everything"):
+        steps.prepare([np.zeros((1, 5))])
+
+
 def test_the_servers_weights_stay_out_of_the_spec():
     def body(net, x):
         scaled = net.op("Mul", not_padding(net, x), net.weights(5))

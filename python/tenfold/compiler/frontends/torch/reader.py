@@ -15,7 +15,7 @@ from tenfold.compiler.ir.matrices import Array
 from tenfold.compiler.ir.tensor import mixed_samples
 from tenfold.compiler.ir.traced import Traced
 from tenfold.compiler.options import DEFAULTS, Options
-from tenfold.errors import ShapeError, UnsupportedError
+from tenfold.errors import FormatError, ShapeError, UnsupportedError
 from tenfold.model.steps import Interface, Result, after
 
 from ..onnx.clear.lookups import LargeTableError
@@ -43,6 +43,10 @@ def read_torch(
         for exporter in [False, True][: 1 + has_both] if dynamo is None else [dynamo]:
             try:
                 return trial.traced(options, {"dynamo": exporter} if has_both else {})
+            except FormatError:
+                # The second exporter writes invalid graphs for some layers that the first refuses.
+                if not failures:
+                    raise
             except UnsupportedError as error:
                 failures.append(error)
                 if isinstance(error, LargeTableError):

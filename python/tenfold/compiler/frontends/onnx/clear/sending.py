@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from tenfold.compiler.lowering.softmax import lower_softmaxes
 from tenfold.errors import UnsupportedError
 from tenfold.model.steps import Interface, tensors
 
-from .values import Clear, Planned, needed
+from .merging import merged
+from .values import Clear, Planned, needed, picked
 
 
 def constant_weights(ends: Sequence[Planned]) -> int:
@@ -62,13 +63,16 @@ class Sent:
             if isinstance(node, MaskInput) and node.name not in self._most:
                 self._flags[node.name], self._most[node.name] = self._inputs[node.name], 1
                 self._inputs[node.name] = self._inputs[node.name].checked(0, 1)
-        inputs, given = [self._inputs[name] for name in names], traced.samples
-        if inputs == list(self._arguments.values()):
+        given = traced.samples
+        if [self._inputs[name] for name in names] == list(self._arguments.values()):
             return replace(traced, graph=lower_softmaxes(traced.graph, given))
+        counts = [name for name, x in self._inputs.items() if x.step is tensors.Count]
+        graph, groups = merged(traced.graph, [name for name in counts if self._most[name] == 1])
+        names, inputs = [group[0] for group in groups], list(map(self._joined, groups))
         steps = Interface(preparation=self._preparation(inputs, []))
         samples = steps.prepare(given)
-        graph = lower_softmaxes(traced.graph, samples)
-        checks = self._masks(graph, steps, given)
+        graph = lower_softmaxes(graph, samples)
+        checks = [*self._masks(graph, steps, given), *self._derived_masks(graph, inputs, samples)]
         interface = Interface.loads(traced.interface)
         interface = replace(interface, preparation=self._preparation(inputs, checks))
         ranges = {
@@ -86,10 +90,13 @@ class Sent:
             disclosures=disclosures,
         )
 
+    def _joined(self, names: list[str]) -> Planned:
+        parts = [self._inputs[name] for name in names]
+        return picked(parts, np.arange(sum(part.size for part in parts)))
+
     def _preparation(self, inputs: list[Planned], checks: list[Planned]) -> tensors.Preparation:
-        parts = [part for part in needed([*checks, *inputs]) if part.step]
-        # An empty mask would otherwise be reported as the division by zero that it leads to.
-        order = [*self._arguments.values(), *checks, *(x for x in parts if x not in checks)]
+        # An empty mask is reported as that, and not as whatever fault it leads to.
+        order = list(dict.fromkeys([*self._arguments.values(), *needed(checks), *needed(inputs)]))
         numbers, steps = {part: number for number, part in enumerate(order)}, []
         for part in order[len(self._arguments) :]:
             assert part.step
@@ -112,10 +119,21 @@ class Sent:
                 sample = [batch[:1] for batch in given]
                 sample[index] = np.full_like(sample[index], hidden)
                 is_named = "attention_mask" in argument.name and not hidden
-                if is_named or _is_undefined(graph, steps, sample):
-                    source = self._flags[argument.name]
-                    checks.append(Planned(source.size, tensors.Mask, (source,), {"hidden": hidden}))
+                if is_named or _is_undefined(graph, steps.prepare(sample, [])):
+                    checks.append(self._flags[argument.name].masking(hidden))
         return checks
+
+    def _derived_masks(
+        self, graph: Graph, inputs: list[Planned], samples: list[Floats]
+    ) -> Iterator[Planned]:
+        """Likewise for the flags that the client makes of ids, such as `ids == 0`."""
+        for index, (node, flags) in enumerate(zip(graph.inputs, inputs, strict=True)):
+            if isinstance(node, MaskInput) and not {*needed([flags])} & {*self._flags.values()}:
+                for hidden in (False, True):
+                    sample = [batch[:1] for batch in samples]
+                    sample[index] = np.full_like(sample[index], hidden)
+                    if _is_undefined(graph, sample):
+                        yield flags.masking(hidden)
 
     def _disclosures(self, inputs: list[Planned]) -> list[str]:
         parts, found = needed(inputs), list[str]()
@@ -135,8 +153,7 @@ class Sent:
         return found
 
 
-def _is_undefined(graph: Graph, steps: Interface, sample: list[Floats]) -> bool:
-    inputs = steps.prepare(sample, [])
+def _is_undefined(graph: Graph, inputs: list[Floats]) -> bool:
     with np.errstate(all="ignore"):
         return not all(np.isfinite(x).all() for x in (*inputs, *graph.results(inputs)))
 

@@ -120,7 +120,7 @@ class Tracer:
         if name == "Gather" and isinstance(operands[1], Clear):
             return [self._gather(node.input[0], attributes.get("axis", 0), *operands)]
         if name == "GatherElements" and isinstance(operands[1], Clear):
-            return [self._gather_elements(attributes.get("axis", 0), *operands)]
+            return [self._gather_elements(node.input[0], attributes.get("axis", 0), *operands)]
         if name == "TopK" and operands[0].shape[attributes.get("axis", -1)] == 1:
             # PyTorch sorts packed sequences by length, and here there is one.
             return [operands[0], np.zeros(operands[0].shape, np.int64)]
@@ -264,10 +264,17 @@ class Tracer:
         bag = Bag.of(name, table, ids)
         return transposed(self._builder, self.send(bag), order) if axis else bag
 
-    def _gather_elements(self, axis: int, data: Any, ids: Clear) -> Value:
-        """As `_selected`, where each element has an index of its own."""
-        x = self.send(data)
+    def _gather_elements(self, name: str, axis: int, data: Any, ids: Clear) -> Any:
+        """As `_gather`, where each element has an index of its own."""
+        x = _values(data) if _is_known(data) or isinstance(data, Varying) else self.send(data)
         axis = axis_index(axis, len(x.shape))
+        if isinstance(x, np.ndarray):
+            grid = list(np.indices(ids.shape, sparse=True))
+            grid[axis] = np.zeros_like(grid[axis].take([0], axis))
+            starts = Clear.constant(np.ravel_multi_index(grid, x.shape).astype(np.float64))
+            inside = Clear.of(ids.flat().checked(0, x.shape[axis] - 1), ids.shape, ids.batch)
+            flat = apply("add", apply("multiply", inside, math.prod(x.shape[axis + 1 :])), starts)
+            return self._gather(name, 0, x.ravel(), replace(flat, dtype=ids.dtype, name=ids.name))
         if _without(x.shape, axis) != _without(ids.shape, axis):
             raise UnsupportedError("its indices do not span the other axes. Slice the data first.")
         check_apart(replace(ids, batch=batch_of(x) or ids.batch), [axis])

@@ -32,6 +32,9 @@ class Planned:
     def checked(self, low: int, high: int) -> Planned:
         return Planned(self.size, tensors.Whole, (self,), {"low": low, "high": high})
 
+    def masking(self, hidden: bool) -> Planned:
+        return Planned(self.size, tensors.Mask, (self,), {"hidden": hidden})
+
     def typed(self, dtype: np.dtype[Any]) -> Planned:
         """Rounded as that type rounds, or refused where it would wrap."""
         if dtype.kind in "iu":
