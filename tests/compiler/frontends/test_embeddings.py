@@ -129,6 +129,24 @@ def test_elements_are_gathered_by_ids():
     traced(net.model(*picked), net.weights(16, 4, 3), ids(4, 2, 3))
 
 
+def test_rows_are_gathered_by_several_ids():
+    net = Net()
+    x, index = net.input(1, 4, 3, 2), net.input(1, 2, dtype=INT64)
+    tables = net.op("Squeeze", x, [0]), net.weights(4, 3, 2)
+    model = net.model(*(net.op("GatherND", table, index) for table in tables))
+    found = traced(model, net.weights(16, 4, 3, 2), ids(3, 2))
+    with pytest.raises(tenfold.RangeError, match=r"element 1 of sample 0 .* from 0 to 2"):
+        Interface.loads(found.interface).prepare([np.zeros((1, 24)), np.array([[0, 3]])])
+
+
+def test_a_comparison_with_weights_is_the_servers():
+    def body(net, x):
+        above = net.op("Greater", net.op("Cast", x, to=FLOAT), net.weights(5) + 5)
+        return net.op("Cast", above, to=FLOAT)
+
+    assert not traced(of_ids(body), ids(11, 5)).disclosures
+
+
 def test_the_client_stops_at_the_first_weights():
     def body(net, x):
         return net.op("ReduceSum", net.op("Mul", lookup(net, x), net.weights(3)), [1, 2])

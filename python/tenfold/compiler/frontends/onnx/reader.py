@@ -29,7 +29,8 @@ from tenfold.model.steps import Interface
 
 from ..samples import read_samples, spread
 from . import preprocessing
-from .clear.tracer import Held, Tracer
+from .clear.boundary import Held
+from .clear.tracer import Tracer
 from .columns import Given
 from .constants import fold
 from .endings import Ending, Endings

@@ -11,7 +11,8 @@ import onnx
 from tenfold.compiler.ir.tensor import Value, mixed_samples
 from tenfold.errors import FormatError, UnsupportedError
 
-from .clear.tracer import Held, Tracer
+from .clear.boundary import Held
+from .clear.tracer import Tracer
 from .endings import Ending
 from .file import EXPORT_AGAIN, decode, weights
 from .operators.operands import Varying

@@ -21,8 +21,8 @@ def index_sources(nodes: Sequence[onnx.NodeProto]) -> set[str]:
     """The values from which a client could compute the indices of a lookup."""
     found = set[str]()
     for node in reversed(list(all_nodes(nodes))):
-        if node.op_type in ("Gather", "OneHot"):
-            found.update(node.input[node.op_type == "Gather" :][:1])
+        if node.op_type in ("Gather", "GatherElements", "GatherND", "OneHot"):
+            found.update(node.input[node.op_type != "OneHot" :][:1])
         if node.op_type in IN_THE_CLEAR and not found.isdisjoint(node.output):
             found.update(node.input)
     return found

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.compiler.ir.matrices import Array
-from tenfold.compiler.ir.tensor import Batch, mixed_samples
+from tenfold.compiler.ir.tensor import Batch, Tensor, mixed_samples
 
 from ..operators.operands import PROBES, Varying
 from .values import Clear, picked
@@ -39,6 +39,20 @@ def first_sample(one: Array, two: Array) -> tuple[Batch | None, Array]:
     if not np.array_equal(first, one):
         raise mixed_samples("an operand depends on their number")
     return Batch(grown[0], None), second
+
+
+def is_repeated(x: Any) -> bool:
+    """Whether it is a constant with a batch axis."""
+    return isinstance(x, Varying) or (isinstance(x, Tensor) and not x.expression.terms)
+
+
+def one_sample(x: Any) -> Array:
+    """Of a constant."""
+    if isinstance(x, Tensor):
+        return x.expression.bias.reshape(x.shape)
+    if isinstance(x, Varying):
+        repeated(x)
+    return x.values[0] if isinstance(x, Varying) else np.asarray(x)
 
 
 def repeated(x: Varying) -> Clear:
