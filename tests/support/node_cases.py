@@ -12,7 +12,8 @@ from onnx.backend.test.case import node as package
 from tenfold.compiler.frontends.onnx.clear.tracer import Tracer
 from tenfold.compiler.frontends.onnx.endings import Endings
 from tenfold.compiler.frontends.onnx.file import opsets
-from tenfold.compiler.frontends.onnx.reader import read_onnx, trace_node
+from tenfold.compiler.frontends.onnx.nodes import trace_node
+from tenfold.compiler.frontends.onnx.reader import read_onnx
 from tenfold.compiler.frontends.onnx.scope import Scope
 from tenfold.compiler.frontends.onnx.support import check_operators
 from tenfold.compiler.frontends.samples import results

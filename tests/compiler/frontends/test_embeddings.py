@@ -66,6 +66,12 @@ def hashed(net, x):
     return lookup(net, net.op("Mod", net.op("Div", mixed, 3), 13), 13)
 
 
+def divided(net, x):
+    """An integer constant that is repeated for each sample stays an integer."""
+    nines = net.op("Expand", [9], net.op("Shape", x))
+    return lookup(net, net.op("Div", nines, net.op("Add", x, 1)))
+
+
 def shifted(net, x):
     first = net.op("Pad", net.op("Slice", x, [0], [-1], [1]), [0, 1, 0, 0], 3)
     return lookup(net, net.op("Concat", first, net.op("Min", x, 4), axis=1))
@@ -81,7 +87,7 @@ BODIES = {
     "one-hot": lambda net, x: net.op("OneHot", x, 11, [0.0, 1.0]),
     "as numbers": lambda net, x: net.op("Mul", net.op("Cast", x, to=FLOAT), net.weights(5)),
     "largest": lambda net, x: lookup(net, net.op("ArgMax", x, axis=1, select_last_index=1)),
-    **{body.__name__: body for body in (masked_mean, positions, fields, hashed, shifted)},
+    **{body.__name__: body for body in (masked_mean, positions, fields, hashed, divided, shifted)},
 }
 
 

@@ -20,7 +20,7 @@ from ..operators.operands import Attributes, Varying, axis_index, insert_axis, n
 from ..operators.products import matmul
 from .boundary import Boundary
 from .lookups import Bag, counted, looked_up
-from .moves import is_repeated, one_sample
+from .moves import one_sample
 from .operators import check_apart
 from .values import Clear, apply
 
@@ -81,7 +81,7 @@ def _gather_nd(boundary: Boundary, name: str, attributes: Attributes, data: Any,
 def _gather_elements(
     boundary: Boundary, name: str, attributes: Attributes, data: Any, ids: Clear
 ) -> Any:
-    x, builder = one_sample(data) if is_repeated(data) else boundary.send(data), boundary.builder
+    x, builder = boundary.send(data), boundary.builder
     axis, rank = axis_index(attributes.get("axis", 0), len(x.shape)), len(x.shape)
     if isinstance(x, np.ndarray):
         indices: list[Any] = list(np.indices(ids.shape, sparse=True))
@@ -114,7 +114,7 @@ def gathered(
     """`name` is that of `data`."""
     if ids.dtype.kind not in "iu":
         raise FormatError("the indices are not integers")
-    if isinstance(data, Varying) and kind != "GatherElements":
+    if isinstance(data, Varying):
         raise mixed_samples("an operand depends on their number")
     return GATHERS[kind](boundary, name, attributes, data, ids)
 

@@ -45,7 +45,12 @@ _IN_TYPE = ("Clip", "Max", "Min", "ReduceMax", "ReduceMin", "Where", "ArgMax")
 
 class Tracer(Boundary):
     def trace(
-        self, node: onnx.NodeProto, attributes: Attributes, operands: list[Any], run: Run
+        self,
+        node: onnx.NodeProto,
+        attributes: Attributes,
+        operands: list[Any],
+        run: Run,
+        types: Callable[[int], np.dtype[Any]],
     ) -> Sequence[Any] | None:
         """The node's outputs, or None if it is the server's and its operands are to be sent."""
         name = operator_name(node)
@@ -59,6 +64,8 @@ class Tracer(Boundary):
         if name in ("Shape", "Size"):
             return run([Tensor(first.shape, Expression({}, np.zeros(0)), first.batch)])
         if name in GATHERS and isinstance(operands[1], Clear):
+            if name == "GatherElements" and is_repeated(first):
+                first = one_sample(first).astype(types(0))
             return [gathered(name, self, node.input[0], attributes, first, operands[1])]
         if name == "TopK" and first.shape[attributes.get("axis", -1)] == 1:
             # PyTorch sorts packed sequences by length, and here there is one.
@@ -69,7 +76,10 @@ class Tracer(Boundary):
         data = range(len(operands))[MOVES.get(name, slice(1 if name in OF_ONE else None))]
         if name not in (*OPERATORS, *MOVES) or not _can_run(node, attributes, operands, data):
             return None
-        own = [_clear(x) if i in data else x for i, x in enumerate(operands)]
+        own = [
+            _clear(x, types(i)) if i in data and x is not None else x
+            for i, x in enumerate(operands)
+        ]
         results = moved(run, own) if name in MOVES else [_computed(name, attributes, own)]
         described = [_described(result, name, operands) for result in results]
         return [
@@ -156,12 +166,12 @@ def _is_weights(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.size > 1
 
 
-def _clear(x: Any) -> Clear | None:
-    if x is None or isinstance(x, Clear):
+def _clear(x: Any, dtype: np.dtype[Any]) -> Clear:
+    if isinstance(x, Clear):
         return x
     if isinstance(x, Varying):
         return repeated(x)
-    return Clear.constant(one_sample(x), batch_of(x))
+    return Clear.constant(one_sample(x).astype(dtype, copy=False), batch_of(x))
 
 
 def _as_tensor(x: Varying) -> Tensor:

@@ -145,8 +145,8 @@ def gather(builder: Builder, attributes: Attributes, x: Value, indices: Value) -
 def _gather_elements(builder: Builder, attributes: Attributes, x: Value, indices: Value) -> Value:
     index, axis = plain(indices, "index"), axis_index(attributes.get("axis", 0), len(x.shape))
     check_apart(x, [axis], "indexes")
-    index = for_one_sample(index, batch) if (batch := batch_of(x)) else index
-    key = list(np.indices(index.shape, sparse=True))
+    index = np.asarray(for_one_sample(index, batch)) if (batch := batch_of(x)) else index
+    key: list[Array] = list(np.indices(index.shape, sparse=True))
     key[axis] = index
     return rearrange(builder, x, lambda values: values[tuple(key)], batch)
 

@@ -155,7 +155,7 @@ def _part(builder: Builder, x: Value, axis: int, start: int, end: int) -> Value:
 
 
 def _joined(builder: Builder, parts: Sequence[Value], axis: int) -> Value:
-    return MOVES["Concat"](builder, {"axis": axis}, *parts) if parts[1:] else parts[0]  # type: ignore[no-any-return]
+    return MOVES["Concat"](builder, {"axis": axis}, *parts) if parts[1:] else parts[0]
 
 
 def _rnn_step(cell: _Cell, x: Value, states: list[Value]) -> list[Value]:
@@ -269,20 +269,22 @@ def _recurrent(
     return restored(every, [2, 0, 1, 3], 2), *(restored(y, [1, 0, 2], 1) for y in last)
 
 
-def _present(lengths: Value | None, shape: Shape, batch: Batch | None) -> Value | None:
-    if isinstance(lengths, Tensor) and not lengths.expression.terms:
-        lengths = lengths.expression.bias
-    elif isinstance(lengths, Tensor):
-        if lengths.shape != shape[:2]:
-            raise UnsupportedError("its lengths are computed from encrypted values. Give them.")
-        return replace(lengths, batch=None)
-    elif lengths is not None and batch:
-        lengths = for_one_sample(lengths, Batch(0, batch.size))
-    if lengths is None or (lengths == shape[0]).all():
+def _present(given: Value | None, shape: Shape, batch: Batch | None) -> Value | None:
+    if given is None:
+        return None
+    if not isinstance(given, Tensor):
+        lengths = np.asarray(for_one_sample(given, Batch(0, batch.size)) if batch else given)
+    elif not given.expression.terms:
+        lengths = given.expression.bias
+    elif given.shape == shape[:2]:
+        return replace(given, batch=None)
+    else:
+        raise UnsupportedError("its lengths are computed from encrypted values. Give them.")
+    if (lengths == shape[0]).all():
         return None
     if lengths.shape != shape[1:2] or not ((lengths > 0) & (lengths <= shape[0])).all():
         raise FormatError(f"it does not have a length from 1 to {shape[0]} for each sequence")
-    return np.less.outer(np.arange(shape[0]), lengths).astype(np.float64)
+    return np.asarray(np.less.outer(np.arange(shape[0]), lengths), np.float64)
 
 
 def _with_one_state(kind: Callable[[Attributes], Any]) -> Operator:

@@ -150,7 +150,8 @@ def _sources(mode: str, size: int, length: int, scale: float, region: Array) -> 
         raise FormatError(f"coordinate_transformation_mode {mode!r} is unknown")
     # A scale is a float32, whose rounding must not decide a tie.
     halves = np.round(2 * ways[mode]) / 2
-    return np.where(np.abs(ways[mode] - halves) < 1e-6 * (1 + np.abs(halves)), halves, ways[mode])
+    is_tie = np.abs(ways[mode] - halves) < 1e-6 * (1 + np.abs(halves))
+    return np.asarray(np.where(is_tie, halves, ways[mode]))
 
 
 _NEAREST: Mapping[str, Callable[[Array], Array]] = {
@@ -165,7 +166,7 @@ def _interpolation(attributes: Attributes, sources: Array, size: int, scale: flo
     mode, rounding = _text(attributes, "mode", "nearest"), _text(attributes, "nearest_mode", "")
     check_entries(len(sources) * (size + 8))
     if mode == "nearest" and (nearest := _NEAREST.get(rounding or "round_prefer_floor")):
-        return np.equal.outer(nearest(sources).clip(0, size - 1), np.arange(size)).astype(float)
+        return np.asarray(nearest(sources).clip(0, size - 1)[:, None] == np.arange(size), float)
     if mode not in ("linear", "bilinear", "cubic"):
         raise FormatError(f"mode {mode!r} with nearest_mode {rounding!r} is unknown")
     narrowing = min(scale, 1.0) if attributes.get("antialias") else 1.0
@@ -195,7 +196,7 @@ def _targets(
         raise FormatError(f"it does not have a positive scale or size for each of {lengths}")
     if not sizes.size:
         # Runtimes take this product in float32.
-        products = np.float32(lengths) * scales.astype(np.float32)
+        products = np.array(lengths, np.float32) * scales.astype(np.float32)
         return [int(product) for product in products], scales.tolist()
     ratios, policy = sizes / lengths, _text(attributes, "keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":

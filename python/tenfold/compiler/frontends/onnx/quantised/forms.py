@@ -120,7 +120,7 @@ _REWRITES: dict[str, Callable[[Writer, Sequence[str]], Any]] = {
         for kind in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
     },
     **{
-        _MICROSOFT + kind: lambda writer, x, kind=kind: writer.op(  # type: ignore[misc]
+        _MICROSOFT + kind: lambda writer, x, kind=kind: writer.op(
             kind, *x[:3], last=True, **writer.attributes()
         )
         for kind in (QUANTISE, DEQUANTISE)

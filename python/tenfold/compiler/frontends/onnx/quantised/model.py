@@ -102,7 +102,7 @@ class QuantisedModel:
                 "8, 16 or 32 bits. Quantise them per tensor, or compile the float model."
             )
         ends = np.iinfo(zero.dtype)
-        return _Grid(*np.float32([scale.item(), zero.item(), ends.min, ends.max]))
+        return _Grid(*map(np.float32, (scale.item(), zero.item(), ends.min, ends.max)))
 
     def _rounding(self, writer: Writer, node: onnx.NodeProto) -> bool:
         """Integers are held as floats, which constants are quickest in."""
@@ -115,10 +115,10 @@ class QuantisedModel:
     def _dequantiser(self, writer: Writer, node: onnx.NodeProto) -> bool:
         if operator_name(node) != DEQUANTISE:
             return False
-        if self._varying.isdisjoint(node.input[1:]):
-            scale, zero = self._grid(node)[:2]
-        else:
-            scale, zero = node.input[1], writer.real(node.input[2])
+        is_fixed = self._varying.isdisjoint(node.input[1:])
+        scale, zero = (
+            self._grid(node)[:2] if is_fixed else (node.input[1], writer.real(node.input[2]))
+        )
         writer.op("Mul", writer.op("Sub", writer.real(node.input[0]), zero), scale, last=True)
         return True
 
