@@ -11,11 +11,13 @@ nav:
   - Installing: guides/install.md
   - Tutorials:
       - tutorials/xgboost.md
+      - tutorials/encrypted-head.md
       - tutorials/sentiment.md
   - Models:
       - guides/models.md
       - guides/client-and-server.md
       - guides/front-ends.md
+      - guides/embeddings.md
       - guides/transformers.md
       - guides/scikit-learn.md
       - guides/statsmodels.md

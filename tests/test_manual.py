@@ -88,9 +88,15 @@ def reader(tmp_path, monkeypatch):
         yield Reader(stack)
 
 
+def needs_torch(sample):
+    """A page whose first Python sample imports it needs it throughout."""
+    first = next((x for x in samples(sample.page) if x.language == "python"), sample)
+    return sample.language == "python" and "import torch" in sample.code + first.code
+
+
 def runnable(page):
     found = [sample for sample in samples(page) if sample.language in RUN and not sample.excused]
-    found = [sample for sample in found if "import torch" not in sample.code]
+    found = [sample for sample in found if not needs_torch(sample)]
     # Flower cannot be installed on Python 3.10.
     return [sample for sample in found if "flwr" not in sample.code or find_spec("flwr")]
 
@@ -104,7 +110,7 @@ def test_the_samples_run_and_print_what_they_say(page, reader, request):
 
 
 def test_the_torch_samples_run(torch, reader):
-    found = [sample for sample in samples(*PAGES) if "import torch" in sample.code]
+    found = [sample for sample in samples(*PAGES) if needs_torch(sample) and not sample.excused]
     assert found
     for sample in found:
         reader.follow(sample)

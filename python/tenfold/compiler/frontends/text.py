@@ -5,13 +5,14 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tenfold._util.conversion import as_array
 from tenfold.errors import RangeError, ShapeError, UnsupportedError
 from tenfold.model.steps import Interface
 from tenfold.model.steps.text import (
@@ -39,6 +40,8 @@ class Text:
         self._settings = _settings(given)
         self._texts: Texts | None = as_texts(samples)
         self._pairs = any(isinstance(sample, tuple) for sample in self._texts or ())
+        if isinstance(samples, Mapping) and "token_type_ids" in samples:
+            self._pairs = bool(as_array(samples["token_type_ids"], "token_type_ids").any())
         # GPT-2 takes token types too, and is changed by them, so only its tokenizer can say.
         default = ["input_ids", "attention_mask", *["token_type_ids"] * self._pairs]
         self.offered: list[str] = list(getattr(given, "model_input_names", default))

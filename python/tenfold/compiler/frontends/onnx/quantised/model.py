@@ -170,7 +170,10 @@ def _with_real_tables(nodes: list[onnx.NodeProto], stored: set[str]) -> list[onn
             lookups[node.output[0]] = node
         if name == DEQUANTISE and node.input[0] in lookups and not node.attribute:
             lookup = lookups[node.input[0]]
-            table = f"{lookup.input[0]} (as reals for {node.output[0]})"
+            table = f"{lookup.input[0]} (dequantised)"
+            while table in stored:
+                table += "'"
+            stored.add(table)
             writer.nodes.append(helper.make_node(name, [lookup.input[0], *node.input[1:]], [table]))
             writer.replaced = onnx.NodeProto(output=node.output, attribute=lookup.attribute)
             writer.op("Gather", table, lookup.input[1], last=True, **writer.attributes())
