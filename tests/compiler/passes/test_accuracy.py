@@ -101,6 +101,13 @@ def test_a_guess_is_announced_and_errors_are_judged_against_each_spread():
     assert not tenfold.compile(network, SAMPLES, task="classification").report().guessed
 
 
+def test_outputs_on_unlike_scales_are_no_scores_of_classes():
+    weights = np.random.default_rng(0).normal(size=(SAMPLES.shape[1], 12))
+    for scales, task in ((1, "classification"), (np.repeat([1, 100], 6), "regression")):
+        model = tenfold.compile(lambda x, scales=scales: x @ (weights * scales), SAMPLES)
+        assert model.report().task == task
+
+
 @pytest.mark.parametrize(
     ("options", "text"),
     [

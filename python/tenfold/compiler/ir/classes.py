@@ -26,6 +26,8 @@ _ENDS = (*_CLASS_ENDS, after.Normalise)
 _DOMINANT = 0.9
 # Classes compete, so their scores seldom rise and fall together with this mean correlation.
 _TOGETHER = 0.5
+# The scores of classes share one scale, so the quartiles of their spreads are within this ratio.
+_UNLIKE = 8.0
 # Fewer scores than this may well be the targets of a regression.
 _MANY = 8
 
@@ -95,6 +97,9 @@ def find_task(traced: Traced, options: Options, exact: list[Floats]) -> Task:
 
 def _are_quantities(values: Floats, classes: Array) -> bool:
     if np.unique(classes, return_counts=True)[1].max() >= _DOMINANT * len(values):
+        return True
+    narrow, wide = np.quantile(values.std(axis=0), [0.25, 0.75])
+    if wide > _UNLIKE * narrow:
         return True
     standard = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=SMALLEST)
     count = values.shape[1]
