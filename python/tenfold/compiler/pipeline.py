@@ -85,7 +85,12 @@ class _Compilation:
         self._traced, self._options, self._begin = traced, options, begin
         graph = traced.graph
         self._inputs = input_ranges(
-            graph, traced.samples, options.input_range, traced.input_range, options.group_size > 1
+            graph,
+            traced.samples,
+            options.input_range,
+            traced.input_range,
+            options.group_size > 1,
+            traced.known_ranges,
         )
         self._survey = Survey(traced, self._inputs, single)
         self._task = find_task(traced, options, self._survey.exact)

@@ -277,7 +277,7 @@ def test_a_mask_is_encrypted_as_flags_and_may_not_hide_everything(mask_type, hid
         ("x0", (5, 2)),
         ("x1", (5,)),
     ]
-    assert found.input_range == {"x1": (0, 1)}
+    assert found.known_ranges == {"x1": (0, 1)}
     steps = Interface.loads(found.interface)
     steps.prepare([x, np.full_like(masks, 1 - hides)])
     masks[3] = hides

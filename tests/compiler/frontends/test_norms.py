@@ -74,7 +74,7 @@ def normed(name):
 
 def spans_of(model, inputs):
     traced = read_onnx(model, inputs)
-    ranges = input_ranges(traced.graph, traced.samples, None, traced.input_range)
+    ranges = input_ranges(traced.graph, traced.samples, None, None, known=traced.known_ranges)
     extremes = Survey(traced, ranges, single=False).extremes
     proved = [(low.min(), high.max()) for low, high in prove_ranges(traced.graph, ranges.accepted)]
     spans = choose_spans(traced.graph, extremes, proved, ranges.tails)

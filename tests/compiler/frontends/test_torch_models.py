@@ -134,7 +134,7 @@ def test_a_model_of_transformers(kind, family, embeddings):
     wanted = {name: y for name, y in model(**given).items() if torch.is_tensor(y)}
     assert [output.name for output in traced.graph.outputs] == list(wanted)
     assert_gives(traced, [y.detach().numpy() for y in wanted.values()])
-    assert traced.input_range["attention_mask"] == (0, 1)
+    assert traced.known_ranges["attention_mask"] == (0, 1)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -45,6 +45,8 @@ class Traced:
     single_precision: bool = False
     # What else may help, should the model need more precision than doubles have.
     on_precision: str = ""
+    # By name, the ranges of the flags and counts that the client makes, which no option changes.
+    known_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     original: Original | None = None
 
 

@@ -48,11 +48,16 @@ class Inputs:
 
 
 def input_ranges(
-    graph: Graph, samples: list[Floats], stated: Any, default: Any, batched: bool = False
+    graph: Graph,
+    samples: list[Floats],
+    stated: Any,
+    default: Any,
+    batched: bool = False,
+    known: Mapping[str, Any] | None = None,
 ) -> Inputs:
-    """`stated` is the user's `input_range`, and `default` a front end's. If that is by name, it has
-    the flags and counts that the client makes, and holds whatever is stated."""
-    known, default = (default, None) if isinstance(default, Mapping) else ({}, default)
+    """`stated` is the user's `input_range`, and `default` a front end's. The `known` ranges, by
+    name, hold whatever is stated."""
+    known = known or {}
     # In a batch, an outlier that overflows spoils its whole group, while one that `encrypt` refuses
     # costs only itself. So a front end's default range is narrowed to the likely values.
     fenced = batched and stated is None and any(isinstance(x, Activation) for x in graph.nodes)

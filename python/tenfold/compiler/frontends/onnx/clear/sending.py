@@ -86,7 +86,7 @@ class Sent:
             graph=graph,
             samples=samples,
             interface=interface.dumps(),
-            input_range=ranges,
+            known_ranges=ranges,
             disclosures=disclosures,
         )
 
