@@ -52,6 +52,21 @@ def text(view):
     return ffi.unpack(view.data, view.size).decode()
 
 
+def test_the_client_looks_up_ids():
+    net = Net(0)
+    onnx = net.model(net.op("Gather", net.weights(7, 2), net.input("batch", 3, dtype=7)))
+    ids = net.rng.integers(7, size=(8, 3))
+    for embeddings in ("server", "client"):
+        model = tenfold.compile(onnx, ids, embeddings=embeddings)
+        client = new_client(model.spec)
+        server = tenfold.Server(model, get("client_evaluation_keys", client, NULL))
+        (got,) = outputs(client, server.run(request(client, ids[:2].astype(float))))
+        error = np.abs(got - reference(onnx, ids[:2]).ravel()).max()
+        assert error <= model.spec.outputs[0].tolerance
+        with refused('element 1 of sample 0 of input "x0" is an unknown id'):
+            request(client, np.array([[0.0, 7.0, 0.0]]))
+
+
 def test_several_inputs_and_outputs_in_shared_ciphertexts():
     net = Net(0)
     a, b = net.input("batch", 2, 3), net.input("batch", 2, 3)
