@@ -298,7 +298,8 @@ def test_a_mask_is_indexed_by_a_dynamic_batch():
     index = net.op("Add", net.op("Unsqueeze", net.op("Mul", samples, 5), [1]), [4, 3, 2, 1, 0])
     picked = net.op("Gather", net.op("Reshape", net.op("Cast", mask, to=BOOL), [-1]), index)
     traced(net.model(net.op("Where", picked, 0.0, -9.0)), padded(5))
-    mixed = net.op("Gather", net.op("Reshape", mask, [-1]), net.op("Mod", index, 5))
+    # One element of each sample is the first sample's.
+    mixed = net.op("Gather", net.op("Reshape", mask, [-1]), net.op("Mul", index, [1, 1, 0, 1, 1]))
     with pytest.raises(tenfold.UnsupportedError, match="not kept apart"):
         read_onnx(net.model(net.op("Cast", mixed, to=FLOAT)), padded(5))
 

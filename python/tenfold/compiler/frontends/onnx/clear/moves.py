@@ -83,12 +83,15 @@ def moved(fold: Fold, operands: list[Any]) -> list[Clear]:
 
         return [np.asarray(x) for x in fold([whole(x) for x in operands])]
 
+    # By place, how far on the next sample's is. All samples share a constant, such as padding.
+    own = {x.base for x in data if x.batch}
+    steps = np.repeat([total * (base in own) for base in bases], [base.size for base in bases])
     if batch is None:
         found: list[tuple[Array, Batch | None]] = [(x, None) for x in run(1, 0)]
     elif batch.size:
-        found = [_of_fixed_batch(x, batch.size, total) for x in run(batch.size, 0)]
+        found = [_of_fixed_batch(x, batch.size, steps) for x in run(batch.size, 0)]
     else:
-        found = _of_any_batch(run, total)
+        found = _of_any_batch(run, steps)
     first = data[0]
     if len(bases) == 1:
         return [replace(first, places=places, batch=own) for places, own in found]
@@ -97,7 +100,7 @@ def moved(fold: Fold, operands: list[Any]) -> list[Clear]:
 
 
 def _of_any_batch(
-    run: Callable[[int, int], list[Array]], total: int
+    run: Callable[[int, int], list[Array]], steps: Array
 ) -> list[tuple[Array, Batch | None]]:
     ones = run(PROBES[0], 0)
     try:
@@ -108,16 +111,17 @@ def _of_any_batch(
     found = []
     for one, two in zip(ones, twos, strict=True):
         batch, second = first_sample(one, two)
-        # A constant that pads has the same place for every sample.
-        if not ((second == one + total) | (second == one)).all() or (second == one).all():
+        if not np.array_equal(second, one + steps[one]):
             raise mixed_samples("it moves values between them")
         found.append((one, batch))
     return found
 
 
-def _of_fixed_batch(places: Array, count: int, total: int) -> tuple[Array, Batch | None]:
+def _of_fixed_batch(places: Array, count: int, steps: Array) -> tuple[Array, Batch | None]:
     for axis in (axis for axis, size in enumerate(places.shape) if size % count == 0):
         parts = np.split(places, count, axis)
-        if all(np.array_equal(part, parts[0] + total * s) for s, part in enumerate(parts)):
-            return parts[0], Batch(axis, count)
+        step = steps.take(first := parts[0], mode="clip")
+        is_own = (first < len(steps)).all()
+        if is_own and all(np.array_equal(part, first + step * s) for s, part in enumerate(parts)):
+            return first, Batch(axis, count)
     raise mixed_samples("it moves values between them")
