@@ -34,12 +34,12 @@ const LIMITS: [(usize, [u32; 4]); 8] = [
     (131072, [3522, 2411, 1866, 0]),
 ];
 
-/// The one ring that has room for bootstrapping and keys that fit a laptop.
-const BOOTSTRAP_DEGREE: usize = 65536;
-/// The nonzero coefficients of bootstrapping's ephemeral secret, and the bits of modulus that such
-/// a secret allows in that ring at 128-bit security (jdumezy/rlwe-params).
+/// The nonzero coefficients of bootstrapping's ephemeral secret.
 pub const SPARSE_WEIGHT: usize = 32;
-const SPARSE_LIMIT: u32 = 342;
+/// The rings that have room for bootstrapping and keys that fit a laptop, and the bits of modulus
+/// that the sparse secret allows in each at 128-bit security (jdumezy/rlwe-params).
+const SPARSE_LIMITS: [(usize, u32); 2] = [(32768, 162), (BOOTSTRAP_DEGREE, 342)];
+const BOOTSTRAP_DEGREE: usize = 65536;
 
 /// No security at all. It lies below the table, so no secure ring's limit is ever affected.
 const TEST_DEGREE: usize = 512;
@@ -56,7 +56,12 @@ fn testing() -> bool {
     cfg!(feature = "insecure-test-ring") && TESTING.load(Relaxed)
 }
 
-/// The ring degree of all parameters that bootstrap.
+/// Each ring degree that can bootstrap, smallest first, with the limit of its sparse secret.
+pub fn sparse_limits() -> Vec<(usize, u32)> {
+    if testing() { vec![(TEST_DEGREE, SPARSE_LIMITS[1].1)] } else { SPARSE_LIMITS.into() }
+}
+
+/// The largest of them, in which arrays bootstrap.
 pub fn bootstrap_degree() -> usize {
     if testing() { TEST_DEGREE } else { BOOTSTRAP_DEGREE }
 }
@@ -67,15 +72,12 @@ fn bits(primes: impl Iterator<Item = u64>) -> f64 {
 
 /// Checks the whole modulus of a key that is under bootstrapping's sparse secret.
 pub fn check_sparse(degree: usize, primes: impl Iterator<Item = u64>) -> Result<()> {
-    let bits = bits(primes);
+    let (bits, limits) = (bits(primes), sparse_limits());
+    let row = limits.iter().find(|row| row.0 == degree).unwrap_or(&limits[limits.len() - 1]);
+    let (limit_degree, limit) = *row;
     ensure!(
-        degree == bootstrap_degree() && bits <= f64::from(SPARSE_LIMIT),
-        InsecureSparseKey {
-            bits: bits.ceil(),
-            degree,
-            limit: SPARSE_LIMIT,
-            limit_degree: BOOTSTRAP_DEGREE
-        }
+        degree == limit_degree && bits <= f64::from(limit),
+        InsecureSparseKey { bits: bits.ceil(), degree, limit, limit_degree }
     );
     Ok(())
 }
@@ -143,6 +145,8 @@ mod tests {
         let sparse = |last: u32| [1 << 50; 6].into_iter().chain([1 << last]);
         assert!(check_sparse(65536, sparse(42)).is_ok());
         assert!(check_sparse(65536, sparse(43)).is_err());
-        assert!(check_sparse(32768, sparse(1)).is_err());
+        assert!(check_sparse(32768, sparse(12).skip(3)).is_ok());
+        assert!(check_sparse(32768, sparse(13).skip(3)).is_err());
+        assert!(check_sparse(16384, sparse(1).skip(5)).is_err());
     }
 }

@@ -55,10 +55,11 @@ pub struct Switching {
 
 impl Switching {
     pub fn of(params: &Params) -> Self {
-        Self { width: params.special().len().max(1), special: params.special().len() }
+        Self { width: params.digit_width(), special: params.special().len() }
     }
 
-    fn key_limbs(self, limbs: usize) -> usize {
+    /// The limbs of a key's bodies.
+    pub fn key_limbs(self, limbs: usize) -> usize {
         limbs.div_ceil(self.width) * (limbs + self.special)
     }
 

@@ -3,7 +3,9 @@
 pub mod bootstrap;
 mod chebyshev;
 mod cost;
+mod fourier;
 mod layout;
+mod levelled;
 pub mod linear;
 pub mod product;
 pub mod series;
@@ -11,4 +13,5 @@ pub mod tensor;
 
 pub use chebyshev::ChebyshevSeries;
 pub use cost::{Cost, Switching};
+pub use fourier::{FourierSeries, Gains};
 pub use layout::{Layout, MAX_ELEMENTS};

@@ -73,6 +73,10 @@ impl Series {
         Self { basis, nodes: vec![input], elements: [(1, 0)].into() }
     }
 
+    pub fn basis(&self) -> Basis {
+        self.basis
+    }
+
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }

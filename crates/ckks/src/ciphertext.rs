@@ -1,7 +1,7 @@
 //! Ciphertexts that track their exact scale, as in Kim, Papadimitriou and Polyakov
 //! (ePrint 2020/1118).
 
-use tenfold_base::{Result, ensure};
+use tenfold_base::{Error, Result, ensure};
 use tenfold_ring::{Poly, Prime};
 use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Params, Quadratic, SecretKey};
 
@@ -36,26 +36,41 @@ pub fn integer_sum(
     }))
 }
 
-/// The relinearised sum of the products of `pairs` and the [`integer_sum`] of `terms`, with its
-/// ModDown pending. One of the two lists may be empty.
+/// As [`integer_sum`], with the nearest Gaussian integers. Their `i` is `X^(N/2)`.
+pub fn gaussian_sum(
+    terms: &[(&rlwe::Ciphertext, Complex)],
+    basis: &[Prime],
+) -> Result<rlwe::Ciphertext> {
+    let residues =
+        round(&Vec::from_iter(terms.iter().flat_map(|own| [own.1.re, own.1.im])), basis)?;
+    Ok(terms[0].0.map(|k, part| {
+        let half = part.width() / 2;
+        Poly::build(basis, part.width(), |i, q, out| {
+            let units = [q.imaginary_unit(), q.negative(q.imaginary_unit())];
+            for (side, out) in out.chunks_mut(half).enumerate() {
+                let weights =
+                    residues[i].chunks(2).map(|own| own[0] + q.times(own[1], units[side]));
+                let sources = terms.iter().map(|term| &term.0.parts[k][i][side * half..][..half]);
+                q.combine(out, &Vec::from_iter(sources.zip(weights)), 0, q.value());
+            }
+        })
+    }))
+}
+
+/// The relinearised sum of the products of `pairs` and of `linear`, which has `limbs` limbs, with
+/// its ModDown pending. One of the two may be missing.
 pub fn quadratic_sum(
     pairs: &[(&rlwe::Ciphertext, &rlwe::Ciphertext)],
-    terms: &[(&rlwe::Ciphertext, f64)],
+    linear: Option<rlwe::Ciphertext>,
     limbs: usize,
     evaluator: Evaluator,
 ) -> Result<Lazy<'static>> {
-    let basis = evaluator.params.basis(limbs);
     if pairs.is_empty() {
-        return integer_sum(terms, basis).map(Lazy::from);
+        return linear.map(Lazy::from).ok_or_else(|| Error::malformed("a sum is empty"));
     }
     let mut product = Quadratic::sum(pairs, limbs, evaluator.params)?;
-    if !terms.is_empty() {
-        let linear = integer_sum(terms, basis)?;
-        product
-            .parts
-            .iter_mut()
-            .zip(&linear.parts)
-            .for_each(|(part, addend)| part.add_assign(addend, basis));
+    for (part, addend) in product.parts.iter_mut().zip(linear.iter().flat_map(|own| &own.parts)) {
+        part.add_assign(addend, evaluator.params.basis(limbs));
     }
     evaluator.relinearise(&product)
 }

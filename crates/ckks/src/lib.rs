@@ -5,5 +5,5 @@ mod ciphertext;
 mod encoder;
 pub mod noise;
 
-pub use ciphertext::{Ciphertext, integer_sum, quadratic_sum, rescaled};
+pub use ciphertext::{Ciphertext, gaussian_sum, integer_sum, quadratic_sum, rescaled};
 pub use encoder::{Complex, coefficient_count, decode, encode, encode_complex, encode_pair, round};

@@ -63,7 +63,7 @@ impl Bilinear {
             );
             check_positive(mask_scale(factor, value.scale, params)?, "a scale")?;
         }
-        Ok(Value { layout, limbs: step.limbs, scale: self.scale() })
+        Ok(Value { layout, limbs: step.limbs, scale: self.scale(), frequency: None })
     }
 
     fn scale(&self) -> f64 {

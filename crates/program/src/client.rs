@@ -7,7 +7,7 @@ use tenfold_base::pool::{Pool, Precompute};
 use tenfold_base::time::SystemTime;
 use tenfold_base::{Result, memory, proto, threads};
 use tenfold_ckks::{encode, encode_pair};
-use tenfold_rlwe::{KeyId, PublicKey, SecretKey, Seeded, SwitchKey, Zero};
+use tenfold_rlwe::{KeyId, Projected, PublicKey, SecretKey, Seeded, SwitchKey, Zero};
 use zeroize::Zeroizing;
 
 use crate::ledger::Ledger;
@@ -16,10 +16,18 @@ use crate::stand_ins::NoteKey;
 use crate::tensors::{count_at_once, refusal};
 use crate::{BadSamples, Progress, Spec};
 
+/// One ciphertext of a request.
+enum Fresh {
+    Whole(Seeded),
+    Projected(Projected),
+}
+
 /// A secret key for one model. It encrypts requests, and decrypts their replies.
 pub struct Client {
     pub(crate) spec: Arc<Spec>,
     pub(crate) secret: SecretKey,
+    /// Present if replies are in a small ring.
+    pub(crate) reply_secret: Option<SecretKey>,
     pub(crate) note_key: NoteKey,
     /// Present if the model is shareable.
     pub(crate) ledger: Option<Arc<Ledger>>,
@@ -45,7 +53,8 @@ impl Client {
         let ledger = (spec.shares() > 0).then(|| Ledger::of(secret.id(), shared)).transpose()?;
         let (note_key, progress, pool) =
             (NoteKey::of(&secret), Progress::default(), Pool::default());
-        Ok(Self { spec, secret, note_key, ledger, created_ms, progress, pool })
+        let reply_secret = spec.reply_ring.as_ref().map(|ring| secret.derive(ring.params()));
+        Ok(Self { spec, secret, reply_secret, note_key, ledger, created_ms, progress, pool })
     }
 
     /// The spec that it was made from.
@@ -105,6 +114,10 @@ impl Client {
                 .advance(keys.iter().map(|key| key.shape.packed_bytes(&spec.params)).sum());
             keys.iter().try_for_each(|key| key.write(writer, &spec.params))
         })?;
+        if let Some((ring, small)) = spec.reply_ring.as_ref().zip(self.reply_secret.as_ref()) {
+            ring.write_key(&self.secret, small, writer)?;
+            self.progress.advance(ring.key_bytes());
+        }
         spec.bootstrapper().map_or(Ok(()), |bootstrapper| {
             bootstrapper.stream_keys(&self.secret, writer, |bytes| self.progress.advance(bytes))
         })
@@ -150,17 +163,17 @@ impl Client {
                     |number| (members.contains(&number) && !stand_ins[number]).then_some(number);
                 self.encrypt_group(batch, &Vec::from_iter(numbers.map(own)))
             })?;
-            samples
-                .iter()
-                .flatten()
-                .try_for_each(|ciphertext| ciphertext.write(request, &spec.params))
+            samples.iter().flatten().try_for_each(|ciphertext| match ciphertext {
+                Fresh::Whole(own) => own.write(request, &spec.params),
+                Fresh::Projected(own) => own.write(request, &spec.params),
+            })
         })
     }
 
     /// `samples` has the sample for each place in the group, or `None`. An empty place repeats a
     /// real sample, since made-up values could take a hidden value out of range and spoil the
     /// group. If there is no real sample, nothing can be spoiled.
-    fn encrypt_group(&self, batch: &[&[f64]], samples: &[Option<usize>]) -> Result<Vec<Seeded>> {
+    fn encrypt_group(&self, batch: &[&[f64]], samples: &[Option<usize>]) -> Result<Vec<Fresh>> {
         let (params, group_size) = (&self.spec.params, self.spec.group_size());
         let last = samples.iter().flatten().next_back();
         let mut ciphertexts = Vec::new();
@@ -178,7 +191,9 @@ impl Client {
                 }
                 slots
             };
-            let (scale, basis) = (input.message.scale, params.basis(params.limbs()));
+            // The server's trace multiplies the scale by as much as the projection saves.
+            let kept = input.projected().map_or(1.0, |len| len as f64 / params.degree() as f64);
+            let (scale, basis) = (input.message.scale * kept, params.basis(params.limbs()));
             ciphertexts.extend(threads::try_map(input.sent(), |index| {
                 // The server parts a pair by adding a conjugate, which doubles the scale.
                 let plain = match input.message.paired {
@@ -188,10 +203,14 @@ impl Client {
                     false => encode(&slots(index), period, scale, basis),
                 }?;
                 let plain = plain.spread(params.degree());
-                match self.pool.take() {
-                    Some(zero) => Ok(zero.encrypt(&plain, params)),
-                    None => self.secret.encrypt(&plain),
-                }
+                let whole = match self.pool.take() {
+                    Some(zero) => zero.encrypt(&plain, params),
+                    None => self.secret.encrypt(&plain)?,
+                };
+                Ok(match input.projected() {
+                    Some(len) => Fresh::Projected(Projected::new(whole, len, params)),
+                    None => Fresh::Whole(whole),
+                })
             })?);
         }
         Ok(ciphertexts)

@@ -172,8 +172,9 @@ impl Client {
     ) -> Result<Vec<Reading>> {
         let (spec, group_size, first) = (&self.spec, verdicts.group_size, verdicts.first);
         let (mut readings, mut noisy) = (Vec::new(), Vec::new());
+        let secret = self.reply_secret.as_ref().unwrap_or(&self.secret);
         if let Some(guard) = spec.guard {
-            let mut reading = guard.read(reply, &self.secret)?;
+            let mut reading = guard.read(reply, secret)?;
             let mut precision = guard.message.bound / 64.0;
             if let Some(flood) = &mut flood {
                 precision = flood.guard_noise_bound(guard) / 2.0;
@@ -187,7 +188,7 @@ impl Client {
             let OutputSpec { layout, limbs, message, .. } = output;
             let period = layout.period * group_size;
             let mut reading =
-                Reading::take(reply, &self.secret, output.sent(), *limbs, period, message.scale)?;
+                Reading::take(reply, secret, output.sent(), *limbs, period, message.scale)?;
             if message.paired {
                 reading.unpair(layout.ciphertexts, period);
             }

@@ -6,10 +6,12 @@ use tenfold_base::time::{Duration, Instant};
 use tenfold_base::{Result, threads};
 use tenfold_circuits::bootstrap::BootstrapKeys;
 use tenfold_circuits::linear::{Form, LinearPlan, RealEncoder};
-use tenfold_ckks::{Ciphertext, coefficient_count, integer_sum, quadratic_sum};
-use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, Trimmed};
+use tenfold_ckks::{Ciphertext, integer_sum, quadratic_sum};
+use tenfold_rlwe::{self as rlwe, Evaluator, Lazy, SmallRing, SmallRingKey, Trimmed};
 
+use crate::guard::Guard;
 use crate::model::Weights;
+use crate::replies::Sent;
 use crate::step::no_recipe;
 use crate::{Operation, OutputSpec, Program, Progress, Sum};
 
@@ -18,6 +20,7 @@ pub(crate) struct Execution<'a> {
     pub program: &'a Program,
     pub weights: &'a Weights,
     pub evaluator: Evaluator<'a>,
+    pub reply_ring: Option<(&'a SmallRing, &'a SmallRingKey)>,
     pub bootstrap_keys: Option<&'a BootstrapKeys>,
     pub progress: &'a Progress,
     /// The cost of each step, in the units of `progress`.
@@ -35,25 +38,28 @@ impl Execution<'_> {
             times.push(start.elapsed());
             self.progress.advance(self.costs[index]);
         }
-        let guarded = program.header.guards.iter().flat_map(|&value| &values[value as usize]);
-        let guard = program.guard.map(|guard| guard.sum(guarded, &program.params)).transpose()?;
-        let mut reply = Vec::from_iter(guard);
-        for (value, output) in &program.outputs {
+        let (params, mut reply) = (self.evaluator.params, Vec::new());
+        if let Some((guard, sent)) = program.guard {
+            let guarded = program.header.guards.iter().flat_map(|&value| &values[value as usize]);
+            let sum = Guard::sum(&Vec::from_iter(guarded), params.basis(sent.source_limbs))?;
+            reply.push(sent.trim(&sum, guard.period, params, self.reply_ring)?);
+        }
+        for (value, output, sent) in &program.outputs {
             let parts = values[*value].chunks(1 + usize::from(output.message.paired)).collect();
-            reply.extend(threads::try_map_owned(parts, |own| Ok(self.trimmed(own, output)))?);
+            reply.extend(threads::try_map_owned(parts, |own| self.trimmed(own, output, sent))?);
         }
         Ok((reply, times))
     }
 
     /// One ciphertext of an output, or a pair of them, as it is sent.
-    fn trimmed(&self, results: &[Ciphertext], output: &OutputSpec) -> Trimmed {
+    fn trimmed(&self, results: &[Ciphertext], output: &OutputSpec, sent: &Sent) -> Result<Trimmed> {
         let (params, first) = (self.evaluator.params, &results[0].inner);
         let pair = results.get(1).map(|second| {
-            let basis = params.basis(output.limbs);
+            let basis = params.basis(sent.source_limbs);
             first.map(|k, part| part.add_imaginary(&second.inner.parts[k], basis))
         });
-        let len = coefficient_count(output.layout.period * self.program.grouping.size);
-        Trimmed::new(pair.as_ref().unwrap_or(first), output.limbs, len, params)
+        let period = output.layout.period * self.program.grouping.size;
+        sent.trim(pair.as_ref().unwrap_or(first), period, params, self.reply_ring)
     }
 
     fn step(&self, index: usize, values: &[Vec<Ciphertext>]) -> Result<Vec<Ciphertext>> {
@@ -67,13 +73,18 @@ impl Execution<'_> {
                 let means = self.program.bootstrapper.as_ref().zip(self.bootstrap_keys);
                 let (bootstrapper, keys) = means.ok_or_else(no_recipe)?;
                 let group_size = self.program.grouping.size;
-                // Bootstraps run one at a time, since each keeps every thread busy and takes much
-                // memory.
-                let refresh = |(index, input)| {
-                    let slots = (layout.held(size, index) * group_size, layout.period * group_size);
-                    bootstrapper.bootstrap(input, slots, step.bound, keys)
+                let slots = (size * group_size, layout.period * group_size);
+                bootstrapper.bootstrap(&values[operand], slots, step.bound, keys)
+            }
+            Operation::Fourier(sum) => {
+                let ((operand, series), levels) = (&sum.terms[0], [limbs, sum.drop]);
+                // One at a time, since each keeps every thread busy and takes much memory.
+                let evaluate = |(i, own): (usize, &Ciphertext)| {
+                    let scales = [own.scale, sum.scale];
+                    let result = series.evaluate(&own.inner, levels, scales, self.evaluator)?;
+                    self.biased(result, &sum.bias.chunk(layout, i), layout.period, sum.scale)
                 };
-                values[operand].iter().enumerate().map(refresh).collect()
+                values[*operand].iter().enumerate().map(evaluate).collect()
             }
             &Operation::Product { left, right } => threads::try_map(layout.ciphertexts, |i| {
                 values[left][i].multiply(&values[right][i], limbs, 0, self.evaluator)
@@ -124,7 +135,9 @@ impl Execution<'_> {
             }
         }
         let pairs = Vec::from_iter(products.iter().map(|(left, right)| (left, *right)));
-        Ok(quadratic_sum(&pairs, &terms, limbs, self.evaluator)?.mod_down(sum.drop, params))
+        let linear = (!terms.is_empty()).then(|| integer_sum(&terms, params.basis(limbs)));
+        let total = quadratic_sum(&pairs, linear.transpose()?, limbs, self.evaluator)?;
+        Ok(total.mod_down(sum.drop, params))
     }
 
     fn biased(

@@ -5,25 +5,29 @@ use std::sync::Arc;
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::proto::{self, step::Operation as Stored};
 use tenfold_base::{Error, Result, ensure};
-use tenfold_circuits::{linear::LinearPlan, product::ProductPlan};
+use tenfold_circuits::{FourierSeries, linear::LinearPlan, product::ProductPlan};
 use tenfold_rlwe::Params;
 
 use crate::{Bias, Bilinear, Grouping, Operation, Program, Step, Sum};
 
 impl<Factor> Sum<Factor> {
-    fn to_proto(&self, weights: Vec<f64>, affine: bool) -> Stored {
+    fn to_tiled(&self, weights: Vec<f64>, affine: bool) -> proto::TiledSum {
         let operands = self.terms.iter().map(|term| term.0 as u32).collect();
-        let (bias, drop) = (self.bias.values.clone(), self.drop as u32);
+        let (Bias { values: bias, digits, rest }, drop) = (self.bias.clone(), self.drop as u32);
         let sum = proto::Sum { operands, bias, drop, scale: self.scale, weights };
-        match self.bias.digits.clone() {
-            digits if !digits.is_empty() => Stored::Tiled(proto::TiledSum {
-                sum: Some(sum),
-                affine,
-                digits,
-                rest: self.bias.rest,
-            }),
-            _ if affine => Stored::Affine(sum),
-            _ => Stored::Combine(sum),
+        proto::TiledSum { sum: Some(sum), affine, digits, rest }
+    }
+
+    fn to_proto(&self, weights: Vec<f64>, affine: bool) -> Stored {
+        match self.to_tiled(weights, affine) {
+            proto::TiledSum { sum: Some(sum), digits, .. } if digits.is_empty() => {
+                if affine {
+                    Stored::Affine(sum)
+                } else {
+                    Stored::Combine(sum)
+                }
+            }
+            tiled => Stored::Tiled(tiled),
         }
     }
 
@@ -45,6 +49,10 @@ impl Step {
                 sum.to_proto(sum.terms.iter().map(|term| term.1).collect(), false)
             }
             Operation::Affine(sum) => sum.to_proto(Vec::new(), true),
+            Operation::Fourier(sum) => {
+                let parts = sum.terms.iter().flat_map(|term| term.1.parts());
+                Stored::Fourier(sum.to_tiled(parts.collect(), false))
+            }
             &Operation::Bilinear(Bilinear { factors: [left, right], .. }) => {
                 Stored::Bilinear(proto::Bilinear { left: Some(left), right: Some(right) })
             }
@@ -86,6 +94,11 @@ impl Step {
                 let degree = 2 * grouping.slots;
                 let plan = Arc::new(ProductPlan::read(reader, degree, degree * grouping.size)?);
                 Operation::Bilinear(Bilinear { factors, plan })
+            }
+            Stored::Fourier(proto::TiledSum { sum, digits, rest, .. }) => {
+                let (sum, bias) = (sum.ok_or_else(unknown)?, Bias { values: vec![], digits, rest });
+                let series = FourierSeries::new(&sum.weights)?;
+                Operation::Fourier(Sum::from_proto(sum, bias, vec![series])?)
             }
             Stored::Combine(sum) => read_sum(sum, Bias::default(), false)?,
             Stored::Affine(sum) => read_sum(sum, Bias::default(), true)?,

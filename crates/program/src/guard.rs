@@ -1,16 +1,19 @@
 //! How a client learns that a polynomial's input left the interval that it was fitted on.
 //!
-//! A guarded value is a Chebyshev polynomial of that input: within [-1, 1] while the input is, and
-//! huge soon after. The reply carries their sum with only a few coefficients of its body, which
-//! show each sample's mean over its slots and nothing of any one. That takes no rotation.
+//! A guarded value is within [-1, 1] while that input is, and huge soon after. It is a Chebyshev
+//! polynomial of the input, or the square of how far the input is from what a bootstrap made of it.
+//! The reply carries their sum with only a few coefficients of its body, which show each sample's
+//! mean over its slots and nothing of any one. That takes no rotation.
 
 use tenfold_base::container::Reader;
-use tenfold_base::{Result, ensure, proto};
-use tenfold_ckks::{Ciphertext, Complex, coefficient_count, integer_sum};
-use tenfold_rlwe::{Params, SecretKey, Trimmed};
+use tenfold_base::{Error, Result, proto};
+use tenfold_ckks::{Ciphertext, Complex, integer_sum};
+use tenfold_ring::Prime;
+use tenfold_rlwe::{self as rlwe, Params, SecretKey, SmallRing};
 
 use crate::Grouping;
 use crate::reading::Reading;
+use crate::replies::{Sent, check_period};
 use crate::step::Value;
 use crate::tensors::{check_positive, check_room};
 
@@ -30,44 +33,47 @@ impl Guard {
     pub fn new(
         header: &proto::Program,
         values: &[Value],
-        params: &Params,
+        (params, ring): (&Params, Option<&SmallRing>),
         grouping: Grouping,
-    ) -> Result<Option<Self>> {
-        let (guarded, per_sample) = (&header.guards, header.guard_per_sample);
-        if guarded.is_empty() {
+    ) -> Result<Option<(Self, Sent)>> {
+        if header.guards.is_empty() {
             return Ok(None);
         }
-        let mut guard = proto::Guard { limbs: u32::MAX, scale: 0.0, bound: 0.0, per_sample };
-        for &value in guarded {
-            ensure!((value as usize) < values.len(), malformed, "a guard is never computed");
-            let Value { layout, limbs, scale } = values[value as usize];
-            guard.limbs = guard.limbs.min(limbs as u32);
-            guard.scale = guard.scale.max(RESOLUTION * scale);
-            guard.bound += SLACK * layout.ciphertexts as f64;
+        let (mut limbs, mut bound) = (usize::MAX, 0.0);
+        for &value in &header.guards {
+            let value = values.get(value as usize).filter(|value| value.frequency.is_none());
+            let value = value.ok_or_else(|| Error::malformed("a guard is never computed"))?;
+            limbs = limbs.min(value.limbs);
+            bound += SLACK * value.layout.ciphertexts as f64;
         }
-        Self::checked(guard, params, grouping).map(Some)
+        let scale = Self::sum_scale(header.guards.iter().map(|&own| values[own as usize].scale));
+        let sent = Sent::new((limbs, scale), header.guard_reply_scale, params, ring);
+        let (limbs, per_sample) = (sent.limbs as u32, header.guard_per_sample);
+        let guard = proto::Guard { limbs, scale: sent.scale, bound, per_sample };
+        Ok(Some((Self::checked(guard, ring.map_or(params, |own| own.params()), grouping)?, sent)))
+    }
+
+    fn sum_scale(scales: impl Iterator<Item = f64>) -> f64 {
+        RESOLUTION * scales.fold(0.0, f64::max)
     }
 
     pub fn checked(guard: proto::Guard, params: &Params, grouping: Grouping) -> Result<Self> {
         check_positive(guard.scale, "a scale")?;
         check_positive(guard.bound, "a bound")?;
         check_room(guard.bound * guard.scale, params.check_limbs(guard.limbs)?, params)?;
-        Ok(Self { message: guard, period: if guard.per_sample { grouping.size.max(2) } else { 2 } })
+        let period = if guard.per_sample { grouping.size.max(2) } else { 2 };
+        check_period(period, params)?;
+        Ok(Self { message: guard, period })
     }
 
     pub fn limbs(&self) -> usize {
         self.message.limbs as usize
     }
 
-    pub fn sum<'a>(
-        &self,
-        guarded: impl Iterator<Item = &'a Ciphertext>,
-        params: &Params,
-    ) -> Result<Trimmed> {
-        let terms: Vec<_> =
-            guarded.map(|term| (&term.inner, self.message.scale / term.scale)).collect();
-        let sum = integer_sum(&terms, params.basis(self.limbs()))?;
-        Ok(Trimmed::new(&sum, self.limbs(), coefficient_count(self.period), params))
+    pub fn sum(guarded: &[&Ciphertext], basis: &[Prime]) -> Result<rlwe::Ciphertext> {
+        let scale = Self::sum_scale(guarded.iter().map(|term| term.scale));
+        let terms = Vec::from_iter(guarded.iter().map(|term| (&term.inner, scale / term.scale)));
+        integer_sum(&terms, basis)
     }
 
     /// The means that depend on this member of the group.

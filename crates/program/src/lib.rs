@@ -19,6 +19,7 @@ mod model;
 mod program;
 mod progress;
 mod reading;
+mod replies;
 mod results;
 mod server;
 mod sharing;

@@ -23,7 +23,8 @@ pub struct Model {
 }
 
 impl Program {
-    pub(crate) fn spec(&self, model_id: Vec<u8>) -> Result<Spec> {
+    /// The spec of a model with this program and this id.
+    pub fn spec(&self, model_id: Vec<u8>) -> Result<Spec> {
         Spec::new(proto::Spec {
             model_id,
             parameters: Some(self.params.to_proto()),
@@ -32,7 +33,8 @@ impl Program {
             keys: self.keys().iter().map(|key| key.to_proto()).collect(),
             interface: self.header.interface.clone(),
             group_size: self.header.group_size,
-            guard: self.guard.map(|guard| guard.message),
+            guard: self.guard.map(|(guard, _)| guard.message),
+            reply_ring: self.header.reply_ring.clone(),
             bootstrapping: self.header.bootstrapping.clone(),
             shares: self.header.shares,
         })

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure, proto};
 use tenfold_circuits::{bootstrap::Bootstrapper, linear::Form};
-use tenfold_rlwe::{KeyShape, Params, Purpose};
+use tenfold_rlwe::{KeyShape, Params, Projected, Purpose, SmallRing};
 
 use crate::guard::Guard;
+use crate::replies::{Sent, small_ring};
 use crate::step::Value;
 use crate::{Grouping, InputSpec, Operation, OutputSpec, Step};
 
@@ -18,8 +19,9 @@ pub struct Program {
     pub(crate) grouping: Grouping,
     pub(crate) inputs: Vec<InputSpec>,
     pub(crate) steps: Vec<Step>,
-    pub(crate) outputs: Vec<(usize, OutputSpec)>,
-    pub(crate) guard: Option<Guard>,
+    pub(crate) outputs: Vec<(usize, OutputSpec, Sent)>,
+    pub(crate) guard: Option<(Guard, Sent)>,
+    pub(crate) reply_ring: Option<SmallRing>,
     pub(crate) bootstrapper: Option<Bootstrapper>,
     pub(crate) values: Vec<Value>,
     /// The factors of each product that only one combination reads, by the product's value. That
@@ -38,6 +40,7 @@ impl Program {
             layout: input.layout,
             limbs: params.limbs(),
             scale: input.message.scale,
+            frequency: None,
         };
         let bootstrapper =
             header.bootstrapping.clone().map(|recipe| Bootstrapper::new(&params, recipe));
@@ -46,25 +49,31 @@ impl Program {
         for step in &steps {
             values.push(step.result(&values, &params, grouping, bootstrapper.as_ref())?);
         }
-        let output = |output| {
-            let proto::Output { name, shape, value, limbs, bound, tolerance, error, paired } =
-                output;
+        let reply_ring = small_ring(header.reply_ring.as_ref(), header.shares, &params)?;
+        let ring = reply_ring.as_ref();
+        let output = |output: proto::Output| {
+            let proto::Output { name, shape, bound, tolerance, error, paired, .. } = output;
             let source = values
-                .get(value as usize)
+                .get(output.value as usize)
                 .ok_or_else(|| Error::malformed("an output is never computed"))?;
-            let scale = source.scale;
+            let limbs = params.check_limbs(output.limbs)?;
+            let sent = Sent::new((limbs, source.scale), output.reply_scale, &params, ring);
+            let (limbs, scale) = (sent.limbs as u32, sent.scale);
             let message =
                 proto::OutputSpec { name, shape, limbs, scale, bound, tolerance, error, paired };
-            let output = OutputSpec::new(message, &params, grouping)?;
+            let spec =
+                OutputSpec::new(message, ring.map_or(&*params, |own| own.params()), grouping)?;
             ensure!(
-                source.layout == output.layout && output.limbs <= source.limbs,
+                source.layout == spec.layout
+                    && sent.source_limbs <= source.limbs
+                    && source.frequency.is_none(),
                 malformed,
                 "an output does not match its value"
             );
-            Ok((value as usize, output))
+            Ok((output.value as usize, spec, sent))
         };
         let outputs = header.outputs.iter().cloned().map(output).collect::<Result<_>>()?;
-        let guard = Guard::new(&header, &values, &params, grouping)?;
+        let guard = Guard::new(&header, &values, (&params, ring), grouping)?;
         let header = proto::Program { steps: steps.len() as u32, ..header };
         let deferred = BTreeMap::new();
         let mut program = Self {
@@ -75,6 +84,7 @@ impl Program {
             steps,
             outputs,
             guard,
+            reply_ring,
             bootstrapper,
             values,
             deferred,
@@ -134,10 +144,22 @@ impl Program {
 
     /// Each key that it uses, cut to the highest level that uses it.
     pub fn keys(&self) -> Vec<KeyShape> {
-        let mut needed = BTreeMap::new();
+        let (mut needed, degree) = (BTreeMap::new(), self.params.degree());
+        for len in self.inputs.iter().filter_map(InputSpec::projected) {
+            let steps = Projected::steps(len, degree);
+            needed
+                .extend(steps.map(|by| (Purpose::rotation(by, &self.params), self.params.limbs())));
+        }
         for step in &self.steps {
             let multiplies = match step.operation {
                 Operation::Product { .. } | Operation::Bilinear(_) => true,
+                Operation::Fourier(ref sum) => {
+                    let limbs = step.limbs - sum.drop + sum.drop / sum.terms[0].1.depth();
+                    let conjugation = Purpose::rotation(degree / 2, &self.params);
+                    let most = needed.entry(conjugation).or_default();
+                    *most = limbs.max(*most);
+                    true
+                }
                 Operation::Combine(_) | Operation::Bootstrap { .. } => false,
                 Operation::Affine(_) => self.header.encrypted_weights,
             };

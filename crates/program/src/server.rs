@@ -7,7 +7,7 @@ use tenfold_base::container::{Kind, Reader, Writer};
 use tenfold_base::{Result, ensure, proto, threads};
 use tenfold_circuits::bootstrap::BootstrapKeys;
 use tenfold_ckks::Ciphertext;
-use tenfold_rlwe::{EvaluationKeys, Evaluator, Seeded, SwitchKey};
+use tenfold_rlwe::{EvaluationKeys, Evaluator, Projected, Seeded, SmallRingKey, SwitchKey};
 
 use crate::execute::Execution;
 use crate::model::Weights;
@@ -18,6 +18,7 @@ use crate::{InputSpec, Model, Program, Progress};
 pub struct Server {
     model: Arc<Model>,
     keys: EvaluationKeys,
+    reply_key: Option<SmallRingKey>,
     bootstrap_keys: Option<BootstrapKeys>,
     costs: Vec<usize>,
     /// The work done on requests, in units of the program's cost.
@@ -47,9 +48,17 @@ impl Server {
             }
             loaded.share(&Arc::new(key), &spec.params);
         }
+        let reply_key = spec.reply_ring.as_ref().map(|own| own.read_key(keys, id)).transpose()?;
         let bootstrap_keys = spec.bootstrapper().map(|own| own.read_keys(keys, id)).transpose()?;
         let costs = model.program.summary().iter().map(|step| step.cost.total()).collect();
-        Ok(Self { model, keys: loaded, bootstrap_keys, costs, progress: Progress::default() })
+        Ok(Self {
+            model,
+            keys: loaded,
+            reply_key,
+            bootstrap_keys,
+            costs,
+            progress: Progress::default(),
+        })
     }
 
     /// The model that it runs.
@@ -76,7 +85,9 @@ impl Server {
         let Self { keys, costs, progress, .. } = self;
         let evaluator = Evaluator { params, keys };
         let bootstrap_keys = self.bootstrap_keys.as_ref();
-        let execution = Execution { program, weights, evaluator, bootstrap_keys, progress, costs };
+        let reply_ring = program.reply_ring.as_ref().zip(self.reply_key.as_ref());
+        let execution =
+            Execution { program, weights, evaluator, reply_ring, bootstrap_keys, progress, costs };
         let groups = (envelope.count as usize).div_ceil(spec.group_size());
         progress.plan(groups.wrapping_mul(costs.iter().sum()));
         let mut totals = vec![Duration::ZERO; program.steps.len()];
@@ -84,7 +95,7 @@ impl Server {
             let samples = round.map(|_| self.read_group(request)).collect::<Result<Vec<_>>>()?;
             for (outputs, times) in threads::try_map_owned(samples, |inputs| execution.run(inputs))?
             {
-                outputs.iter().try_for_each(|output| output.write(reply, params))?;
+                outputs.iter().try_for_each(|output| output.write(reply, spec.reply_params()))?;
                 totals.iter_mut().zip(times).for_each(|(total, time)| *total += time);
             }
         }
@@ -96,10 +107,14 @@ impl Server {
 
     fn read_group(&self, request: &mut Reader) -> Result<Vec<Vec<Ciphertext>>> {
         let Program { params, inputs, .. } = &*self.model.program;
+        let (key, evaluator) = (self.keys.id(), Evaluator { params, keys: &self.keys });
         let tensor = |input: &InputSpec| {
             let ciphertext = |_| {
-                let seeded = Seeded::read(request, self.keys.id(), params.limbs(), params)?;
-                Ok(Ciphertext { inner: seeded.expand(params), scale: input.message.scale })
+                let inner = match input.projected() {
+                    Some(len) => Projected::read(request, key, len, params)?.restore(evaluator)?,
+                    None => Seeded::read(request, key, params.limbs(), params)?.expand(params),
+                };
+                Ok(Ciphertext { inner, scale: input.message.scale })
             };
             (0..input.sent()).map(ciphertext).collect()
         };

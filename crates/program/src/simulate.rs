@@ -24,7 +24,7 @@ impl Model {
         let (program, releases) = (&self.program, self.program.releases());
         let count = count_at_once(&program.inputs, batch)?;
         let mut results = Results::empty(program.outputs.len());
-        for (values, (_, output)) in results.outputs.iter_mut().zip(&program.outputs) {
+        for (values, (_, output, _)) in results.outputs.iter_mut().zip(&program.outputs) {
             memory::reserve(values, count.saturating_mul(output.size))?;
         }
         let decoded = self.decoded()?;
@@ -41,7 +41,11 @@ impl Model {
             for sample in threads::try_map(PART.min(count - start), |i| attempt(start + i))? {
                 let outputs = sample.unwrap_or_else(|refusal| {
                     results.refusals.push(refusal);
-                    program.outputs.iter().map(|(_, output)| vec![f64::NAN; output.size]).collect()
+                    program
+                        .outputs
+                        .iter()
+                        .map(|(_, output, _)| vec![f64::NAN; output.size])
+                        .collect()
                 });
                 results.outputs.iter_mut().zip(outputs).for_each(|(all, own)| all.extend(own));
             }
@@ -77,6 +81,13 @@ impl Program {
                     kept.iter_mut().skip(size).for_each(|padding| *padding = 0.0);
                     kept
                 }
+                Operation::Fourier(sum) => {
+                    let ((operand, series), mut sums) =
+                        (&sum.terms[0], sum.bias.whole(value.layout));
+                    let frequency = self.values[*operand].frequency.unwrap_or_default();
+                    series.simulate(&values[*operand], frequency, &mut sums);
+                    sums
+                }
                 Operation::Combine(sum) => {
                     let mut sums = match sum.bias.lone() {
                         Some(all) => vec![all; value.layout.positions()],
@@ -108,7 +119,7 @@ impl Program {
             released.iter().for_each(|&value| values[value] = Vec::new());
         }
         let outputs =
-            self.outputs.iter().map(|(value, output)| (&values[*value][..output.size], output));
+            self.outputs.iter().map(|(value, output, _)| (&values[*value][..output.size], output));
         outputs
             .map(|(values, output)| output.check(values, number).map(|()| values.to_vec()))
             .collect()

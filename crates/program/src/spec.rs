@@ -8,9 +8,10 @@ use tenfold_base::security::Security;
 use tenfold_base::{Result, ensure, memory, proto, threads};
 use tenfold_circuits::bootstrap::Bootstrapper;
 use tenfold_ckks::coefficient_count;
-use tenfold_rlwe::{KeyId, KeyShape, Params};
+use tenfold_rlwe::{KeyId, KeyShape, Params, SmallRing};
 
 use crate::guard::Guard;
+use crate::replies::small_ring;
 use crate::stand_ins::note_bytes;
 use crate::tensors::{count_samples, refusal};
 use crate::{Grouping, InputSpec, MAX_BATCH, OutputSpec, Refusal};
@@ -32,6 +33,7 @@ pub struct Spec {
     pub(crate) inputs: Vec<InputSpec>,
     pub(crate) outputs: Vec<OutputSpec>,
     pub(crate) keys: Vec<KeyShape>,
+    pub(crate) reply_ring: Option<SmallRing>,
     bootstrapper: Option<Bootstrapper>,
 }
 
@@ -46,11 +48,14 @@ impl Spec {
             "a model has from 1 to {MAX_TENSORS} inputs and outputs"
         );
         let grouping = Grouping::new(message.group_size, &params)?;
+        let reply_ring = small_ring(message.reply_ring.as_ref(), message.shares, &params)?;
+        let replies = Arc::clone(reply_ring.as_ref().map_or(&params, SmallRing::params));
         let spec = Self {
+            reply_ring,
             grouping,
             guard: message
                 .guard
-                .map(|guard| Guard::checked(guard, &params, grouping))
+                .map(|guard| Guard::checked(guard, &replies, grouping))
                 .transpose()?,
             inputs: message
                 .inputs
@@ -60,7 +65,7 @@ impl Spec {
             outputs: message
                 .outputs
                 .iter()
-                .map(|output| OutputSpec::new(output.clone(), &params, grouping))
+                .map(|output| OutputSpec::new(output.clone(), &replies, grouping))
                 .collect::<Result<_>>()?,
             keys: message
                 .keys
@@ -98,6 +103,11 @@ impl Spec {
         &self.params
     }
 
+    /// The ring degree and the primes of replies.
+    pub fn reply_params(&self) -> &Params {
+        self.reply_ring.as_ref().map_or(&self.params, |ring| ring.params())
+    }
+
     /// How the model bootstraps, if it does.
     pub fn bootstrapper(&self) -> Option<&Bootstrapper> {
         self.bootstrapper.as_ref()
@@ -106,10 +116,12 @@ impl Spec {
     /// The security level in bits, from the parameters alone. Bootstrapping's sparse key is checked
     /// for 128 and no more.
     pub fn security(&self) -> u32 {
-        let primes = self.params.extended(self.params.limbs()).iter().map(|q| q.value());
+        let level = |params: &Params| {
+            Security::of(params.degree(), params.extended(params.limbs()).iter().map(|q| q.value()))
+        };
         match self.bootstrapper {
             Some(_) => Security::Bits128.bits(),
-            None => Security::of(self.params.degree(), primes),
+            None => level(&self.params).min(level(self.reply_params())),
         }
     }
 
@@ -185,14 +197,17 @@ impl Spec {
     /// limb.
     pub fn key_bytes(&self) -> usize {
         let own = self.keys.iter().map(|key| key.packed_bytes(&self.params));
+        let own = own.chain(self.reply_ring.as_ref().map(SmallRing::key_bytes));
         memory::sum(own.chain(self.bootstrapper().map(Bootstrapper::key_bytes)))
     }
 
     /// The size of the request for one group of samples.
     pub fn request_bytes(&self) -> usize {
-        let limbs = self.params.basis(self.params.limbs()).iter();
-        let each: usize = limbs.map(|q| q.packed_bytes(self.params.degree())).sum();
-        each.saturating_mul(self.request_ciphertexts())
+        memory::sum(self.inputs.iter().map(|input| {
+            let len = input.projected().unwrap_or(self.params.degree());
+            let limbs = self.params.basis(self.params.limbs()).iter();
+            input.sent().saturating_mul(limbs.map(|q| q.packed_bytes(len)).sum())
+        }))
     }
 
     /// The ciphertexts in the request for one group of samples.
@@ -203,8 +218,8 @@ impl Spec {
     /// The size of the reply for one group of samples.
     pub fn reply_bytes(&self) -> usize {
         let trimmed = |limbs: usize, period: usize| -> usize {
-            let values = self.params.degree() + coefficient_count(period);
-            self.params.basis(limbs).iter().map(|q| q.packed_bytes(values)).sum()
+            let values = self.reply_params().degree() + coefficient_count(period);
+            self.reply_params().basis(limbs).iter().map(|q| q.packed_bytes(values)).sum()
         };
         let outputs = self.outputs.iter().map(|output| {
             let period = output.layout.period * self.grouping.size;

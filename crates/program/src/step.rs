@@ -1,9 +1,10 @@
 //! One operation of a program, and the checks that it fits its operands.
 
+use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use tenfold_base::{Error, Result, ensure};
-use tenfold_circuits::{Layout, bootstrap::Bootstrapper, linear::LinearPlan};
+use tenfold_circuits::{FourierSeries, Layout, bootstrap::Bootstrapper, linear::LinearPlan};
 use tenfold_ckks::rescaled;
 use tenfold_rlwe::Params;
 
@@ -33,13 +34,17 @@ pub enum Operation {
     /// Sums of products of two operands.
     Bilinear(Bilinear),
     /// The operand on the whole chain again. It must lie within the step's bound. Its first
-    /// `size` values are kept, and the rest become zero.
+    /// `size` values are kept, and the rest become zero. A functional bootstrap leaves an
+    /// exponential of it, which only a Fourier series can read.
     Bootstrap {
         /// The value to bootstrap.
         operand: usize,
         /// How many of its positions are kept.
         size: usize,
     },
+    /// One Fourier series of a value that a functional bootstrap left, plus a bias. It takes a level
+    /// for each bit of its degree.
+    Fourier(Sum<FourierSeries>),
 }
 
 /// A sum of operands, each times a number or a matrix, plus a bias.
@@ -74,6 +79,8 @@ pub(crate) struct Value {
     pub layout: Layout,
     pub limbs: usize,
     pub scale: f64,
+    /// If the slots hold `exp(i w x)` and not the value `x` itself, this is `w`.
+    pub frequency: Option<f64>,
 }
 
 impl<Factor> Sum<Factor> {
@@ -95,7 +102,7 @@ impl<Factor> Sum<Factor> {
             step.label
         );
         rescaled(self.scale, step.limbs, self.drop, params)?;
-        Ok(Value { layout, limbs: step.limbs - self.drop, scale: self.scale })
+        Ok(Value { layout, limbs: step.limbs - self.drop, scale: self.scale, frequency: None })
     }
 }
 
@@ -105,6 +112,7 @@ impl Operation {
             Self::Product { left, right } => vec![*left, *right],
             Self::Combine(sum) => sum.operands(),
             Self::Affine(sum) => sum.operands(),
+            Self::Fourier(sum) => sum.operands(),
             Self::Bilinear(product) => product.operands().into(),
             Self::Bootstrap { operand, .. } => vec![*operand],
         }
@@ -158,19 +166,28 @@ impl Step {
                 };
                 (sum.terms.iter().all(agrees), sum.result(layout, self, params)?)
             }
+            Operation::Fourier(sum) => {
+                let depth = sum.terms[0].1.depth();
+                let fits = sum.terms.len() == 1 && sum.drop > 0 && sum.drop.is_multiple_of(depth);
+                (fits, sum.result(first.layout, self, params)?)
+            }
             Operation::Bilinear(product) => (true, product.result(values, self, params)?),
             Operation::Bootstrap { size, .. } => {
                 let bootstrapper = bootstrapper.ok_or_else(no_recipe)?;
                 let period = first.layout.period * grouping.size;
                 let scale = bootstrapper.result_scale(first.scale, self.bound, period)?;
                 let fits = (1..=first.layout.positions()).contains(size);
+                let recipe = bootstrapper.recipe();
+                let frequency = recipe.functional.then_some(TAU / recipe.ratio / self.bound);
                 (
                     fits && limbs == bootstrapper.input_limbs(),
-                    Value { limbs: params.limbs(), scale, ..first },
+                    Value { limbs: params.limbs(), scale, frequency, ..first },
                 )
             }
         };
-        ensure!(agrees, malformed, "the terms of step {label:?} do not fit together");
+        let is_series = matches!(self.operation, Operation::Fourier(_));
+        let readable = operands.iter().all(|&own| values[own].frequency.is_some() == is_series);
+        ensure!(agrees && readable, malformed, "the terms of step {label:?} do not fit together");
         check_positive(result.scale, "a scale")?;
         check_positive(self.bound, "a bound")?;
         Ok(result)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tenfold_base::memory::{limit, product, sum};
 use tenfold_circuits::linear::{Form, LinearPlan};
 use tenfold_circuits::{Cost, Switching, bootstrap::Bootstrapper};
+use tenfold_rlwe::Projected;
 
 use crate::step::Value;
 use crate::{InputSpec, Operation, Program, Step};
@@ -77,11 +78,15 @@ impl Program {
             Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + mod_down,
             Operation::Affine(_) => mod_down,
             Operation::Bilinear(own) => return own.plan.cost(own.levels(limbs), &self.params),
-            Operation::Bootstrap { .. } => self
-                .bootstrapper
-                .as_ref()
-                .map(|own| own.cost(self.period(result)))
-                .unwrap_or_default(),
+            Operation::Fourier(sum) => sum.terms[0].1.cost([limbs, sum.drop], &self.params),
+            Operation::Bootstrap { .. } => {
+                let (period, count) = (self.period(result), result.layout.ciphertexts);
+                return self
+                    .bootstrapper
+                    .as_ref()
+                    .map(|own| own.cost(period, count))
+                    .unwrap_or_default();
+            }
         };
         let matrices = step.operation.matrices().iter().map(|own| self.matrix_cost(own, limbs));
         matrices.fold(each * result.layout.ciphertexts, |sum, cost| sum + cost)
@@ -96,6 +101,23 @@ impl Program {
             Form::Encrypted => product([plan.diagonal_count(), 2 * limbs, self.limb_bytes()]),
             form => plan.encoded_bytes(form, limbs, &self.params),
         }
+    }
+
+    /// The cost of one group of samples: its steps, restoring its request and trimming its reply.
+    pub fn cost(&self) -> Cost {
+        let (switching, degree) = (Switching::of(&self.params), self.params.degree());
+        let traces = self.inputs.iter().map(|input| {
+            let steps = input.projected().map_or(0, |len| Projected::steps(len, degree).count());
+            switching.whole(self.params.limbs()) * (steps * input.sent())
+        });
+        let replies = self.reply_ring.as_ref().map(|ring| {
+            let (outputs, limbs) =
+                (self.outputs.iter().map(|own| own.1.sent()), ring.params().limbs());
+            let each = Switching { width: 1, special: 1 }.whole(limbs) * 2;
+            each * sum(outputs.chain(self.guard.map(|_| 1)))
+        });
+        let steps = self.summary().into_iter().map(|step| step.cost);
+        steps.chain(traces).chain(replies).fold(Cost::default(), |sum, cost| sum + cost)
     }
 
     /// The cost and the memory of each step, for one group of samples.
@@ -130,8 +152,13 @@ impl Program {
                 let limbs = own.factors[0].limbs.max(own.factors[1].limbs) as usize;
                 product([2, own.plan.working_ciphertexts(), limbs, self.limb_bytes()])
             });
+            let powers = match &step.operation {
+                Operation::Fourier(sum) => sum.terms[0].1.working_ciphertexts(),
+                _ => 0,
+            };
             let scratch = scratch
                 .chain(pieces)
+                .chain([product([2, powers, limbs, self.limb_bytes()])])
                 .chain(bootstrapper.map(Bootstrapper::working_bytes))
                 .fold(0, usize::max);
             let number = self.inputs.len() + summaries.len();

@@ -4,12 +4,15 @@ use tenfold_base::{Result, ensure, proto};
 use tenfold_circuits::Layout;
 use tenfold_rlwe::Params;
 
+use crate::replies::check_period;
 use crate::{Cause, Grouping, Refusal};
 
 /// Elements, or slots, in one sample's tensor.
 pub const MAX_TENSOR: usize = 1 << 22;
 /// Samples in one request.
 pub const MAX_BATCH: usize = 1 << 20;
+/// With fewer values in a limb, its framing would be much of a request.
+const LEAST_PROJECTED: usize = 1024;
 const MAX_RANK: usize = 31;
 
 fn checked_size(shape: &[u32]) -> Result<usize> {
@@ -68,7 +71,20 @@ impl InputSpec {
             malformed,
             "an input is paired, and has one ciphertext or no batch"
         );
+        let (len, slots) = (message.projected as usize, grouping.slots * grouping.size);
+        let least = (layout.period * grouping.size).max(LEAST_PROJECTED.min(slots));
+        ensure!(
+            len == 0
+                || (len.is_power_of_two() && (least..=slots).contains(&len) && !message.paired),
+            malformed,
+            "an input does not fit the part of it that is sent"
+        );
         Ok(Self { size, layout, message })
+    }
+
+    /// How many values of each limb a request has, if not all.
+    pub(crate) fn projected(&self) -> Option<usize> {
+        Some(self.message.projected as usize).filter(|&len| len > 0)
     }
 
     /// How many ciphertexts of a request it takes.
@@ -147,6 +163,7 @@ impl OutputSpec {
         ensure!(message.error >= 0.0, malformed, "an output's error is negative, or no number");
         let (layout, paired) = (grouping.layout(size), message.paired);
         ensure!(!paired || layout.ciphertexts > 1, malformed, "a lone ciphertext is paired");
+        check_period(layout.period * grouping.size, params)?;
         let largest = if paired { message.bound.hypot(message.bound) } else { message.bound };
         check_room(largest * message.scale, limbs, params)?;
         Ok(Self { size, layout, limbs, message })

@@ -30,21 +30,44 @@ pub fn figures(bootstrapper: &Bootstrapper) -> Figures {
 #[pyclass(frozen, module = "tenfold._native")]
 pub struct BootstrapPlan(pub Plan);
 
+/// The fields of a [`Goal`].
+#[derive(FromPyObject)]
+struct Wanted {
+    degree: usize,
+    least_slots: usize,
+    slots: usize,
+    error: f64,
+    deviations: f64,
+    repeats: usize,
+    input_scale: f64,
+    output_scale: f64,
+    input_bits: f64,
+    levels: Vec<u64>,
+}
+
 #[pymethods]
 impl BootstrapPlan {
-    /// Each scale is multiplied by the values' bound.
+    /// The plan of a functional bootstrap.
     #[staticmethod]
-    fn find(
-        py: Python,
-        slots: usize,
-        error: f64,
-        deviations: f64,
-        input_scale: f64,
-        output_scale: f64,
-        levels: Vec<u64>,
-    ) -> PyResult<Option<Self>> {
-        let goal = Goal { slots, error, deviations, input_scale, output_scale, levels: &levels };
+    fn find(py: Python, goal: Wanted) -> PyResult<Option<Self>> {
+        let goal = Goal {
+            degree: goal.degree,
+            functional: true,
+            least_slots: goal.least_slots,
+            slots: goal.slots,
+            error: goal.error,
+            deviations: goal.deviations,
+            repeats: goal.repeats,
+            input_scale: goal.input_scale,
+            output_scale: goal.output_scale,
+            input_bits: goal.input_bits,
+            levels: &goal.levels,
+        };
         call(py, || Ok(goal.plan().map(Self)))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0.recipe)
     }
 
     #[getter]
@@ -59,8 +82,8 @@ impl BootstrapPlan {
 }
 
 #[pyfunction]
-pub fn bootstrap_degree() -> usize {
-    security::bootstrap_degree()
+pub fn bootstrap_degrees() -> Vec<usize> {
+    security::sparse_limits().into_iter().map(|row| row.0).collect()
 }
 
 #[cfg(feature = "insecure-test-ring")]

@@ -13,6 +13,7 @@ use tenfold_ring::{Backend, Prime};
 use crate::bootstrapping::BootstrapPlan;
 use crate::calls::{call, call_here};
 use crate::products::ProductPlan;
+use crate::series::FourierSeries;
 
 #[pyfunction]
 #[pyo3(signature = (bits = 128))]
@@ -199,6 +200,21 @@ impl Step {
     }
 
     #[staticmethod]
+    fn fourier(
+        label: String,
+        bound: f64,
+        limbs: usize,
+        term: (usize, PyRef<FourierSeries>),
+        bias: Bias,
+        drop: usize,
+        scale: f64,
+    ) -> Self {
+        let terms = vec![(term.0, term.1.0.clone())];
+        let operation = Operation::Fourier(Sum { terms, bias: bias.into(), drop, scale });
+        Self(program::Step { label, bound, limbs, operation })
+    }
+
+    #[staticmethod]
     fn combine(
         label: String,
         bound: f64,
@@ -234,7 +250,8 @@ pub struct ProgramInput(proto::InputSpec);
 #[pymethods]
 impl ProgramInput {
     #[new]
-    #[pyo3(signature = (*, name, shape, low, high, packing, scale, paired = false))]
+    #[pyo3(signature = (*, name, shape, low, high, packing, scale, paired = false, projected = 0))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         name: String,
         shape: Vec<u32>,
@@ -243,8 +260,9 @@ impl ProgramInput {
         packing: Vec<u32>,
         scale: f64,
         paired: bool,
+        projected: u32,
     ) -> Self {
-        Self(proto::InputSpec { name, shape, low, high, packing, scale, paired })
+        Self(proto::InputSpec { name, shape, low, high, packing, scale, paired, projected })
     }
 }
 
@@ -254,7 +272,7 @@ pub struct ProgramOutput(proto::Output);
 #[pymethods]
 impl ProgramOutput {
     #[new]
-    #[pyo3(signature = (*, name, shape, value, limbs, bound, tolerance, error, paired = false))]
+    #[pyo3(signature = (*, name, shape, value, limbs, bound, tolerance, error, paired = false, reply_scale = 0.0))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         name: String,
@@ -265,9 +283,28 @@ impl ProgramOutput {
         tolerance: f64,
         error: f64,
         paired: bool,
+        reply_scale: f64,
     ) -> Self {
-        Self(proto::Output { name, shape, value, limbs, bound, tolerance, error, paired })
+        Self(proto::Output {
+            name,
+            shape,
+            value,
+            limbs,
+            bound,
+            tolerance,
+            error,
+            reply_scale,
+            paired,
+        })
     }
+}
+
+#[derive(FromPyObject)]
+struct ReplyRing {
+    degree: u32,
+    primes: Vec<u64>,
+    special: Vec<u64>,
+    guard_scale: f64,
 }
 
 #[derive(FromPyObject)]
@@ -275,6 +312,10 @@ struct Header {
     degree: u32,
     primes: Vec<u64>,
     special_primes: Vec<u64>,
+    #[pyo3(default)]
+    digit_width: u32,
+    #[pyo3(default)]
+    reply_ring: Option<ReplyRing>,
     group_size: u32,
     inputs: Vec<Py<ProgramInput>>,
     outputs: Vec<Py<ProgramOutput>>,
@@ -296,9 +337,13 @@ pub struct Program(pub Arc<program::Program>);
 impl Program {
     #[new]
     fn new(py: Python, header: Header, steps: Vec<PyRef<Step>>) -> PyResult<Self> {
-        let Header { degree, primes, special_primes, encrypted_weights, .. } = header;
+        let Header { degree, primes, special_primes, digit_width, encrypted_weights, .. } = header;
         let mut header = proto::Program {
-            parameters: Some(proto::Parameters { degree, primes, special_primes }),
+            parameters: Some(proto::Parameters { degree, primes, special_primes, digit_width }),
+            guard_reply_scale: header.reply_ring.as_ref().map_or(0.0, |ring| ring.guard_scale),
+            reply_ring: header.reply_ring.map(|ReplyRing { degree, primes, special, .. }| {
+                proto::Parameters { degree, primes, special_primes: special, digit_width: 0 }
+            }),
             group_size: header.group_size,
             inputs: header.inputs.iter().map(|input| input.get().0.clone()).collect(),
             outputs: header.outputs.iter().map(|output| output.get().0.clone()).collect(),
@@ -329,7 +374,13 @@ impl Program {
     /// The server's work for one group of samples, in products of limbs.
     #[getter]
     fn cost(&self) -> usize {
-        self.0.summary().iter().map(|step| step.cost.total()).sum()
+        self.0.cost().total()
+    }
+
+    /// The bytes of the keys, and those of one request with its reply.
+    fn sizes(&self, py: Python) -> PyResult<Sizes> {
+        let spec = call_here(py, || self.0.spec(Vec::new()))?;
+        Ok(Sizes { keys: spec.key_bytes(), traffic: spec.request_bytes() + spec.reply_bytes() })
     }
 
     /// The bytes that a server holds, on one thread.
@@ -337,6 +388,12 @@ impl Program {
     fn memory(&self) -> usize {
         self.0.memory()
     }
+}
+
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct Sizes {
+    keys: usize,
+    traffic: usize,
 }
 
 /// The seconds that one unit of a program's cost takes here, on one thread.

@@ -24,7 +24,7 @@ pub struct Ring {
 }
 
 impl From<proto::Parameters> for Ring {
-    fn from(proto::Parameters { degree, primes, special_primes }: proto::Parameters) -> Self {
+    fn from(proto::Parameters { degree, primes, special_primes, .. }: proto::Parameters) -> Self {
         Self { degree, primes, special_primes }
     }
 }

@@ -39,11 +39,11 @@ mod _native {
     #[pymodule_export]
     use crate::{
         arrays::{Array, Packing, room},
-        bootstrapping::{BootstrapPlan, Figures, bootstrap_degree},
+        bootstrapping::{BootstrapPlan, Figures, bootstrap_degrees},
         checks::{batch, decode, encode, ntt},
         compiling::{
             ChebyshevSeries, LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts,
-            Step, cost_seconds, prime_below, security_limits, transform_seconds,
+            Sizes, Step, cost_seconds, prime_below, security_limits, transform_seconds,
         },
         container::{
             Envelope, Header, count_messages, describe_kind, is_secret_kind, read_envelope,
@@ -63,7 +63,7 @@ mod _native {
         research::{Specimens, Testbed},
         seal::SealContext,
         seal_engines::{SealReals, SealResidues},
-        series::{Series, SeriesNode},
+        series::{FourierSeries, Gains, Series, SeriesNode},
         settings::{backend, num_threads, set_num_threads, work_alone},
         steps::{Encoded, Fault, Finished, Steps, run_ending},
         storage::{is_locked, load, lock},

@@ -31,8 +31,8 @@ impl Noise {
         noise::digit(self.degree)
     }
 
-    fn switching(&self, primes: Vec<u64>, special: Vec<u64>) -> f64 {
-        noise::switching(self.degree, &primes, special.len(), &special)
+    fn switching(&self, primes: Vec<u64>, width: usize, special: Vec<u64>) -> f64 {
+        noise::switching(self.degree, &primes, width, &special)
     }
 
     #[staticmethod]

@@ -4,6 +4,8 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use tenfold_circuits::series::{self, Basis, Splitting};
 
+use crate::calls::call_here;
+
 #[pyclass(module = "tenfold._native")]
 pub struct Series(series::Series);
 
@@ -35,5 +37,28 @@ impl Series {
         let node = self.0.nodes().get(number).ok_or_else(|| PyIndexError::new_err(number))?;
         let series::Node { element, products, factor, terms, constant } = node.clone();
         Ok(SeriesNode { element, products, factor, terms, constant })
+    }
+}
+
+#[pyclass(frozen, module = "tenfold._native")]
+pub struct FourierSeries(pub tenfold_circuits::FourierSeries);
+
+#[pyclass(frozen, get_all, module = "tenfold._native")]
+pub struct Gains {
+    input: f64,
+    powers: f64,
+    sums: f64,
+}
+
+#[pymethods]
+impl FourierSeries {
+    #[new]
+    fn new(py: Python, parts: Vec<f64>) -> PyResult<Self> {
+        call_here(py, || tenfold_circuits::FourierSeries::new(&parts).map(Self))
+    }
+
+    fn gains(&self, angles: Vec<f64>) -> Gains {
+        let tenfold_circuits::Gains { input, powers, sums } = self.0.gains(&angles);
+        Gains { input, powers, sums }
     }
 }

@@ -15,6 +15,8 @@ pub struct Params {
     degree: usize,
     /// Entry `limbs - 1` holds the first `limbs` primes of the chain, then the special ones.
     bases: Vec<Vec<Prime>>,
+    /// As stored: 0 stands for the number of special primes.
+    digit_width: usize,
     fingerprint: [u8; 16],
 }
 
@@ -25,11 +27,22 @@ impl Params {
         special: &[u64],
         security: Security,
     ) -> Result<Arc<Self>> {
+        Self::with_digits(degree, primes, special, 0, security)
+    }
+
+    fn with_digits(
+        degree: usize,
+        primes: &[u64],
+        special: &[u64],
+        digit_width: usize,
+        security: Security,
+    ) -> Result<Arc<Self>> {
         let all = [primes, special].concat();
         ensure!(
             !primes.is_empty() && all.len() <= MAX_PRIMES,
             InvalidPrimeCount { count: primes.len(), limit: MAX_PRIMES }
         );
+        ensure!(digit_width <= primes.len(), malformed, "a digit is wider than the chain");
         security.check(degree, all.iter().copied())?;
         ensure!(all.iter().enumerate().all(|(i, prime)| !all[..i].contains(prime)), RepeatedPrime);
         let backend = Backend::current()?;
@@ -37,7 +50,7 @@ impl Params {
             all.iter().map(|&q| Prime::new(q, degree, backend)).collect::<Result<Vec<_>>>()?;
         let (chain, special) = all.split_at(primes.len());
         let bases = (1..=chain.len()).map(|limbs| [&chain[..limbs], special].concat()).collect();
-        let mut params = Self { degree, bases, fingerprint: [0; 16] };
+        let mut params = Self { degree, bases, digit_width, fingerprint: [0; 16] };
         params.fingerprint = container::fingerprint(&params.to_proto());
         Ok(Arc::new(params))
     }
@@ -45,10 +58,11 @@ impl Params {
     /// Checked for 128 bits, whatever the file claims.
     pub fn from_proto(message: Option<&proto::Parameters>) -> Result<Arc<Self>> {
         let message = message.ok_or_else(|| Error::malformed("the parameters are missing"))?;
-        Self::new(
+        Self::with_digits(
             message.degree as usize,
             &message.primes,
             &message.special_primes,
+            message.digit_width as usize,
             Security::Bits128,
         )
     }
@@ -59,6 +73,7 @@ impl Params {
             degree: self.degree as u32,
             primes: values(self.basis(self.limbs())),
             special_primes: values(self.special()),
+            digit_width: self.digit_width as u32,
         }
     }
 
@@ -82,6 +97,12 @@ impl Params {
 
     pub fn special(&self) -> &[Prime] {
         &self.bases[0][1..]
+    }
+
+    /// The limbs in a digit of a key. Digits with as many bits as the special modulus keep the
+    /// noise of a key switch near that of rounding.
+    pub fn digit_width(&self) -> usize {
+        if self.digit_width == 0 { self.special().len().max(1) } else { self.digit_width }
     }
 
     /// `P` modulo `prime`.

@@ -50,9 +50,22 @@ impl SecretKey {
     }
 
     /// The same secret, to make keys on other primes. The caller has checked that those and its
-    /// own are secure together.
+    /// own are secure together. In a ring of `k` times the degree, it is `s(X^k)`.
     pub fn on(&self, params: &Arc<Params>) -> Self {
-        Self::new(params, self.id, self.coefficients.clone())
+        let mut coefficients = Zeroizing::new(vec![0; params.degree()]);
+        let places = coefficients.iter_mut().step_by(params.degree() / self.params.degree());
+        places.zip(self.coefficients.iter()).for_each(|(to, from)| *to = *from);
+        Self::new(params, self.id, coefficients)
+    }
+
+    /// A secret for other parameters, which is a pseudorandom function of this one and of them. So
+    /// it needs no storage, and is as good as independent.
+    pub fn derive(&self, params: &Arc<Params>) -> Self {
+        const CONTEXT: &str = "Tenfold: the secret of a small ring, version 1";
+        let mut hasher = Zeroizing::new(blake3::Hasher::new_derive_key(CONTEXT));
+        hasher.update(&params.fingerprint()).update(&Zeroizing::new(self.to_proto().coefficients));
+        let key = Zeroizing::new(*hasher.finalize().as_bytes());
+        Self::new(params, self.id, Stream::keyed(&key, 0).ternary(params.degree()))
     }
 
     pub(crate) fn new(params: &Arc<Params>, id: KeyId, coefficients: Zeroizing<Vec<i64>>) -> Self {

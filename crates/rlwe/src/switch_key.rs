@@ -30,10 +30,9 @@ pub struct KeyShape {
 }
 
 impl KeyShape {
-    /// The usual shape. Digits as wide as the special modulus keep the noise of a key switch near
-    /// that of rounding.
+    /// The usual shape.
     pub fn new(purpose: Purpose, limbs: usize, params: &Params) -> Self {
-        Self { purpose, limbs, digit_width: params.special().len().max(1) }
+        Self { purpose, limbs, digit_width: params.digit_width() }
     }
 
     pub fn digits(&self) -> usize {
@@ -105,14 +104,25 @@ impl SwitchKey {
                     None,
                 ),
             }));
+        if shape.purpose != Purpose::Relinearise {
+            return Self::between(&secret.positive, &new_negated, shape, params);
+        }
+        let square = Zeroizing::new(<Poly>::build(&basis[..limbs], degree, |i, q, out| {
+            q.multiply(out, Start::Zero, &secret.positive[i], &secret.positive[i]);
+        }));
+        Self::between(&square, &new_negated, shape, params)
+    }
+
+    /// The key from `old` to the secret whose negative is given on the shape's extended basis.
+    pub(crate) fn between(
+        old: &Poly,
+        new_negated: &Poly,
+        shape: KeyShape,
+        params: &Params,
+    ) -> Result<Self> {
+        let (limbs, basis) = (shape.limbs, params.extended(shape.limbs));
         let old_times_special =
-            Zeroizing::new(<Poly>::build(&basis[..limbs], degree, |i, q, out| {
-                let mut old = Zeroizing::new(secret.positive.limbs()[i].clone());
-                if shape.purpose == Purpose::Relinearise {
-                    q.multiply(&mut old, Start::Zero, &secret.positive[i], &secret.positive[i]);
-                }
-                q.combine(out, &[(&old, params.special_product(q))], 0, q.value());
-            }));
+            Zeroizing::new(old.scale(&basis[..limbs], |_, q| params.special_product(q)));
         let digits = threads::try_map(shape.digits(), |digit| {
             let (body, seed, _) = sample(None, basis, |i| &new_negated[i])?;
             let mut body: Vec<Limb> = body.into_limbs();

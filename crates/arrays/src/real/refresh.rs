@@ -60,7 +60,12 @@ impl Requirements {
         taken.reverse();
         let range = self.bound.max(LEAST_RANGE * self.tolerance());
         let goal = Goal {
+            degree,
+            functional: false,
+            least_slots: 2,
             slots: degree / 2,
+            repeats: 1,
+            input_bits: 0.0,
             error: self.tolerance() / flooded_error(self.shares, degree / 2) / range,
             deviations: DEVIATIONS,
             input_scale: SCALE_DRIFT * scale * range,
@@ -110,14 +115,11 @@ impl RealVector {
                 "this bootstrap",
                 "Work on fewer values at a time, or use fewer levels.",
             )?;
-            // One ciphertext at a time: a single bootstrap keeps every thread busy, and takes much
-            // memory.
-            let fresh = source.ciphertexts.iter().enumerate().map(|(index, inner)| {
-                let input = Ciphertext { inner: inner.clone(), scale: source.scale };
-                let slots = (layout.held(self.size, index), layout.period);
-                Ok(bootstrapper.bootstrap(&input, slots, range, &keys)?.inner)
-            });
-            let fresh = fresh.collect::<Result<_>>()?;
+            let input = |inner: &_| Ciphertext { inner: Clone::clone(inner), scale: source.scale };
+            let inputs = Vec::from_iter(source.ciphertexts.iter().map(input));
+            let fresh =
+                bootstrapper.bootstrap(&inputs, (self.size, layout.period), range, &keys)?;
+            let fresh = fresh.into_iter().map(|own| own.inner).collect();
             self.refreshed.get_or_init(|| fresh);
         }
         // Even the sine's fixed error depends on the key, so a shared decryption must hide it all.

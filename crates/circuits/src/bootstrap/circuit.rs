@@ -2,6 +2,7 @@
 //! a recipe and its primes. Nothing here needs a key or an NTT table, so candidates are cheap to
 //! compare.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use tenfold_base::security::SPARSE_WEIGHT;
@@ -11,12 +12,16 @@ use tenfold_ckks::noise;
 use super::Recipe;
 use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
 use super::stages::{self, Stage};
+use crate::linear::fold_steps;
 use crate::{Cost, Switching};
 
 /// The variance of the multiples of the first prime that ModRaise adds.
 pub(super) const MULTIPLE_VARIANCE: f64 = (SPARSE_WEIGHT + 1) as f64 / 12.0;
 /// Scales are doubles. Their rounding error is multiplied by the multiple of the first prime.
 pub(super) const SCALE_ERROR: f64 = MAX_MULTIPLE / (1u64 << 50) as f64;
+/// The special modulus exceeds a digit by this many bits, so that a baby step adds no more noise
+/// than a rounding.
+pub(super) const SPARE_BITS: f64 = 3.0;
 /// Far above any useful recipe's. They bound the keys and the work that a file can ask for.
 const MAX_PRIMES: usize = 64;
 const MAX_SWITCHING_LIMBS: usize = 400;
@@ -55,7 +60,12 @@ impl Circuit {
         let sized = primes.len().max(special) <= MAX_PRIMES
             && recipe.slots.is_power_of_two()
             && within(recipe.slots, 2..=degree / 2)
-            && within(recipe.input_limbs, 2..=chain.len().min(special))
+            && within(recipe.least_slots, 0..=recipe.slots as usize)
+            && recipe.least_slots.count_ones() <= 1
+            && special > 0
+            && within(recipe.input_limbs, 2..=chain.len())
+            && within(recipe.baby_steps, 0..=16)
+            && (!recipe.functional || recipe.corrections == 0)
             && within(recipe.digit_width, 1..=primes.len())
             && within(recipe.to_coeffs_bits, 2..=5)
             && within(recipe.to_slots_bits, 2..=5)
@@ -88,13 +98,50 @@ impl Circuit {
         self.recipe.slots as usize
     }
 
+    /// Whether the recipe is of format version 1.
+    pub fn is_first_version(&self) -> bool {
+        self.recipe.baby_steps == 0
+    }
+
+    /// The periods that it has keys for.
+    pub fn periods(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.recipe.least_slots.max(2).ilog2()..=self.slots().ilog2()).map(|bits| 1 << bits)
+    }
+
     /// The shape of key switching before ModRaise, and after it.
     pub fn switching(&self) -> [Switching; 2] {
         let (width, special) = (self.recipe.digit_width as usize, self.recipe.special_primes.len());
-        [
-            Switching { width: self.input_limbs(), special: self.input_limbs() },
-            Switching { width, special },
-        ]
+        let low = self.input_limbs().min(special);
+        [Switching { width: low, special: low }, Switching { width, special }]
+    }
+
+    /// The special primes of the key under the sparse secret: enough to hide one digit's noise.
+    pub fn sparse_special(&self) -> &[u64] {
+        let special = &self.recipe.special_primes[..self.switching()[0].special];
+        let wanted = noise::bits(&self.primes[..1]) + SPARE_BITS;
+        let enough = (1..special.len()).find(|&count| noise::bits(&special[..count]) >= wanted);
+        &special[..enough.filter(|_| !self.is_first_version()).unwrap_or(special.len())]
+    }
+
+    /// The steps that need a key before ModRaise and after it, with the limbs of each key.
+    pub fn rotations(&self) -> [BTreeMap<usize, usize>; 2] {
+        let (columns, tops) = (self.degree / 2, [self.input_limbs(), self.primes.len()]);
+        let least = self.recipe.least_slots.max(2) as usize;
+        let trace = fold_steps(columns, least).map(|step| (step, tops[1]));
+        let mut steps = [BTreeMap::from([(columns, tops[0])]), trace.collect()];
+        for period in self.periods() {
+            for (side, stages) in self.stages(period).into_iter().enumerate() {
+                let last = stages.last().map(|stage| (columns, stage.limbs));
+                let own = stages
+                    .iter()
+                    .flat_map(|stage| stage.rotations(columns).map(|step| (step, stage.limbs)));
+                for (step, limbs) in own.chain(last) {
+                    let most = steps[side].entry(step).or_default();
+                    *most = if self.is_first_version() { tops[side] } else { limbs.max(*most) };
+                }
+            }
+        }
+        steps
     }
 
     /// The size of the coefficient that holds a value at the bound.
@@ -105,11 +152,11 @@ impl Circuit {
     /// The stages of SlotsToCoeffs, and those of CoeffsToSlots.
     pub fn stages(&self, period: usize) -> [Vec<Stage>; 2] {
         let (recipe, primes) = (&self.recipe, &self.primes);
-        let mut to_coeffs = stages::shapes(period, recipe.to_coeffs_bits, false);
+        let mut to_coeffs = stages::shapes(period, recipe.to_coeffs_bits, recipe.baby_steps, false);
         // Adding the conjugate has doubled the input.
         let factor = self.message_scale() / (2.0 * recipe.input_scale);
         stages::assign(&mut to_coeffs, factor, &primes[1..self.input_limbs()], self.input_limbs());
-        let mut to_slots = stages::shapes(period, recipe.to_slots_bits, true);
+        let mut to_slots = stages::shapes(period, recipe.to_slots_bits, recipe.baby_steps, true);
         // The trace, the DFT and adding the conjugate together multiply by the degree.
         let factor = 2.0 * self.eval_mod.input_scale()
             / (MAX_MULTIPLE * primes[0] as f64 * self.degree as f64);
@@ -117,34 +164,49 @@ impl Circuit {
         [to_coeffs, to_slots]
     }
 
-    /// The error at the longest period. A shorter one has fewer and smaller stages on the same
-    /// primes, so it does no worse.
-    pub fn accuracy(&self) -> Accuracy {
+    /// The error at the longest period, where each slot is averaged with so many `repeats` of it. A
+    /// shorter period has fewer and smaller stages on the same primes, so it does no worse.
+    pub fn accuracy(&self, repeats: usize) -> Accuracy {
         let (recipe, degree, limbs) = (&self.recipe, self.degree, self.input_limbs());
         let (special, [to_coeffs, to_slots]) = (&recipe.special_primes, self.stages(self.slots()));
-        let low = noise::switching(degree, &self.primes[..limbs], limbs, &special[..limbs]);
-        let high = noise::switching(degree, &self.primes, recipe.digit_width as usize, special);
-        let in_slots = stages::added_variance(&to_coeffs, degree, low) * degree as f64 / 2.0;
-        let in_coefficients =
-            noise::rounding(degree) + stages::added_variance(&to_slots, degree, high);
+        let [low, high] = self.switching();
+        let low =
+            noise::switching(degree, &self.primes[..limbs], low.width, &special[..low.special]);
+        let high = noise::switching(degree, &self.primes, high.width, special);
+        // The trace clears the noise that lies outside the period's subring.
+        let in_slots = stages::added_variance(&to_coeffs, degree, low) * self.slots() as f64;
+        let in_coefficients = noise::rounding(degree)
+            + noise::switching(degree, &self.primes[..1], 1, self.sparse_special())
+            + stages::added_variance(&to_slots, degree, high);
         let eval_mod = self.eval_mod.accuracy(degree);
-        let variance = eval_mod.deviation.powi(2)
+        // The rounding of weights meets both ciphertexts of a pair.
+        let signals = if self.is_first_version() { 1.0 } else { 2.0 };
+        let variance = eval_mod.deviation.powi(2) / repeats as f64
             + in_slots / recipe.input_scale.powi(2)
-            + stages::weight_variance(&to_coeffs) / 2.0
+            + stages::weight_variance(&to_coeffs) * signals / 2.0
             + in_coefficients / self.message_scale().powi(2)
             + stages::weight_variance(&to_slots) * MULTIPLE_VARIANCE * recipe.ratio.powi(2);
         Accuracy { drift: eval_mod.drift + SCALE_ERROR * recipe.ratio, deviation: variance.sqrt() }
     }
 
-    pub fn cost(&self, period: usize) -> Cost {
+    /// How many ciphertexts one bootstrap takes.
+    pub fn together(&self) -> usize {
+        if self.is_first_version() { 1 } else { 2 }
+    }
+
+    /// The cost of bootstrapping so many ciphertexts.
+    pub fn cost(&self, period: usize, count: usize) -> Cost {
         let ([low, high], [to_coeffs, to_slots]) = (self.switching(), self.stages(period));
-        let transforms = to_coeffs
-            .iter()
-            .map(|stage| stage.cost(low))
-            .chain(to_slots.iter().map(|stage| stage.cost(high)));
-        // The key switches of ModRaise, the trace and the two conjugations.
-        let switches = (self.degree / 2 / period).ilog2() as usize + 3;
-        let rest = self.eval_mod.cost(high) + high.whole(self.primes.len()) * switches;
+        let shared = count.div_ceil(self.together());
+        let stages =
+            to_coeffs.iter().map(|own| (own, low)).chain(to_slots.iter().map(|own| (own, high)));
+        let transforms = stages.map(|(stage, switching)| {
+            stage.cost(switching) * if stage.stride == 1 { count } else { shared }
+        });
+        // ModRaise and the trace; then the conjugations.
+        let switches = shared * ((self.degree / 2 / period).ilog2() as usize + 1) + count;
+        let rest =
+            self.eval_mod.circuit.cost(high) * count + high.whole(self.primes.len()) * switches;
         transforms.fold(rest, |sum, cost| sum + cost)
     }
 }

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use tenfold_base::{Error, Result, threads};
@@ -11,6 +12,9 @@ use tenfold_ring::Poly;
 use tenfold_rlwe::{Ciphertext, Evaluator, Lazy, Params};
 
 use super::stages::Stage;
+
+/// A sum, and how many primes its pending ModDown must drop.
+pub(super) type Pending = (Lazy<'static>, usize);
 
 pub(super) struct Dft {
     /// Each with its diagonals, in the order of their offsets.
@@ -88,31 +92,42 @@ impl Dft {
         Self { stages: stages.into_iter().map(|stage| (stage, OnceLock::new())).collect() }
     }
 
-    /// Returns the DFT times `factor`, and how many primes its pending ModDown must drop. A factor
-    /// other than 1 goes into the first stage's weights, which are then encoded afresh. That is
-    /// cheap in SlotsToCoeffs, whose first stage has the shortest plaintexts.
-    pub fn apply(
+    pub fn len(&self) -> usize {
+        self.stages.len()
+    }
+
+    /// One stage, times `factor`. With a factor other than 1, its weights are encoded afresh. That
+    /// is cheap for the first stage of SlotsToCoeffs, which has the shortest plaintexts.
+    pub fn stage(
         &self,
-        mut input: Ciphertext,
-        mut factor: f64,
+        index: usize,
+        input: &Ciphertext,
+        factor: f64,
         evaluator: Evaluator,
-    ) -> Result<(Lazy<'static>, usize)> {
-        let (params, mut result) = (evaluator.params, None::<(Lazy, usize)>);
-        for (stage, cache) in &self.stages {
-            if let Some((sum, drop)) = result.take() {
-                (input, factor) = (sum.mod_down(drop, params), 1.0);
+    ) -> Result<Pending> {
+        let (params, (stage, cache)) = (evaluator.params, &self.stages[index]);
+        let plaintexts = match cache.get() {
+            _ if factor != 1.0 => Cow::Owned(stage.plaintexts(factor, params)?),
+            Some(cached) => Cow::Borrowed(cached),
+            None => {
+                // Made outside the cell, which a fork could otherwise leave locked for good.
+                let made = stage.plaintexts(1.0, params)?;
+                Cow::Borrowed(cache.get_or_init(|| made))
             }
-            let plaintexts = match cache.get() {
-                _ if factor != 1.0 => Cow::Owned(stage.plaintexts(factor, params)?),
-                Some(cached) => Cow::Borrowed(cached),
-                None => {
-                    // Made outside the cell, which a fork could otherwise leave locked for good.
-                    let made = stage.plaintexts(1.0, params)?;
-                    Cow::Borrowed(cache.get_or_init(|| made))
-                }
-            };
-            result = Some((stage.apply(&input, &plaintexts, evaluator)?, stage.drop));
-        }
-        result.ok_or_else(|| Error::malformed("a transform has no stage"))
+        };
+        Ok((stage.apply(input, &plaintexts, evaluator)?, stage.drop))
+    }
+
+    /// These stages in turn, and then the last one's ModDown.
+    pub fn stages(
+        &self,
+        mut indices: Range<usize>,
+        input: Pending,
+        evaluator: Evaluator,
+    ) -> Result<Ciphertext> {
+        let finish = |(sum, drop): Pending| sum.mod_down(drop, evaluator.params);
+        indices.try_fold(finish(input), |own, index| {
+            self.stage(index, &own, 1.0, evaluator).map(finish)
+        })
     }
 }

@@ -1,6 +1,5 @@
-//! Bootstrapping's keys: one set serves every period up to the recipe's.
+//! Bootstrapping's keys: one set serves every period that the recipe allows.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenfold_base::container::{Reader, Writer};
@@ -10,7 +9,6 @@ use tenfold_rlwe::{
 };
 
 use super::Bootstrapper;
-use crate::linear::fold_steps;
 
 /// The keys of ModRaise, and the evaluation keys before and after it. Their masks stay seeded,
 /// since expanding one takes little longer than reading it from memory.
@@ -27,20 +25,12 @@ impl Bootstrapper {
 
     /// The keys that are needed before ModRaise, and those after it.
     fn shapes(&self) -> [Vec<KeyShape>; 2] {
-        let (circuit, columns) = (&self.circuit, self.high.degree() / 2);
-        let mut steps = [BTreeSet::new(), fold_steps(columns, 2).collect()];
-        for bits in 1..=circuit.slots().ilog2() {
-            for (steps, stages) in steps.iter_mut().zip(circuit.stages(1 << bits)) {
-                steps.extend(stages.iter().flat_map(|stage| stage.rotations(columns)));
-            }
-        }
+        let (circuit, steps) = (&self.circuit, self.circuit.rotations());
         let mut shapes = [0, 1].map(|side| {
             let (params, digit_width) = (self.sides()[side], circuit.switching()[side].width);
-            let purposes =
-                steps[side].iter().chain([&columns]).map(|&step| Purpose::rotation(step, params));
-            Vec::from_iter(purposes.map(|purpose| KeyShape {
-                purpose,
-                limbs: params.limbs(),
+            Vec::from_iter(steps[side].iter().map(|(&step, &limbs)| KeyShape {
+                purpose: Purpose::rotation(step, params),
+                limbs,
                 digit_width,
             }))
         });
@@ -58,10 +48,11 @@ impl Bootstrapper {
             limbs,
             digit_width: limbs,
         });
-        let sides = self.shapes().into_iter().zip(mod_raise).zip(self.sides());
-        memory::sum(sides.map(|((shapes, own), params)| {
-            memory::sum(shapes.iter().chain([&own]).map(|shape| size(shape, params)))
-        }))
+        let mod_raise = mod_raise.iter().zip([&self.lowest, &self.high]);
+        let sides = self.shapes().into_iter().zip(self.sides());
+        let others =
+            sides.map(|(own, params)| memory::sum(own.iter().map(|key| size(key, params))));
+        memory::sum(mod_raise.map(|(shape, params)| size(shape, params)).chain(others))
     }
 
     /// The size of the keys as they are sent, without framing.
@@ -103,7 +94,7 @@ impl Bootstrapper {
         })?;
         let [low, high] = sets;
         Ok(BootstrapKeys {
-            mod_raise: ModRaiseKeys::generate(&secrets[0], &secrets[1])?,
+            mod_raise: ModRaiseKeys::generate(&secret.on(&self.lowest), &secrets[1])?,
             low,
             high,
         })
@@ -118,7 +109,11 @@ impl Bootstrapper {
         made: impl Fn(usize),
     ) -> Result<()> {
         let secrets = self.secrets(secret);
-        ModRaiseKeys::generate(&secrets[0], &secrets[1])?.write(writer, &self.low, &self.high)?;
+        ModRaiseKeys::generate(&secret.on(&self.lowest), &secrets[1])?.write(
+            writer,
+            &self.lowest,
+            &self.high,
+        )?;
         self.make(&secrets, |side, key| {
             made(key.shape.packed_bytes(self.sides()[side]));
             key.write(writer, self.sides()[side])
@@ -126,7 +121,7 @@ impl Bootstrapper {
     }
 
     pub fn write_keys(&self, keys: &BootstrapKeys, writer: &mut Writer) -> Result<()> {
-        keys.mod_raise.write(writer, &self.low, &self.high)?;
+        keys.mod_raise.write(writer, &self.lowest, &self.high)?;
         let sides = self.shapes().into_iter().zip([&keys.low, &keys.high]).zip(self.sides());
         for ((shapes, set), params) in sides {
             let mut keys = shapes.iter().filter_map(|shape| set.find(shape.purpose, shape.limbs));
@@ -136,7 +131,7 @@ impl Bootstrapper {
     }
 
     pub fn read_keys(&self, reader: &mut Reader, id: KeyId) -> Result<BootstrapKeys> {
-        let mod_raise = ModRaiseKeys::read(reader, &self.low, &self.high)?;
+        let mod_raise = ModRaiseKeys::read(reader, &self.lowest, &self.high)?;
         let mut sets = [(); 2].map(|()| EvaluationKeys::new(id));
         for ((shapes, set), params) in self.shapes().into_iter().zip(&mut sets).zip(self.sides()) {
             for shape in shapes {

@@ -4,7 +4,11 @@
 //! ([`ModRaiseKeys`]) then restores the modulus, and adds a small multiple of the first prime to
 //! each coefficient. CoeffsToSlots (`dft.rs`) moves those back into slots, where EvalMod
 //! (`eval_mod.rs`) removes the multiples. Real slots fill only half the coefficients, so one
-//! EvalMod is enough.
+//! EvalMod is enough. A second ciphertext can fill the other half, and share most of both DFTs.
+//!
+//! A *functional* bootstrap lets values fill the first prime, and returns a complex exponential of
+//! them, of which a [`FourierSeries`](crate::FourierSeries) makes any function. With no gap below
+//! the prime and no levels for an activation after it, it fits a ring of half the degree.
 //!
 //! Bootstrapping has primes, special primes and keys of its own, so the rest of a computation pays
 //! nothing for its large modulus.
@@ -28,7 +32,7 @@ use crate::Cost;
 use crate::linear::fold_steps;
 pub use circuit::Accuracy;
 use circuit::Circuit;
-use dft::Dft;
+use dft::{Dft, Pending};
 pub use keys::BootstrapKeys;
 pub use plan::{Goal, Plan};
 
@@ -40,6 +44,8 @@ pub struct Bootstrapper {
     circuit: Circuit,
     /// The parameters before ModRaise, and after it.
     low: Arc<Params>,
+    /// The first prime alone, where the sparse secret is.
+    lowest: Arc<Params>,
     high: Arc<Params>,
     /// SlotsToCoeffs and CoeffsToSlots, by log2 of the period. Plaintexts are made on first use.
     transforms: Vec<OnceLock<[Dft; 2]>>,
@@ -54,10 +60,13 @@ impl Bootstrapper {
         let (limbs, special) = (circuit.input_limbs(), &circuit.recipe.special_primes);
         ensure!(special_primes.iter().all(|prime| special.contains(prime)), ForeignSpecialPrimes);
         let high = Params::new(degree, &circuit.primes, special, Security::Bits128)?;
-        let low = Params::new(degree, &primes[..limbs], &special[..limbs], Security::Bits128)?;
-        ModRaiseKeys::check(&low)?;
+        let low_special = &special[..circuit.switching()[0].special];
+        let low = Params::new(degree, &primes[..limbs], low_special, Security::Bits128)?;
+        let lowest =
+            Params::new(degree, &primes[..1], circuit.sparse_special(), Security::Bits128)?;
+        ModRaiseKeys::check(&lowest)?;
         let transforms = (0..=circuit.slots().ilog2()).map(|_| OnceLock::new()).collect();
-        Ok(Self { circuit, low, high, transforms })
+        Ok(Self { circuit, low, lowest, high, transforms })
     }
 
     pub fn recipe(&self) -> &Recipe {
@@ -76,11 +85,12 @@ impl Bootstrapper {
 
     /// The error of one bootstrap as a share of the bound, for any period.
     pub fn accuracy(&self) -> Accuracy {
-        self.circuit.accuracy()
+        self.circuit.accuracy(1)
     }
 
-    pub fn cost(&self, period: usize) -> Cost {
-        self.circuit.cost(period.max(2))
+    /// The cost of bootstrapping so many ciphertexts of this period.
+    pub fn cost(&self, period: usize, count: usize) -> Cost {
+        self.circuit.cost(period.max(2), count)
     }
 
     /// The memory of the plaintexts for this period.
@@ -99,78 +109,120 @@ impl Bootstrapper {
     /// The scale of the result, if it can take values within `bound` at this scale and period.
     pub fn result_scale(&self, scale: f64, bound: f64, period: usize) -> Result<f64> {
         ensure!(
-            period <= self.circuit.slots() && scale * bound <= self.recipe().input_scale,
+            self.circuit.periods().any(|own| own == period.max(2))
+                && scale * bound <= self.recipe().input_scale,
             malformed,
             "a value does not fit its bootstrap"
         );
-        Ok(self.recipe().output_scale / bound)
+        Ok(self.recipe().output_scale / if self.recipe().functional { 1.0 } else { bound })
     }
 
-    /// Returns the same real values on the whole chain. They repeat every `period` slots and must
-    /// lie within `bound`. Larger ones come back too small, and wrap from half the recipe's ratio
-    /// on.
-    ///
-    /// Only the first `size` slots of each period are kept. The rest are padding and must come back
-    /// as zero, or an iteration that is steep at zero would amplify their noise without end. A
-    /// product with a mask would cost a level. So the padding is shifted to the crest of the sine,
-    /// where the slope is zero, and the crest's height is subtracted afterwards.
+    /// Returns the same real values on the whole chain, of which `size` fill the ciphertexts in turn,
+    /// `period` to each. They must lie within `bound`. Larger ones come back too small, and wrap
+    /// from half the recipe's ratio on. A functional bootstrap returns `exp(2 pi i x / bound / ratio)`
+    /// for any `x`.
     pub fn bootstrap(
         &self,
-        input: &Ciphertext,
+        inputs: &[Ciphertext],
         (size, period): (usize, usize),
         bound: f64,
         keys: &BootstrapKeys,
-    ) -> Result<Ciphertext> {
-        let add_to_padding = |ciphertext: &mut rlwe::Ciphertext, amount: f64| {
-            if size < period {
-                let slots = Vec::from_iter((0..period).map(|slot| f64::from(slot >= size)));
-                let basis = self.high.basis(ciphertext.limbs());
-                let plain = encode(&slots, period, amount, basis)?.evaluate_short(basis);
-                ciphertext.add_plain(&plain, &self.high);
-            }
-            Ok::<_, Error>(())
-        };
-        let (scale, period) = (self.result_scale(input.scale, bound, period)?, period.max(2));
+    ) -> Result<Vec<Ciphertext>> {
         let [low, high] = [(&self.low, &keys.low), (&self.high, &keys.high)]
             .map(|(params, keys)| Evaluator { params, keys });
-        let [to_coeffs, to_slots] = self.transforms[period.ilog2() as usize]
-            .get_or_init(|| self.circuit.stages(period).map(Dft::new));
-        let columns = self.high.degree() / 2;
+        let (columns, mut results) = (self.high.degree() / 2, Vec::new());
+        // One at a time, since each keeps every thread busy and takes much memory.
+        for inputs in inputs.chunks(self.circuit.together()) {
+            let scale = self.result_scale(inputs[0].scale, bound, period)?;
+            let [to_coeffs, to_slots] = self.transforms[period.max(2).ilog2() as usize]
+                .get_or_init(|| self.circuit.stages(period.max(2)).map(Dft::new));
 
-        // SlotsToCoeffs. A whole factor brings the scale near the planned one, and the weights of
-        // the first stage correct the rest. Adding the conjugate clears the imaginary parts.
+            // SlotsToCoeffs. The stage of stride 1 is the only one that does not commute with the
+            // product that puts the second ciphertext into the second half of the coefficients.
+            let (mut sum, drop) = self.first_stage(&inputs[0], bound, to_coeffs, low)?;
+            if let Some(second) = inputs.get(1) {
+                let (second, _) = self.first_stage(second, bound, to_coeffs, low)?;
+                sum = sum.add(times_unit(&second, 1.0, &self.low)?, &self.low)?;
+            }
+            let lowest = to_coeffs.stages(1..to_coeffs.len(), (sum, drop), low)?;
+            let raised = keys.mod_raise.mod_raise(&lowest, &self.lowest, &self.high);
+
+            // CoeffsToSlots, after a trace that clears the coefficients outside the period's subring.
+            let subring = fold_steps(columns, period.max(2))
+                .try_fold(raised, |sum, step| high.rotate_and_add(sum, step))?;
+            let last = to_slots.len() - 1;
+            let mut shared = to_slots.stages(0..last, (subring, 0), high)?;
+            for index in 0..inputs.len() {
+                if index == 1 {
+                    shared = times_unit(&shared.into(), -1.0, &self.high)?.mod_down(0, &self.high);
+                }
+                let (slots, drop) = to_slots.stage(last, &shared, 1.0, high)?;
+                let real = high.rotate_and_add(slots, columns)?.mod_down(drop, &self.high);
+                let held = size.saturating_sub(results.len() * period);
+                results
+                    .push(Ciphertext { inner: self.eval_mod(real, (held, period), high)?, scale });
+            }
+        }
+        Ok(results)
+    }
+
+    /// A whole factor brings the scale near the planned one, and the weights correct the rest.
+    /// Adding the conjugate clears the imaginary parts.
+    fn first_stage(
+        &self,
+        input: &Ciphertext,
+        bound: f64,
+        to_coeffs: &Dft,
+        low: Evaluator,
+    ) -> Result<Pending> {
         let factor = self.recipe().input_scale / (input.scale * bound);
         let scaled =
             integer_sum(&[(&input.inner, factor.floor())], self.low.basis(self.input_limbs()))?;
-        let real = low.rotate_and_add(Lazy::of(&scaled, self.input_limbs()), columns)?;
-        let (lowest, drop) =
-            to_coeffs.apply(real.mod_down(0, low.params), factor / factor.floor(), low)?;
-        // ModRaise.
-        let raised =
-            keys.mod_raise.mod_raise(&lowest.mod_down(drop, low.params), low.params, high.params);
+        let real = low.rotate_and_add(scaled.into(), self.low.degree() / 2)?;
+        to_coeffs.stage(0, &real.mod_down(0, &self.low), factor / factor.floor(), low)
+    }
 
-        // CoeffsToSlots, after a trace that clears the coefficients outside the period's subring.
-        let subring = fold_steps(columns, period)
-            .try_fold(raised, |sum, step| high.rotate_and_add(sum, step))?;
-        let (slots, drop) = to_slots.apply(subring.mod_down(0, high.params), 1.0, high)?;
-        let mut real = high.rotate_and_add(slots, columns)?.mod_down(drop, high.params);
-
-        // EvalMod.
-        let eval_mod = &self.circuit.eval_mod;
+    /// Unless the bootstrap is functional, only the first `size` slots of each period are kept. The
+    /// rest are padding and must come back as zero, or an iteration that is steep at zero would
+    /// amplify their noise without end. A product with a mask would cost a level. So the padding is
+    /// shifted to the crest of the sine, where the slope is zero, and the crest's height is
+    /// subtracted afterwards.
+    fn eval_mod(
+        &self,
+        mut real: rlwe::Ciphertext,
+        (size, period): (usize, usize),
+        high: Evaluator,
+    ) -> Result<rlwe::Ciphertext> {
+        let (params, eval_mod) = (&*self.high, &self.circuit.eval_mod);
+        let (circuit, step) = (&eval_mod.circuit, eval_mod.circuit.step);
+        let exponential = |real: rlwe::Ciphertext| {
+            circuit.evaluate(&times_unit(&real.into(), 1.0, params)?.mod_down(0, params), high)
+        };
+        if self.recipe().functional {
+            return Ok(exponential(real)?.mod_down(step, params));
+        }
+        let add_to_padding = |ciphertext: &mut rlwe::Ciphertext, amount: f64| {
+            if size < period {
+                let slots = Vec::from_iter((0..period).map(|slot| f64::from(slot >= size)));
+                let basis = params.basis(ciphertext.limbs());
+                let plain = encode(&slots, period, amount, basis)?.evaluate_short(basis);
+                ciphertext.add_plain(&plain, params);
+            }
+            Ok::<_, Error>(())
+        };
         let (crest, height) = eval_mod.crest();
         add_to_padding(&mut real, crest)?;
-        let angles = self.times_unit(&Lazy::of(&real, real.limbs()), 1.0)?.mod_down(0, high.params);
-        let sine = self.times_unit(&eval_mod.evaluate(angles, high)?, -eval_mod.sign())?;
-        let mut inner = high.rotate_and_add(sine, columns)?.mod_down(eval_mod.step(), high.params);
-        add_to_padding(&mut inner, -height * self.recipe().output_scale)?;
-        Ok(Ciphertext { inner, scale })
+        let sine = times_unit(&exponential(real)?, -eval_mod.sign(), params)?;
+        let mut result = high.rotate_and_add(sine, params.degree() / 2)?.mod_down(step, params);
+        add_to_padding(&mut result, -height * self.recipe().output_scale)?;
+        Ok(result)
     }
+}
 
-    /// Multiplies by `sign * X^(N/2)`, which is exact. Its slots are `i` and `-i` in turn; the sine
-    /// is odd, so the signs of one such product cancel those of the next.
-    fn times_unit(&self, lazy: &Lazy, sign: f64) -> Result<Lazy<'static>> {
-        let basis = lazy.basis(&self.high);
-        let unit = encode_complex(&[Complex::I, -Complex::I], sign, basis)?.evaluate_short(basis);
-        Ok(Lazy::sum_products(&[(&unit, lazy)], &self.high))
-    }
+/// Multiplies by `sign * X^(N/2)`, which is exact. Its slots are `i` and `-i` in turn; the sine is
+/// odd, so the signs of one such product cancel those of the next.
+fn times_unit(lazy: &Lazy, sign: f64, params: &Params) -> Result<Lazy<'static>> {
+    let basis = lazy.basis(params);
+    let unit = encode_complex(&[Complex::I, -Complex::I], sign, basis)?.evaluate_short(basis);
+    Ok(Lazy::sum_products(&[(&unit, lazy)], params))
 }

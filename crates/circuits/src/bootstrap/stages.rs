@@ -81,15 +81,20 @@ impl Stage {
 }
 
 /// The stages for a period, with strides rising, or falling if `adjoint`. None has a scale yet.
-pub(super) fn shapes(period: usize, bits: u32, adjoint: bool) -> Vec<Stage> {
-    let whole = 1 << bits;
-    let stage = |start: u32| {
-        let (stride, babies) = (1 << start, (whole / 2).max(whole.min(8)));
-        let radix = whole.min(period / stride);
-        let wraps = stride * radix == period;
-        Stage { stride, radix, wraps, adjoint, babies, limbs: 0, drop: 0, scale: 0.0 }
+/// `babies` is as in the recipe.
+pub(super) fn shapes(period: usize, bits: u32, babies: u32, adjoint: bool) -> Vec<Stage> {
+    let (whole, mut stages, mut stride) = (1 << bits, Vec::new(), 1);
+    // The last stage wraps, and so has half the diagonals and no giant step to the right.
+    let (babies, widest) = match babies {
+        0 => ((whole / 2).max(whole.min(8)), whole),
+        stated => (whole.min(stated as usize), 4 * whole),
     };
-    let mut stages = Vec::from_iter((0..period.ilog2()).step_by(bits as usize).map(stage));
+    while stride < period {
+        let wraps = period / stride <= widest;
+        let radix = if wraps { period / stride } else { whole };
+        stages.push(Stage { stride, radix, wraps, adjoint, babies, limbs: 0, drop: 0, scale: 0.0 });
+        stride *= radix;
+    }
     if adjoint {
         stages.reverse();
     }
