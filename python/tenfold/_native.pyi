@@ -33,7 +33,7 @@ def read_header(start: bytes) -> Header | None: ...
 def read_envelope(head: bytes) -> Envelope | None: ...
 def count_messages(path: str) -> int | None: ...
 def room(size: int, slots: int) -> int: ...
-def bootstrap_degree() -> int: ...
+def bootstrap_degrees() -> list[int]: ...
 def use_insecure_test_ring(on: bool) -> None: ...
 def security_limits(bits: int = 128) -> list[tuple[int, int]]: ...
 def prime_below(limit: int, degree: int, taken: Sequence[int]) -> int | None: ...
@@ -62,7 +62,7 @@ class Noise:
     rescale: float
     digit: float
     def __new__(cls, degree: int) -> Noise: ...
-    def switching(self, primes: Sequence[int], special: Sequence[int]) -> float: ...
+    def switching(self, primes: Sequence[int], width: int, special: Sequence[int]) -> float: ...
     @staticmethod
     def encoding_in_slot(period: int) -> float: ...
 
@@ -86,14 +86,23 @@ class BootstrapPlan:
     chain: Final[list[int]]
     special_primes: Final[list[int]]
     @staticmethod
-    def find(
-        slots: int,
-        error: float,
-        deviations: float,
-        input_scale: float,
-        output_scale: float,
-        levels: Sequence[int],
-    ) -> BootstrapPlan | None: ...
+    def find(goal: object) -> BootstrapPlan | None: ...
+
+@final
+class FourierSeries:
+    def __new__(cls, parts: Sequence[float]) -> Self: ...
+    def gains(self, angles: Sequence[float]) -> Gains: ...
+
+@final
+class Gains:
+    input: float
+    powers: float
+    sums: float
+
+@final
+class Sizes:
+    keys: int
+    traffic: int
 
 @final
 class ChebyshevSeries:
@@ -251,6 +260,16 @@ class Step:
     @staticmethod
     def product(label: str, bound: float, limbs: int, left: int, right: int) -> Step: ...
     @staticmethod
+    def fourier(
+        label: str,
+        bound: float,
+        limbs: int,
+        term: tuple[int, FourierSeries],
+        bias: Sequence[float] | _TiledBias,
+        drop: int,
+        scale: float,
+    ) -> Step: ...
+    @staticmethod
     def combine(
         label: str,
         bound: float,
@@ -283,6 +302,7 @@ class ProgramInput:
         packing: Sequence[int],
         scale: float,
         paired: bool = False,
+        projected: int = 0,
     ) -> ProgramInput: ...
 
 @final
@@ -298,6 +318,7 @@ class ProgramOutput:
         tolerance: float,
         error: float,
         paired: bool = False,
+        reply_scale: float = 0.0,
     ) -> ProgramOutput: ...
 
 @final
@@ -305,6 +326,7 @@ class Program:
     cost: Final[int]
     memory: Final[int]
     def __new__(cls, header: object, steps: Sequence[Step]) -> Program: ...
+    def sizes(self) -> Sizes: ...
     @staticmethod
     def share_margin(shares: int, slots: int) -> float: ...
 

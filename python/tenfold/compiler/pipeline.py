@@ -18,7 +18,7 @@ from .ir.traced import Traced
 from .options import Options
 from .passes.approximation import advice
 from .passes.approximation.accuracy import Goals
-from .passes.approximation.activations import approximate
+from .passes.approximation.activations import Approximated, Search
 from .passes.approximation.candidates import Candidates
 from .passes.approximation.efforts import Effort, efforts
 from .passes.approximation.intervals import Span, choose_spans
@@ -28,7 +28,7 @@ from .passes.emit import Public
 from .passes.estimate import LONG_SECONDS, Estimate, check_cost
 from .passes.inputs import input_ranges
 from .passes.noise import PrecisionError
-from .passes.planning import plan
+from .passes.planning import Candidate, Planner, cheapest, may_fit_a_ring, should_bootstrap
 from .passes.proofs import prove_ranges
 from .passes.quantisation import Gap
 from .passes.ranges import calibrate
@@ -136,12 +136,31 @@ class _Compilation:
         return self._latest[1]
 
     def _attempt(self, effort: Effort) -> Compiled:
-        traced, survey, task, options = self._traced, self._survey, self._task, effort.options
+        traced, options = self._traced, effort.options
         self._begin("fitting activations")
-        spans, goals = self._spans(effort), Goals(traced, options, task, survey.exact, effort.ease)
-        candidates = self._candidates(spans, options)
-        graph, levels, accuracy, changed, peaks, settled = approximate(candidates, goals)
+        spans = self._spans(effort)
+        goals = Goals(traced, options, self._task, self._survey.exact, effort.ease)
+        search = Search(self._candidates(spans, options), goals)
+        graph, found, cautions = search.depth_bound(), list[Candidate](), dict[int, list[str]]()
+        planner, latest = None, list[str]()
+        if may_fit_a_ring(graph, options):
+            planner, latest = self._planner(search.polynomials, effort, spans, goals)
+            found = planner.levelled()
+            cautions = dict.fromkeys(map(id, found), latest)
+        if should_bootstrap(graph, found, options):
+            approximated = search.bootstrapped(options.group_size)
+            if not (planner and planner.graph is approximated.graph):
+                planner, latest = self._planner(approximated, effort, spans, goals)
+            found += planner.bootstrapped()
+        best = cheapest(found, graph, options)
+        return best.program, cautions.get(id(best), latest)
 
+    def _planner(
+        self, approximated: Approximated, effort: Effort, spans: dict[int, Span], goals: Goals
+    ) -> tuple[Planner, list[str]]:
+        """With the cautions that hold for its programs."""
+        traced, survey, task, options = self._traced, self._survey, self._task, effort.options
+        graph, levels, accuracy, changed, peaks, candidates, settled = approximated
         inputs, cover = self._inputs, self._inputs.stated and effort.cover > 1
         if effort.tails is None:
             inputs = replace(inputs, accepted=inputs.usual, tails=Tails.NONE)
@@ -188,4 +207,4 @@ class _Compilation:
         self._begin("choosing parameters")
         encrypted = bool(options.encrypted_weights)
         public = Public(traced.interface, json.dumps(notes), encrypted, errors)
-        return plan(graph, ranges, options, public), cautions
+        return Planner(graph, ranges, options, public), cautions

@@ -214,7 +214,8 @@ class Softmax(_Shaped):
 class Polynomial(_Shaped):
     """What stands for an activation: a Chebyshev series, whose operand must stay within [-1, 1].
 
-    It is fitted up to ±`reach`, a little further, and its guard must be sure to trip by there.
+    It is fitted up to ±`reach`, a little further, and its guard must be sure to trip by there. It
+    is not `guarded` if its operand is an earlier polynomial, which keeps within that interval.
     """
 
     operand: int
@@ -222,10 +223,19 @@ class Polynomial(_Shaped):
     shape: Shape
     label: str
     reach: float
+    guarded: bool = True
 
     @property
     def operands(self) -> tuple[int, ...]:
         return (self.operand,)
+
+    @property
+    def depth(self) -> int:
+        return (len(self.coefficients) - 1).bit_length()
+
+    def accepted_values(self) -> NDArray[np.float64]:
+        """Its values on a fine grid of what its guard accepts, or nearly."""
+        return self.function(np.linspace(-1, 1, 8 * len(self.coefficients)))
 
     def function(self, x: Array, limit: float = 1.0) -> Array:
         """NaN beyond the interval, where the encrypted model refuses."""

@@ -73,7 +73,7 @@ class Packed:
 
 def pack(graph: Graph, degree: int, group_size: int) -> Packed:
     slots = degree // 2 // group_size
-    planner, bootstraps = Planner(degree, slots), degree >= _native.bootstrap_degree()
+    planner, bootstraps = Planner(degree, slots), degree >= max(_native.bootstrap_degrees())
     choice = Search(graph, planner, slots, group_size > 1, bootstraps).run()
     layouts, arranged = list(choice.layouts.values()), choice.arranged
     nodes, plans, copies = list(graph.nodes), dict[int, list[_native.LinearPlan]](), {}

@@ -1,7 +1,9 @@
-"""Pairing: two ciphertexts travel as one, in the real and the imaginary parts of its slots.
+"""How requests and replies are made smaller, with no change to any layout or plan.
 
-That halves a request or a reply, and changes no layout or plan. A paired input also halves the
-products of the matrices that read it, but each of their results takes a conjugation.
+*Pairing* lets two ciphertexts travel as one, in the real and the imaginary parts of its slots. A
+paired input also halves the products of the matrices that read it, but each of their results takes
+a conjugation. A *projected* input leaves out what real, repeating slots do not need, and the server
+restores it with a rotation for each halving.
 """
 
 from __future__ import annotations
@@ -11,8 +13,8 @@ from typing import NamedTuple
 from ..ir.graph import Affine, Input
 from .packing import Packed
 
-# What it takes to make, send and read one limb, in the units of a program's cost.
-_TRANSFER_COST = 32
+# The core takes no shorter projection.
+_LEAST_PROJECTED = 1024
 
 
 class Pairing(NamedTuple):
@@ -20,15 +22,14 @@ class Pairing(NamedTuple):
 
     inputs: frozenset[int] = frozenset()
     outputs: frozenset[int] = frozenset()
+    # The other inputs are projected to this many slots, or to their period. With 0, none is.
+    projected: int = 0
 
-    def transfer_cost(self, packed: Packed, input_limbs: int, output_limbs: int) -> int:
-        def sent(node: int, paired: bool) -> int:
-            return -(-packed.ciphertexts(node) // (2 if paired else 1))
-
-        graph = packed.graph
-        request = sum(sent(i, i in self.inputs) for i in range(len(graph.inputs)))
-        reply = sum(sent(own.node, i in self.outputs) for i, own in enumerate(graph.outputs))
-        return _TRANSFER_COST * (request * input_limbs + reply * output_limbs)
+    def kept(self, packed: Packed, index: int) -> int:
+        """The values in each limb of this input as it is sent, or 0 if it is not projected."""
+        if not self.projected or index in self.inputs:
+            return 0
+        return max(self.projected, packed.period(index) * packed.group_size)
 
 
 UNPAIRED = Pairing()
@@ -58,3 +59,12 @@ def pairings(packed: Packed, encrypted_weights: bool, shareable: bool) -> list[P
     none = frozenset[int]()
     choices = (Pairing(own, other) for own in (none, inputs) for other in (none, outputs))
     return list(dict.fromkeys(choices))
+
+
+def projections(packed: Packed, pairing: Pairing) -> list[Pairing]:
+    """The same with each length of projection, longest first."""
+    others = [i for i in range(len(packed.graph.inputs)) if i not in pairing.inputs]
+    periods = (packed.period(index) * packed.group_size for index in others)
+    least = max(min(periods, default=packed.degree), min(_LEAST_PROJECTED, packed.degree // 2))
+    lengths = (packed.degree >> halvings for halvings in range(1, packed.degree.bit_length()))
+    return [pairing._replace(projected=length) for length in lengths if length >= least]

@@ -22,7 +22,8 @@ _SPECIAL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 class Chain(NamedTuple):
     primes: list[int]
     special: list[int]
-    # The limbs of an output.
+    # The limbs in a digit of a key, and those of an output.
+    width: int
     base: int
     # By task: the limbs that it reads, how many of them it drops, and its result's scale.
     limbs: list[int]
@@ -57,6 +58,10 @@ class Scales:
             for own in (number, *task.operands):
                 self.values[own] = max(operands)
             return self.values[number]
+        if task.action is Action.DIFFERENCE:
+            self.values[task.operands[1]] = operands[0]
+            self.values[number] = operands[0] / task.weights[0]
+            return self.values[number]
         weights = list(self._needs[number].weight_scales)
         if self._ends_product(number):
             weights[0] = 1.0
@@ -71,41 +76,50 @@ class Scales:
             self.values[number] = unit * math.ceil(self.values[number] / unit)
 
 
-def least_bits(order: Schedule, degree: int) -> float:
-    """A lower bound on the modulus. Each stage, the output and key switching need a prime, and a
-    guard's stages a larger one."""
-    guarded = len({order.tasks[number].stage for number in order.basis})
+def least_bits(order: Schedule) -> float:
+    """A lower bound on the modulus. Each stage, the output and key switching need a prime."""
     stages = len({task.stage for task in order.tasks if task.action not in UNRESCALED} - {0})
-    return (stages + 2 - guarded) * SMALLEST_PRIME_BITS + guarded * math.log2(degree << 10)
+    return (stages + 2) * SMALLEST_PRIME_BITS
 
 
-def choose_chains(order: Schedule, needs: Needs, degree: int, limit: int) -> Iterator[Chain]:
-    """Chains of at most `limit` bits that meet the needs, for the cost count to choose among."""
+def choose_chains(
+    order: Schedule, degree: int, limit: int, needs: Needs, special: int | None = None
+) -> Iterator[Chain]:
+    """Chains of at most `limit` bits that meet the needs, for the cost count to choose among. They
+    have so many `special` primes, or any number."""
     seen = set()
-    for special in _SPECIAL_COUNTS:
+    for count in _SPECIAL_COUNTS if special is None else (special,):
         for excess in _EXCESS_BITS:
-            chain = _consistent_chain(order, needs, degree, limit, excess, special)
-            if chain and special <= len(chain.primes):
-                shape = (special, chain.base, *chain.limbs)
-                if shape not in seen:
+            for chain in _consistent_chains(order, needs, degree, limit, excess, count):
+                shape = (count, chain.width, chain.base, *chain.limbs)
+                if count <= len(chain.primes) and shape not in seen:
                     seen.add(shape)
                     yield chain
 
 
-def _consistent_chain(
+def _consistent_chains(
     order: Schedule, needs: Needs, degree: int, limit: int, excess: int, special: int
-) -> Chain | None:
+) -> Iterator[Chain]:
     """The primes depend on the noise of key switching, and that on the primes. So this assumes ever
-    more noise, until the primes that it gets make no more than was assumed."""
-    noise = _native.Noise(degree)
+    more noise, and keeps each chain that makes no more than was assumed with fewer digits."""
+    fewest = math.inf
     for digits in (2.0**-8, 2.0**-4, 1.0, 4.0, 16.0, 256.0):
-        variance = digits * noise.digit
-        chain = _build(order, needs, degree, limit, excess, special, variance)
-        if chain is None:
-            return None
-        if noise.switching(chain.primes, chain.special) <= variance:
-            return chain
-    return None
+        variance = digits * _native.Noise(degree).digit
+        if not (chain := _build(order, needs, degree, limit, excess, special, variance)):
+            return
+        width = widest_digits(chain, degree, variance)
+        if width and (count := math.ceil(len(chain.primes) / width)) < fewest:
+            yield chain._replace(width=width)
+            fewest = count
+        if width and digits >= 1:
+            return
+
+
+def widest_digits(chain: Chain, degree: int, variance: float) -> int:
+    """The most limbs in a digit with which a key switch adds no more than this noise, or 0."""
+    noise, widths = _native.Noise(degree), range(1, len(chain.primes) + 1)
+    quiet = (x for x in widths if noise.switching(chain.primes, x, chain.special) <= variance)
+    return max(quiet, default=0)
 
 
 def prime_bits(primes: list[int]) -> float:
@@ -171,4 +185,4 @@ def _build(
         for operand in (i for i in task.operands if tasks[i].action in UNRESCALED):
             limbs[operand] = max(limbs[operand], limbs[number])
     drops = [len(stages[task.stage - 1]) if task.stage else 0 for task in tasks]
-    return Chain(primes, special, len(base), limbs, drops, scales.values)
+    return Chain(primes, special, 1, len(base), limbs, drops, scales.values)

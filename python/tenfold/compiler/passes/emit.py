@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from types import SimpleNamespace
@@ -12,13 +13,16 @@ import numpy as np
 from tenfold import _native
 
 from ..ir.graph import Affine, Combination, Polynomial
+from ..ir.matrices import Shape
+from ..ir.series import Fourier
 from ..lowering.biases import Bias, tiled
+from ..lowering.layouts.digits import Layout
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import LARGEST
 from .chain import Chain
-from .noise import refresh_bound
 from .ranges import Ranges
+from .replies import ReplyRing
 from .schedule import Action, Schedule
 
 
@@ -41,6 +45,7 @@ def emit(
     chain: Chain,
     public: Public,
     pairing: Pairing = UNPAIRED,
+    replies: ReplyRing | None = None,
 ) -> _native.Program:
     # By task, the number of its value. Pieces are made within their product's step, and have none.
     is_value = [task.action is not Action.SPREAD for task in order.tasks]
@@ -54,6 +59,7 @@ def emit(
             packing=packing.tolist(),
             scale=scale,
             paired=index in pairing.inputs,
+            projected=pairing.kept(packed, index),
         )
         for index, (node, (low, high), packing, scale) in enumerate(
             zip(packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False)
@@ -70,6 +76,7 @@ def emit(
             tolerance=tolerance,
             error=error,
             paired=index in pairing.outputs,
+            reply_scale=replies.scales[index] if replies else 0.0,
         )
         for index, (output, task, tolerance, error) in enumerate(
             zip(packed.graph.outputs, order.outputs, ranges.tolerances, errors, strict=True)
@@ -79,11 +86,13 @@ def emit(
         degree=packed.degree,
         primes=chain.primes,
         special_primes=chain.special,
+        digit_width=chain.width,
+        reply_ring=replies,
         group_size=packed.group_size,
         bootstrapping=chain.bootstrapping,
         inputs=inputs,
         outputs=outputs,
-        guards=[values[task] for task, _ in order.guards.values()],
+        guards=[values[task] for task in order.guards],
         # A bootstrap spreads one sample's out-of-range value over the others.
         guard_per_sample=packed.group_size > 1 and chain.bootstrapping is None,
         **public._asdict(),
@@ -98,19 +107,26 @@ def _step(
 ) -> _native.Step:
     task = order.tasks[number]
     operands = [values[operand] for operand in task.operands]
-    node, result = packed.graph.nodes[task.node], order.tasks[order.results[task.node]]
-    whole = number in result.operands if result.action is Action.BOOTSTRAP else task is result
-    layout = packed.layouts[task.node]
+    node, layout = packed.graph.nodes[task.node], packed.layouts[task.node]
     limbs, drop, scale = chain.limbs[number], chain.drops[number], chain.scales[number]
+    label = f"{node.label} in a bootstrap" if isinstance(node, Fourier) else "bootstrap"
     if task.action is Action.BOOTSTRAP:
-        bound = refresh_bound(packed.graph, ranges, task.node)
-        # Gaps before the last element come back as noise, which no matrix reads.
-        return _native.Step.bootstrap("bootstrap", bound, limbs, operands[0], layout.size)
+        return _native.Step.bootstrap(label, task.constant, limbs, operands[0], layout.size)
+    first = order.tasks[task.operands[0]].action
+    if task.action is Action.DIFFERENCE:
+        terms = list(zip(operands, task.weights, strict=True))
+        return _native.Step.combine(label, LARGEST, limbs, terms, [], 0, scale)
+    if first is Action.DIFFERENCE:
+        return _native.Step.product(label, LARGEST, limbs, *operands)
+    if task.action is Action.FOURIER:
+        term = operands[0], _native.FourierSeries(task.weights)
+        offsets: Bias = []
+        if number == order.last[task.node]:
+            at_zero = task.constant + sum(task.weights[::2])
+            offsets = _constant(task.constant, at_zero, node.shape, layout)
+        return _native.Step.fourier(label, LARGEST, limbs, term, offsets, drop, scale)
     # The range of a guarded value is checked, and bounds all that is made of it.
-    guarded = isinstance(node, Polynomial) or (
-        task.node in order.guards and number > order.results[task.node]
-    )
-    bound = LARGEST if guarded else ranges.bounds[task.node]
+    bound = LARGEST if isinstance(node, Polynomial) else ranges.bounds[task.node]
     if isinstance(node, Affine) and task.action is Action.AFFINE:
         matrices = list(zip(operands, packed.plans[task.node], strict=True))
         return _native.Step.affine(
@@ -124,21 +140,24 @@ def _step(
         terms = list(zip(operands, task.weights, strict=True))
         bias: Bias = [task.constant] if task.constant else []
         if (
-            whole
-            and isinstance(node, Polynomial)
+            isinstance(node, Polynomial)
+            and number == order.last[task.node]
             and node.size < layout.period * layout.ciphertexts
         ):
-            # Gaps must stay zero, so the polynomial's value at zero is subtracted there.
             at_zero = float(node.function(np.zeros(1))[0])
-            constants = np.full(node.size, task.constant)
-            bias = tiled(constants, node.shape, layout, rest=task.constant - at_zero)
+            bias = _constant(task.constant, at_zero, node.shape, layout)
         elif isinstance(node, Combination):
             bias = packed.biases[task.node]
         return _native.Step.combine(node.label, bound, limbs, terms, bias, drop, scale)
-    if order.tasks[task.operands[0]].action is Action.SPREAD:
+    if first is Action.SPREAD:
         factors = [
             (values[order.tasks[i].operands[0]], chain.limbs[i], chain.drops[i], chain.scales[i])
             for i in task.operands
         ]
         return _native.Step.bilinear(node.label, bound, limbs, factors, packed.products[task.node])
     return _native.Step.product(node.label, bound, limbs, *operands)
+
+
+def _constant(constant: float, at_zero: float, shape: Shape, layout: Layout) -> Bias:
+    """The constant of a series. Gaps must stay zero, so its value at zero is subtracted there."""
+    return tiled(np.full(math.prod(shape), constant), shape, layout, rest=constant - at_zero)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,8 +23,10 @@ from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
+from .gains import fourier_gains, polynomial_gains
 from .ranges import Ranges
-from .schedule import UNRESCALED, Action, Schedule
+from .sawtooth import refresh_arc
+from .schedule import UNRESCALED, Action, Refresh, Schedule, Task
 from .sensitivity import Sensitivity
 
 # The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
@@ -42,15 +45,16 @@ UNPADDED_HEADROOM = 2.0**24
 # 4 times theirs, its slack, and primes that fall short of the size asked for.
 GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
 # Twelve deviations of noise then move a guard by less than half its range.
-_GUARD_STEADINESS = 8.0
+_GUARD_STEADINESS = 32.0
 # T(n) at x + ie grows like cosh(n e / sqrt(1 - x^2)), so imaginary noise in a polynomial's operand
 # can trip its guard. Noise this far below 1 / n is harmless up to 2^-9 from the interval's ends.
 _OPERAND_STEADINESS = 256.0
-# A bootstrap's error is the sine's departure from a line (its *bend*), the error of the series, and
-# noise. One source's share of the tolerance covers this many deviations of all three. The bends of
-# all bootstraps together may take `_BEND_SHARE` of the tolerance.
-_BOOTSTRAP_DEVIATIONS = 8.0
-_BEND_SHARE = 0.25
+# A bit of precision costs a bit in each of a bootstrap's many levels, and in each of the program's.
+# So all the bootstraps together get the first share of the variance, and all the powers in their
+# Fourier series the second.
+_BOOTSTRAP_SHARE, _POWER_SHARE = 0.6, 0.25
+# The series that give bootstrapped values back may take this share of the tolerance, in all.
+_REFRESH_SHARE = 2.0**-4
 # In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
 # noise stays this far below what the flood hides, since one sample beyond that ends the sharing.
 _SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
@@ -76,8 +80,8 @@ class Need:
     weight: float
     # The variance of those coefficients, without key switching.
     variance: float
-    # Whether a baby step adds key-switching noise to the result.
-    rotated: bool
+    # How many times the noise of a key switch is added to that, as by a baby step.
+    rotated: float
     # For each operand, the least scale of the matrix or the number that multiplies it.
     weight_scales: list[float]
 
@@ -91,11 +95,13 @@ class Needs:
     # By the task of each output or guard: the magnitude that must not wrap, and the one that cannot
     # be exceeded.
     outputs: dict[int, tuple[float, float]]
-    # The most that a bootstrap may add, as a share of its bound.
-    bootstrap_error: float
+    # The most that a bootstrap may add, as a share of half a turn, once so many repeats of each slot
+    # are averaged.
+    bootstrap_error: float = 0.0
+    repeats: int = 1
 
 
-def refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
+def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
     """The magnitude that a bootstrap of this node is made for. A polynomial's is never guarded."""
     if not isinstance(graph.nodes[node], Polynomial):
         return ranges.bounds[node]
@@ -122,28 +128,40 @@ class NoiseModel:
             self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
         self._steadiness: list[float] = []
-        self._guard_degrees: list[int] | None = None
+        self._guarded: dict[int, float] | None = None
+        self._guard_degrees: dict[int, int] = {}
+        self._gains: dict[tuple[int, int], list[float]] = {}
         self._touched = functools.cache(self._touched_norms)
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
+    def refreshes(self, nodes: Collection[int]) -> dict[int, Refresh]:
+        """How to bootstrap these values as they are. The error of that follows the signal, so it is
+        taken to add up over the elements and the nodes."""
+        graph, ranges = self._packed.graph, self._ranges
+        bounds = {node: _refresh_bound(graph, ranges, node) for node in nodes}
+        impacts = (
+            self._sensitivity.at(node).max() * math.sqrt(graph.nodes[node].size) * bound
+            for node, bound in bounds.items()
+        )
+        arc = refresh_arc(1 / _coarse(max(sum(impacts) / _REFRESH_SHARE, LINEAR_REGIME)))
+        return {i: Refresh(bound, bound < ranges.proved[i], arc) for i, bound in bounds.items()}
+
     def needs(self, order: Schedule, pairing: Pairing = UNPAIRED) -> Needs:
         packed, ranges, added = self._packed, self._ranges, _native.Noise(self._packed.degree)
         graph, periods = packed.graph, _periods(packed)
-        refreshed = {
-            task.node: refresh_bound(graph, ranges, task.node)
-            for task in order.tasks
-            if task.action is Action.BOOTSTRAP
-        }
-        # Most schedules give the polynomials the same guards.
-        degrees = [degree for i, (_, degree) in order.guards.items() if order.watched[i] != i]
-        if degrees != self._guard_degrees:
-            self._guard_degrees, self._steadiness = degrees, _guard_steadiness(graph, ranges, order)
+        bootstraps = any(task.action is Action.BOOTSTRAP for task in order.tasks)
+        if (guarded := _guarded(packed, order)) != self._guarded:
+            self._guarded, self._steadiness = guarded, _guard_steadiness(graph, ranges, guarded)
+        gains = self._polynomial_gains(order)
+        self._guard_degrees = {order.tasks[i].node: own for i, own in order.guards.items() if own}
         sources = {task.node for task in order.tasks if task.action not in UNRESCALED}
         # Each operand of a matrix product has masks, and a rescale of its pieces.
         matrices = sum(len(task.operands) for task in order.tasks if task.action is Action.AFFINE)
         matrices += 4 * len(packed.products)
-        share = DEVIATIONS * math.sqrt(len(sources) + matrices + len(refreshed))
+        left = 1 - bootstraps * (_BOOTSTRAP_SHARE + _POWER_SHARE)
+        refreshed = sum(own != taken for own, taken in zip(order.last, order.results, strict=True))
+        share = DEVIATIONS * math.sqrt((len(sources) + matrices + refreshed) / left)
         share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
         rotated: dict[int, bool] = {}
@@ -170,11 +188,11 @@ class NoiseModel:
                         rotated[operand] = True
         needs = []
         for number, task in enumerate(order.tasks):
-            if task.action in (*UNRESCALED, Action.SPREAD):
+            if task.action in (*UNRESCALED, Action.SPREAD, Action.BOOTSTRAP):
                 needs.append(pieces.get(number, Need(0.0, 0.0, False, [])))
                 continue
             impact = share * self._sensitivity.at(task.node)
-            weight, weight_scales = self._weights(order, number, impact, periods[task.node])
+            weight, weight_scales = self._weights(order, number, impact, periods[task.node], gains)
             if task.action is Action.INPUT and task.node in pairing.inputs:
                 weight *= _PAIRED_INPUT
             if number in stepped:
@@ -186,12 +204,18 @@ class NoiseModel:
             variance = added.secret_encryption if fresh else added.rescale
             # An encrypted bias is as noisy as a rounding.
             noisy_bias = self._encrypted_weights and task.action is Action.AFFINE
+            switches = float(number in rotated)
+            if task.action is Action.INPUT and (kept := pairing.kept(packed, task.node)):
+                # Each step of the trace doubles all the noise so far, and then adds its own.
+                growth = (packed.degree // kept) ** 2
+                variance = growth * added.secret_encryption + (growth + 8) / 12 * added.rescale
+                switches += (growth - 1) / 3
             variance += (rotated.get(number, False) + noisy_bias) * added.rescale
-            needs.append(Need(_coarse(weight), variance, number in rotated, weight_scales))
+            needs.append(Need(_coarse(weight), variance, switches, weight_scales))
         if graph.flag_inputs:
             needs = _evened(graph, order, needs)
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
-        strays = packed.group_size > 1 and not refreshed
+        strays = packed.group_size > 1 and not bootstraps
         rooms = {
             task: _room(packed, ranges, output.node, limit, strays, bool(order.guards))
             for task, output, limit in outputs
@@ -199,39 +223,84 @@ class NoiseModel:
         for task_number in {order.outputs[index] for index in pairing.outputs}:
             room, proof = rooms[task_number]
             rooms[task_number] = room * _PAIRED_OUTPUT, proof * _PAIRED_OUTPUT
-        guarded = sum(map(packed.ciphertexts, order.guards))
-        rooms |= {task: (GUARD_HEADROOM * guarded,) * 2 for task, _ in order.guards.values()}
-        return Needs(needs, rooms, self._bootstrap_error(refreshed, share))
+        terms = sum(packed.ciphertexts(order.tasks[task].node) for task in order.guards)
+        rooms |= dict.fromkeys(order.guards, (GUARD_HEADROOM * terms,) * 2)
+        found = Needs(needs, rooms)
+        return self._with_bootstraps(order, found, periods) if bootstraps else found
 
-    def _bootstrap_error(self, bounds: dict[int, float], share: float) -> float:
-        impact = [
-            share * self._sensitivity.at(node).max() * bound for node, bound in bounds.items()
-        ]
-        bend = self._sensitivity.bend(bounds) / _BEND_SHARE if bounds else 0.0
-        return 1 / _coarse(max(LINEAR_REGIME, bend, max(impact, default=0) / _BOOTSTRAP_DEVIATIONS))
+    def _with_bootstraps(self, order: Schedule, needs: Needs, periods: list[int]) -> Needs:
+        """All bootstraps have one precision, and all their powers one scale. So what counts is the
+        sum of their variances, on the probe for which that is largest."""
+        tasks, slots, series = order.tasks, self._packed.degree // 2, []
+        guards = {task.operands[1]: task for task in tasks if task.action is Action.DIFFERENCE}
+        longest = max(periods[task.node] for task in tasks if task.action is Action.BOOTSTRAP)
+        steady_input = steady_powers = LINEAR_REGIME
+        for number, task in enumerate(tasks):
+            if task.action is not Action.FOURIER:
+                continue
+            gains = fourier_gains(task.weights, tasks[task.operands[0]].weights[0])
+            if number in guards:
+                steady = _gap_steadiness(self._packed, guards[number])
+            else:
+                steady = self._steadiness[task.node]
+                series.append((self._sensitivity.at(task.node) ** 2, gains, periods[task.node]))
+            steady_input = max(steady_input, steady * gains.input)
+            steady_powers = max(steady_powers, steady * gains.powers)
+        angle = np.max(sum(squares * own.input**2 for squares, own, _ in series))
+        powers = np.max(sum(squares * own.powers**2 * period for squares, own, period in series))
+        angle = DEVIATIONS * math.sqrt(angle / _BOOTSTRAP_SHARE)
+        powers = DEVIATIONS * math.sqrt(powers / _POWER_SHARE)
+        angle = max(angle, steady_input * math.sqrt(slots / longest))
+        powers = _coarse(max(powers, steady_powers * math.sqrt(slots)))
+        need = Need(powers, _native.Noise(self._packed.degree).rescale, 0.0, [])
+        pairs = zip(tasks, needs.tasks, strict=True)
+        own = [need if task.action is Action.BOOTSTRAP else other for task, other in pairs]
+        return Needs(own, needs.outputs, DEVIATIONS / _coarse(math.pi * angle), slots // longest)
+
+    def _polynomial_gains(self, order: Schedule) -> dict[int, float]:
+        """By task of a polynomial or a Fourier series: how much its rounding is amplified. All the
+        tasks of a node share one source's noise."""
+        members, found = dict[int, list[int]](), dict[int, float]()
+        for number, task in enumerate(order.tasks):
+            node = self._packed.graph.nodes[task.node]
+            if task.action is Action.FOURIER:
+                found[number] = fourier_gains(
+                    task.weights, order.tasks[task.operands[0]].weights[0]
+                ).sums
+            elif type(node) is Polynomial and (
+                number <= order.last[task.node] or number in order.basis
+            ):
+                members.setdefault(task.node, []).append(number)
+        for own, numbers in members.items():
+            inner = [number for number in numbers if number <= order.last[own]]
+            if (key := (own, len(inner))) not in self._gains:
+                self._gains[key] = polynomial_gains(order.tasks, inner, order.last[own])
+            sums = math.sqrt(sum(order.tasks[i].action is Action.COMBINE for i in inner))
+            found |= dict.fromkeys(numbers, 0.0)
+            found |= {i: gain * sums for i, gain in zip(inner, self._gains[key], strict=True)}
+        return found
 
     def _weights(
-        self, order: Schedule, number: int, impact: Floats, period: int
+        self, order: Schedule, number: int, impact: Floats, period: int, gains: dict[int, float]
     ) -> tuple[float, list[float]]:
         """A task's weight, and the least scale of each of its factors."""
         packed, task = self._packed, order.tasks[number]
         node, bound = packed.graph.nodes[task.node], self._ranges.bounds[task.node]
-        slots, floor = packed.degree / 2, LINEAR_REGIME / bound
-        steadiness = floor * math.sqrt(slots)
+        slots, floor, gain = packed.degree / 2, LINEAR_REGIME / bound, gains.get(number, 1.0)
+        steadiness = floor * gain * math.sqrt(slots)
         # How much the noise in this task's result is amplified on its way to an output.
-        reach = impact.max() * math.sqrt(period)
+        reach = impact.max() * math.sqrt(period) * gain
         if number in order.basis:
-            steadiness = _GUARD_STEADINESS * order.guards[task.node][1] ** 2 * math.sqrt(slots)
-            reach *= 2 * _spread(node) if isinstance(node, Polynomial) else 0
-        elif isinstance(node, Polynomial):
-            terms = len(node.coefficients) ** 0.25 * 2
-            reach, steadiness = reach * terms, steadiness * terms
+            # Noise in T(k) reaches T(n) up to (n / k)^2 times as large.
+            degree = self._guard_degrees.get(task.node, 0) / order.basis[number]
+            least = max(_GUARD_STEADINESS * degree**2, LINEAR_REGIME * (gain > 0))
+            steadiness = max(steadiness, least * math.sqrt(slots))
         weight = max(reach * self._quiet, steadiness * (_SHARED_GUARDS if self._shareable else 1))
-        weight = max(weight, self._steadiness[task.node] * math.sqrt(slots))
+        weight = max(weight, self._steadiness[task.node] * gain * math.sqrt(slots))
         # Rounded plain weights tell nothing of the key, so no flood has to hide them.
         rounded = _SHARED_WEIGHTS if self._shareable else 1.0
         weight_scales, largest = [1.0], bound
-        if number in order.basis or isinstance(node, Polynomial | Combination):
+        if isinstance(node, Polynomial | Combination):
             weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
         elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []
@@ -329,16 +398,40 @@ def _check_doubles(label: str, magnified: float) -> None:
         )
 
 
-def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[float]:
+def _gap_steadiness(packed: Packed, difference: Task) -> float:
+    """The reciprocal of the noise that each of the sources in a bootstrap's guard may add to a slot.
+    The guard is a mean of squares, so among many slots only the variance counts."""
+    slots = packed.period(difference.node) * packed.group_size
+    return difference.weights[0] * 2 * (3 + 2 * DEVIATIONS / math.sqrt(slots))
+
+
+def _guarded(packed: Packed, order: Schedule) -> dict[int, float]:
+    """By guarded node, the reciprocal of the noise in one slot that its own guard can bear."""
+    found = dict[int, float]()
+    for number, degree in order.guards.items():
+        node = packed.graph.nodes[order.tasks[number].node]
+        if degree:
+            watched, need = node.operands[0], _OPERAND_STEADINESS * degree
+        else:
+            difference = order.tasks[order.tasks[number].operands[0]]
+            value, again = (order.tasks[i] for i in difference.operands)
+            # The sawtooth's partial sums have the value's scale.
+            sums = fourier_gains(again.weights, order.tasks[again.operands[0]].weights[0]).sums
+            watched, need = value.node, _gap_steadiness(packed, difference) * sums
+        found[watched] = max(found.get(watched, 0.0), need)
+    return found
+
+
+def _guard_steadiness(graph: Graph, ranges: Ranges, guarded: dict[int, float]) -> list[float]:
     """By node, the reciprocal of the noise in one slot that the next guards can bear.
 
     Decryption averages a value's repeats, so the tolerance alone may allow far more than this.
     """
-    needs = [0.0] * len(graph.nodes)
+    needs = [guarded.get(number, 0.0) for number in range(len(graph.nodes))]
     for number, node in reversed(list(enumerate(graph.nodes))):
         asked: list[tuple[int, float]] = []
-        if isinstance(node, Polynomial):
-            asked = [(node.operand, _OPERAND_STEADINESS * order.guards[number][1])]
+        if isinstance(node, Polynomial) and not node.guarded:
+            asked = [(node.operand, _OPERAND_STEADINESS * len(node.coefficients))]
         elif isinstance(node, Product | MatMul):
             pairs = (node.operands, node.operands[::-1])
             need = needs[number] * math.sqrt(node.bilinear.terms if isinstance(node, MatMul) else 1)
@@ -349,13 +442,6 @@ def _guard_steadiness(graph: Graph, ranges: Ranges, order: Schedule) -> list[flo
         for operand, need in asked:
             needs[operand] = max(needs[operand], need)
     return needs
-
-
-def _spread(node: Polynomial) -> float:
-    """How much a polynomial amplifies noise in its basis. The worst is noise in T(2), which reaches
-    T(k) up to k^2 / 4 times as large."""
-    degrees = np.arange(len(node.coefficients))
-    return float(np.abs(node.coefficients) @ np.maximum(degrees**2 / 4, 1))
 
 
 def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from tenfold import _native
 from tenfold._util.memory import readable
@@ -11,110 +13,175 @@ from tenfold.errors import DepthError, UnsupportedError
 
 from ..ir.graph import Graph, Pick, Shift
 from ..lowering.packing import Packed, pack
-from ..lowering.pairing import UNPAIRED, Pairing, pairings
+from ..lowering.pairing import UNPAIRED, Pairing, pairings, projections
 from ..options import Options
-from .bootstrapped_chain import choose_bootstrapped_chains
+from .bootstrapped_chain import choose_placements, equal_chains
 from .chain import Chain, choose_chains, least_bits
 from .emit import Public, emit
-from .noise import NoiseModel
+from .noise import Needs, NoiseModel
 from .ranges import Ranges
+from .replies import reply_ring
 from .schedule import Schedule, schedule
 
 # Key switching takes time and memory in proportion to its digits. With more than this, the next
 # ring may be cheaper, since it has room for more special primes.
 _MANY_DIGITS = 6
+_FEW_SPECIAL = 2
+# Programs are compared in nanoseconds. A unit of cost takes about so many for each butterfly of an
+# NTT, and a byte takes so many on a link of 200 Mbit/s. A key is sent once for forty requests.
+_BUTTERFLY_TIME, _BYTE_TIME, _KEY_BYTE_TIME = 0.2, 40.0, 1.0
 
 # The ciphertexts whose decryptions one key may share. Four times as many would cost a bit a stage.
 SHARES = 1024
 
-# A program, and its time.
-Candidate = tuple[float, _native.Program]
+
+class Candidate(NamedTuple):
+    time: float
+    program: _native.Program
+    chain: Chain
+    pairing: Pairing
+    degree: int
 
 
-def plan(graph: Graph, ranges: Ranges, options: Options, public: Public) -> _native.Program:
+def shallowest(graph: Graph, options: Options) -> Schedule:
     moves = {number for number, node in enumerate(graph.nodes) if isinstance(node, Shift | Pick)}
-    order = schedule(graph, options.group_size, moves=moves)
-    public = public._replace(shares=SHARES if options.shareable else 0)
-    return _cheapest(_candidates(graph, order, ranges, options, public), options)
+    return schedule(graph, options.group_size, moves=moves)
 
 
-def _cheapest(candidates: list[Candidate], options: Options) -> _native.Program:
-    if fitting := [pair for pair in candidates if pair[1].memory <= options.room]:
-        return min(fitting, key=lambda pair: pair[0])[1]
-    whose = "this machine has" if options.memory is None else "memory= allows"
-    raise UnsupportedError(
-        f"a server for this model needs {readable(min(pair[1].memory for pair in candidates))} of "
-        f"memory, and {whose} {readable(options.room)}. To compile for a larger machine, "
-        "raise memory=; or use a smaller batch=, a larger tolerance= or a lower agreement=."
-    )
+def may_fit_a_ring(graph: Graph, options: Options) -> bool:
+    """Whether the graph could do without bootstrapping."""
+    largest = max(bits for _, bits in _native.security_limits(int(options.security)))
+    return least_bits(shallowest(graph, options)) <= largest
 
 
-def _candidates(
-    graph: Graph, order: Schedule, ranges: Ranges, options: Options, public: Public
-) -> list[Candidate]:
-    """Programs in the smallest secure ring and perhaps the next, and those that bootstrap if the
-    others need a ring as large as theirs."""
-
-    latest: NoiseModel | None = None
-    is_full = any(node.takes_all_slots for node in graph.flag_inputs)
-
-    @functools.lru_cache(maxsize=2)
-    def prepare(degree: int) -> tuple[Packed, NoiseModel]:
-        nonlocal latest
-        packed = pack(
-            graph, degree, degree // 2 if is_full else min(options.group_size, degree // 2)
-        )
-        latest = NoiseModel(packed, ranges, public.encrypted_weights, public.shares, latest)
-        return packed, latest
-
-    def candidate(
-        packed: Packed, order: Schedule, chain: Chain, pairing: Pairing = UNPAIRED
-    ) -> Candidate:
-        program, degree = emit(packed, order, ranges, chain, public, pairing), packed.degree
-        cost = program.cost + pairing.transfer_cost(packed, len(chain.primes), chain.base)
-        groups = math.ceil(options.batch / packed.group_size)
-        return cost * groups * degree * math.log2(degree), program
-
-    found, smallest = list[Candidate](), math.inf
-    for degree, modulus_bits in _native.security_limits(int(options.security)):
-        if least_bits(order, degree) > modulus_bits:
-            continue
-        packed, noise = prepare(degree)
-        # A layout's gaps dilute a guard, which may then need a higher degree.
-        # A move's whole numbers would be encrypted with the weights.
-        moves = () if public.encrypted_weights else packed.moves
-        own = schedule(graph, options.group_size, extents=packed.extents, moves=moves)
-        programs = [
-            (candidate(packed, own, chain, pairing), chain)
-            for pairing in pairings(packed, public.encrypted_weights, public.shares > 0)
-            for chain in choose_chains(own, noise.needs(own, pairing), degree, modulus_bits)
-        ]
-        if programs:
-            found += [pair for pair, _ in programs]
-            best = min(programs, key=lambda pair: pair[0][0])[1]
-            smallest = min(smallest, degree)
-            if smallest < degree or _digits(best) <= _MANY_DIGITS:
-                break
-    obstacle = _against_bootstrapping(options)
+def should_bootstrap(graph: Graph, found: list[Candidate], options: Options) -> bool:
+    """Whether programs that bootstrap could be cheaper than those `found`, which do not."""
     # Trees are too shallow to gain by it, and have too many nodes to search for nothing.
-    is_needless = bool(found and graph.flag_inputs)
-    if not obstacle and not is_needless and smallest >= _native.bootstrap_degree():
-        packed, noise = prepare(_native.bootstrap_degree())
-        chosen = choose_bootstrapped_chains(packed, ranges, noise)
-        found += [candidate(packed, *pair) for pair in chosen]
-    if obstacle and not found:
+    if _against_bootstrapping(options) or (found and graph.flag_inputs):
+        return False
+    return not found or max(own.degree for own in found) >= max(_native.bootstrap_degrees())
+
+
+def cheapest(candidates: list[Candidate], graph: Graph, options: Options) -> Candidate:
+    if fitting := [own for own in candidates if own.program.memory <= options.room]:
+        return min(fitting, key=lambda own: own.time)
+    if candidates:
+        whose = "this machine has" if options.memory is None else "memory= allows"
+        least = min(own.program.memory for own in candidates)
+        raise UnsupportedError(
+            f"a server for this model needs {readable(least)} of "
+            f"memory, and {whose} {readable(options.room)}. To compile for a larger machine, "
+            "raise memory=; or use a smaller batch=, a larger tolerance= or a lower agreement=."
+        )
+    stages = shallowest(graph, options).stages
+    if obstacle := _against_bootstrapping(options):
         raise DepthError(
-            f"the model has {order.stages} stages of products, which no ring has room for at "
+            f"the model has {stages} stages of products, which no ring has room for at "
             f"{options.security}-bit security, so it would have to be bootstrapped. {obstacle} "
             "a shallower model, a larger tolerance= or a lower agreement=."
         )
-    if not found:
-        raise DepthError(
-            f"the model has {order.stages} stages of products, which no secure ring has room for, "
-            "and at this tolerance it needs more precision than bootstrapping keeps. Use a "
-            "shallower model, a larger tolerance= or a lower agreement=."
-        )
-    return found
+    raise DepthError(
+        f"the model has {stages} stages of products, which no secure ring has room for, "
+        "and at this tolerance it needs more precision than bootstrapping keeps. Use a "
+        "shallower model, a larger tolerance= or a lower agreement=."
+    )
+
+
+class Planner:
+    """Makes the programs of one graph, for the cost to choose among."""
+
+    def __init__(self, graph: Graph, ranges: Ranges, options: Options, public: Public) -> None:
+        self.graph, self._ranges, self._options = graph, ranges, options
+        self._public = public._replace(shares=SHARES if options.shareable else 0)
+        self._latest: tuple[Packed, NoiseModel] | None = None
+
+    def levelled(self) -> list[Candidate]:
+        """Those that do not bootstrap, in the smallest secure ring and perhaps the next."""
+        options, found = self._options, list[Candidate]()
+        least = least_bits(shallowest(self.graph, options))
+        for degree, modulus_bits in _native.security_limits(int(options.security)):
+            if least <= modulus_bits and (own := self._in_ring(degree, modulus_bits)):
+                best = min(own, key=lambda each: each.time).chain
+                if found or math.ceil(len(best.primes) / best.width) <= _MANY_DIGITS:
+                    return found + own
+                found = own
+        return found
+
+    def bootstrapped(self) -> list[Candidate]:
+        """Those that bootstrap, likewise."""
+        found = list[Candidate]()
+        for degree in _native.bootstrap_degrees():
+            packed, noise = self._prepare(degree)
+            for order, top in choose_placements(packed, noise):
+                chains = functools.partial(equal_chains, packed, order, top)
+                found += self._with_projections(packed, noise, order, [UNPAIRED], chains)
+            if any(own.program.memory <= self._options.room for own in found) and any(
+                len(own.chain.special) > _FEW_SPECIAL for own in found
+            ):
+                break
+        return found
+
+    def _in_ring(self, degree: int, modulus_bits: int) -> list[Candidate]:
+        (packed, noise), public = self._prepare(degree), self._public
+        # A layout's gaps dilute a guard, which may then need a higher degree.
+        # A move's whole numbers would be encrypted with the weights.
+        moves = () if public.encrypted_weights else packed.moves
+        order = schedule(self.graph, self._options.group_size, extents=packed.extents, moves=moves)
+        choices = pairings(packed, public.encrypted_weights, public.shares > 0)
+        chains = functools.partial(choose_chains, order, degree, modulus_bits)
+        return self._with_projections(packed, noise, order, choices, chains)
+
+    def _with_projections(
+        self,
+        packed: Packed,
+        noise: NoiseModel,
+        order: Schedule,
+        choices: list[Pairing],
+        chains: Callable[[Needs, int | None], Iterable[Chain]],
+    ) -> list[Candidate]:
+        """`chains` takes the number of special primes, if that is settled."""
+
+        def programs(pairing: Pairing, special: int | None = None) -> list[Candidate]:
+            needs = noise.needs(order, pairing)
+            return [
+                self._candidate(packed, order, needs, x, pairing) for x in chains(needs, special)
+            ]
+
+        if not (found := [own for pairing in choices for own in programs(pairing)]):
+            return []
+        # Each halving of the request costs as much as the last, and saves half as much.
+        best = min(found, key=lambda own: own.time)
+        for pairing in projections(packed, best.pairing):
+            shorter = programs(pairing, len(best.chain.special))
+            if min((own.time for own in shorter), default=math.inf) >= best.time:
+                break
+            found, best = found + shorter, min(shorter, key=lambda own: own.time)
+        return found
+
+    def _prepare(self, degree: int) -> tuple[Packed, NoiseModel]:
+        if not (self._latest and self._latest[0].degree == degree):
+            public, earlier = self._public, self._latest[1] if self._latest else None
+            is_full = any(node.takes_all_slots for node in self.graph.flag_inputs)
+            group_size = degree // 2 if is_full else min(self._options.group_size, degree // 2)
+            packed = pack(self.graph, degree, group_size)
+            noise = NoiseModel(
+                packed, self._ranges, public.encrypted_weights, public.shares, earlier
+            )
+            self._latest = packed, noise
+        return self._latest
+
+    def _candidate(
+        self, packed: Packed, order: Schedule, needs: Needs, chain: Chain, pairing: Pairing
+    ) -> Candidate:
+        options, degree, replies = self._options, packed.degree, None
+        # A flood is sized for the noise of one secret.
+        if not options.shareable:
+            replies = reply_ring(packed, order, needs, chain, int(options.security))
+        program = emit(packed, order, self._ranges, chain, self._public, pairing, replies)
+        sizes, groups = program.sizes(), math.ceil(options.batch / packed.group_size)
+        work = program.cost * degree / 2 * math.log2(degree) * _BUTTERFLY_TIME
+        time = groups * (work + sizes.traffic * _BYTE_TIME) + sizes.keys * _KEY_BYTE_TIME
+        return Candidate(time, program, chain, pairing, degree)
 
 
 def _against_bootstrapping(options: Options) -> str | None:
@@ -123,7 +190,3 @@ def _against_bootstrapping(options: Options) -> str | None:
     if options.security > 128:
         return "Bootstrapping has parameters for 128 bits only. Use security=128,"
     return None
-
-
-def _digits(chain: Chain) -> int:
-    return math.ceil(len(chain.primes) / len(chain.special))

@@ -49,8 +49,7 @@ def prove_ranges(
             low, high = np.fmin(np.fmax(low, least), most), np.fmax(np.fmin(high, most), least)
             intervals.append(_image(node, low, high))
         elif isinstance(node, Polynomial):
-            # Its guard keeps its input in range, or nearly.
-            values = node.function(np.linspace(-1, 1, 8 * len(node.coefficients)))
+            values = node.accepted_values()
             ends = values.min() - np.ptp(values) / 4, values.max() + np.ptp(values) / 4
             intervals.append((np.full(node.size, ends[0]), np.full(node.size, ends[1])))
     return intervals

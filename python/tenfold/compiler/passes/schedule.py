@@ -11,17 +11,23 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tenfold._native import SeriesNode
 from tenfold._util import series
 
 from ..ir.graph import Combination, Graph, Input, MatMul, Polynomial, Product
+from ..ir.series import Fourier
+from . import sawtooth
 
 # A guard is sure to trip for a value this far beyond its range, where the range is [-1, 1].
 _GUARD_REACH = 1.1
 # The guards of bootstrapped values are added after the polynomials are fitted. They may multiply
 # `guard_weight` by up to this much.
-_LATER_GUARDS = 8
+LATER_GUARDS = 8
 
 
 class Action(Enum):
@@ -32,13 +38,18 @@ class Action(Enum):
     SPREAD = auto()
     # Numbers times values, plus a constant. Only its first operand can be a product.
     COMBINE = auto()
+    # Leaves exp(i pi x / constant), of an operand x that makes angles within ±`weights[0]`.
     BOOTSTRAP = auto()
+    # A Fourier series of that. Its weights are each harmonic's real and imaginary part in turn.
+    FOURIER = auto()
+    # A value less a Fourier series of it, which takes its scale. The weight only changes the scale.
+    DIFFERENCE = auto()
     # A bare rotation, or a matrix of whole numbers. It keeps its operands' scale.
     MOVE = auto()
 
 
 # These drop no prime, so their results are used within their own stage.
-UNRESCALED = Action.PRODUCT, Action.MOVE
+UNRESCALED = Action.PRODUCT, Action.MOVE, Action.DIFFERENCE
 
 
 @dataclass(frozen=True)
@@ -52,19 +63,36 @@ class Task:
     weights: tuple[float, ...] = ()
     constant: float = 0.0
 
+    @property
+    def levels(self) -> int:
+        """How many it drops, in a program that bootstraps."""
+        if self.action is Action.FOURIER:
+            return (len(self.weights) // 2).bit_length()
+        return int(self.action in (Action.AFFINE, Action.COMBINE, Action.SPREAD))
+
+
+class Refresh(NamedTuple):
+    """How a value is bootstrapped as it is."""
+
+    bound: float
+    # Whether it could exceed that. A bootstrap would then wrap it round, with no sign of it.
+    guarded: bool
+    # The largest angle at which it must come back right.
+    arc: float
+
 
 @dataclass(frozen=True)
 class Schedule:
     tasks: list[Task]
-    # The task of each node, and of each output.
+    # The task of each node: the last that computes it, and what its readers take, which is that or
+    # a bootstrap of it. Then the task of each output.
+    last: list[int]
     results: list[int]
     outputs: list[int]
-    # The tasks that make Chebyshev polynomials of a guarded value.
-    basis: set[int]
-    # By polynomial or bootstrapped node: the task of its guard, and the guard's degree.
-    guards: dict[int, tuple[int, int]]
-    # For each of those, the node whose range it guards.
-    watched: dict[int, int]
+    # The tasks that make Chebyshev polynomials of a value, with their degrees.
+    basis: dict[int, int]
+    # The task of each guard, with its degree if it is a Chebyshev polynomial, and else 0.
+    guards: dict[int, int]
 
     @property
     def stages(self) -> int:
@@ -74,6 +102,7 @@ class Schedule:
 class _Scheduler:
     def __init__(self) -> None:
         self.tasks: list[Task] = []
+        self.guards: dict[int, int] = {}
         self._rescaled: dict[int, int] = {}
 
     def add(
@@ -103,6 +132,34 @@ class _Scheduler:
             self.tasks[i] = replace(self.tasks[i], stage=stage)
         return self.add(Action.PRODUCT, node, pieces)
 
+    def fourier(self, node: int, exponential: int, harmonics: NDArray[np.complex128]) -> int:
+        parts = np.ascontiguousarray(harmonics[1:]).view(np.float64).tolist()
+        return self.add(Action.FOURIER, node, [exponential], parts, float(harmonics[0].real))
+
+    def bootstrap(
+        self, node: int, x: int, bound: float, arc: float, guard: sawtooth.Guard | None
+    ) -> int:
+        """Makes ±`bound` the angles ±`arc`."""
+        unit = bound / arc
+        exponential = self.add(Action.BOOTSTRAP, node, [x], [arc], math.pi * unit)
+        if guard:
+            again = self.fourier(node, exponential, _harmonics(guard.sines * unit))
+            weight = 1 / (guard.error * unit)
+            gap = self.add(Action.DIFFERENCE, node, [x, again], [weight, -weight])
+            self.guards[self.add(Action.PRODUCT, node, [gap, gap])] = 0
+        return exponential
+
+    def refresh(self, node: int, x: int, how: Refresh, weight: float) -> int:
+        guard = sawtooth.guard(how.arc, weight) if how.guarded else None
+        arc = guard.start if guard else how.arc
+        exponential = self.bootstrap(node, x, how.bound, arc, guard)
+        harmonics = _harmonics(sawtooth.refresh(how.arc) * how.bound / arc)
+        return self.fourier(node, exponential, harmonics)
+
+
+def _harmonics(sines: NDArray[np.float64]) -> NDArray[np.complex128]:
+    return np.asarray(np.r_[0, -1j * sines])
+
 
 class _Chebyshev(series.Evaluator[int]):
     """Schedules polynomials of the task `x`, as parts of the graph's `node`."""
@@ -110,6 +167,8 @@ class _Chebyshev(series.Evaluator[int]):
     def __init__(self, scheduler: _Scheduler, node: int, x: int) -> None:
         super().__init__(x, chebyshev=True)
         self._scheduler, self._node = scheduler, node
+        # By the task of each element.
+        self.degrees: dict[int, int] = {}
 
     def evaluate(self, coefficients: Sequence[float]) -> int:
         return self._polynomial(coefficients, staggered=True)
@@ -121,29 +180,29 @@ class _Chebyshev(series.Evaluator[int]):
         products = [*products[:1], *map(self._scheduler.rescale, products[1:])]
         terms = [(task, node.factor) for task in products] + terms
         operands, weights = zip(*(terms or [(self[1], 0.0)]), strict=True)
-        return self._scheduler.add(Action.COMBINE, self._node, operands, weights, node.constant)
+        task = self._scheduler.add(Action.COMBINE, self._node, operands, weights, node.constant)
+        if node.element:
+            self.degrees[task] = node.element
+        return task
 
 
 def schedule(
     graph: Graph,
     group_size: int,
-    refreshed: Collection[int] | None = None,
-    unproved: Mapping[int, float] | None = None,
+    refreshed: Mapping[int, Refresh] | None = None,
     extents: Sequence[int] = (),
     moves: Collection[int] = (),
 ) -> Schedule:
-    """The `refreshed` nodes are bootstrapped. Those among them whose bounds are `unproved` are also
-    guarded, since a bootstrap would bend a larger value with no sign of it. `extents` has the
-    positions that each node spans, if its layout has gaps. The nodes among `moves` take no
-    rescale."""
-    scheduler, results, guards, watched = _Scheduler(), list[int](), {}, {}
-    unproved, basis = unproved or {}, set[int]()
+    """`refreshed` is None unless the program bootstraps. `extents` has the positions that each node
+    spans, if its layout has gaps. The nodes among `moves` take no rescale."""
+    scheduler, last, results, basis = _Scheduler(), list[int](), list[int](), dict[int, int]()
     # Each sample has its own guard, unless a bootstrap mixes the samples.
     group_size = min(group_size, 2) if refreshed is None else group_size
     extents = extents or [node.size for node in graph.nodes]
     sizes = [
-        extents[i] for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) or i in unproved
+        extents[i] for i, n in enumerate(graph.nodes) if isinstance(n, Polynomial) and n.guarded
     ]
+    sizes += [extents[i] for i, how in (refreshed or {}).items() if how.guarded]
     for number, node in enumerate(graph.nodes):
         operands = [results[i] for i in node.operands]
         if isinstance(node, Input):
@@ -152,14 +211,19 @@ def schedule(
             result = scheduler.add(Action.PRODUCT, number, [*map(scheduler.rescale, operands)])
         elif isinstance(node, MatMul):
             result = scheduler.matmul(number, operands)
+        elif isinstance(node, Fourier):
+            weight = guard_weight(extents[number], sizes, group_size)
+            guard = sawtooth.guard(node.angle * node.reach, weight, node.angle)
+            exponential = scheduler.bootstrap(number, operands[0], 1.0, node.angle, guard)
+            result = scheduler.fourier(number, exponential, node.harmonics)
         elif isinstance(node, Polynomial):
             chebyshev = _Chebyshev(scheduler, number, operands[0])
             result = chebyshev.evaluate(node.coefficients.tolist())
-            weight = guard_weight(extents[number], sizes, group_size)
-            degree = _guard_degree(weight, len(node.coefficients), min(node.reach, _GUARD_REACH))
-            guards[number] = chebyshev[degree], degree
-            basis |= set(chebyshev.elements.values()) - {operands[0]}
-            watched[number] = node.operand
+            if node.guarded:
+                weight = guard_weight(extents[number], sizes, group_size)
+                degree = guard_degree(weight, len(node.coefficients), node.reach)
+                scheduler.guards[chebyshev[degree]] = degree
+            basis |= chebyshev.degrees
         elif isinstance(node, Combination):
             operands[1:] = map(scheduler.rescale, operands[1:])
             weights = [1.0] * len(operands)
@@ -170,19 +234,13 @@ def schedule(
             result = scheduler.add(Action.AFFINE, number, operands)
         if refreshed is not None:
             result = scheduler.rescale(result)
-        if number in (refreshed or ()):
-            result = scheduler.add(Action.BOOTSTRAP, number, [result])
-            if number in unproved:
-                unit = scheduler.add(Action.COMBINE, number, [result], [1 / unproved[number]])
-                chebyshev = _Chebyshev(scheduler, number, unit)
-                weight = guard_weight(extents[number], sizes, group_size)
-                degree = _guard_degree(weight, 1, _GUARD_REACH)
-                guards[number] = chebyshev[degree], degree
-                basis |= set(chebyshev.elements.values())
-                watched[number] = number
+        last.append(result)
+        if refreshed and number in refreshed:
+            weight = guard_weight(extents[number], sizes, group_size)
+            result = scheduler.refresh(number, result, refreshed[number], weight)
         results.append(result)
     outputs = [scheduler.rescale(results[output.node]) for output in graph.outputs]
-    return Schedule(scheduler.tasks, results, outputs, basis, guards, watched)
+    return Schedule(scheduler.tasks, last, results, outputs, basis, scheduler.guards)
 
 
 def guard_weight(size: int, sizes: Sequence[int], group_size: int) -> float:
@@ -193,13 +251,13 @@ def guard_weight(size: int, sizes: Sequence[int], group_size: int) -> float:
 
 def guard_reach(weight: float, terms: int, sharpness: int = 1) -> float:
     """Where the guard of a polynomial is sure to trip, at this multiple of its usual degree."""
-    degree = sharpness * _guard_degree(weight, terms, _GUARD_REACH)
-    return math.cosh(math.acosh(_LATER_GUARDS * weight) / degree)
+    degree = sharpness * guard_degree(weight, terms, _GUARD_REACH)
+    return math.cosh(math.acosh(LATER_GUARDS * weight) / degree)
 
 
-def _guard_degree(weight: float, terms: int, reach: float) -> int:
+def guard_degree(weight: float, terms: int, reach: float) -> int:
     """The degree of a guard that is sure to trip by `reach`. It is at least four times the
     polynomial's, so that it trips before any term of the polynomial, or its noise, has grown by
     more than a few times."""
-    sure = math.acosh(weight) / math.acosh(reach)
+    sure = math.acosh(weight) / math.acosh(min(reach, _GUARD_REACH))
     return 1 << (max(math.ceil(sure), 4 * terms) - 1).bit_length()

@@ -67,7 +67,6 @@ class Sensitivity:
         elif passes < _TRIALS * len(graph.nodes) // 2:
             together = functools.partial(self._together, np.random.default_rng(0))
             self._known = dict(enumerate(self._by_parts(together).T))
-        self._bends: dict[frozenset[tuple[int, float]], float] = {}
 
     def at(self, site: int) -> Floats:
         """By probe, the largest deviation of an output, in tolerances, for unit noise at `site`."""
@@ -79,26 +78,6 @@ class Sensitivity:
             trials = functools.partial(self._deviations, np.random.default_rng(site), {site: 1.0})
             self._known[site] = self._by_parts(trials)
         return self._margin * self._known[site]
-
-    def bend(self, bounds: dict[int, float]) -> float:
-        """The largest error of an output, in tolerances, from the sine in bootstraps of these
-        nodes.
-
-        The sine adds a multiple of the value's cube, taken here as `value**3 / bound**2`. Unlike
-        noise, that follows the signal and does not average out.
-        """
-
-        def largest(part: slice) -> Floats:
-            def cube(number: int) -> Array | None:
-                x = self.values[number][part]
-                # NumPy's power is many times slower than products.
-                return np.square(x / float(bounds[number])) * x if number in bounds else None
-
-            return np.asarray(np.abs(self._forward(part, cube)).max(axis=1))
-
-        if (key := frozenset(bounds.items())) not in self._bends:
-            self._bends[key] = self._margin * float(self._by_parts(largest).max())
-        return self._bends[key]
 
     def _by_parts(self, work: Callable[[slice], Floats]) -> Floats:
         return np.concatenate([work(part) for part in self._graph.parts(self._count)])

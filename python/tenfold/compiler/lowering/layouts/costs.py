@@ -16,6 +16,7 @@ from tenfold.compiler.ir.bilinear import Bilinear
 from tenfold.compiler.ir.graph import Affine, Input, Node, Polynomial
 from tenfold.compiler.ir.linear import Contraction, Linear, Sparse
 from tenfold.compiler.ir.matrices import Array
+from tenfold.compiler.ir.series import Fourier
 
 from .digits import Layout, as_operand
 
@@ -44,6 +45,8 @@ def node_work(node: Node, layout: Layout, bootstraps: bool) -> float:
     each: float = _RECEIVING if isinstance(node, Input) else _MULTIPLYING
     if isinstance(node, Affine):
         each = _RESCALING
+    elif isinstance(node, Fourier):
+        each = _BOOTSTRAPPING
     elif isinstance(node, Polynomial):
         terms = len(node.coefficients)
         # Its guard's squares are included, and it runs on about twice the limbs of a matrix.

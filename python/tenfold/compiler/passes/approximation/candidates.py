@@ -5,6 +5,8 @@ None of it depends on the goals, so attempts that only ease the goals share it.
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +53,12 @@ class Candidates:
             self.fitters[number] = fitter
             self._mapped[number] = _mapped(self._graph.nodes[node.operand], fitter)
         self._sensitivities = self._measure_sensitivities() if spans else {}
+
+    def with_fitters(self, fitters: Mapping[int, Fitter]) -> Candidates:
+        """The same with other kinds of series for some activations, on the same intervals."""
+        other = copy.copy(self)
+        other.fitters, other._runs, other._worst = {**self.fitters, **fitters}, {}, {}
+        return other
 
     def graph(self, levels: Levels) -> Graph:
         nodes = list(self._graph.nodes)

@@ -1,0 +1,46 @@
+"""How much the tasks inside a polynomial or a Fourier series amplify their own roundings."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tenfold import _native
+
+from .schedule import Action, Task
+
+_POINTS_PER_TERM, _ANGLES = 4, 257
+# The very ends of an arc are seldom reached, and a series is far steeper there, beside its gap.
+_INTERIOR = 0.9
+
+
+def polynomial_gains(tasks: Sequence[Task], numbers: Sequence[int], result: int) -> list[float]:
+    """For each of the tasks of one polynomial, the largest derivative of `result` by it, wherever
+    the operand is in [-1, 1]. Noise in T(2) may reach the result tens of times as large, and that
+    in the highest element hundreds of times as small."""
+    terms = sum(len(tasks[number].operands) for number in numbers)
+    grid = np.cos(np.linspace(0, np.pi, _POINTS_PER_TERM * 2 * terms + 1))
+    values = {tasks[numbers[0]].operands[0]: grid}
+    for number in numbers:
+        task, operands = tasks[number], [values[i] for i in tasks[number].operands]
+        if task.action is Action.PRODUCT:
+            values[number] = operands[0] * operands[1]
+        else:
+            values[number] = task.constant + np.array(task.weights) @ np.array(operands)
+    slopes = {number: np.full_like(grid, number == result) for number in values}
+    for number in reversed(numbers):
+        task = tasks[number]
+        is_product = task.action is Action.PRODUCT
+        factors = [values[i] for i in task.operands[::-1]] if is_product else task.weights
+        for operand, factor in zip(task.operands, factors, strict=True):
+            slopes[operand] += slopes[number] * factor
+    return [float(np.abs(slopes[number]).max()) for number in numbers]
+
+
+@functools.lru_cache(maxsize=1024)
+def fourier_gains(parts: tuple[float, ...], arc: float) -> _native.Gains:
+    """For a series whose angle stays within ±`arc`."""
+    angles = np.linspace(-1, 1, _ANGLES) * _INTERIOR * arc
+    return _native.FourierSeries(parts).gains(angles.tolist())
