@@ -12,7 +12,7 @@ use tenfold_ckks::Complex;
 use tenfold_rlwe::{Ciphertext, Evaluator, Params};
 
 use crate::levelled::Levelled;
-use crate::series::{Basis, Series, Splitting};
+use crate::series::{Basis, Series};
 use crate::{Cost, Switching};
 
 const MAX_DEGREE: usize = 4095;
@@ -52,9 +52,7 @@ impl FourierSeries {
         let coefficients = Arc::from_iter(pairs.iter().map(|&[re, im]| Complex::new(re, im)));
         let numbers = Vec::from_iter((0..=pairs.len()).map(|k| k as f64));
         let mut plan = Series::new(Basis::Powers);
-        // A part's products share a relinearisation, which favours short plain sums.
-        let low_degrees = Some(1 << (pairs.len().ilog2().div_ceil(2)).max(1));
-        plan.polynomial(&numbers, Splitting { low_degrees, staggered: false });
+        plan.polynomial(&numbers, Some(1 << pairs.len().ilog2().div_ceil(2).max(1)));
         Ok(Self { coefficients, plan: Arc::new(plan) })
     }
 

@@ -50,16 +50,6 @@ pub struct Node {
     pub constant: f64,
 }
 
-/// How a polynomial is split.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Splitting {
-    /// Parts below this degree are plain sums. The default is near the root of the whole degree.
-    pub low_degrees: Option<usize>,
-    /// Whether only the first product of each sum may take all of that sum's levels, so that the
-    /// others have one left for a rescale of their own.
-    pub staggered: bool,
-}
-
 /// Nodes that read only earlier ones. The first is the input, `B(1)`.
 pub struct Series {
     basis: Basis,
@@ -108,16 +98,17 @@ impl Series {
 
     /// The node of `coefficients[0]` plus the sum of `coefficients[k] B(k)`. With powers, every
     /// number in the plan is one of the coefficients, unchanged.
-    pub fn polynomial(&mut self, coefficients: &[f64], splitting: Splitting) -> usize {
+    ///
+    /// Parts below the degree `low` are plain sums. The default is near the root of the whole degree.
+    /// Where the products of a part share one relinearisation, less is better.
+    pub fn polynomial(&mut self, coefficients: &[f64], low: Option<usize>) -> usize {
         let whole = trimmed(coefficients.to_vec());
         let depth = bit_length(whole.len() - 1);
-        let low_degrees = splitting.low_degrees.unwrap_or(1 << depth.div_ceil(2));
-        self.part(whole, depth, low_degrees, splitting.staggered)
+        self.part(whole, depth, low.unwrap_or(1 << depth.div_ceil(2)))
     }
 
-    fn part(&mut self, mut rest: Vec<f64>, levels: u32, low: usize, staggered: bool) -> usize {
+    fn part(&mut self, mut rest: Vec<f64>, levels: u32, low: usize) -> usize {
         let mut node = Node { factor: 1.0, ..Node::default() };
-        let mut product_levels = levels;
         // What is left must have a low degree, and a level to spare for its coefficients.
         while rest.len() > 2 && (rest.len() > low || bit_length(rest.len() - 2) >= levels) {
             let degree = 1 << (rest.len() - 1).ilog2();
@@ -125,10 +116,10 @@ impl Series {
             if let [coefficient] = quotient[..] {
                 node.terms.push((self.element(degree as u128), coefficient));
             } else {
-                let factor = self.part(quotient, product_levels.saturating_sub(1), low, staggered);
+                let factor = self.part(quotient, levels.saturating_sub(1), low);
                 node.products.push((factor, self.element(degree as u128)));
             }
-            (rest, product_levels) = (trimmed(rest), levels - u32::from(staggered));
+            rest = trimmed(rest);
         }
         node.constant = rest[0];
         for (degree, &coefficient) in (0..).zip(&rest).skip(1).filter(|term| *term.1 != 0.0) {

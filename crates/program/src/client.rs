@@ -193,7 +193,7 @@ impl Client {
             };
             // The server's trace multiplies the scale by as much as the projection saves.
             let kept = input.projected().map_or(1.0, |len| len as f64 / params.degree() as f64);
-            let (scale, basis) = (input.message.scale * kept, params.basis(params.limbs()));
+            let (scale, basis) = (input.message.scale * kept, params.basis(input.limbs));
             ciphertexts.extend(threads::try_map(input.sent(), |index| {
                 // The server parts a pair by adding a conjugate, which doubles the scale.
                 let plain = match input.message.paired {

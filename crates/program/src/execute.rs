@@ -1,5 +1,6 @@
 //! The executor, which runs a program on ciphertexts.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use tenfold_base::time::{Duration, Instant};
@@ -128,13 +129,18 @@ impl Execution<'_> {
             let weight = weight * sum.factor_scale(program.values[operand].scale, limbs, params)?;
             match program.deferred.get(&operand) {
                 Some(&[left, right]) => {
-                    let scaled = integer_sum(&[(value(left), weight)], params.basis(limbs))?;
+                    let scaled = match weight.round() == 1.0 {
+                        true => Cow::Borrowed(value(left)),
+                        false => {
+                            Cow::Owned(integer_sum(&[(value(left), weight)], params.basis(limbs))?)
+                        }
+                    };
                     products.push((scaled, value(right)));
                 }
                 None => terms.push((value(operand), weight)),
             }
         }
-        let pairs = Vec::from_iter(products.iter().map(|(left, right)| (left, *right)));
+        let pairs = Vec::from_iter(products.iter().map(|(left, right)| (&**left, *right)));
         let linear = (!terms.is_empty()).then(|| integer_sum(&terms, params.basis(limbs)));
         let total = quadratic_sum(&pairs, linear.transpose()?, limbs, self.evaluator)?;
         Ok(total.mod_down(sum.drop, params))

@@ -34,11 +34,12 @@ impl Program {
     pub fn new(header: proto::Program, steps: Vec<Step>) -> Result<Self> {
         let params = Params::from_proto(header.parameters.as_ref())?;
         let grouping = Grouping::new(header.group_size, &params)?;
-        let inputs = header.inputs.iter().map(|input| InputSpec::new(input.clone(), grouping));
+        let inputs =
+            header.inputs.iter().map(|input| InputSpec::new(input.clone(), &params, grouping));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let fresh = |input: &InputSpec| Value {
             layout: input.layout,
-            limbs: params.limbs(),
+            limbs: input.limbs,
             scale: input.message.scale,
             frequency: None,
         };
@@ -145,10 +146,11 @@ impl Program {
     /// Each key that it uses, cut to the highest level that uses it.
     pub fn keys(&self) -> Vec<KeyShape> {
         let (mut needed, degree) = (BTreeMap::new(), self.params.degree());
-        for len in self.inputs.iter().filter_map(InputSpec::projected) {
-            let steps = Projected::steps(len, degree);
-            needed
-                .extend(steps.map(|by| (Purpose::rotation(by, &self.params), self.params.limbs())));
+        for input in &self.inputs {
+            for by in input.projected().into_iter().flat_map(|len| Projected::steps(len, degree)) {
+                let most = needed.entry(Purpose::rotation(by, &self.params)).or_default();
+                *most = input.limbs.max(*most);
+            }
         }
         for step in &self.steps {
             let multiplies = match step.operation {

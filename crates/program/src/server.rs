@@ -111,8 +111,9 @@ impl Server {
         let tensor = |input: &InputSpec| {
             let ciphertext = |_| {
                 let inner = match input.projected() {
-                    Some(len) => Projected::read(request, key, len, params)?.restore(evaluator)?,
-                    None => Seeded::read(request, key, params.limbs(), params)?.expand(params),
+                    Some(len) => Projected::read(request, key, input.limbs, len, params)?
+                        .restore(evaluator)?,
+                    None => Seeded::read(request, key, input.limbs, params)?.expand(params),
                 };
                 Ok(Ciphertext { inner, scale: input.message.scale })
             };

@@ -60,7 +60,7 @@ impl Spec {
             inputs: message
                 .inputs
                 .iter()
-                .map(|input| InputSpec::new(input.clone(), grouping))
+                .map(|input| InputSpec::new(input.clone(), &params, grouping))
                 .collect::<Result<_>>()?,
             outputs: message
                 .outputs
@@ -205,7 +205,7 @@ impl Spec {
     pub fn request_bytes(&self) -> usize {
         memory::sum(self.inputs.iter().map(|input| {
             let len = input.projected().unwrap_or(self.params.degree());
-            let limbs = self.params.basis(self.params.limbs()).iter();
+            let limbs = self.params.basis(input.limbs).iter();
             input.sent().saturating_mul(limbs.map(|q| q.packed_bytes(len)).sum())
         }))
     }

@@ -71,11 +71,15 @@ impl Program {
         let mod_down = switching.mod_down(limbs) * 2;
         let each = match &step.operation {
             Operation::Product { .. } => {
-                Cost::products(4 * limbs)
-                    + switching.key_switch(limbs)
-                    + mod_down * usize::from(!deferred)
+                Cost::products(4 * limbs) + switching.whole(limbs) * usize::from(!deferred)
             }
-            Operation::Combine(sum) => Cost::products(2 * limbs * sum.terms.len()) + mod_down,
+            Operation::Combine(sum) => {
+                // All its deferred products share one relinearisation.
+                let has_products = sum.terms.iter().any(|term| self.deferred.contains_key(&term.0));
+                let rescale = Cost { transforms: 2 * limbs, products: 2 * limbs };
+                Cost::products(2 * limbs * sum.terms.len())
+                    + if has_products { switching.whole(limbs) } else { rescale }
+            }
             Operation::Affine(_) => mod_down,
             Operation::Bilinear(own) => return own.plan.cost(own.levels(limbs), &self.params),
             Operation::Fourier(sum) => sum.terms[0].1.cost([limbs, sum.drop], &self.params),
@@ -108,7 +112,7 @@ impl Program {
         let (switching, degree) = (Switching::of(&self.params), self.params.degree());
         let traces = self.inputs.iter().map(|input| {
             let steps = input.projected().map_or(0, |len| Projected::steps(len, degree).count());
-            switching.whole(self.params.limbs()) * (steps * input.sent())
+            switching.whole(input.limbs) * (steps * input.sent())
         });
         let replies = self.reply_ring.as_ref().map(|ring| {
             let (outputs, limbs) =

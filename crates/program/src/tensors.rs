@@ -43,10 +43,17 @@ pub struct InputSpec {
     pub(crate) message: proto::InputSpec,
     pub(crate) size: usize,
     pub(crate) layout: Layout,
+    pub(crate) limbs: usize,
 }
 
 impl InputSpec {
-    pub(crate) fn new(message: proto::InputSpec, grouping: Grouping) -> Result<Self> {
+    pub(crate) fn new(
+        message: proto::InputSpec,
+        params: &Params,
+        grouping: Grouping,
+    ) -> Result<Self> {
+        let limbs =
+            if message.limbs == 0 { params.limbs() } else { params.check_limbs(message.limbs)? };
         let size = checked_size(&message.shape)?;
         check_positive(message.scale, "a scale")?;
         let (low, high, packing) = (&message.low, &message.high, &message.packing);
@@ -79,7 +86,7 @@ impl InputSpec {
             malformed,
             "an input does not fit the part of it that is sent"
         );
-        Ok(Self { size, layout, message })
+        Ok(Self { size, layout, limbs, message })
     }
 
     /// How many values of each limb a request has, if not all.

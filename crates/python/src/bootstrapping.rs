@@ -38,7 +38,7 @@ struct Wanted {
     slots: usize,
     error: f64,
     deviations: f64,
-    repeats: usize,
+    repeats: f64,
     input_scale: f64,
     output_scale: f64,
     input_bits: f64,

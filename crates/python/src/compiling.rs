@@ -250,7 +250,7 @@ pub struct ProgramInput(proto::InputSpec);
 #[pymethods]
 impl ProgramInput {
     #[new]
-    #[pyo3(signature = (*, name, shape, low, high, packing, scale, paired = false, projected = 0))]
+    #[pyo3(signature = (*, name, shape, low, high, packing, scale, paired = false, projected = 0, limbs = 0))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         name: String,
@@ -261,8 +261,9 @@ impl ProgramInput {
         scale: f64,
         paired: bool,
         projected: u32,
+        limbs: u32,
     ) -> Self {
-        Self(proto::InputSpec { name, shape, low, high, packing, scale, paired, projected })
+        Self(proto::InputSpec { name, shape, low, high, packing, scale, paired, projected, limbs })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use tenfold_circuits::series::{self, Basis, Splitting};
+use tenfold_circuits::series::{self, Basis};
 
 use crate::calls::call_here;
 
@@ -29,8 +29,8 @@ impl Series {
         self.0.element(degree)
     }
 
-    fn polynomial(&mut self, coefficients: Vec<f64>, staggered: bool) -> usize {
-        self.0.polynomial(&coefficients, Splitting { low_degrees: None, staggered })
+    fn polynomial(&mut self, coefficients: Vec<f64>, low: Option<usize>) -> usize {
+        self.0.polynomial(&coefficients, low)
     }
 
     fn node(&self, number: usize) -> PyResult<SeriesNode> {

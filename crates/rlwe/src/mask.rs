@@ -64,6 +64,16 @@ impl Mask {
         }
     }
 
+    /// Each limb has a stream of its own, so a seed stands for any number of them.
+    pub(crate) fn prefix(self, limbs: usize) -> Self {
+        let cut = |poly: Poly| Poly::new(poly.into_limbs().into_iter().take(limbs).collect());
+        match self {
+            Self::Seeded(seed) => Self::Seeded(seed),
+            Self::Expanded(seed, poly) => Self::Expanded(seed, cut(poly)),
+            Self::Explicit(poly) => Self::Explicit(cut(poly)),
+        }
+    }
+
     pub(crate) fn expand(&mut self, basis: &[Prime]) {
         if let Self::Seeded(seed) = *self {
             *self = Self::Expanded(seed, Poly::uniform(&seed, basis));

@@ -60,13 +60,19 @@ impl Projected {
     }
 
     pub fn write(&self, writer: &mut Writer, params: &Params) -> Result<()> {
-        let basis = params.basis(params.limbs());
+        let basis = params.basis(self.body.limbs().len());
         self.body.write(writer, basis)?;
         self.mask.write(writer, basis)
     }
 
-    pub fn read(reader: &mut Reader, key: KeyId, len: usize, params: &Params) -> Result<Self> {
-        let basis = params.basis(params.limbs());
+    pub fn read(
+        reader: &mut Reader,
+        key: KeyId,
+        limbs: usize,
+        len: usize,
+        params: &Params,
+    ) -> Result<Self> {
+        let basis = params.basis(limbs);
         Ok(Self { key, body: Poly::read(reader, basis, len)?, mask: Mask::read(reader, basis)? })
     }
 }

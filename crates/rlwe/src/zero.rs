@@ -27,11 +27,11 @@ impl Zero {
         2 * size_of::<u64>() * params.degree() * params.limbs()
     }
 
-    /// `message` is on the whole chain too.
+    /// The ciphertext has as many limbs as the message.
     pub fn encrypt(self, message: &Poly<Coefficients>, params: &Params) -> Seeded {
-        let basis = params.basis(params.limbs());
+        let basis = params.basis(message.limbs().len());
         let mut body = message.clone().evaluate(basis);
         body.add_assign(&self.body, basis);
-        Seeded { key: self.key, body, mask: self.mask }
+        Seeded { key: self.key, body, mask: self.mask.prefix(basis.len()) }
     }
 }

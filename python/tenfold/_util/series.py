@@ -30,8 +30,8 @@ class Evaluator(ABC, Generic[_Value]):
         """An element of the basis, in `ceil(log2(degree))` levels."""
         return self._value(self._series.element(degree))
 
-    def _polynomial(self, coefficients: Sequence[float], staggered: bool = False) -> _Value:
-        return self._value(self._series.polynomial(coefficients, staggered))
+    def _polynomial(self, coefficients: Sequence[float], low: int | None = None) -> _Value:
+        return self._value(self._series.polynomial(coefficients, low))
 
     def _value(self, number: int) -> _Value:
         if number in self.elements:

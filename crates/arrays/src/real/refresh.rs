@@ -64,7 +64,7 @@ impl Requirements {
             functional: false,
             least_slots: 2,
             slots: degree / 2,
-            repeats: 1,
+            repeats: 1.0,
             input_bits: 0.0,
             error: self.tolerance() / flooded_error(self.shares, degree / 2) / range,
             deviations: DEVIATIONS,

@@ -164,9 +164,9 @@ impl Circuit {
         [to_coeffs, to_slots]
     }
 
-    /// The error at the longest period, where each slot is averaged with so many `repeats` of it. A
+    /// The error at the longest period, with the variance of EvalMod's noise divided by `repeats`. A
     /// shorter period has fewer and smaller stages on the same primes, so it does no worse.
-    pub fn accuracy(&self, repeats: usize) -> Accuracy {
+    pub fn accuracy(&self, repeats: f64) -> Accuracy {
         let (recipe, degree, limbs) = (&self.recipe, self.degree, self.input_limbs());
         let (special, [to_coeffs, to_slots]) = (&recipe.special_primes, self.stages(self.slots()));
         let [low, high] = self.switching();
@@ -181,7 +181,7 @@ impl Circuit {
         let eval_mod = self.eval_mod.accuracy(degree);
         // The rounding of weights meets both ciphertexts of a pair.
         let signals = if self.is_first_version() { 1.0 } else { 2.0 };
-        let variance = eval_mod.deviation.powi(2) / repeats as f64
+        let variance = eval_mod.deviation.powi(2) / repeats
             + in_slots / recipe.input_scale.powi(2)
             + stages::weight_variance(&to_coeffs) * signals / 2.0
             + in_coefficients / self.message_scale().powi(2)

@@ -18,15 +18,17 @@ use tenfold_base::security::SPARSE_WEIGHT;
 use tenfold_ckks::{Complex, noise};
 
 use super::Recipe;
-use super::circuit::Accuracy;
+use super::circuit::{Accuracy, MULTIPLE_VARIANCE};
 use crate::levelled::{Levelled, Node};
-use crate::series::{Basis, Series, Splitting};
+use crate::series::{Basis, Series};
 
 /// After ModRaise, no coefficient is more than this many times the first prime. Papers call it `K`.
 pub(super) const MAX_MULTIPLE: f64 = (SPARSE_WEIGHT + 1) as f64 / 2.0;
 /// The weights of `sin a`, `sin 2a` and `sin 4a` that come nearest `a`, by the corrections made.
 pub(super) const CORRECTIONS: [&[f64]; 3] =
     [&[1.0], &[4.0 / 3.0, -1.0 / 6.0], &[64.0 / 45.0, -2.0 / 9.0, 1.0 / 180.0]];
+/// The stated error may be exceeded with a probability of `exp` of minus this, about 10^-9.
+const TAIL_EXPONENT: f64 = 21.0;
 /// Parts of the series below this degree are plain sums of the basis.
 const LOW_DEGREES: usize = 4;
 
@@ -48,7 +50,7 @@ fn exponential(levels: u32, squarings: u32) -> Arc<Series> {
         let mut series = Series::new(Basis::Imaginary);
         series.polynomial(
             &Vec::from_iter((0..1 << levels).map(|order| bessel(order, frequency))),
-            Splitting { low_degrees: Some(LOW_DEGREES), staggered: false },
+            Some(LOW_DEGREES),
         );
         series
     })
@@ -155,7 +157,11 @@ impl EvalMod {
             let variances =
                 slopes.iter().zip(nodes).map(|(slope, node)| slope.norm_sqr() / node.scale.powi(2));
             let variance = variances.sum::<f64>() * noise::rounding(degree) * degree as f64 / 2.0;
-            worst.deviation = worst.deviation.max(variance.sqrt() * self.to_share().abs());
+            // Noise has a Laplace tail, so a rare multiple may have more for the same risk.
+            let rarity = (multiple as f64 - 0.5).max(0.0).powi(2) / (2.0 * MULTIPLE_VARIANCE);
+            let counted = if self.functional { 1.0 - rarity / TAIL_EXPONENT } else { 1.0 };
+            worst.deviation =
+                worst.deviation.max(counted * variance.sqrt() * self.to_share().abs());
         }
         worst
     }

@@ -85,7 +85,7 @@ impl Bootstrapper {
 
     /// The error of one bootstrap as a share of the bound, for any period.
     pub fn accuracy(&self) -> Accuracy {
-        self.circuit.accuracy(1)
+        self.circuit.accuracy(1.0)
     }
 
     /// The cost of bootstrapping so many ciphertexts of this period.

@@ -39,11 +39,12 @@ pub struct Goal<'a> {
     /// The shortest period and the longest.
     pub least_slots: usize,
     pub slots: usize,
-    /// The largest error as a share of the bound, with noise counted at this many deviations, and
-    /// each slot averaged with so many repeats of it.
+    /// The largest error as a share of the bound, with noise counted at this many deviations.
     pub error: f64,
     pub deviations: f64,
-    pub repeats: usize,
+    /// How many times less the variance of EvalMod's noise counts. It differs among the repeats of a
+    /// slot, which are averaged; and unlike other noise, it also takes an exponential off the circle.
+    pub repeats: f64,
     /// As in the recipe.
     pub input_scale: f64,
     pub output_scale: f64,
@@ -168,7 +169,7 @@ impl Goal<'_> {
             let drift = if self.functional { BEND_SHARE / 2.0 } else { 2.0 * BEND_SHARE };
             let squarings =
                 (1..=8).find(|&own| attempt(own, 50.0).2.drift <= drift * self.error)?;
-            let deviations = self.deviations / (self.repeats as f64).sqrt();
+            let deviations = self.deviations / self.repeats.sqrt();
             let sizes = Vec::from_iter((LEAST_PRIME_BITS as u32..=100).map(f64::from));
             let is_coarse = |&size: &f64| {
                 attempt(squarings, size).2.error(deviations) > EVAL_MOD_SHARE * self.error

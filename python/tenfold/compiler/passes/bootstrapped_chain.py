@@ -18,10 +18,9 @@ from .schedule import UNRESCALED, Action, Schedule, schedule
 _PLACEMENTS = 2
 # Outputs and guards mostly fit a level below that of a bootstrap, but may need more room.
 _LOWEST_LEVELS = (-1, 0, 1, 2)
-# The bits that a level has beyond what its products need. With too few, each product's scale is
-# rounded up, and the excess doubles with every square.
-_MARGINS = (0.0, 1.0, 2.5)
-_MOST_EXCESS = 8.0
+# Smaller levels leave larger scales, and the excess doubles with every square. Beyond this many
+# bits it has run away.
+_MOST_EXCESS = 16
 _MOST_SPECIAL = 8
 # With this many bits beyond the ring degree, primes are dense enough to be nearly equal.
 _DENSE_BITS = 13
@@ -85,8 +84,7 @@ def equal_chains(
     primes, so this assumes a noise, and keeps the chains that make no more."""
     for digits in (2.0**-4, 16.0):
         variance = digits * _native.Noise(packed.degree).digit
-        levels = _EqualLevels(packed, order, needs, variance)
-        if not (chain := next(filter(None, (levels.build(top, each) for each in _MARGINS)), None)):
+        if not (chain := _EqualLevels(packed, order, needs, variance).build(top)):
             return
         counts = range(1, min(len(chain.special), len(chain.primes), _MOST_SPECIAL) + 1)
         chains = [
@@ -109,52 +107,57 @@ class _EqualLevels:
     def _scales(self) -> Scales:
         return Scales(self._order, self._needs, self._variance)
 
-    def build(self, top: int, margin: float) -> Chain | None:
-        tasks, least, degree = self._order.tasks, self._scales(), self._packed.degree
-        ratios = [least.values[number] for number in self._bootstraps]
-        for number, task in enumerate(tasks):
-            if task.action not in (Action.INPUT, Action.BOOTSTRAP, Action.FOURIER):
-                ratios.append(least.before(number) / least.values[number])
-        if not max(ratios) < 2.0 ** (2 * PRIME_BITS - margin):
+    def build(self, top: int) -> Chain | None:
+        """A bit more in each level lowers the scale at which values enter a bootstrap, which costs a
+        bit only once. The size of level with the fewest bits in all wins."""
+        least, degree = self._scales().values, self._packed.degree
+        first = max(math.log2(least[number]) for number in self._bootstraps)
+        best: tuple[float, list[int], SimpleNamespace] | None = None
+        for bits in range(math.ceil(max(first, math.log2(degree) + _DENSE_BITS)), 2 * PRIME_BITS):
+            step = math.ceil(bits / PRIME_BITS)
+            each = max(math.ceil(bits / step), math.log2(degree) + _DENSE_BITS)
+            levels = take_primes(each * step * top, step * top, degree, [])
+            if goal := self._goal(levels, step, least):
+                total = prime_bits(levels) + max(math.log2(goal.input_scale), goal.input_bits / 2)
+                if best and total >= best[0]:
+                    break
+                best = total, levels, goal
+        if not (best and (plan := _native.BootstrapPlan.find(best[2]))):
             return None
-        bits = math.log2(max(ratios)) + margin
-        step = math.ceil(bits / PRIME_BITS)
-        each = max(math.ceil(bits / step), math.log2(degree) + _DENSE_BITS)
-        levels = take_primes(each * step * top, step * top, degree, [])
+        (_, levels, goal), primes = best, plan.chain
+        step = len(levels) // top
+        chain = self._descend(primes, len(primes) - len(levels), step, goal.output_scale, least)
+        if not chain or self._input_scale(chain) > goal.input_scale:
+            return None
+        return chain._replace(special=plan.special_primes, bootstrapping=plan)
+
+    def _goal(self, levels: list[int], step: int, least: list[float]) -> SimpleNamespace | None:
+        packed, tasks = self._packed, self._order.tasks
         # The scale whose repeated squares stay nearest the primes, from the top down.
         scale = float(math.prod(levels[:step]))
         for start in range(0, len(levels), step):
             scale = math.sqrt(scale * math.prod(levels[start : start + step]))
-        # Until the bootstrap has its own primes, like those of a level stand in for them.
-        drafted = self._descend(levels[:step] * 4 + levels, 4 * step, step, scale, least.values)
-        if not drafted:
+        # Until the bootstrap has primes of its own, those of a level stand in for them.
+        if not (chain := self._descend(levels[:step] * 4 + levels, 4 * step, step, scale, least)):
             return None
-        periods = [self._packed.period(tasks[i].node) for i in self._bootstraps]
-        inputs = (
-            drafted.scales[tasks[i].operands[0]] * tasks[i].constant for i in self._bootstraps
-        )
-        guards = [task for task, own in self._order.guards.items() if not own]
-        goal = SimpleNamespace(
-            degree=degree,
-            least_slots=min(periods) * self._packed.group_size,
-            slots=max(periods) * self._packed.group_size,
+        periods = [packed.period(tasks[i].node) * packed.group_size for i in self._bootstraps]
+        guards = [task for task, degree in self._order.guards.items() if not degree]
+        return SimpleNamespace(
+            degree=packed.degree,
+            least_slots=min(periods),
+            slots=max(periods),
             error=self._needs.bootstrap_error,
             deviations=DEVIATIONS,
             repeats=self._needs.repeats,
-            input_scale=1.01 * max(inputs),
+            input_scale=1.01 * self._input_scale(chain),
             output_scale=scale,
-            input_bits=self._room(drafted.scales) + 0.1 if guards else 0.0,
+            input_bits=self._room(chain.scales) + 0.1 if guards else 0.0,
             levels=levels,
         )
-        if not (plan := _native.BootstrapPlan.find(goal)):
-            return None
-        chain = self._descend(plan.chain, len(plan.chain) - len(levels), step, scale, least.values)
-        if not chain or any(
-            chain.scales[tasks[i].operands[0]] * tasks[i].constant > goal.input_scale
-            for i in self._bootstraps
-        ):
-            return None
-        return chain._replace(special=plan.special_primes, bootstrapping=plan)
+
+    def _input_scale(self, chain: Chain) -> float:
+        tasks = self._order.tasks
+        return max(chain.scales[tasks[i].operands[0]] * tasks[i].constant for i in self._bootstraps)
 
     def _room(self, scales: list[float]) -> float:
         """The bits that the outputs and the guards need."""
@@ -164,16 +167,18 @@ class _EqualLevels:
         self, primes: list[int], input_limbs: int, step: int, scale: float, least: list[float]
     ) -> Chain | None:
         """Puts every task as low as its readers allow. None if there are too few levels."""
-        bases = (n for n in range(1, len(primes)) if prime_bits(primes[:n]) >= self._room(least))
-        for base in bases:
+        room = self._room([own or 1.0 for own in least])
+        for base in (n for n in range(1, len(primes)) if prime_bits(primes[:n]) >= room):
             if not (chain := self._at_base(primes, input_limbs, step, scale, base)):
                 return None
-            if prime_bits(primes[:base]) >= self._room(chain.scales):
-                rescaled = (i for i, task in enumerate(self._order.tasks) if task.levels == 1)
-                if all(chain.scales[i] <= _MOST_EXCESS * least[i] for i in rescaled):
-                    return chain
-                if base >= input_limbs:
-                    return None
+            pairs = zip(self._order.tasks, chain.scales, least, strict=True)
+            excess = max(got / need for task, got, need in pairs if task.levels and need)
+            if excess <= 2.0**_MOST_EXCESS and prime_bits(primes[:base]) >= self._room(
+                chain.scales
+            ):
+                return chain
+            if base > input_limbs:
+                break
         return None
 
     def _at_base(
@@ -203,6 +208,8 @@ class _EqualLevels:
                 scales.before(number)
             elif drops[number] and task.action is not Action.FOURIER:
                 scales.divide(number, primes[limbs[number] - step : limbs[number]])
+            if not scales.values[number] < 2.0**400:
+                return None
         return Chain(primes, [], 1, base, limbs, drops, scales.values)
 
 

@@ -39,11 +39,11 @@ class Scales:
         self._tasks, self._needs = order.tasks, needs.tasks
         self.values = [need.scale(switching_variance) for need in needs.tasks]
 
-    def _ends_product(self, number: int) -> bool:
+    def _products(self, number: int) -> list[int]:
+        """Those that a sum begins with."""
         task = self._tasks[number]
-        return (
-            task.action is Action.COMBINE and self._tasks[task.operands[0]].action is Action.PRODUCT
-        )
+        operands = task.operands if task.action is Action.COMBINE else ()
+        return [i for i in operands if self._tasks[i].action is Action.PRODUCT]
 
     def before(self, number: int) -> float:
         """The least scale of a task before its rescale. For one that has no rescale, this also
@@ -63,17 +63,28 @@ class Scales:
             self.values[number] = operands[0] / task.weights[0]
             return self.values[number]
         weights = list(self._needs[number].weight_scales)
-        if self._ends_product(number):
-            weights[0] = 1.0
+        products = len(self._products(number))
+        weights[:products] = [1.0] * products
         return max(scale * weight for scale, weight in zip(operands, weights, strict=True))
 
     def divide(self, number: int, primes: list[int]) -> None:
         divisor = float(math.prod(primes))
         self.values[number] = max(self.values[number], self.before(number) / divisor)
-        if self._ends_product(number):
-            # A whole multiple of the product's scale, so that its weight is exact.
-            unit = self.values[self._tasks[number].operands[0]] / divisor
-            self.values[number] = unit * math.ceil(self.values[number] / unit)
+        for product in self._products(number):
+            unit = self.values[product] / divisor
+            if self._tasks[number].is_part:
+                self._multiply(product, self.values[number] / unit)
+            else:
+                # A whole multiple of the product's scale, so that its weight is exact.
+                self.values[number] = unit * math.ceil(self.values[number] / unit)
+
+    def _multiply(self, product: int, factor: float) -> None:
+        """Raises the scale of a product in a polynomial, through the smaller parts that it is of."""
+        part = self._tasks[product].operands[0]
+        self.values[product] *= factor
+        self.values[part] *= factor
+        for inner in self._products(part):
+            self._multiply(inner, factor)
 
 
 def least_bits(order: Schedule) -> float:

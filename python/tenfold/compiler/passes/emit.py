@@ -60,6 +60,7 @@ def emit(
             scale=scale,
             paired=index in pairing.inputs,
             projected=pairing.kept(packed, index),
+            limbs=_input_limbs(order, chain, index),
         )
         for index, (node, (low, high), packing, scale) in enumerate(
             zip(packed.original.inputs, ranges.inputs, packed.packings, chain.scales, strict=False)
@@ -100,6 +101,14 @@ def emit(
     numbers = [number for number in range(len(inputs), len(order.tasks)) if is_value[number]]
     steps = [_step(packed, order, ranges, chain, values, number) for number in numbers]
     return _native.Program(header, steps)
+
+
+def _input_limbs(order: Schedule, chain: Chain, index: int) -> int:
+    """The most that any task reads of this input, or 0 if that is the whole chain."""
+    read = (
+        own for task, own in zip(order.tasks, chain.limbs, strict=True) if index in task.operands
+    )
+    return max(chain.base, *read, 0) % len(chain.primes)
 
 
 def _step(

@@ -95,10 +95,10 @@ class Needs:
     # By the task of each output or guard: the magnitude that must not wrap, and the one that cannot
     # be exceeded.
     outputs: dict[int, tuple[float, float]]
-    # The most that a bootstrap may add, as a share of half a turn, once so many repeats of each slot
-    # are averaged.
+    # The most that a bootstrap may add to an angle, as a share of half a turn, and how many times
+    # less the variance of its exponential counts.
     bootstrap_error: float = 0.0
-    repeats: int = 1
+    repeats: float = 1.0
 
 
 def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
@@ -186,7 +186,7 @@ class NoiseModel:
                         (operand,) = order.tasks[number].operands
                         stepped[operand] = max(stepped.get(operand, 0.0), pieces[number].weight)
                         rotated[operand] = True
-        needs = []
+        needs, gaps = [], {x.operands[0]: x for x in order.tasks if x.action is Action.DIFFERENCE}
         for number, task in enumerate(order.tasks):
             if task.action in (*UNRESCALED, Action.SPREAD, Action.BOOTSTRAP):
                 needs.append(pieces.get(number, Need(0.0, 0.0, False, [])))
@@ -195,6 +195,10 @@ class NoiseModel:
             weight, weight_scales = self._weights(order, number, impact, periods[task.node], gains)
             if task.action is Action.INPUT and task.node in pairing.inputs:
                 weight *= _PAIRED_INPUT
+            if number in gaps:
+                # The partial sums of a guard's sawtooth have this value's scale.
+                steady = _gap_steadiness(packed, gaps[number]) * gains[gaps[number].operands[1]]
+                weight = max(weight, steady * math.sqrt(packed.degree / 2))
             if number in stepped:
                 # Each baby step has noise of its own, which reaches an output as its pieces' does.
                 weight = _BABY_TREE * max(weight, stepped[number])
@@ -231,7 +235,7 @@ class NoiseModel:
     def _with_bootstraps(self, order: Schedule, needs: Needs, periods: list[int]) -> Needs:
         """All bootstraps have one precision, and all their powers one scale. So what counts is the
         sum of their variances, on the probe for which that is largest."""
-        tasks, slots, series = order.tasks, self._packed.degree // 2, []
+        tasks, slots, angles, series = order.tasks, self._packed.degree // 2, [], []
         guards = {task.operands[1]: task for task in tasks if task.action is Action.DIFFERENCE}
         longest = max(periods[task.node] for task in tasks if task.action is Action.BOOTSTRAP)
         steady_input = steady_powers = LINEAR_REGIME
@@ -243,19 +247,26 @@ class NoiseModel:
                 steady = _gap_steadiness(self._packed, guards[number])
             else:
                 steady = self._steadiness[task.node]
+                exponential = tasks[task.operands[0]]
+                at_operand = self._sensitivity.at(tasks[exponential.operands[0]].node)
+                angles.append((at_operand * exponential.constant / math.pi) ** 2)
                 series.append((self._sensitivity.at(task.node) ** 2, gains, periods[task.node]))
             steady_input = max(steady_input, steady * gains.input)
             steady_powers = max(steady_powers, steady * gains.powers)
-        angle = np.max(sum(squares * own.input**2 for squares, own, _ in series))
+        angle = np.max(sum(angles))
+        circle = np.max(sum(squares * own.input**2 for squares, own, _ in series))
         powers = np.max(sum(squares * own.powers**2 * period for squares, own, period in series))
-        angle = DEVIATIONS * math.sqrt(angle / _BOOTSTRAP_SHARE)
+        # The exponential's noise is complex, so it also counts where a series is flat.
+        angle, circle = (
+            _coarse(max(DEVIATIONS * math.sqrt(own / _BOOTSTRAP_SHARE), steady_input))
+            for own in (angle, circle * longest / slots)
+        )
         powers = DEVIATIONS * math.sqrt(powers / _POWER_SHARE)
-        angle = max(angle, steady_input * math.sqrt(slots / longest))
         powers = _coarse(max(powers, steady_powers * math.sqrt(slots)))
         need = Need(powers, _native.Noise(self._packed.degree).rescale, 0.0, [])
         pairs = zip(tasks, needs.tasks, strict=True)
         own = [need if task.action is Action.BOOTSTRAP else other for task, other in pairs]
-        return Needs(own, needs.outputs, DEVIATIONS / _coarse(math.pi * angle), slots // longest)
+        return Needs(own, needs.outputs, DEVIATIONS / math.pi / angle, (angle / circle) ** 2)
 
     def _polynomial_gains(self, order: Schedule) -> dict[int, float]:
         """By task of a polynomial or a Fourier series: how much its rounding is amplified. All the
@@ -414,10 +425,8 @@ def _guarded(packed: Packed, order: Schedule) -> dict[int, float]:
             watched, need = node.operands[0], _OPERAND_STEADINESS * degree
         else:
             difference = order.tasks[order.tasks[number].operands[0]]
-            value, again = (order.tasks[i] for i in difference.operands)
-            # The sawtooth's partial sums have the value's scale.
-            sums = fourier_gains(again.weights, order.tasks[again.operands[0]].weights[0]).sums
-            watched, need = value.node, _gap_steadiness(packed, difference) * sums
+            watched = order.tasks[difference.operands[0]].node
+            need = _gap_steadiness(packed, difference)
         found[watched] = max(found.get(watched, 0.0), need)
     return found
 

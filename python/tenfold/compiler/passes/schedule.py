@@ -36,7 +36,8 @@ class Action(Enum):
     AFFINE = auto()
     # Masks an operand of a matrix product into pieces. That product reads them, and nothing else.
     SPREAD = auto()
-    # Numbers times values, plus a constant. Only its first operand can be a product.
+    # Numbers times values, plus a constant. Only its first operand can be a product, unless it is a
+    # part of a polynomial.
     COMBINE = auto()
     # Leaves exp(i pi x / constant), of an operand x that makes angles within ±`weights[0]`.
     BOOTSTRAP = auto()
@@ -62,6 +63,9 @@ class Task:
     stage: int
     weights: tuple[float, ...] = ()
     constant: float = 0.0
+    # Whether it is a part of a polynomial. The first factor of each of its products is a smaller
+    # part, which nothing else reads, and which can have any scale that is large enough.
+    is_part: bool = False
 
     @property
     def levels(self) -> int:
@@ -171,18 +175,31 @@ class _Chebyshev(series.Evaluator[int]):
         self.degrees: dict[int, int] = {}
 
     def evaluate(self, coefficients: Sequence[float]) -> int:
-        return self._polynomial(coefficients, staggered=True)
+        """The parts come as late as they can, where there are fewer limbs."""
+        depth, tasks = (len(coefficients) - 1).bit_length(), self._scheduler.tasks
+        start, result = len(tasks), self._polynomial(coefficients, 1 << max(depth // 2, 1))
+        for number in (i for i in reversed(range(start, len(tasks))) if tasks[i].is_part):
+            stage = tasks[number].stage
+            for product in (i for i in tasks[number].operands if i >= start):
+                if tasks[product].action is Action.PRODUCT:
+                    part, tasks[product] = (
+                        tasks[product].operands[0],
+                        replace(tasks[product], stage=stage),
+                    )
+                    tasks[part] = replace(tasks[part], stage=stage - 1)
+        return result
 
     def _multiply(self, left: int, right: int) -> int:
         return self._scheduler.add(Action.PRODUCT, self._node, [left, right])
 
     def _sum(self, node: SeriesNode, products: list[int], terms: list[tuple[int, float]]) -> int:
-        products = [*products[:1], *map(self._scheduler.rescale, products[1:])]
         terms = [(task, node.factor) for task in products] + terms
         operands, weights = zip(*(terms or [(self[1], 0.0)]), strict=True)
         task = self._scheduler.add(Action.COMBINE, self._node, operands, weights, node.constant)
         if node.element:
             self.degrees[task] = node.element
+        else:
+            self._scheduler.tasks[task] = replace(self._scheduler.tasks[task], is_part=True)
         return task
 
 
