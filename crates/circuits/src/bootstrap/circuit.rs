@@ -152,11 +152,11 @@ impl Circuit {
     /// The stages of SlotsToCoeffs, and those of CoeffsToSlots.
     pub fn stages(&self, period: usize) -> [Vec<Stage>; 2] {
         let (recipe, primes) = (&self.recipe, &self.primes);
-        let mut to_coeffs = stages::shapes(period, recipe.to_coeffs_bits, recipe.baby_steps, false);
+        let mut to_coeffs = stages::shapes(period, recipe, false);
         // Adding the conjugate has doubled the input.
         let factor = self.message_scale() / (2.0 * recipe.input_scale);
         stages::assign(&mut to_coeffs, factor, &primes[1..self.input_limbs()], self.input_limbs());
-        let mut to_slots = stages::shapes(period, recipe.to_slots_bits, recipe.baby_steps, true);
+        let mut to_slots = stages::shapes(period, recipe, true);
         // The trace, the DFT and adding the conjugate together multiply by the degree.
         let factor = 2.0 * self.eval_mod.input_scale()
             / (MAX_MULTIPLE * primes[0] as f64 * self.degree as f64);

@@ -8,7 +8,7 @@ use tenfold_ckks::noise::{self, bits};
 use tenfold_ring::prime_below;
 
 use super::Recipe;
-use super::circuit::{Circuit, MULTIPLE_VARIANCE, SCALE_ERROR, SPARE_BITS};
+use super::circuit::{Accuracy, Circuit, MULTIPLE_VARIANCE, SCALE_ERROR, SPARE_BITS};
 use super::eval_mod::{CORRECTIONS, EvalMod, MAX_MULTIPLE};
 use super::stages::{self, Stage};
 
@@ -28,8 +28,6 @@ const BEND_SHARE: f64 = 0.2;
 const EVAL_MOD_SHARE: f64 = 0.75;
 const WEIGHT_SHARE: f64 = 0.33;
 const ROUNDING_SHARE: f64 = 0.2;
-/// Each squaring doubles the noise before it, so later ones may have primes this much smaller.
-const TAPER_BITS: f64 = 2.0;
 /// What a limb of a key costs to send and to hold, in the units of one bootstrap's cost.
 const KEY_COST: usize = 3;
 
@@ -78,6 +76,10 @@ fn spread(total: f64) -> Vec<f64> {
     (0..count as u32).map(each).collect()
 }
 
+fn depth(recipe: &Recipe) -> usize {
+    (recipe.series_levels + recipe.squarings + recipe.corrections) as usize
+}
+
 fn nominal(sizes: &[f64]) -> Vec<u64> {
     sizes.iter().map(|size| size.exp2() as u64).collect()
 }
@@ -96,9 +98,12 @@ impl Goal<'_> {
         }
         let mut drafts = Vec::new();
         for (recipe, eval_mod) in self.eval_mods() {
-            for (to_coeffs_bits, to_slots_bits) in [(4, 3), (4, 4), (4, 5), (5, 4), (5, 5)] {
+            for (to_coeffs_bits, to_slots_bits) in [(4, 3), (4, 4), (4, 5), (5, 3), (5, 4), (5, 5)]
+            {
                 let recipe = Recipe { to_coeffs_bits, to_slots_bits, ..recipe.clone() };
-                for draft in self.with_digits(&self.draft(recipe, &eval_mod)) {
+                for draft in
+                    self.drafts(recipe, &eval_mod).iter().flat_map(|own| self.with_digits(own))
+                {
                     let circuit = self.circuit(&draft, |sizes| Some(nominal(sizes)));
                     let circuit = circuit.filter(|circuit| self.is_secure(circuit));
                     drafts.extend(circuit.map(|circuit| (price(&circuit), draft)));
@@ -140,45 +145,59 @@ impl Goal<'_> {
     fn eval_mods(&self) -> Vec<(Recipe, Vec<f64>)> {
         let corrections = if self.functional { 1 } else { CORRECTIONS.len() as u32 };
         let shapes = (4..=6).flat_map(|series| (0..corrections).map(move |more| (series, more)));
-        let smallest = |(series_levels, corrections): (u32, u32)| {
-            let attempt = |squarings: u32, size: f64| {
-                let recipe = Recipe {
-                    functional: self.functional,
-                    least_slots: self.least_slots.max(2) as u32,
-                    slots: self.slots.max(2) as u32,
-                    level_limbs: spread(size).len() as u32,
-                    series_levels,
-                    squarings,
-                    corrections,
-                    ratio: self.ratio(corrections),
-                    output_scale: self.output_scale,
-                    baby_steps: 8,
-                    ..Recipe::default()
-                };
-                let late = if self.functional { spread(size - TAPER_BITS) } else { spread(size) };
-                let late = if late.len() == spread(size).len() { late } else { spread(size) };
-                let sizes = [
-                    late.repeat((squarings + corrections) as usize),
-                    spread(size).repeat(series_levels as usize),
-                ];
-                let accuracy =
-                    EvalMod::new(&recipe, &nominal(&sizes.concat()), 1).accuracy(self.degree);
-                (recipe, sizes.concat(), accuracy)
+        let shaped = |(series_levels, corrections): (u32, u32)| {
+            let with_squarings = |squarings| Recipe {
+                functional: self.functional,
+                least_slots: self.least_slots.max(2) as u32,
+                slots: self.slots.max(2) as u32,
+                level_limbs: 1,
+                series_levels,
+                squarings,
+                corrections,
+                ratio: self.ratio(corrections),
+                output_scale: self.output_scale,
+                baby_steps: 8,
+                ..Recipe::default()
             };
             // The drift depends on the shape alone. That of the exponential is like more noise.
             let drift = if self.functional { BEND_SHARE / 2.0 } else { 2.0 * BEND_SHARE };
-            let squarings =
-                (1..=8).find(|&own| attempt(own, 50.0).2.drift <= drift * self.error)?;
-            let deviations = self.deviations / self.repeats.sqrt();
-            let sizes = Vec::from_iter((LEAST_PRIME_BITS as u32..=100).map(f64::from));
-            let is_coarse = |&size: &f64| {
-                attempt(squarings, size).2.error(deviations) > EVAL_MOD_SHARE * self.error
-            };
-            let (recipe, sizes, _) =
-                attempt(squarings, *sizes.get(sizes.partition_point(is_coarse))?);
-            Some((recipe, sizes))
+            let recipe = (1..=8).map(with_squarings).find(|recipe| {
+                self.accuracy(recipe, &vec![PRIME_BITS; depth(recipe)]).drift <= drift * self.error
+            })?;
+            (1..=2).find_map(|level_limbs| self.smallest(Recipe { level_limbs, ..recipe.clone() }))
         };
-        shapes.filter_map(smallest).collect()
+        shapes.filter_map(shaped).collect()
+    }
+
+    fn accuracy(&self, recipe: &Recipe, sizes: &[f64]) -> Accuracy {
+        EvalMod::new(recipe, &nominal(sizes), 1).accuracy(self.degree)
+    }
+
+    /// The levels need unequal primes: noise in `T(2)` is amplified most, and that of each squaring
+    /// half as much as the one before. So this starts from equal ones, and takes away whichever bit
+    /// adds the least noise, for as long as it may.
+    fn smallest(&self, recipe: Recipe) -> Option<(Recipe, Vec<f64>)> {
+        let (deviations, allowed) =
+            (self.deviations / self.repeats.sqrt(), EVAL_MOD_SHARE * self.error);
+        let error = |sizes: &[f64]| self.accuracy(&recipe, sizes).error(deviations);
+        let count = depth(&recipe) * recipe.level_limbs as usize;
+        let equal =
+            (LEAST_PRIME_BITS as u32..=PRIME_BITS as u32).map(|size| vec![size.into(); count]);
+        let mut equal = Vec::from_iter(equal);
+        // One bit more leaves room to move bits from level to level.
+        let least = equal.partition_point(|sizes| error(sizes) > allowed);
+        let mut sizes = equal.drain(least..).take(2).next_back()?;
+        loop {
+            let smaller = (0..count).filter(|&at| sizes[at] > LEAST_PRIME_BITS).map(|at| {
+                let mut sizes = sizes.clone();
+                sizes[at] -= 1.0;
+                (error(&sizes), sizes)
+            });
+            match smaller.min_by(|a, b| a.0.total_cmp(&b.0)) {
+                Some((error, smaller)) if error <= allowed => sizes = smaller,
+                _ => return Some((recipe, sizes)),
+            }
+        }
     }
 
     /// The least message ratio at which the first term of the sine's series that the corrections
@@ -196,13 +215,14 @@ impl Goal<'_> {
         (TAU / angle).max(LEAST_RATIO)
     }
 
-    /// All but the special primes.
-    fn draft(&self, mut recipe: Recipe, eval_mod: &[f64]) -> Draft {
+    /// All but the special primes. A larger first prime costs CoeffsToSlots as many bits, and may
+    /// save a limb.
+    fn drafts(&self, mut recipe: Recipe, eval_mod: &[f64]) -> Vec<Draft> {
         let (degree, slots) = (self.degree, recipe.slots as usize);
         let [weights, rounding] =
             [WEIGHT_SHARE, ROUNDING_SHARE].map(|share| share * self.error / self.deviations);
-        let to_coeffs = stages::shapes(slots, recipe.to_coeffs_bits, recipe.baby_steps, false);
-        let to_slots = stages::shapes(slots, recipe.to_slots_bits, recipe.baby_steps, true);
+        let to_coeffs = stages::shapes(slots, &recipe, false);
+        let to_slots = stages::shapes(slots, &recipe, true);
         // Two digits may be as large as they are allowed to be.
         let switching = 2.0 * noise::digit(degree) / 4f64.powf(SPARE_BITS);
         let added = |stages| stages::added_variance(stages, degree, switching);
@@ -213,20 +233,21 @@ impl Goal<'_> {
 
         let input_bits =
             weight_bits(&to_coeffs, weights) + (2.0 * recipe.input_scale * recipe.ratio).log2();
-        let bottom = [vec![first], spread(input_bits.max(self.input_bits) - first)].concat();
+        let input_bits = input_bits.max(self.input_bits);
         let eval_mod_scale: f64 = eval_mod.iter().rev().take(recipe.level_limbs as usize).sum();
         let to_slots_bits =
             weight_bits(&to_slots, weights / (MULTIPLE_VARIANCE.sqrt() * recipe.ratio))
                 + (MAX_MULTIPLE * degree as f64 / 2.0).log2()
-                + first
                 - eval_mod_scale;
-        recipe.input_limbs = bottom.len() as u32;
-        Draft {
-            recipe,
-            bottom,
-            upper: [eval_mod, &spread(to_slots_bits)].concat(),
-            special: vec![],
-        }
+        let with_first = |first: f64| {
+            let bottom = [vec![first], spread(input_bits - first)].concat();
+            let recipe = Recipe { input_limbs: bottom.len() as u32, ..recipe.clone() };
+            let upper = [eval_mod, &spread(to_slots_bits + first)].concat();
+            Draft { recipe, bottom, upper, special: Vec::new() }
+        };
+        let larger = (input_bits % PRIME_BITS).ceil();
+        let firsts = [Some(first), (larger > first && input_bits > PRIME_BITS).then_some(larger)];
+        firsts.into_iter().flatten().map(with_first).collect()
     }
 
     /// The draft with digits of each width, and the special primes that those need.
@@ -261,10 +282,14 @@ impl Goal<'_> {
     }
 }
 
-/// One bootstrap of the longest period, and the keys.
+/// The keys, and one bootstrap. A compiled model also has shorter periods, as short as the least.
 fn price(circuit: &Circuit) -> usize {
     let sides = circuit.rotations().into_iter().zip(circuit.switching());
     let keys =
         sides.map(|(steps, own)| steps.values().map(|&limbs| own.key_limbs(limbs)).sum::<usize>());
-    circuit.cost(circuit.slots(), 1).total() + KEY_COST * keys.sum::<usize>()
+    let longest = circuit.slots();
+    let shortest =
+        circuit.periods().next().filter(|_| circuit.recipe.functional).unwrap_or(longest);
+    (circuit.cost(longest, 1) + circuit.cost(shortest, 1)).total() / 2
+        + KEY_COST * keys.sum::<usize>()
 }

@@ -10,6 +10,7 @@ use tenfold_ckks::noise;
 use tenfold_ring::Poly;
 use tenfold_rlwe::Params;
 
+use super::Recipe;
 use crate::{Cost, Switching};
 
 /// The relative error of a weight that was computed and encoded in doubles.
@@ -81,16 +82,17 @@ impl Stage {
 }
 
 /// The stages for a period, with strides rising, or falling if `adjoint`. None has a scale yet.
-/// `babies` is as in the recipe.
-pub(super) fn shapes(period: usize, bits: u32, babies: u32, adjoint: bool) -> Vec<Stage> {
-    let (whole, mut stages, mut stride) = (1 << bits, Vec::new(), 1);
-    // The last stage wraps, and so has half the diagonals and no giant step to the right.
-    let (babies, widest) = match babies {
+pub(super) fn shapes(period: usize, recipe: &Recipe, adjoint: bool) -> Vec<Stage> {
+    let whole = 1 << if adjoint { recipe.to_slots_bits } else { recipe.to_coeffs_bits };
+    // The last stage wraps, and so has half the diagonals and no giant step to the right. At the
+    // longest period it may therefore be wider. A shorter one has the primes for as many stages.
+    let (babies, widest) = match recipe.baby_steps as usize {
         0 => ((whole / 2).max(whole.min(8)), whole),
-        stated => (whole.min(stated as usize), 4 * whole),
+        stated => (whole.min(stated), 4 * whole),
     };
+    let (mut stages, mut stride) = (Vec::new(), 1);
     while stride < period {
-        let wraps = period / stride <= widest;
+        let wraps = period / stride <= whole || recipe.slots as usize / stride <= widest;
         let radix = if wraps { period / stride } else { whole };
         stages.push(Stage { stride, radix, wraps, adjoint, babies, limbs: 0, drop: 0, scale: 0.0 });
         stride *= radix;

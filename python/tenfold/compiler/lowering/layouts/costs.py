@@ -23,6 +23,8 @@ from .digits import Layout, as_operand
 _HOISTING, _BABY, _GIANT = 10, 8, 24
 # For each ciphertext: receiving it, rescaling it, multiplying it by another, and bootstrapping it.
 _RECEIVING, _RESCALING, _MULTIPLYING, _BOOTSTRAPPING = 10, 12, 40, 10_000
+# An input that fills its slots takes this long to send, and one with a shorter period less.
+_SENDING = 100
 # A key is made and sent once for many runs, but it takes memory and is read at each.
 KEY = 16
 # What doubling a period adds to those. It costs half a bit of precision, and a bootstrap more keys.
@@ -52,7 +54,8 @@ def node_work(node: Node, layout: Layout, bootstraps: bool) -> float:
         # Its guard's squares are included, and it runs on about twice the limbs of a matrix.
         each = 2 * _MULTIPLYING * (2 * math.sqrt(terms) + math.log2(4 * terms))
         each += _BOOTSTRAPPING * bootstraps
-    return each * layout.ciphertexts * (1 + _DOUBLING * math.log2(layout.period))
+    unsent = _SENDING * (1 - layout.period / layout.slots) * isinstance(node, Input)
+    return each * layout.ciphertexts * (1 + _DOUBLING * math.log2(layout.period)) - unsent
 
 
 class Planner:
