@@ -14,6 +14,7 @@ from .. import _native
 from .._util.progress import stages
 from ..errors import DepthError, OutOfMemoryError, RangeError, UnsupportedError
 from .ir.classes import find_task
+from .ir.graph import Graph
 from .ir.traced import Traced
 from .options import Options
 from .passes.approximation import advice
@@ -28,7 +29,13 @@ from .passes.emit import Public
 from .passes.estimate import LONG_SECONDS, Estimate, check_cost
 from .passes.inputs import input_ranges
 from .passes.noise import PrecisionError
-from .passes.planning import Candidate, Planner, cheapest, may_fit_a_ring, should_bootstrap
+from .passes.planning import (
+    Candidate,
+    Planner,
+    cheapest,
+    must_bootstrap,
+    should_bootstrap,
+)
 from .passes.proofs import prove_ranges
 from .passes.quantisation import Gap
 from .passes.ranges import calibrate
@@ -141,19 +148,22 @@ class _Compilation:
         spans = self._spans(effort)
         goals = Goals(traced, options, self._task, self._survey.exact, effort.ease)
         search = Search(self._candidates(spans, options), goals)
-        graph, found, cautions = search.depth_bound(), list[Candidate](), dict[int, list[str]]()
-        planner, latest = None, list[str]()
-        if may_fit_a_ring(graph, options):
-            planner, latest = self._planner(search.polynomials, effort, spans, goals)
-            found = planner.levelled()
-            cautions = dict.fromkeys(map(id, found), latest)
-        if should_bootstrap(graph, found, options):
-            approximated = search.bootstrapped(options.group_size)
-            if not (planner and planner.graph is approximated.graph):
-                planner, latest = self._planner(approximated, effort, spans, goals)
-            found += planner.bootstrapped()
-        best = cheapest(found, graph, options)
-        return best.program, cautions.get(id(best), latest)
+        graph, found = search.depth_bound(), dict[Candidate, list[str]]()
+        planners = dict[Graph, tuple[Planner, list[str]]]()
+
+        def plan(approximated: Approximated, how: Callable[[Planner], list[Candidate]]) -> None:
+            if approximated.graph not in planners:
+                planners.clear()
+                planners[approximated.graph] = self._planner(approximated, effort, spans, goals)
+            planner, cautions = planners[approximated.graph]
+            found.update(dict.fromkeys(how(planner), cautions))
+
+        if not must_bootstrap(graph, options):
+            plan(search.polynomials, Planner.levelled)
+        if should_bootstrap(graph, list(found), options):
+            plan(search.bootstrapped(options.group_size), Planner.bootstrapped)
+        best = cheapest(list(found), graph, options)
+        return best.program, found[best]
 
     def _planner(
         self, approximated: Approximated, effort: Effort, spans: dict[int, Span], goals: Goals

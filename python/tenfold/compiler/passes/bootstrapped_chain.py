@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -18,9 +19,11 @@ from .schedule import UNRESCALED, Action, Schedule, schedule
 _PLACEMENTS = 2
 # Outputs and guards mostly fit a level below that of a bootstrap, but may need more room.
 _LOWEST_LEVELS = (-1, 0, 1, 2)
-# Smaller levels leave larger scales, and the excess doubles with every square. Beyond this many
-# bits it has run away.
-_MOST_EXCESS = 16
+# Smaller levels leave larger scales, and the excess doubles with every square. At this scale it has
+# run away.
+_RUNAWAY = 2.0**300
+# No bootstrap has fewer bits than this, with its special primes.
+_BOOTSTRAP_BITS = 400
 _MOST_SPECIAL = 8
 # With this many bits beyond the ring degree, primes are dense enough to be nearly equal.
 _DENSE_BITS = 13
@@ -113,10 +116,15 @@ class _EqualLevels:
         least, degree = self._scales().values, self._packed.degree
         first = max(math.log2(least[number]) for number in self._bootstraps)
         best: tuple[float, list[int], SimpleNamespace] | None = None
-        for bits in range(math.ceil(max(first, math.log2(degree) + _DENSE_BITS)), 2 * PRIME_BITS):
-            step = math.ceil(bits / PRIME_BITS)
-            each = max(math.ceil(bits / step), math.log2(degree) + _DENSE_BITS)
+        sizes = itertools.product(
+            (1, 2), range(degree.bit_length() - 1 + _DENSE_BITS, PRIME_BITS + 1)
+        )
+        for step, each in (
+            (a, b) for a, b in sizes if a * b >= first and (a == 1 or a * b > PRIME_BITS)
+        ):
             levels = take_primes(each * step * top, step * top, degree, [])
+            if prime_bits(levels) > dict(_native.security_limits())[degree] - _BOOTSTRAP_BITS:
+                break
             if goal := self._goal(levels, step, least):
                 total = prime_bits(levels) + max(math.log2(goal.input_scale), goal.input_bits / 2)
                 if best and total >= best[0]:
@@ -167,18 +175,14 @@ class _EqualLevels:
         self, primes: list[int], input_limbs: int, step: int, scale: float, least: list[float]
     ) -> Chain | None:
         """Puts every task as low as its readers allow. None if there are too few levels."""
-        room = self._room([own or 1.0 for own in least])
-        for base in (n for n in range(1, len(primes)) if prime_bits(primes[:n]) >= room):
+        room, base = self._room([own or 1.0 for own in least]), 0
+        while base := next(
+            (n for n in range(base + 1, len(primes)) if prime_bits(primes[:n]) >= room), 0
+        ):
             if not (chain := self._at_base(primes, input_limbs, step, scale, base)):
-                return None
-            pairs = zip(self._order.tasks, chain.scales, least, strict=True)
-            excess = max(got / need for task, got, need in pairs if task.levels and need)
-            if excess <= 2.0**_MOST_EXCESS and prime_bits(primes[:base]) >= self._room(
-                chain.scales
-            ):
-                return chain
-            if base > input_limbs:
                 break
+            if prime_bits(primes[:base]) >= (room := self._room(chain.scales)):
+                return chain
         return None
 
     def _at_base(
@@ -208,7 +212,7 @@ class _EqualLevels:
                 scales.before(number)
             elif drops[number] and task.action is not Action.FOURIER:
                 scales.divide(number, primes[limbs[number] - step : limbs[number]])
-            if not scales.values[number] < 2.0**400:
+            if not scales.values[number] < _RUNAWAY:
                 return None
         return Chain(primes, [], 1, base, limbs, drops, scales.values)
 

@@ -14,6 +14,7 @@ from .schedule import UNRESCALED, Action, Schedule
 # The fast kernels take primes below 2**50.
 PRIME_BITS = 50
 SMALLEST_PRIME_BITS = 20
+_LEAST_POLYNOMIAL_BITS = 22
 # A stage that is a little too wide for its primes may pass the excess on as a larger scale.
 _EXCESS_BITS = (0, 2, 4, 8, 16)
 _SPECIAL_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
@@ -88,9 +89,11 @@ class Scales:
 
 
 def least_bits(order: Schedule) -> float:
-    """A lower bound on the modulus. Each stage, the output and key switching need a prime."""
+    """A lower bound on the modulus. Each stage, the output and key switching need a prime, and a
+    polynomial's stages a larger one."""
+    parts = len({task.stage for task in order.tasks if task.is_part})
     stages = len({task.stage for task in order.tasks if task.action not in UNRESCALED} - {0})
-    return (stages + 2) * SMALLEST_PRIME_BITS
+    return (stages + 2 - parts) * SMALLEST_PRIME_BITS + parts * _LEAST_POLYNOMIAL_BITS
 
 
 def choose_chains(

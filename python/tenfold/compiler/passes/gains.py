@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tenfold import _native
 
+from ..ir.matrices import Array
 from .schedule import Action, Task
 
-_POINTS_PER_TERM, _ANGLES = 4, 257
+_POINTS_PER_TERM, _ANGLES, _QUANTILED = 4, 257, 1 << 14
 # The very ends of an arc are seldom reached, and a series is far steeper there, beside its gap.
 _INTERIOR = 0.9
 
@@ -39,8 +41,29 @@ def polynomial_gains(tasks: Sequence[Task], numbers: Sequence[int], result: int)
     return [float(np.abs(slopes[number]).max()) for number in numbers]
 
 
+class Gains(NamedTuple):
+    """Of the noise in the exponential, and of the roundings of its powers and of the partial sums."""
+
+    input: float
+    powers: float
+    sums: float
+
+
+def fourier_gains(tasks: Sequence[Task], number: int, operands: Array | None = None) -> Gains:
+    """Those of one series, wherever its operand may be. If some `operands` are known, the gain
+    where only a hundredth of them lie counts for half."""
+    task, bootstrap = tasks[number], tasks[tasks[number].operands[0]]
+    arc = _INTERIOR * bootstrap.weights[0]
+    anywhere = _gains(task.weights, -arc, arc)
+    if operands is None:
+        return anywhere
+    ends = np.quantile(operands.flat[:: operands.size // _QUANTILED | 1], [0.005, 0.995])
+    usual = _gains(task.weights, *(ends * np.pi / bootstrap.constant).tolist())
+    return Gains(*np.maximum(usual, np.divide(anywhere, 2)).tolist())
+
+
 @functools.lru_cache(maxsize=1024)
-def fourier_gains(parts: tuple[float, ...], arc: float) -> _native.Gains:
-    """For a series whose angle stays within ±`arc`."""
-    angles = np.linspace(-1, 1, _ANGLES) * _INTERIOR * arc
-    return _native.FourierSeries(parts).gains(angles.tolist())
+def _gains(parts: tuple[float, ...], low: float, high: float) -> Gains:
+    angles = np.linspace(low, high, max(_ANGLES, len(parts)))
+    found = _native.FourierSeries(parts).gains(angles.tolist())
+    return Gains(found.input, found.powers, found.sums)

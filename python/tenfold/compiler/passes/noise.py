@@ -20,6 +20,7 @@ from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
 from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
+from ..ir.series import Fourier
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
 from ..options import SMALLEST
@@ -32,6 +33,8 @@ from .sensitivity import Sensitivity
 # The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
 # its tail is Laplace's: exp(-12 * sqrt(2)) = 4e-8.
 DEVIATIONS = 12.0
+# A sum of many such slots is Gaussian, and this many deviations are as rare.
+_GAUSSIAN_DEVIATIONS = 5.5
 # Noise stays this far below each value's range, which keeps squares of noise negligible.
 LINEAR_REGIME = 2.0**10
 # Encoding's FFT works in doubles.
@@ -53,6 +56,9 @@ _OPERAND_STEADINESS = 256.0
 # So all the bootstraps together get the first share of the variance, and all the powers in their
 # Fourier series the second.
 _BOOTSTRAP_SHARE, _POWER_SHARE = 0.6, 0.25
+# The exponential comes out at the scale of the levels. Its last rounding is this many times smaller
+# than all that a bootstrap may add.
+_LAST_ROUNDING = 2.5
 # The series that give bootstrapped values back may take this share of the tolerance, in all.
 _REFRESH_SHARE = 2.0**-4
 # In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
@@ -242,27 +248,33 @@ class NoiseModel:
         for number, task in enumerate(tasks):
             if task.action is not Action.FOURIER:
                 continue
-            gains = fourier_gains(task.weights, tasks[task.operands[0]].weights[0])
             if number in guards:
+                gains = fourier_gains(tasks, number)
                 steady = _gap_steadiness(self._packed, guards[number])
             else:
-                steady = self._steadiness[task.node]
-                exponential = tasks[task.operands[0]]
-                at_operand = self._sensitivity.at(tasks[exponential.operands[0]].node)
-                angles.append((at_operand * exponential.constant / math.pi) ** 2)
-                series.append((self._sensitivity.at(task.node) ** 2, gains, periods[task.node]))
+                bootstrap, at = tasks[task.operands[0]], self._sensitivity.at
+                operand, steady = tasks[bootstrap.operands[0]].node, self._steadiness[task.node]
+                gains = fourier_gains(tasks, number, self._sensitivity.values[operand])
+                angles.append((at(operand) * bootstrap.constant / math.pi) ** 2)
+                series.append((at(task.node) ** 2, gains, periods[task.node]))
             steady_input = max(steady_input, steady * gains.input)
             steady_powers = max(steady_powers, steady * gains.powers)
+        # What is not Gaussian is the largest term of a sum.
+        inputs = [tasks[x.operands[0]].node for x in tasks if x.action is Action.BOOTSTRAP]
+        breadth = self._sensitivity.breadths[inputs].min()
+        deviations = _GAUSSIAN_DEVIATIONS + (DEVIATIONS - _GAUSSIAN_DEVIATIONS) / math.sqrt(breadth)
         angle = np.max(sum(angles))
         circle = np.max(sum(squares * own.input**2 for squares, own, _ in series))
         powers = np.max(sum(squares * own.powers**2 * period for squares, own, period in series))
         # The exponential's noise is complex, so it also counts where a series is flat.
         angle, circle = (
-            _coarse(max(DEVIATIONS * math.sqrt(own / _BOOTSTRAP_SHARE), steady_input))
+            _coarse(max(deviations * math.sqrt(own / _BOOTSTRAP_SHARE), steady_input))
             for own in (angle, circle * longest / slots)
         )
-        powers = DEVIATIONS * math.sqrt(powers / _POWER_SHARE)
-        powers = _coarse(max(powers, steady_powers * math.sqrt(slots)))
+        powers = deviations * math.sqrt(powers / _POWER_SHARE)
+        powers = _coarse(
+            max(powers, max(steady_powers, _LAST_ROUNDING * circle) * math.sqrt(slots))
+        )
         need = Need(powers, _native.Noise(self._packed.degree).rescale, 0.0, [])
         pairs = zip(tasks, needs.tasks, strict=True)
         own = [need if task.action is Action.BOOTSTRAP else other for task, other in pairs]
@@ -275,11 +287,11 @@ class NoiseModel:
         for number, task in enumerate(order.tasks):
             node = self._packed.graph.nodes[task.node]
             if task.action is Action.FOURIER:
-                found[number] = fourier_gains(
-                    task.weights, order.tasks[task.operands[0]].weights[0]
-                ).sums
-            elif type(node) is Polynomial and (
-                number <= order.last[task.node] or number in order.basis
+                found[number] = fourier_gains(order.tasks, number).sums
+            elif (
+                isinstance(node, Polynomial)
+                and not isinstance(node, Fourier)
+                and (number <= order.last[task.node] or number in order.basis)
             ):
                 members.setdefault(task.node, []).append(number)
         for own, numbers in members.items():

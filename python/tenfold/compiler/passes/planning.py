@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tenfold import _native
 from tenfold._util.memory import readable
@@ -28,14 +28,15 @@ from .schedule import Schedule, schedule
 _MANY_DIGITS = 6
 _FEW_SPECIAL = 2
 # Programs are compared in nanoseconds. A unit of cost takes about so many for each butterfly of an
-# NTT, and a byte takes so many on a link of 200 Mbit/s. A key is sent once for forty requests.
-_BUTTERFLY_TIME, _BYTE_TIME, _KEY_BYTE_TIME = 0.2, 40.0, 1.0
+# NTT, and a byte takes so many on a link of 50 Mbit/s. A key is sent once for eighty requests.
+_BUTTERFLY_TIME, _BYTE_TIME, _KEY_BYTE_TIME = 0.2, 160.0, 2.0
 
 # The ciphertexts whose decryptions one key may share. Four times as many would cost a bit a stage.
 SHARES = 1024
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Candidate:
     time: float
     program: _native.Program
     chain: Chain
@@ -48,10 +49,11 @@ def shallowest(graph: Graph, options: Options) -> Schedule:
     return schedule(graph, options.group_size, moves=moves)
 
 
-def may_fit_a_ring(graph: Graph, options: Options) -> bool:
-    """Whether the graph could do without bootstrapping."""
-    largest = max(bits for _, bits in _native.security_limits(int(options.security)))
-    return least_bits(shallowest(graph, options)) <= largest
+def must_bootstrap(graph: Graph, options: Options) -> bool:
+    """Whether no ring has room for the graph, or only one that is larger than bootstrapping's."""
+    limits = dict(_native.security_limits(int(options.security)))
+    largest = max(limits if _against_bootstrapping(options) else _native.bootstrap_degrees())
+    return least_bits(shallowest(graph, options)) > limits[largest]
 
 
 def should_bootstrap(graph: Graph, found: list[Candidate], options: Options) -> bool:

@@ -12,7 +12,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, signal
 
 from tenfold._util.conversion import Floats
 
@@ -25,7 +24,7 @@ _LEAST_SHARE = 0.8
 # How far the sawtooth is from the angle where the guard must trip. More would bear more noise, and
 # take longer to rise.
 _TRIPPED = 0.5
-_GRID = 4096
+_GRID, _MIDDLES = 4096, 512
 
 
 class Guard(NamedTuple):
@@ -49,23 +48,18 @@ def guard(end: float, weight: float, start: float | None = None) -> Guard:
 
 @functools.lru_cache(maxsize=256)
 def _design(end: float, ratio: float, degree: int) -> Guard:
-    """The sawtooth's fall is two steps of half a turn, at ±`middle`, smoothed by Kaiser's window. So
-    the angle less the sawtooth rises and never comes back, but for a ripple."""
+    """The sawtooth falls in two steps of half a turn, at plus and minus a middle angle, smoothed by
+    Kaiser's window. So the angle less the sawtooth rises and never comes back, but for a ripple."""
     error, orders = _TRIPPED / ratio, np.arange(1, degree + 1)
-    # Both steps ripple, and half of the error is for noise.
-    beta = signal.kaiser_beta(20 * math.log10(4 * math.pi / error))
+    # Kaiser's rule, for a ripple in decibels. Both steps ripple, and half the error is for noise.
+    beta = 0.1102 * (20 * math.log10(4 * math.pi / error) - 8.7)
     window = np.kaiser(2 * degree + 1, beta)[degree + 1 :]
-
-    def sines(middle: float) -> Floats:
-        return np.asarray(-2 * window * np.cos(orders * middle) / orders)
-
-    def excess(middle: float) -> float:
-        return end - float(sines(middle) @ np.sin(orders * end)) - _TRIPPED - error
-
-    middle = math.pi if excess(math.pi) >= 0 else optimize.brentq(excess, end, math.pi)
+    middles = np.linspace(end, min(end + 4 * beta / degree, math.pi), _MIDDLES)
+    choices = -2 * window * np.cos(np.outer(middles, orders)) / orders
+    sines = choices[np.flatnonzero(end - choices @ np.sin(orders * end) >= _TRIPPED + error)[-1]]
     angles = np.linspace(0, end, _GRID)
-    gaps = np.abs(angles - np.sin(np.outer(angles, orders)) @ sines(middle))
-    return Guard(sines(middle), error, float(angles[max(np.argmax(gaps > error / 2) - 1, 0)]))
+    gaps = np.abs(angles - np.sin(np.outer(angles, orders)) @ sines)
+    return Guard(sines, error, float(angles[max(np.argmax(gaps > error / 2) - 1, 0)]))
 
 
 def refresh_arc(error: float) -> float:

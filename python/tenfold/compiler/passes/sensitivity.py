@@ -15,6 +15,7 @@ from tenfold._util.conversion import Floats
 
 from ..ir.graph import Graph, Polynomial
 from ..ir.matrices import Array
+from ..ir.series import Stage
 from . import budget
 from .derivatives import Derivatives
 
@@ -56,13 +57,22 @@ class Sensitivity:
         self._slopes = {
             number: _floored_slopes(node, self.values[node.operand])
             for number, node in enumerate(graph.nodes)
-            if isinstance(node, Polynomial)
+            if isinstance(node, Polynomial) and not isinstance(node, Stage)
         }
+        # The slopes of a composite's stages make up for each other, so they get no floor. The value
+        # of its last stage is the slope of the whole.
+        for number, node in enumerate(graph.nodes):
+            if isinstance(node, Stage) and node.distance == 1:
+                own = self.values[number]
+                self.values[number] = _floored(own, float(np.abs(node.accepted_values()).max()))
         self._margin = 1 + (
             _MISSED / most if (most := budget.probes(graph)) < _ENOUGH_PROBES else 0
         )
         self._known: dict[int, Floats] = {}
+        # By node, the fewest elements that an output's gradient is in effect spread over.
+        self.breadths = np.ones(len(graph.nodes))
         if (passes := passes_per_probe(graph, self._count)) == _results(graph):
+            self.breadths[:] = [node.size for node in graph.nodes]
             self._known = dict(enumerate(self._by_parts(self._exactly).T))
         elif passes < _TRIALS * len(graph.nodes) // 2:
             together = functools.partial(self._together, np.random.default_rng(0))
@@ -74,6 +84,8 @@ class Sensitivity:
             pairs = zip(self._graph.outputs, self._tolerances, strict=True)
             gain = max((1 / limit for output, limit in pairs if output.node == site), default=0.0)
             return np.full(self._count, gain)
+        if isinstance(node := self._graph.nodes[site], Stage):
+            return self.at(site + node.distance) * node.gain
         if site not in self._known:
             trials = functools.partial(self._deviations, np.random.default_rng(site), {site: 1.0})
             self._known[site] = self._by_parts(trials)
@@ -96,6 +108,10 @@ class Sensitivity:
         squares = np.zeros((len(self.values[0][part]), len(self._graph.nodes)))
         for number, gradient in self._derivatives(part).backward(seeds):
             squares[:, number] = np.einsum("ij,ij->i", gradient, gradient)
+            if self.breadths[number] > 1:
+                largest = np.square(np.maximum(gradient.max(1), -gradient.min(1)), dtype=np.float64)
+                breadths = squares[largest > 0, number] / largest[largest > 0]
+                self.breadths[number] = breadths.min(initial=self.breadths[number])
         return squares
 
     def _exactly(self, part: slice) -> Floats:
@@ -143,7 +159,11 @@ class Sensitivity:
 
 def _floored_slopes(node: Polynomial, x: Array) -> Array:
     grid = np.linspace(-_INTERIOR, _INTERIOR, 8 * len(node.coefficients))
-    least, slopes = _LEAST_SLOPE * float(np.abs(node.slope(grid)).max()), node.slope(x)
+    return _floored(node.slope(x), float(np.abs(node.slope(grid)).max()))
+
+
+def _floored(slopes: Array, steepest: float) -> Array:
+    least = _LEAST_SLOPE * steepest
     return np.asarray(np.copysign(np.maximum(np.abs(slopes), least), slopes, out=slopes))
 
 

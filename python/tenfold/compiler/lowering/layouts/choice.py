@@ -178,7 +178,9 @@ class Search:
             for layout in dict.fromkeys(layouts)
             if layout.size <= max(room, padded(least) * slots)
         ]
-        ways += [(way, way.term, way.layout) for way in arrangements(term, result, room)]
+        # Fewer copies take more diagonals, and make a shorter request.
+        for own in (room, *(() if self._batched else (slots // 2, slots // 4))):
+            ways += [(way, way.term, way.layout) for way in arrangements(term, result, own)]
         costs = [(way, self._planner.cost(own, at, result), at) for way, own, at in ways]
         return [
             (way, cost._replace(work=cost.work + node_work(node, layout, False)))

@@ -24,7 +24,7 @@ _HOISTING, _BABY, _GIANT = 10, 8, 24
 # For each ciphertext: receiving it, rescaling it, multiplying it by another, and bootstrapping it.
 _RECEIVING, _RESCALING, _MULTIPLYING, _BOOTSTRAPPING = 10, 12, 40, 10_000
 # An input that fills its slots takes this long to send, and one with a shorter period less.
-_SENDING = 100
+_SENDING = 200
 # A key is made and sent once for many runs, but it takes memory and is read at each.
 KEY = 16
 # What doubling a period adds to those. It costs half a bit of precision, and a bootstrap more keys.

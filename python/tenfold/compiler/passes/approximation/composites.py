@@ -113,13 +113,10 @@ def expanded(graph: Graph) -> tuple[Graph, dict[int, int]]:
     for number, original in enumerate(graph.nodes):
         node = renumbered(original, moved)
         if isinstance(node, Composite):
-            x, fields = node.operand, (node.coefficients, node.shape, node.label, node.reach)
-            add_shifted(x, -node.kink, node)
-            distance = len(nodes) - 1
-            nodes.append(Polynomial(x, *fields))
-            for stage in node.later:
-                nodes.append(replace(stage, operand=len(nodes) - 1))
-            nodes.append(Product(distance, len(nodes) - 1, node.shape, node.label))
+            add_shifted(node.operand, -node.kink, node)
+            shifted = len(nodes) - 1
+            nodes += node.stages(len(nodes))
+            nodes.append(Product(shifted, len(nodes) - 1, node.shape, node.label))
             if node.height:
                 add_shifted(len(nodes) - 1, node.height, node)
         else:
