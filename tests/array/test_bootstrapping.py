@@ -11,7 +11,6 @@ import tenfold
 from encrypted import Parties, assert_decrypts_to, perceptron
 from onnx_graphs import Net, reference
 from tenfold import functions
-from tenfold.compiler.passes.placement import Work, place
 
 
 @pytest.fixture
@@ -193,31 +192,6 @@ def test_a_shallow_model_has_no_bootstrap_even_in_that_ring(tiny_ring):
     model = tenfold.compile(*perceptron([6, 5, 3]))
     assert model.spec.bootstrapping is None
     assert model.report().bootstraps == 0
-
-
-def test_the_placement_is_the_cheapest_of_all():
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        nodes = [Work((), 0, 0.0, 1, 0, 0)]
-        for number in range(1, 9):
-            operands = tuple({number - 1, int(random.integers(number))})
-            depth, switches, count = map(int, random.integers(1, [4, 200, 4]))
-            nodes.append(Work(operands, depth, switches, count, 0, 0))
-        every = (placement_cost(nodes, 6, bits) for bits in range(0, 1 << len(nodes), 2))
-        assert place(nodes, 6).cost == pytest.approx(min(every))
-
-
-def placement_cost(nodes, top, bits):
-    wanted, cost = [0] * len(nodes), 0.0
-    for number, node in reversed(list(enumerate(nodes))):
-        level = 0 if bits >> number & 1 else wanted[number]
-        cost += (bits >> number & 1) * 40 * (top + 15) ** 1.3 * node.ciphertexts
-        cost += node.switches * (level + node.depth / 2 + 3) ** 1.3
-        if level + node.depth > top:
-            return np.inf
-        for operand in node.operands:
-            wanted[operand] = max(wanted[operand], level + node.depth)
-    return cost
 
 
 def test_the_test_ring_is_out_of_reach_of_other_processes(context, tmp_path):

@@ -82,10 +82,13 @@ def task_values(graph, order, x, disturb=lambda number, value: value):
                 value = _affine(graph.nodes[task.node], operands)
             case Action.PRODUCT:
                 value = operands[0] * operands[1]
-            case Action.COMBINE:
+            case Action.COMBINE | Action.DIFFERENCE:
                 value = task.constant + np.tensordot(task.weights, operands, 1)
             case Action.BOOTSTRAP:
-                (value,) = operands
+                value = np.exp(1j * np.pi * operands[0] / task.constant)
+            case Action.FOURIER:
+                harmonics = np.r_[task.constant, np.array(task.weights).view(complex)]
+                value = np.polyval(harmonics[::-1], operands[0]).real
         values.append(disturb(number, value))
     return values
 

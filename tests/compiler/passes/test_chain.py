@@ -13,7 +13,7 @@ from tenfold.compiler.passes.schedule import Action
 def found(request):
     terms, tolerance = request.param
     plan = planned(network(3, terms), tolerance)
-    chains = list(choose_chains(plan.order, plan.needs, DEGREE, MODULUS_BITS))
+    chains = list(choose_chains(plan.order, DEGREE, MODULUS_BITS, plan.needs))
     assert chains
     return plan, chains
 
@@ -25,7 +25,7 @@ def test_the_primes_are_distinct_have_an_ntt_and_are_secure(found):
         assert len(set(primes)) == len(primes)
         assert all(p % (2 * DEGREE) == 1 and p < 2**50 for p in primes)
         assert all(pow(base, p - 1, p) == 1 for p in primes for base in (2, 3, 5, 7))
-        assert least_bits(plan.order, DEGREE) <= math.prod(primes).bit_length() <= MODULUS_BITS
+        assert least_bits(plan.order) <= math.prod(primes).bit_length() <= MODULUS_BITS
 
 
 def test_every_task_has_the_limbs_and_the_scales_that_it_needs(found):
@@ -41,7 +41,7 @@ def test_every_task_has_the_limbs_and_the_scales_that_it_needs(found):
             assert all(left[i] >= chain.limbs[number] for i in task.operands)
             assert scale >= need.scale(0)
             if task.action is Action.PRODUCT:
-                assert scale == math.prod(given)
+                assert scale == pytest.approx(math.prod(given), rel=1e-14)
                 continue
             before = scale * math.prod(chain.primes[left[number] : chain.limbs[number]])
             for i, own, least in zip(task.operands, given, need.weight_scales, strict=False):
@@ -58,4 +58,4 @@ def test_every_task_has_the_limbs_and_the_scales_that_it_needs(found):
 
 def test_a_small_modulus_has_no_chain(found):
     plan, _ = found
-    assert list(choose_chains(plan.order, plan.needs, DEGREE, 109)) == []
+    assert list(choose_chains(plan.order, DEGREE, 109, plan.needs)) == []

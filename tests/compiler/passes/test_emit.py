@@ -18,7 +18,7 @@ PUBLIC = Public("", "{}", False)
 def test_the_program_computes_the_graph_and_states_its_ranges(terms, group_size):
     graph = network(4, terms)
     plan = planned(graph, 2.0**-12, group_size)
-    chain = next(choose_chains(plan.order, plan.needs, DEGREE, MODULUS_BITS))
+    chain = next(choose_chains(plan.order, DEGREE, MODULUS_BITS, plan.needs))
     model = tenfold.Model(_native.Model(emit(plan.packed, plan.order, plan.ranges, chain, PUBLIC)))
     assert_allclose(model.simulate(SAMPLES[:20]), node_values(graph, SAMPLES[:20])[-1], atol=1e-9)
 
@@ -32,6 +32,6 @@ def test_the_program_computes_the_graph_and_states_its_ranges(terms, group_size)
 
 def test_the_core_refuses_a_chain_with_a_prime_too_few():
     plan = planned(network())
-    chain = next(choose_chains(plan.order, plan.needs, DEGREE, MODULUS_BITS))
+    chain = next(choose_chains(plan.order, DEGREE, MODULUS_BITS, plan.needs))
     with pytest.raises(tenfold.FormatError):
         emit(plan.packed, plan.order, plan.ranges, chain._replace(primes=chain.primes[:-1]), PUBLIC)

@@ -18,7 +18,7 @@ from tenfold.compiler.lowering.layouts.arrangements import arrangements
 from tenfold.compiler.lowering.layouts.choice import Search
 from tenfold.compiler.lowering.layouts.digits import row_major
 from tenfold.compiler.lowering.packing import pack
-from tenfold.compiler.passes import planning
+from tenfold.compiler import pipeline
 
 
 def force(monkeypatch, seed):
@@ -134,7 +134,7 @@ def test_forced_layouts_give_what_onnxruntime_and_the_sparse_form_do(monkeypatch
     options = {"batch": (1, 1, 4, 16)[seed % 4], "encrypted_weights": seed % 5 == 1}
     force(monkeypatch, seed)
     # The search for bootstrapping's parameters would take most of the time.
-    monkeypatch.setattr(planning, "choose_bootstrapped_chains", lambda *_: ())
+    monkeypatch.setattr(pipeline, "should_bootstrap", lambda *_: False)
     both = Parties(onnx, samples, **options)
     if options["encrypted_weights"]:
         hosted = both.model.encrypt_weights(both.client.public_key())
@@ -152,6 +152,7 @@ def test_gaps_survive_polynomials_and_bootstraps(monkeypatch, tiny_ring):
     """Neither activation is zero at zero."""
     onnx, samples = convolutional(1, ("Sigmoid", "Softplus"), blocks=4)
     force(monkeypatch, 1)
+    monkeypatch.setattr(pipeline, "must_bootstrap", lambda *_: True)
     both = Parties(onnx, samples, tolerance=0.01)
     assert both.model.report().bootstraps
     both.assert_close(both.run(samples[:1]), both.model.simulate(samples[:1]))

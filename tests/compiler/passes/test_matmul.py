@@ -10,7 +10,7 @@ from onnx_graphs import Net
 from tenfold import functions
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.lowering.packing import pack
-from tenfold.compiler.passes import planning
+from tenfold.compiler import pipeline
 
 RANDOM = np.random.default_rng(0)
 Q, K, V = RANDOM.uniform(-0.5, 0.5, (3, 6, 6))
@@ -29,7 +29,7 @@ def attention(x):
 @pytest.fixture
 def unbootstrapped(monkeypatch):
     """The search for bootstrapping's parameters would take most of the time."""
-    monkeypatch.setattr(planning, "choose_bootstrapped_chains", lambda *_: ())
+    monkeypatch.setattr(pipeline, "should_bootstrap", lambda *_: False)
 
 
 @pytest.mark.usefixtures("tiny_ring", "unbootstrapped")

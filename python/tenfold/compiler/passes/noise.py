@@ -134,9 +134,11 @@ class NoiseModel:
             self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
         self._steadiness: list[float] = []
-        self._guarded: dict[int, float] | None = None
+        self._guarded: object = None
         self._guard_degrees: dict[int, int] = {}
         self._gains: dict[tuple[int, int], list[float]] = {}
+        self._peak = functools.cache(self._largest_value)
+        self._gain = functools.cache(self._largest_row_norm)
         self._touched = functools.cache(self._touched_norms)
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
@@ -157,8 +159,9 @@ class NoiseModel:
         packed, ranges, added = self._packed, self._ranges, _native.Noise(self._packed.degree)
         graph, periods = packed.graph, _periods(packed)
         bootstraps = any(task.action is Action.BOOTSTRAP for task in order.tasks)
-        if (guarded := _guarded(packed, order)) != self._guarded:
-            self._guarded, self._steadiness = guarded, _guard_steadiness(graph, ranges, guarded)
+        refreshed = {i for i, task in enumerate(order.last) if task != order.results[i]}
+        if (guarded := (_guarded(packed, order), refreshed)) != self._guarded:
+            self._guarded, self._steadiness = guarded, self._guard_steadiness(*guarded)
         gains = self._polynomial_gains(order)
         self._guard_degrees = {order.tasks[i].node: own for i, own in order.guards.items() if own}
         sources = {task.node for task in order.tasks if task.action not in UNRESCALED}
@@ -166,8 +169,7 @@ class NoiseModel:
         matrices = sum(len(task.operands) for task in order.tasks if task.action is Action.AFFINE)
         matrices += 4 * len(packed.products)
         left = 1 - bootstraps * (_BOOTSTRAP_SHARE + _POWER_SHARE)
-        refreshed = sum(own != taken for own, taken in zip(order.last, order.results, strict=True))
-        share = DEVIATIONS * math.sqrt((len(sources) + matrices + refreshed) / left)
+        share = DEVIATIONS * math.sqrt((len(sources) + matrices + len(refreshed)) / left)
         share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
         rotated: dict[int, bool] = {}
@@ -279,6 +281,39 @@ class NoiseModel:
         pairs = zip(tasks, needs.tasks, strict=True)
         own = [need if task.action is Action.BOOTSTRAP else other for task, other in pairs]
         return Needs(own, needs.outputs, DEVIATIONS / math.pi / angle, (angle / circle) ** 2)
+
+    def _guard_steadiness(self, guarded: dict[int, float], refreshed: set[int]) -> list[float]:
+        """By node, the reciprocal of the noise in one slot that the next guards can bear.
+
+        Decryption averages a value's repeats, so the tolerance alone may allow far more than this.
+        A bootstrap averages them too, so noise before it is of no concern to the guards after it.
+        """
+        graph = self._packed.graph
+        needs = [guarded.get(number, 0.0) for number in range(len(graph.nodes))]
+        for number, node in reversed(list(enumerate(graph.nodes))):
+            own = guarded.get(number, 0.0) if number in refreshed else needs[number]
+            asked: list[tuple[int, float]] = []
+            if isinstance(node, Polynomial) and not node.guarded:
+                asked = [(node.operand, _OPERAND_STEADINESS * len(node.coefficients))]
+            elif isinstance(node, Product | MatMul) and own:
+                own *= math.sqrt(node.bilinear.terms if isinstance(node, MatMul) else 1)
+                pairs = (node.operands, node.operands[::-1])
+                asked = [(one, own * self._peak(other)) for one, other in pairs]
+            elif isinstance(node, Affine) and own:
+                asked = [
+                    (i, own * self._gain(number, term)) for term, i in enumerate(node.operands)
+                ]
+            for operand, need in asked:
+                needs[operand] = max(needs[operand], need)
+        return needs
+
+    def _largest_value(self, node: int) -> float:
+        return float(np.abs(self._sensitivity.values[node]).max())
+
+    def _largest_row_norm(self, number: int, term: int) -> float:
+        node = self._packed.graph.nodes[number]
+        assert isinstance(node, Affine)
+        return float(node.terms[term][1].row_norms().max())
 
     def _polynomial_gains(self, order: Schedule) -> dict[int, float]:
         """By task of a polynomial or a Fourier series: how much its rounding is amplified. All the
@@ -441,28 +476,6 @@ def _guarded(packed: Packed, order: Schedule) -> dict[int, float]:
             need = _gap_steadiness(packed, difference)
         found[watched] = max(found.get(watched, 0.0), need)
     return found
-
-
-def _guard_steadiness(graph: Graph, ranges: Ranges, guarded: dict[int, float]) -> list[float]:
-    """By node, the reciprocal of the noise in one slot that the next guards can bear.
-
-    Decryption averages a value's repeats, so the tolerance alone may allow far more than this.
-    """
-    needs = [guarded.get(number, 0.0) for number in range(len(graph.nodes))]
-    for number, node in reversed(list(enumerate(graph.nodes))):
-        asked: list[tuple[int, float]] = []
-        if isinstance(node, Polynomial) and not node.guarded:
-            asked = [(node.operand, _OPERAND_STEADINESS * len(node.coefficients))]
-        elif isinstance(node, Product | MatMul):
-            pairs = (node.operands, node.operands[::-1])
-            need = needs[number] * math.sqrt(node.bilinear.terms if isinstance(node, MatMul) else 1)
-            asked = [(own, need * ranges.bounds[other]) for own, other in pairs]
-        elif isinstance(node, Affine) and needs[number]:
-            for operand, matrix in node.terms:
-                asked.append((operand, needs[number] * matrix.row_norms().max()))
-        for operand, need in asked:
-            needs[operand] = max(needs[operand], need)
-    return needs
 
 
 def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
