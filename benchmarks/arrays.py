@@ -17,6 +17,7 @@ from harness import Target, in_turns, least_time, machine, peak_memory, print_ta
 SIZES = (256, 1024, 4096, 8192, 16384)
 JUDGED_FROM = 4096
 ROUNDS = 5
+GOALS = {"add": 1.5, "subtract": 1.5, "negate": 1.5, "dot": 6, "sum": 6}
 POLYNOMIAL = [0.5, 0.25, 0.125]
 ROTATED_DOT = "exact dot, with its rotations"
 RANDOM = np.random.default_rng(0)
@@ -142,7 +143,7 @@ def main() -> None:
         judge(
             f"{name}, least from {JUDGED_FROM} values",
             [by_size[size][name] for size in SIZES if size >= JUDGED_FROM],
-            1.5 if name in ("add", "subtract", "negate") else 5,
+            GOALS.get(name, 5),
         )
         for name in names
         if name != ROTATED_DOT

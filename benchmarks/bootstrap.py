@@ -1,4 +1,4 @@
-"""A bootstrap beside Lattigo's, and ResNet-20 in units of that. Building the peer needs Go."""
+"""A bootstrap beside Lattigo's, and ResNet-20. Building the peer needs Go."""
 
 import argparse
 import json
@@ -24,10 +24,12 @@ from harness import (
     print_targets,
 )
 from mnist import clear_logits
-from models import CALIBRATION_SAMPLES, simulated
+from models import CALIBRATION_SAMPLES, encrypted, run_targets, simulated
 
-PRESETS = [(12, 1), (16, 1), (20, 1), (20, 100)]
-SLOTS, SPARSE_SLOTS = 32768, (1024, 16)
+PRESETS = [(12, 1), (16, 1), (20, 1), (23, 1), (20, 100)]
+# Lattigo's 32,768 complex slots hold so many reals, and this precision gives its worst error.
+REALS, PRECISION, FEWER = 65536, 23, (32768, 1024)
+RESNET_GOALS, RESNET_MEMORY = (40, 400e3, 600e6), 6
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -50,7 +52,7 @@ def refresh(context: tenfold.Context, slots: int) -> tuple[float, float]:
     values = np.random.default_rng(0).uniform(-1, 1, slots)
     values[:2] = -1, 1
     exhausted = []
-    for _ in range(4):
+    for _ in range(3):
         x = context.encrypt(values)
         while x.depth:
             x = x * np.ones(slots)
@@ -62,7 +64,7 @@ def refresh(context: tenfold.Context, slots: int) -> tuple[float, float]:
     )
 
 
-def bootstrap(peer: float) -> list[Target]:
+def bootstrap(peer: dict[str, float]) -> list[Target]:
     rows = []
     for precision, bound in PRESETS:
         context = tenfold.Context(depth=None, precision=precision, bound=bound)
@@ -72,28 +74,29 @@ def bootstrap(peer: float) -> list[Target]:
         rows.append([*map(str, (precision, bound, *figures, stated.modulus_bits, stated.failure))])
     print_table(["precision", "bound", "bits", "levels", "keys", "modulus", "failure"], rows)
 
-    context = tenfold.Context(depth=None, precision=20, bound=1)
+    context = tenfold.Context(depth=None, precision=PRECISION, bound=1)
     tenfold.set_num_threads(1)
-    seconds, error = refresh(context, SLOTS)
-    sparse = [(slots, *refresh(context, slots)) for slots in SPARSE_SLOTS]
+    seconds, error = refresh(context, REALS)
+    sparse = [(slots, *refresh(context, slots)) for slots in FEWER]
     print_table(
-        ["slots", "time", "error"], [[str(n), f"{t:.2f} s", f"{e:.1e}"] for n, t, e in sparse]
+        ["values", "time", "error"], [[str(n), f"{t:.2f} s", f"{e:.1e}"] for n, t, e in sparse]
     )
     tenfold.set_num_threads(2)
-    gain = seconds / refresh(context, SLOTS)[0]
+    gain = seconds / refresh(context, REALS)[0]
     with tempfile.TemporaryDirectory() as directory:
         context.public([1]).save(path := Path(directory, "keys"))
         sent = path.stat().st_size
     level_bits = min(context.primes[-context.levels :]).bit_length()
     levels = f"{context.levels} of {level_bits} bits"
+    ratio = peer["seconds"] / seconds
     return [
+        Target("beside Lattigo", f"{ratio:.1f}x ({seconds:.2f} s)", "8x", ratio >= 8),
         Target(
-            "beside Lattigo", f"{peer / seconds:.1f}x ({seconds:.2f} s)", "5x", peer >= 5 * seconds
+            "worst error", f"2^{np.log2(error):.1f}", f"2^-{PRECISION}", error <= 2.0**-PRECISION
         ),
-        Target("worst error", f"2^{np.log2(error):.1f}", "2^-20", error <= 2.0**-20),
         Target("levels left", levels, "9 of 35 bits", context.levels >= 9 and level_bits >= 35),
         Target("keys as sent", f"{sent / 1e9:.2f} GB", "3 GB", sent <= 3e9),
-        Target("two threads", f"{gain:.2f}x", "1.7x", gain >= 1.7),
+        Target("two threads", f"{gain:.2f}x", "1.8x", gain >= 1.8),
     ]
 
 
@@ -119,34 +122,19 @@ def compile_resnet(path: Path) -> list[Target]:
     ]
 
 
-def run_resnet(path: Path, count: int, peer: float) -> list[Target]:
+def run_resnet(path: Path, count: int) -> list[Target]:
     tenfold.set_num_threads(1)
     model, x = tenfold.load(path), images("cifar10_test_3k.npz", count)[0]
-    client, results, times = tenfold.Client(model.spec), [], []
-    with tempfile.TemporaryDirectory() as directory:
-        start = time.process_time()
-        client.evaluation_keys(keys := Path(directory, "keys"))
-        print(f"Keys made in {time.process_time() - start:.0f} s", flush=True)
-        server = tenfold.Server(model, keys)
-    for one in x[:, None]:
-        request, start = client.encrypt(one), time.process_time()
-        results.append(client.decrypt(server.run(request)))
-        times.append(time.process_time() - start)
-        print(f"Image {len(times)}: {times[-1]:.0f} s", flush=True)
-    logits, peak, units = np.concatenate(results), peak_memory() / 2**30, min(times) / peer
-    error, tolerance = np.abs(logits - model.simulate(x)).max(), model.spec.outputs[0].tolerance
+    run, peak = encrypted(model, x), peak_memory() / 2**30
+    print(f"Keys made in {run.making:.1f} s, and loaded in {run.loading:.1f} s")
     original = clear_logits(find_data("models/cifar10_resnet20.onnx"), x).argmax(axis=1)
-    same = int((logits.argmax(axis=1) == original).sum())
+    same = int((run.results.argmax(axis=1) == original).sum())
     return [
+        *run_targets("ResNet-20", model.spec, run, RESNET_GOALS),
         Target(
-            "ResNet-20 in Lattigo's bootstraps",
-            f"{units:.1f} ({min(times):.0f} s)",
-            "6",
-            units <= 6,
+            "ResNet-20: memory", f"{peak:.1f} GiB", f"{RESNET_MEMORY} GiB", peak <= RESNET_MEMORY
         ),
-        Target("ResNet-20 peak memory", f"{peak:.1f} GiB", "12 GiB", peak <= 12),
-        Target("ResNet-20 same class", f"{same} of {count}", "all", same == count),
-        Target("ResNet-20 from simulation", f"{error:.1e}", f"{tolerance:.1e}", error <= tolerance),
+        Target("ResNet-20: same class", f"{same} of {count}", "all", same == count),
     ]
 
 
@@ -154,22 +142,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=5, help="to encrypt; 0 skips ResNet-20")
     parser.add_argument("--model", type=Path, help="keeps the compiled ResNet-20 for the next run")
+    parser.add_argument("--resnet-only", action="store_true")
     options = parser.parse_args()
     print(machine())
-    peer = lattigo()
-    print(
-        f"Lattigo: {peer['seconds']:.1f} s, worst error 2^{np.log2(peer['error']):.1f}, "
-        f"{peer['levels']} levels, {peer['key_bytes'] / 1e9:.1f} GB of keys",
-        flush=True,
-    )
-    print_targets(in_own_process(bootstrap, peer["seconds"]))
+    if not options.resnet_only:
+        peer = lattigo()
+        print(
+            f"Lattigo: {peer['seconds']:.1f} s, worst error 2^{np.log2(peer['error']):.1f}, "
+            f"{peer['levels']} levels, {peer['key_bytes'] / 1e9:.1f} GB of keys",
+            flush=True,
+        )
+        print_targets(in_own_process(bootstrap, peer))
     if options.images:
         with tempfile.TemporaryDirectory() as directory:
             path = options.model or Path(directory, "model")
             targets = [] if path.exists() else in_own_process(compile_resnet, path)
-            print_targets(
-                targets + in_own_process(run_resnet, path, options.images, peer["seconds"])
-            )
+            print_targets(targets + in_own_process(run_resnet, path, options.images))
 
 
 if __name__ == "__main__":

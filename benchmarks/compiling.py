@@ -6,8 +6,10 @@ its weights.
 
 import argparse
 import importlib.util
+import tempfile
 import time
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +17,14 @@ import numpy as np
 import tenfold
 from bootstrap import DEVIATION, MEAN, images
 from harness import Target, find_data, in_own_process, machine, peak_memory, print_targets
-from models import CALIBRATION_SAMPLES
+from models import CALIBRATION_SAMPLES, encrypted
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.options import Options
 from tenfold.compiler.pipeline import foresee
 
 GIB = 1 << 30
 SIDE, CROPS = 224, 32
-# ResNet-18 is compiled for a large server, since the job is to learn what it would take.
-SERVER_MEMORY = 1e12
+SERVER_MEMORY = 18e9
 
 
 class Figures(NamedTuple):
@@ -57,29 +58,49 @@ def resnet18() -> tuple[Any, Any, dict[str, Any]]:
 CASES = {"resnet20": (resnet20, 40, None), "resnet18": (resnet18, 600, 8 * GIB)}
 
 
-def measure(name: str) -> Figures:
+def measure(name: str, path: Path) -> Figures:
     tenfold.set_num_threads(1)
     warnings.filterwarnings("ignore", "Compiling this model will take")
     network, samples, options = CASES[name][0]()
     estimate = foresee(read_model(network, samples, Options(**options)), Options(**options))[1]
     held, start = peak_memory(), time.process_time()
-    report = tenfold.compile(network, samples, **options).report()
-    seconds = time.process_time() - start
+    model = tenfold.compile(network, samples, **options)
+    seconds, report = time.process_time() - start, model.report()
+    model.save(path)
+    np.save(path.with_suffix(".npy"), samples[:1])
     print(f"\n{name}\n" + str(report).partition("\n\n")[0], flush=True)
     return Figures(seconds, peak_memory(), estimate.seconds, held + estimate.memory)
+
+
+def encrypt_one(path: Path) -> None:
+    """The first sample, once."""
+    tenfold.set_num_threads(1)
+    model = tenfold.load(path)
+    run = encrypted(model, np.load(path.with_suffix(".npy")), threads=False)
+    print(
+        f"Keys made in {run.making:.0f} s and loaded in {run.loading:.0f} s. One image takes "
+        f"{run.seconds:.0f} s and {peak_memory() / GIB:.1f} GiB. It gets class {run.results.argmax()}, "
+        f"and is {run.error:.1e} from the simulation, of {model.spec.outputs[0].tolerance:.1e} allowed."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(CASES), action="append")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the times to reach")
+    parser.add_argument("--encrypt", action="store_true", help="also runs one image of each")
+    parser.add_argument("--keep", type=Path, help="a folder for the compiled models")
     options = parser.parse_args()
     print(f"{machine()}; one thread, processor time", flush=True)
     for name in options.only or CASES:
         if name == "resnet18" and not importlib.util.find_spec("timm"):
             print("Skipped: ResNet-18 needs timm. Install it, with PyTorch.")
             continue
-        found, (_, seconds, memory) = in_own_process(measure, name), CASES[name]
+        with tempfile.TemporaryDirectory() as directory:
+            path = Path(options.keep or directory, name)
+            found, (_, seconds, memory) = in_own_process(measure, name, path), CASES[name]
+            if options.encrypt:
+                in_own_process(encrypt_one, path)
         seconds *= options.scale
         time_taken = f"{found.seconds:.0f} s, estimated {found.estimated_seconds:.0f} s"
         peak = f"{found.memory / GIB:.1f} GiB, estimated {found.estimated_memory / GIB:.1f} GiB"

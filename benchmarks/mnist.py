@@ -117,13 +117,13 @@ def speed_targets(one: float, two: float, theirs: float, floor: float) -> list[T
         Target(
             "server time, one thread",
             f"{theirs / one:.1f}x ({ms(one)} against {ms(theirs)})",
-            "250x faster than TenSEAL",
-            theirs / one >= 250,
+            "400x faster than TenSEAL",
+            theirs / one >= 400,
         ),
         Target(
             "over its floor", f"{one / floor:.2f}x ({ms(floor)})", "at most 2x", one <= 2 * floor
         ),
-        Target("two threads", f"{one / two:.2f}x ({ms(two)})", "1.7x one thread", one / two >= 1.7),
+        Target("two threads", f"{one / two:.2f}x ({ms(two)})", "1.8x one thread", one / two >= 1.8),
     ]
 
 
@@ -171,8 +171,8 @@ def accuracy_targets(ours: Ours, images: Floats, expected: Floats) -> list[Targe
 def size_targets(ours: Ours) -> list[Target]:
     traffic, keys = len(ours.request) + len(ours.reply), len(ours.keys)
     return [
-        Target("request plus reply", kb(traffic), "at most 220 kB", traffic <= 220e3),
-        Target("evaluation keys", mb(keys), "at most 20 MB", keys <= 20e6),
+        Target("request plus reply", kb(traffic), "at most 150 kB", traffic <= 150e3),
+        Target("evaluation keys", mb(keys), "at most 8 MB", keys <= 8e6),
     ]
 
 

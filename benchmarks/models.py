@@ -1,10 +1,12 @@
 """Published networks, compiled unchanged: agreement, latency, bytes and memory."""
 
 import argparse
+import math
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from harness import (
     Target,
     find_data,
     in_own_process,
+    least_time,
     machine,
     peak_memory,
     print_table,
@@ -24,8 +27,8 @@ from mnist import clear_logits
 CALIBRATION_SAMPLES = 500
 AGREEMENT = 0.99
 MEMORY_LIMIT = 8 * 2**30
-HEADER = ["model", "N", "bits", "bootstraps", "compile", "make keys", "run", "estimated"]
-HEADER += ["keys", "request", "reply", "peak memory", "estimated"]
+HEADER = ["model", "N", "bits", "bootstraps", "compile", "make keys", "load keys", "run"]
+HEADER += ["estimated", "keys", "request", "reply", "peak memory", "estimated"]
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,16 @@ class Case:
     train: str
     test: str
     shape: tuple[int, ...]
+    # The seconds, the bytes of a request with its reply, and those of the keys, to keep within.
+    goals: tuple[float, float, float] | None = None
 
 
 MNIST = "mnist_train.npz", "mnist_test.npz"
 CASES = {
     "iris_logreg_skl2onnx": Case("iris.csv", "iris.csv", (2,)),
     "mnist_square_cnn": Case(*MNIST, (1, 28, 28)),
-    "mnist_mlp_256x2": Case(*MNIST, (784, 1)),
-    "mnist_lenet5_pytorch": Case(*MNIST, (1, 28, 28)),
+    "mnist_mlp_256x2": Case(*MNIST, (784, 1), (0.8, 1e6, 100e6)),
+    "mnist_lenet5_pytorch": Case(*MNIST, (1, 28, 28), (3, 1e6, 400e6)),
     "cifar10_marabou_small": Case("cifar10_train_5k.npz", "cifar10_test_3k.npz", (32, 32, 3)),
     "mnist_zoo7_cntk": Case(*MNIST, (1, 28, 28)),
 }
@@ -78,7 +83,7 @@ def measure(name: str, count: int) -> tuple[list[str], list[Target]]:
         inputs(case.test, case.shape),
     )
     start = time.process_time()
-    model = tenfold.compile(network, samples, agreement=AGREEMENT, memory=MEMORY_LIMIT)
+    model = tenfold.compile(network, samples, task="classification", memory=MEMORY_LIMIT)
     compiling, spec, report = time.process_time() - start, model.spec, model.report()
     found = np.concatenate([simulated(model, test[i : i + 100]) for i in range(0, len(test), 100)])
     same, refused = np.mean(found == classes(clear_logits(network, test))), np.mean(found == -1)
@@ -96,40 +101,67 @@ def measure(name: str, count: int) -> tuple[list[str], list[Target]]:
     sizes = [
         f"{size / 1e6:,.2f} MB" for size in (spec.key_bytes, spec.request_bytes, spec.reply_bytes)
     ]
-    times, peak = ["not run"] * 2, "not run"
+    times, peak = ["not run"] * 3, "not run"
     if count:
-        seconds, error = encrypted(model, test[found != -1][:count])
-        times, peak = [f"{value:.3g} s" for value in seconds], f"{peak_memory() / 2**30:.2f} GiB"
-        tolerance = max(output.tolerance for output in spec.outputs)
-        targets += [
-            Target(
-                f"{name}: from simulation", f"{error:.1e}", f"{tolerance:.1e}", error <= tolerance
-            ),
-            Target(f"{name}: peak memory", peak, "8 GiB", peak_memory() < MEMORY_LIMIT),
-        ]
+        run = encrypted(model, test[found != -1][:count])
+        times = [f"{value:.3g} s" for value in (run.making, run.loading, run.seconds)]
+        peak = f"{peak_memory() / 2**30:.2f} GiB"
+        targets += run_targets(name, spec, run, case.goals)
+        targets.append(Target(f"{name}: peak memory", peak, "8 GiB", peak_memory() < MEMORY_LIMIT))
     memory = f"{report.memory_bytes / 2**30:.2f} GiB"
     return [*row, *times, f"{report.seconds:.3g} s", *sizes, peak, memory], targets
 
 
-def encrypted(model: tenfold.Model, x: NDArray[np.float32]) -> tuple[list[float], float]:
-    """Processor seconds to make the keys and for the fastest input, and the largest error."""
+class Run(NamedTuple):
+    """Processor seconds to make the keys, to load them and for the fastest input; the gain from a
+    second thread; each input's last output; and the largest gap from the simulation."""
+
+    making: float
+    loading: float
+    seconds: float
+    gain: float
+    results: NDArray[np.float64]
+    error: float
+
+
+def _last(result: Any) -> NDArray[np.float64]:
+    return np.asarray(result[-1] if isinstance(result, tuple) else result)
+
+
+def encrypted(model: tenfold.Model, x: NDArray[np.float32], threads: bool = True) -> Run:
     client = tenfold.Client(model.spec)
     with tempfile.TemporaryDirectory() as directory:
         start = time.process_time()
         client.evaluation_keys(Path(directory, "keys"))
-        making = time.process_time() - start
+        made = time.process_time()
         server = tenfold.Server(model, Path(directory, "keys"))
-    times, errors = [], []
+    making, loading, times, results = made - start, time.process_time() - made, [], []
     for one in x[:, None]:
         request, start = client.encrypt(one), time.process_time()
         reply = server.run(request)
         times.append(time.process_time() - start)
-        got, expected = (
-            r[-1] if isinstance(r, tuple) else r
-            for r in (client.decrypt(reply), model.simulate(one))
-        )
-        errors.append(np.abs(got - expected).max())
-    return [making, min(times)], max(errors)
+        results.append(_last(client.decrypt(reply)))
+    tenfold.set_num_threads(2)
+    two = least_time(lambda: server.run(request), min(len(x), 3)) if threads else math.nan
+    tenfold.set_num_threads(1)
+    error = np.abs(np.concatenate(results) - _last(model.simulate(x))).max()
+    return Run(making, loading, min(times), min(times) / two, np.concatenate(results), error)
+
+
+def run_targets(
+    name: str, spec: tenfold.Spec, run: Run, goals: tuple[float, float, float] | None
+) -> list[Target]:
+    tolerance = max(output.tolerance for output in spec.outputs)
+    close = run.error <= tolerance
+    targets = [Target(f"{name}: from simulation", f"{run.error:.1e}", f"{tolerance:.1e}", close)]
+    if goals:
+        found = run.seconds, spec.request_bytes + spec.reply_bytes, spec.key_bytes
+        units = ("time", "s", 1), ("traffic", "kB", 1e3), ("keys", "MB", 1e6)
+        for (what, unit, size), own, goal in zip(units, found, goals, strict=True):
+            shown = (f"{x / size:,.{2 * (unit == 's')}f} {unit}" for x in (own, goal))
+            targets.append(Target(f"{name}: {what}", next(shown), next(shown), own <= goal))
+        targets.append(Target(f"{name}: two threads", f"{run.gain:.2f}x", "1.8x", run.gain >= 1.8))
+    return targets
 
 
 def main() -> None:

@@ -81,7 +81,7 @@ def our_works(moduli: list[Any], a: Any, b: Any) -> Works:
 def main() -> None:
     print(machine())
     random, targets = np.random.default_rng(0), []
-    goal = 5 if tenfold.backend() == "avx512" else 2
+    goal = 7 if tenfold.backend() == "avx512" else 3.5
     for degree, sizes in PARAMETERS.items():
         moduli = sealapi.CoeffModulus.Create(degree, sizes)
         a, b = random.uniform(-1, 1, (2, degree // 2))

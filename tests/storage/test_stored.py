@@ -187,6 +187,24 @@ def test_recipes_still_bootstrap_with_keys_of_the_same_outline(enter):
     assert_allclose(results, values.iterated(values.INPUTS[:1]), rtol=0, atol=0.01)
 
 
+@pytest.mark.usefixtures("tiny_ring")
+def test_a_functional_bootstrap_still_runs_with_keys_of_the_same_outline(enter):
+    enter("fourier")
+    client = tenfold.load("insecure-client")
+    keys = client.evaluation_keys()
+    assert values.outline(keys) == Path("insecure-keys.txt").read_text()
+    results = client.decrypt(tenfold.Server("insecure-model", keys).run("insecure-request"))
+    assert_allclose(results, values.iterated(values.INPUTS[:1]), rtol=0, atol=0.01)
+
+
+def test_a_projected_request_and_a_reply_in_a_small_ring(enter):
+    enter("fourier")
+    client, wanted = tenfold.load("client"), values.high_power(values.INPUTS[:1])
+    again = tenfold.Server("model", client.evaluation_keys()).run("request")
+    for reply in ("reply", again):
+        assert_allclose(client.decrypt(reply), wanted, rtol=0, atol=client.spec.outputs[0].error)
+
+
 def test_a_shared_key_opens_its_sums(enter):
     enter("shared")
     key = tenfold.load("key")

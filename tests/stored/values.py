@@ -43,6 +43,11 @@ def iterated(x: Any) -> Any:
     return x
 
 
+def high_power(x: Any) -> Any:
+    """Deep enough for a ring that is larger than its reply needs."""
+    return (x * 0.25 + 0.75) ** 64
+
+
 def outline(keys: bytes) -> str:
     """What is not random in a set of keys: each `SwitchKey`, and the other messages' lengths."""
     parts, place = [], 12

@@ -190,6 +190,23 @@ def bootstrapping(folder: Path) -> None:
         (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
 
 
+def fourier(folder: Path) -> None:
+    """Functional bootstraps and a projected request; then a reply in a small ring."""
+    with insecure_ring():
+        model = tenfold.compile(values.iterated, SAMPLES, input_range=(-1, 1), tolerance=0.01)
+        client = tenfold.Client(model.spec)
+        model.save(folder / "insecure-model")
+        client.save(folder / "insecure-client")
+        (folder / "insecure-request").write_bytes(client.encrypt(values.INPUTS[:1]))
+        (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
+    model = tenfold.compile(values.high_power, SAMPLES, input_range=(-1, 1))
+    client = tenfold.Client(model.spec)
+    model.save(folder / "model")
+    client.save(folder / "client")
+    (folder / "request").write_bytes(request := client.encrypt(values.INPUTS[:1]))
+    (folder / "reply").write_bytes(tenfold.Server(model, client.evaluation_keys()).run(request))
+
+
 def _encrypt_updates(key: federated.SharedKey | federated.ThresholdKey) -> list[bytes]:
     pairs = enumerate(zip(values.UPDATES, values.UPDATE_WEIGHTS, strict=True))
     return [key.encrypt(u, round=1, client=n, weight=weight) for n, (u, weight) in pairs]
@@ -277,6 +294,7 @@ SETS = {
     "arrays": arrays,
     "tiles": tiles,
     "bootstrapping": bootstrapping,
+    "fourier": fourier,
     "shared": shared,
     "threshold": threshold,
     "threshold-masked": threshold,

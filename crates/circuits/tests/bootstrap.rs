@@ -87,7 +87,8 @@ impl Party {
             Ciphertext { inner: inner.expand(params), scale }
         };
         let inputs = Vec::from_iter(values.chunks(period).map(encrypt));
-        let outputs = self.bootstrapper.bootstrap(&inputs, (size, period), BOUND, &self.keys).unwrap();
+        let outputs =
+            self.bootstrapper.bootstrap(&inputs, (size, period), BOUND, &self.keys).unwrap();
         assert!(outputs.iter().all(|output| output.limbs() == params.limbs()));
         outputs
     }
@@ -147,12 +148,16 @@ fn a_functional_bootstrap_gives_any_series_of_the_angle_however_often_it_wraps()
         let series = FourierSeries::new(&Vec::from_iter(parts)).unwrap();
         let outputs = party.bootstrap(values.len(), &values, period);
         for (output, values) in outputs.iter().zip(values.chunks(period)) {
-            let (levels, scales) = ([params.limbs(), series.depth()], [output.scale, 2f64.powi(32)]);
-            let inner = series.evaluate(&output.inner, levels, scales, Evaluator { params, keys: &keys });
-            let got = Ciphertext { inner: inner.unwrap(), scale: scales[1] }.decrypt(period, &party.secret);
+            let (levels, scales) =
+                ([params.limbs(), series.depth()], [output.scale, 2f64.powi(32)]);
+            let inner =
+                series.evaluate(&output.inner, levels, scales, Evaluator { params, keys: &keys });
+            let got = Ciphertext { inner: inner.unwrap(), scale: scales[1] }
+                .decrypt(period, &party.secret);
             for (got, value) in got.unwrap().into_iter().zip(values) {
                 let angle = PI * value.re / BOUND;
-                let wanted = (1..=degree).map(|k| (coefficient(k) * Complex::cis(k as f64 * angle)).re);
+                let wanted =
+                    (1..=degree).map(|k| (coefficient(k) * Complex::cis(k as f64 * angle)).re);
                 let (wanted, mut simulated) = (wanted.sum::<f64>(), [0.0]);
                 series.simulate(&[value.re], PI / BOUND, &mut simulated);
                 assert!((simulated[0] - wanted).abs() < 1e-12);
@@ -169,8 +174,10 @@ fn the_noise_of_an_exponential_is_near_its_model() {
     let values = spread(1024);
     let outputs = party.bootstrap(values.len(), &values, 256);
     let got = outputs.iter().flat_map(|own| own.decrypt(256, &party.secret).unwrap());
-    let squares = got.zip(&values).map(|(got, value)| (got.re - (PI * value.re / BOUND).cos()).powi(2));
-    let ratio = (squares.sum::<f64>() / 1024.0).sqrt() / PI / party.bootstrapper.accuracy().deviation;
+    let squares =
+        got.zip(&values).map(|(got, value)| (got.re - (PI * value.re / BOUND).cos()).powi(2));
+    let ratio =
+        (squares.sum::<f64>() / 1024.0).sqrt() / PI / party.bootstrapper.accuracy().deviation;
     assert!((0.2..1.2).contains(&ratio), "{ratio}");
 }
 
@@ -233,7 +240,8 @@ fn a_recipe_is_checked_for_security_and_sense() {
 
     let longer_chain = [&plan.chain[..], &wide(9)[7..]].concat();
     let roomy = Params::new(degree, &longer_chain, &own.special_primes[..1], Security::Bits128);
-    let too_sparse = Recipe { special_primes: wide(6), input_limbs: 6, baby_steps: 0, ..own.clone() };
+    let too_sparse =
+        Recipe { special_primes: wide(6), input_limbs: 6, baby_steps: 0, ..own.clone() };
     assert!(refusal(&roomy.unwrap(), too_sparse).contains("sparse"));
     assert!(refusal(&params_of(&plan, &wide(1)), own.clone()).contains("together"));
 

@@ -2,7 +2,7 @@
 
 #![cfg(test)]
 
-use tenfold_circuits::series::{Basis, Series, Splitting};
+use tenfold_circuits::series::{Basis, Series};
 use tenfold_ckks::Complex;
 
 /// `B(degree)` at `B(1) = cos(angle)`, or at `2i` times that, by its closed form.
@@ -31,15 +31,14 @@ fn run(series: &Series, input: Complex) -> (Complex, u32) {
 #[test]
 fn every_degree_in_every_basis() {
     for basis in [Basis::Powers, Basis::Chebyshev, Basis::Imaginary] {
-        for (degree, staggered) in
-            (1..260usize).flat_map(|degree| [(degree, false), (degree, true)])
-        {
+        let fewer = |degree: usize| Some(1 << (degree.ilog2().div_ceil(2)).max(1));
+        for (degree, low) in (1..260usize).flat_map(|own| [(own, None), (own, fewer(own))]) {
             // Some degrees get only every second coefficient, as an odd or even function has.
             let kept = |k: usize| !degree.is_multiple_of(3) || (degree - k).is_multiple_of(2);
             let draw = |k: usize| if kept(k) { ((k * k + degree) as f64).sin() } else { 0.0 };
             let (coefficients, angle) = (Vec::from_iter((0..=degree).map(draw)), degree as f64);
             let mut series = Series::new(basis);
-            series.polynomial(&coefficients, Splitting { low_degrees: None, staggered });
+            series.polynomial(&coefficients, low);
 
             let (value, depth) = run(&series, element(basis, 1, angle));
             let terms = (1..=degree).map(|k| coefficients[k] * element(basis, k, angle));

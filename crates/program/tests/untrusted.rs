@@ -29,7 +29,7 @@ fn model() -> Arc<Model> {
         high: vec![1.0],
         packing: vec![3, 1, 2],
         scale: SCALE,
-        paired: false,
+        ..Default::default()
     };
     let entries = (0..3).map(|column| Entry { row: 0, column, weight: 1.0 });
     let plan = LinearPlan::new(entries, Layout::dense(3, N / 2), Layout::dense(2, N / 2), N);
@@ -53,8 +53,7 @@ fn model() -> Arc<Model> {
         limbs: 1,
         bound: 4.0,
         tolerance: 0.01,
-        error: 0.0,
-        paired: false,
+        ..Default::default()
     };
     let header = proto::Program {
         parameters: Some(params.to_proto()),
@@ -82,9 +81,18 @@ fn parameters(spec: &mut proto::Spec) -> &mut proto::Parameters {
     spec.parameters.as_mut().unwrap()
 }
 
+fn ring(degree: usize, primes: &[u32], special: &[u32]) -> Option<proto::Parameters> {
+    let [primes, special_primes] =
+        [primes, special].map(|sizes| sizes.iter().map(|&bits| prime(bits)).collect());
+    Some(proto::Parameters { degree: degree as u32, primes, special_primes, digit_width: 0 })
+}
+
 #[test]
 fn an_insecure_spec_is_refused() {
-    let changes: [fn(&mut proto::Spec); 8] = [
+    let changes: [fn(&mut proto::Spec); 11] = [
+        |spec| spec.reply_ring = ring(2048, &[30], &[31]),
+        |spec| spec.reply_ring = ring(1024, &[20], &[21]),
+        |spec| spec.reply_ring = ring(512, &[20], &[21]),
         |spec| parameters(spec).degree = 2048,
         |spec| parameters(spec).degree = 0,
         |spec| parameters(spec).primes.push(prime(20)),
@@ -105,7 +113,14 @@ fn an_insecure_spec_is_refused() {
 #[test]
 fn an_inconsistent_spec_is_refused() {
     assert!(altered_spec(|_| ()).is_ok());
-    let changes: [fn(&mut proto::Spec); 18] = [
+    let changes: [fn(&mut proto::Spec); 25] = [
+        |spec| spec.reply_ring = ring(N, &[39], &[40]),
+        |spec| spec.reply_ring = ring(2048, &[40], &[]),
+        |spec| parameters(spec).digit_width = 3,
+        |spec| spec.inputs[0].limbs = 3,
+        |spec| spec.inputs[0].projected = 4,
+        |spec| spec.inputs[0].projected = 1025,
+        |spec| spec.inputs[0].projected = N as u32,
         |spec| spec.parameters = None,
         |spec| parameters(spec).special_primes.clear(),
         |spec| spec.inputs.clear(),

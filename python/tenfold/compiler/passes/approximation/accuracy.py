@@ -100,13 +100,13 @@ class Goals:
         self._interface, self.task = Interface.loads(traced.interface), task
         self.agreement, self.tolerance = options.agreement, options.tolerance
         self.on_samples_only = ease == math.inf and options.tolerance is None
-        self._by_default = not options.has_goal
-        if self._by_default and task.classify:
+        self.by_default = not options.has_goal
+        if self.by_default and task.classify:
             self.agreement = DEFAULT_AGREEMENT
 
     @functools.cached_property
     def limits(self) -> list[Limit]:
-        if self._by_default:
+        if self.by_default:
             return [limit for i in range(len(self._exact)) for limit in self._defaults(i)]
         return [
             Limit(f"tolerance={self.tolerance:g}", _output(i), limit)
@@ -115,7 +115,7 @@ class Goals:
 
     def give_up_agreement(self) -> bool:
         """Drops the goal for agreement, if nobody asked for it and the others can ease no more."""
-        if not (self._by_default and self.on_samples_only and self.agreement):
+        if not (self.by_default and self.on_samples_only and self.agreement):
             return False
         self.agreement = None
         return True

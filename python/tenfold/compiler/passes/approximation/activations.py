@@ -31,6 +31,9 @@ _SHARES = 1 / 16, 1 / 8, 1 / 4, 1 / 2
 _CALLS_PER_ERROR = 3
 # A search that settles for what it can get stops within this factor of the least expected error.
 _NEARLY_LEAST = 1.25
+# Composites take several times the bootstraps. A model of more work than this would run for hours
+# with them, so its default goals are eased first.
+_COMPOSITE_WORK = 1e8
 # A Fourier series may replace a polynomial if it has at most these multiples of its typical and its
 # worst error. It is tried from so many levels on.
 _AS_TYPICAL, _AS_WORST, _FEWEST_FOURIER = 1.25, 4.0, 3
@@ -112,6 +115,9 @@ class Search:
     def __init__(self, candidates: Candidates, goals: Goals) -> None:
         self._candidates, self._goals, self._harm = candidates, goals, candidates.harm
         self._deepest = {number: own.most_levels for number, own in candidates.fitters.items()}
+        if goals.by_default and candidates.survey.graph.work > _COMPOSITE_WORK:
+            for number, own in candidates.fitters.items():
+                self._deepest[number] = max(own.SERIES_LEVELS, own.least_levels())
         self._settled = False
 
     def depth_bound(self) -> Graph:
