@@ -79,8 +79,9 @@ def encrypt_one(path: Path) -> None:
     run = encrypted(model, np.load(path.with_suffix(".npy")), threads=False)
     print(
         f"Keys made in {run.making:.0f} s and loaded in {run.loading:.0f} s. One image takes "
-        f"{run.seconds:.0f} s and {peak_memory() / GIB:.1f} GiB. It gets class {run.results.argmax()}, "
-        f"and is {run.error:.1e} from the simulation, of {model.spec.outputs[0].tolerance:.1e} allowed."
+        f"{run.seconds:.0f} s and {peak_memory() / GIB:.1f} GiB. Its class is "
+        f"{run.results.argmax()}, and it is {run.error:.1e} from the simulation, of "
+        f"{model.spec.outputs[0].tolerance:.1e} allowed."
     )
 
 

@@ -10,7 +10,8 @@ from tenfold.compiler.ir.graph import Affine, Graph, Input, Output, Polynomial, 
 from tenfold.compiler.ir.linear import Sparse
 from tenfold.compiler.lowering.packing import Packed, pack
 from tenfold.compiler.passes.inputs import input_ranges
-from tenfold.compiler.passes.noise import Needs, NoiseModel
+from tenfold.compiler.passes.needs import Needs
+from tenfold.compiler.passes.noise import NoiseModel
 from tenfold.compiler.passes.ranges import Ranges, calibrate
 from tenfold.compiler.passes.schedule import Action, Schedule, schedule
 

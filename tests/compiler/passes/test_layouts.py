@@ -10,6 +10,7 @@ import tenfold
 from contractions import matrix_of, random_contraction
 from encrypted import Parties
 from onnx_graphs import Net, reference
+from tenfold.compiler import pipeline
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.ir.linear import Contraction
 from tenfold.compiler.lowering.biases import tiled
@@ -18,7 +19,6 @@ from tenfold.compiler.lowering.layouts.arrangements import arrangements
 from tenfold.compiler.lowering.layouts.choice import Search
 from tenfold.compiler.lowering.layouts.digits import row_major
 from tenfold.compiler.lowering.packing import pack
-from tenfold.compiler import pipeline
 
 
 def force(monkeypatch, seed):

@@ -8,9 +8,9 @@ import tenfold
 from encrypted import Parties
 from onnx_graphs import Net
 from tenfold import functions
+from tenfold.compiler import pipeline
 from tenfold.compiler.frontends.choice import read_model
 from tenfold.compiler.lowering.packing import pack
-from tenfold.compiler import pipeline
 
 RANDOM = np.random.default_rng(0)
 Q, K, V = RANDOM.uniform(-0.5, 0.5, (3, 6, 6))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tenfold
 from passes import SAMPLES, network, planned, task_values
-from tenfold.compiler.passes.noise import DEVIATIONS
+from tenfold.compiler.passes.needs import DEVIATIONS
 from tenfold.compiler.passes.schedule import schedule
 from tenfold.compiler.passes.sensitivity import Sensitivity
 

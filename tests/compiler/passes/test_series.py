@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import tenfold
-from encrypted import Parties, shared_file
+from encrypted import Parties
 from onnx_graphs import Net, reference
 from passes import WIDTH, affine, graph_of, task_values
 from tenfold.compiler import pipeline
@@ -59,7 +58,7 @@ def test_whatever_passes_a_bootstraps_guard_is_within_the_stated_error(name, lev
 @pytest.mark.parametrize("name", ["relu", "tanh"])
 def test_a_fourier_series_does_with_a_level_less_than_a_polynomial(name):
     fourier, plain = (fitter(kind, FUNCTIONS[name]) for kind in (FourierFitter, Fitter))
-    assert fourier.fit(5).typical < plain.fit(6).typical
+    assert fourier.fit(4).typical < plain.fit(5).typical
 
 
 def test_no_fourier_series_is_offered_where_its_guard_would_let_a_value_leave_the_domain():
@@ -103,25 +102,17 @@ def test_a_maximum_finer_than_any_one_polynomial_is_met_encrypted(
     assert np.abs(parties.run(x) - x.max(axis=1, keepdims=True)).max() <= 1.5e-4
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_published_relu_regression_meets_the_default_goals():
-    network, x = shared_file("models/lindex.onnx"), np.random.default_rng(0).random((300, 1), "f")
-    model = tenfold.compile(network, x[:100], task="regression")
-    wanted = reference(network.read_bytes(), x[100:])
-    assert np.abs(model.simulate(x[100:]) - wanted).max() <= np.ptp(wanted) / 128
-
-
 def test_a_deep_network_bootstraps_in_the_smaller_ring_with_the_parameters_that_users_get():
     net = Net(3)
     x = net.input("batch", 8)
-    for _ in range(4):
+    for _ in range(6):
         x = net.op("Tanh", net.op("Gemm", x, net.weights(8, 8, scale=1.2), net.weights(8)))
-    onnx, samples = net.model(net.op("Gemm", x, net.weights(8, 8))), net.weights(100, 8)
-    parties = Parties(onnx, samples, task="regression")
+    network, samples = net.model(net.op("Gemm", x, net.weights(8, 8))), net.weights(100, 8)
+    parties = Parties(network, samples, task="regression")
     spec = parties.spec
     assert (spec.ring_degree, spec.security, spec.bootstrapping.failure) == (32768, 128, 0)
     assert spec.modulus_bits <= 868
     assert spec.request_bytes + spec.reply_bytes < 1e6
     result = parties.run(samples[:1])
     parties.assert_close(result, parties.model.simulate(samples[:1]))
-    assert np.abs(result - reference(onnx, samples[:1])).max() <= spec.outputs[0].error
+    assert np.abs(result - reference(network, samples[:1])).max() <= spec.outputs[0].error

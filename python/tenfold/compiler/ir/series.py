@@ -82,7 +82,7 @@ class Composite(Polynomial):
         series = [Polynomial(self.operand, self.coefficients, self.shape, self.label, self.reach)]
         series += self.later
         x = np.cos(np.linspace(0, np.pi, math.prod(len(own.coefficients) for own in series) + 1))
-        values, slopes = x, []
+        values, slopes = x, list[Array]()
         for own in series:
             values, slopes = own.function(values, math.inf), [*slopes, own.slope(values)]
         stages, pulled = list[Stage](), x - self.kink

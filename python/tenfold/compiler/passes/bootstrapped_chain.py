@@ -11,7 +11,8 @@ from tenfold import _native
 
 from ..lowering.packing import Packed
 from .chain import PRIME_BITS, Chain, Scales, prime_bits, take_primes, widest_digits
-from .noise import DEVIATIONS, Needs, NoiseModel
+from .needs import DEVIATIONS, Needs
+from .noise import NoiseModel
 from .placement import LEAST_LEVELS, MOST_LEVELS, Placement, Work, place, work_of
 from .schedule import UNRESCALED, Action, Schedule, schedule
 
@@ -111,8 +112,8 @@ class _EqualLevels:
         return Scales(self._order, self._needs, self._variance)
 
     def build(self, top: int) -> Chain | None:
-        """A bit more in each level lowers the scale at which values enter a bootstrap, which costs a
-        bit only once. The size of level with the fewest bits in all wins."""
+        """A bit more in each level lowers the scale at which values enter a bootstrap, which costs
+        a bit only once. The size of level with the fewest bits in all wins."""
         least, degree = self._scales().values, self._packed.degree
         first = max(math.log2(least[number]) for number in self._bootstraps)
         best: tuple[float, list[int], SimpleNamespace] | None = None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tenfold import _native
 
-from .noise import Needs
+from .needs import Needs
 from .schedule import UNRESCALED, Action, Schedule
 
 # The fast kernels take primes below 2**50.
@@ -80,7 +80,7 @@ class Scales:
                 self.values[number] = unit * math.ceil(self.values[number] / unit)
 
     def _multiply(self, product: int, factor: float) -> None:
-        """Raises the scale of a product in a polynomial, through the smaller parts that it is of."""
+        """Raises the scale of a product in a polynomial, through the smaller parts within it."""
         part = self._tasks[product].operands[0]
         self.values[product] *= factor
         self.values[part] *= factor

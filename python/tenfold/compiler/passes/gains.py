@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,15 +11,47 @@ import numpy as np
 
 from tenfold import _native
 
+from ..ir.graph import Graph, Polynomial
 from ..ir.matrices import Array
-from .schedule import Action, Task
+from ..ir.series import Fourier
+from .schedule import Action, Schedule, Task
 
 _POINTS_PER_TERM, _ANGLES, _QUANTILED = 4, 257, 1 << 14
 # The very ends of an arc are seldom reached, and a series is far steeper there, beside its gap.
 _INTERIOR = 0.9
 
 
-def polynomial_gains(tasks: Sequence[Task], numbers: Sequence[int], result: int) -> list[float]:
+class TaskGains:
+    """Keeps those of each polynomial, which are the same in every schedule."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._known = graph, dict[tuple[int, int], list[float]]()
+
+    def __call__(self, order: Schedule) -> dict[int, float]:
+        """By task of a polynomial or a Fourier series: how much its rounding is amplified. All the
+        tasks of a node share one source's noise."""
+        members, found = dict[int, list[int]](), dict[int, float]()
+        for number, task in enumerate(order.tasks):
+            node = self._graph.nodes[task.node]
+            if task.action is Action.FOURIER:
+                found[number] = fourier_gains(order.tasks, number).sums
+            elif (
+                isinstance(node, Polynomial)
+                and not isinstance(node, Fourier)
+                and (number <= order.last[task.node] or number in order.basis)
+            ):
+                members.setdefault(task.node, []).append(number)
+        for own, numbers in members.items():
+            inner = [number for number in numbers if number <= order.last[own]]
+            if (key := (own, len(inner))) not in self._known:
+                self._known[key] = _polynomial_gains(order.tasks, inner, order.last[own])
+            sums = math.sqrt(sum(order.tasks[i].action is Action.COMBINE for i in inner))
+            found |= dict.fromkeys(numbers, 0.0)
+            found |= {i: gain * sums for i, gain in zip(inner, self._known[key], strict=True)}
+        return found
+
+
+def _polynomial_gains(tasks: Sequence[Task], numbers: Sequence[int], result: int) -> list[float]:
     """For each of the tasks of one polynomial, the largest derivative of `result` by it, wherever
     the operand is in [-1, 1]. Noise in T(2) may reach the result tens of times as large, and that
     in the highest element hundreds of times as small."""
@@ -42,7 +75,7 @@ def polynomial_gains(tasks: Sequence[Task], numbers: Sequence[int], result: int)
 
 
 class Gains(NamedTuple):
-    """Of the noise in the exponential, and of the roundings of its powers and of the partial sums."""
+    """Of the noise in the exponential, and of the roundings of its powers and partial sums."""
 
     input: float
     powers: float

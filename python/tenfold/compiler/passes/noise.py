@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,24 +19,17 @@ from tenfold import _native
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError
 
-from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial, Product
-from ..ir.series import Fourier
+from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
-from ..options import SMALLEST
-from .gains import fourier_gains, polynomial_gains
+from .bootstrap_noise import BOOTSTRAP_SHARE, POWER_SHARE, refreshes, with_bootstraps
+from .gains import TaskGains
+from .needs import DEVIATIONS, LINEAR_REGIME, Need, Needs, coarse
 from .ranges import Ranges
-from .sawtooth import refresh_arc
-from .schedule import UNRESCALED, Action, Refresh, Schedule, Task
+from .schedule import UNRESCALED, Action, Refresh, Schedule
 from .sensitivity import Sensitivity
+from .steadiness import Steadiness, gap_steadiness
 
-# The tolerance in standard deviations. Rescaling noise in a slot is a product of two Gaussians, so
-# its tail is Laplace's: exp(-12 * sqrt(2)) = 4e-8.
-DEVIATIONS = 12.0
-# A sum of many such slots is Gaussian, and this many deviations are as rare.
-_GAUSSIAN_DEVIATIONS = 5.5
-# Noise stays this far below each value's range, which keeps squares of noise negligible.
-LINEAR_REGIME = 2.0**10
 # Encoding's FFT works in doubles.
 FLOAT_ERROR = 2.0**-50
 # Room above an output's range. A value within it is seen to be out of range; a larger one wraps.
@@ -49,18 +42,6 @@ UNPADDED_HEADROOM = 2.0**24
 GUARD_HEADROOM = 2.0**5 * UNPADDED_HEADROOM
 # Twelve deviations of noise then move a guard by less than half its range.
 _GUARD_STEADINESS = 32.0
-# T(n) at x + ie grows like cosh(n e / sqrt(1 - x^2)), so imaginary noise in a polynomial's operand
-# can trip its guard. Noise this far below 1 / n is harmless up to 2^-9 from the interval's ends.
-_OPERAND_STEADINESS = 256.0
-# A bit of precision costs a bit in each of a bootstrap's many levels, and in each of the program's.
-# So all the bootstraps together get the first share of the variance, and all the powers in their
-# Fourier series the second.
-_BOOTSTRAP_SHARE, _POWER_SHARE = 0.6, 0.25
-# The exponential comes out at the scale of the levels. Its last rounding is this many times smaller
-# than all that a bootstrap may add.
-_LAST_ROUNDING = 2.5
-# The series that give bootstrapped values back may take this share of the tolerance, in all.
-_REFRESH_SHARE = 2.0**-4
 # In a shareable model the flood takes half of the tolerance, and rounded weights get the rest. The
 # noise stays this far below what the flood hides, since one sample beyond that ends the sharing.
 _SHARED_WEIGHTS, _SHARED_NOISE = 2.0, 4.0
@@ -78,42 +59,6 @@ _PAIRED_OUTPUT = math.sqrt(2)
 _BABY_TREE = 2.0
 
 
-@dataclass(frozen=True)
-class Need:
-    """What one task asks of the scales."""
-
-    # Its result needs a scale of `weight` times the deviation of its noise's coefficients.
-    weight: float
-    # The variance of those coefficients, without key switching.
-    variance: float
-    # How many times the noise of a key switch is added to that, as by a baby step.
-    rotated: float
-    # For each operand, the least scale of the matrix or the number that multiplies it.
-    weight_scales: list[float]
-
-    def scale(self, switching_variance: float) -> float:
-        return self.weight * math.sqrt(self.variance + self.rotated * switching_variance)
-
-
-@dataclass(frozen=True)
-class Needs:
-    tasks: list[Need]
-    # By the task of each output or guard: the magnitude that must not wrap, and the one that cannot
-    # be exceeded.
-    outputs: dict[int, tuple[float, float]]
-    # The most that a bootstrap may add to an angle, as a share of half a turn, and how many times
-    # less the variance of its exponential counts.
-    bootstrap_error: float = 0.0
-    repeats: float = 1.0
-
-
-def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
-    """The magnitude that a bootstrap of this node is made for. A polynomial's is never guarded."""
-    if not isinstance(graph.nodes[node], Polynomial):
-        return ranges.bounds[node]
-    return max(ranges.bounds[node], 2.0 ** math.ceil(math.log2(max(ranges.proved[node], SMALLEST))))
-
-
 class NoiseModel:
     """Finds the least scales for a packed graph, under any schedule of it."""
 
@@ -128,48 +73,33 @@ class NoiseModel:
         """The sensitivity of an `earlier` model is used again if it is of the same graph."""
         self._packed, self._ranges, self._encrypted_weights = packed, ranges, encrypted_weights
         if earlier and earlier._packed.graph is packed.graph:
-            self._sensitivity: Sensitivity = earlier._sensitivity
+            self.sensitivity: Sensitivity = earlier.sensitivity
         else:
             probes = [packed.arrange(i, batch) for i, batch in enumerate(ranges.probes)]
-            self._sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
+            self.sensitivity = Sensitivity(packed.graph, probes, ranges.tolerances)
         self._shareable = shares > 0
         self._steadiness: list[float] = []
-        self._guarded: object = None
         self._guard_degrees: dict[int, int] = {}
-        self._gains: dict[tuple[int, int], list[float]] = {}
-        self._peak = functools.cache(self._largest_value)
-        self._gain = functools.cache(self._largest_row_norm)
+        self._steady, self._gains = Steadiness(packed, self.sensitivity), TaskGains(packed.graph)
         self._touched = functools.cache(self._touched_norms)
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
 
     def refreshes(self, nodes: Collection[int]) -> dict[int, Refresh]:
-        """How to bootstrap these values as they are. The error of that follows the signal, so it is
-        taken to add up over the elements and the nodes."""
-        graph, ranges = self._packed.graph, self._ranges
-        bounds = {node: _refresh_bound(graph, ranges, node) for node in nodes}
-        impacts = (
-            self._sensitivity.at(node).max() * math.sqrt(graph.nodes[node].size) * bound
-            for node, bound in bounds.items()
-        )
-        arc = refresh_arc(1 / _coarse(max(sum(impacts) / _REFRESH_SHARE, LINEAR_REGIME)))
-        return {i: Refresh(bound, bound < ranges.proved[i], arc) for i, bound in bounds.items()}
+        return refreshes(self._packed.graph, self._ranges, self.sensitivity, nodes)
 
     def needs(self, order: Schedule, pairing: Pairing = UNPAIRED) -> Needs:
         packed, ranges, added = self._packed, self._ranges, _native.Noise(self._packed.degree)
         graph, periods = packed.graph, _periods(packed)
         bootstraps = any(task.action is Action.BOOTSTRAP for task in order.tasks)
-        refreshed = {i for i, task in enumerate(order.last) if task != order.results[i]}
-        if (guarded := (_guarded(packed, order), refreshed)) != self._guarded:
-            self._guarded, self._steadiness = guarded, self._guard_steadiness(*guarded)
-        gains = self._polynomial_gains(order)
+        self._steadiness, gains = self._steady(order), self._gains(order)
         self._guard_degrees = {order.tasks[i].node: own for i, own in order.guards.items() if own}
         sources = {task.node for task in order.tasks if task.action not in UNRESCALED}
         # Each operand of a matrix product has masks, and a rescale of its pieces.
         matrices = sum(len(task.operands) for task in order.tasks if task.action is Action.AFFINE)
         matrices += 4 * len(packed.products)
-        left = 1 - bootstraps * (_BOOTSTRAP_SHARE + _POWER_SHARE)
-        share = DEVIATIONS * math.sqrt((len(sources) + matrices + len(refreshed)) / left)
+        left = 1 - bootstraps * (BOOTSTRAP_SHARE + POWER_SHARE)
+        share = DEVIATIONS * math.sqrt((len(sources) + matrices + len(order.refreshed)) / left)
         share *= _PAIRED_OUTPUT if pairing.outputs else 1.0
         # By operand of baby steps: whether they are rounded before they meet the weights.
         rotated: dict[int, bool] = {}
@@ -199,13 +129,13 @@ class NoiseModel:
             if task.action in (*UNRESCALED, Action.SPREAD, Action.BOOTSTRAP):
                 needs.append(pieces.get(number, Need(0.0, 0.0, False, [])))
                 continue
-            impact = share * self._sensitivity.at(task.node)
+            impact = share * self.sensitivity.at(task.node)
             weight, weight_scales = self._weights(order, number, impact, periods[task.node], gains)
             if task.action is Action.INPUT and task.node in pairing.inputs:
                 weight *= _PAIRED_INPUT
             if number in gaps:
                 # The partial sums of a guard's sawtooth have this value's scale.
-                steady = _gap_steadiness(packed, gaps[number]) * gains[gaps[number].operands[1]]
+                steady = gap_steadiness(packed, gaps[number]) * gains[gaps[number].operands[1]]
                 weight = max(weight, steady * math.sqrt(packed.degree / 2))
             if number in stepped:
                 # Each baby step has noise of its own, which reaches an output as its pieces' does.
@@ -223,7 +153,7 @@ class NoiseModel:
                 variance = growth * added.secret_encryption + (growth + 8) / 12 * added.rescale
                 switches += (growth - 1) / 3
             variance += (rotated.get(number, False) + noisy_bias) * added.rescale
-            needs.append(Need(_coarse(weight), variance, switches, weight_scales))
+            needs.append(Need(coarse(weight), variance, switches, weight_scales))
         if graph.flag_inputs:
             needs = _evened(graph, order, needs)
         outputs = zip(order.outputs, graph.outputs, ranges.tolerances, strict=True)
@@ -238,105 +168,9 @@ class NoiseModel:
         terms = sum(packed.ciphertexts(order.tasks[task].node) for task in order.guards)
         rooms |= dict.fromkeys(order.guards, (GUARD_HEADROOM * terms,) * 2)
         found = Needs(needs, rooms)
-        return self._with_bootstraps(order, found, periods) if bootstraps else found
-
-    def _with_bootstraps(self, order: Schedule, needs: Needs, periods: list[int]) -> Needs:
-        """All bootstraps have one precision, and all their powers one scale. So what counts is the
-        sum of their variances, on the probe for which that is largest."""
-        tasks, slots, angles, series = order.tasks, self._packed.degree // 2, [], []
-        guards = {task.operands[1]: task for task in tasks if task.action is Action.DIFFERENCE}
-        longest = max(periods[task.node] for task in tasks if task.action is Action.BOOTSTRAP)
-        steady_input = steady_powers = LINEAR_REGIME
-        for number, task in enumerate(tasks):
-            if task.action is not Action.FOURIER:
-                continue
-            if number in guards:
-                gains = fourier_gains(tasks, number)
-                steady = _gap_steadiness(self._packed, guards[number])
-            else:
-                bootstrap, at = tasks[task.operands[0]], self._sensitivity.at
-                operand, steady = tasks[bootstrap.operands[0]].node, self._steadiness[task.node]
-                gains = fourier_gains(tasks, number, self._sensitivity.values[operand])
-                angles.append((at(operand) * bootstrap.constant / math.pi) ** 2)
-                series.append((at(task.node) ** 2, gains, periods[task.node]))
-            steady_input = max(steady_input, steady * gains.input)
-            steady_powers = max(steady_powers, steady * gains.powers)
-        # What is not Gaussian is the largest term of a sum.
-        inputs = [tasks[x.operands[0]].node for x in tasks if x.action is Action.BOOTSTRAP]
-        breadth = self._sensitivity.breadths[inputs].min()
-        deviations = _GAUSSIAN_DEVIATIONS + (DEVIATIONS - _GAUSSIAN_DEVIATIONS) / math.sqrt(breadth)
-        angle = np.max(sum(angles))
-        circle = np.max(sum(squares * own.input**2 for squares, own, _ in series))
-        powers = np.max(sum(squares * own.powers**2 * period for squares, own, period in series))
-        # The exponential's noise is complex, so it also counts where a series is flat.
-        angle, circle = (
-            _coarse(max(deviations * math.sqrt(own / _BOOTSTRAP_SHARE), steady_input))
-            for own in (angle, circle * longest / slots)
-        )
-        powers = deviations * math.sqrt(powers / _POWER_SHARE)
-        powers = _coarse(
-            max(powers, max(steady_powers, _LAST_ROUNDING * circle) * math.sqrt(slots))
-        )
-        need = Need(powers, _native.Noise(self._packed.degree).rescale, 0.0, [])
-        pairs = zip(tasks, needs.tasks, strict=True)
-        own = [need if task.action is Action.BOOTSTRAP else other for task, other in pairs]
-        return Needs(own, needs.outputs, DEVIATIONS / math.pi / angle, (angle / circle) ** 2)
-
-    def _guard_steadiness(self, guarded: dict[int, float], refreshed: set[int]) -> list[float]:
-        """By node, the reciprocal of the noise in one slot that the next guards can bear.
-
-        Decryption averages a value's repeats, so the tolerance alone may allow far more than this.
-        A bootstrap averages them too, so noise before it is of no concern to the guards after it.
-        """
-        graph = self._packed.graph
-        needs = [guarded.get(number, 0.0) for number in range(len(graph.nodes))]
-        for number, node in reversed(list(enumerate(graph.nodes))):
-            own = guarded.get(number, 0.0) if number in refreshed else needs[number]
-            asked: list[tuple[int, float]] = []
-            if isinstance(node, Polynomial) and not node.guarded:
-                asked = [(node.operand, _OPERAND_STEADINESS * len(node.coefficients))]
-            elif isinstance(node, Product | MatMul) and own:
-                own *= math.sqrt(node.bilinear.terms if isinstance(node, MatMul) else 1)
-                pairs = (node.operands, node.operands[::-1])
-                asked = [(one, own * self._peak(other)) for one, other in pairs]
-            elif isinstance(node, Affine) and own:
-                asked = [
-                    (i, own * self._gain(number, term)) for term, i in enumerate(node.operands)
-                ]
-            for operand, need in asked:
-                needs[operand] = max(needs[operand], need)
-        return needs
-
-    def _largest_value(self, node: int) -> float:
-        return float(np.abs(self._sensitivity.values[node]).max())
-
-    def _largest_row_norm(self, number: int, term: int) -> float:
-        node = self._packed.graph.nodes[number]
-        assert isinstance(node, Affine)
-        return float(node.terms[term][1].row_norms().max())
-
-    def _polynomial_gains(self, order: Schedule) -> dict[int, float]:
-        """By task of a polynomial or a Fourier series: how much its rounding is amplified. All the
-        tasks of a node share one source's noise."""
-        members, found = dict[int, list[int]](), dict[int, float]()
-        for number, task in enumerate(order.tasks):
-            node = self._packed.graph.nodes[task.node]
-            if task.action is Action.FOURIER:
-                found[number] = fourier_gains(order.tasks, number).sums
-            elif (
-                isinstance(node, Polynomial)
-                and not isinstance(node, Fourier)
-                and (number <= order.last[task.node] or number in order.basis)
-            ):
-                members.setdefault(task.node, []).append(number)
-        for own, numbers in members.items():
-            inner = [number for number in numbers if number <= order.last[own]]
-            if (key := (own, len(inner))) not in self._gains:
-                self._gains[key] = polynomial_gains(order.tasks, inner, order.last[own])
-            sums = math.sqrt(sum(order.tasks[i].action is Action.COMBINE for i in inner))
-            found |= dict.fromkeys(numbers, 0.0)
-            found |= {i: gain * sums for i, gain in zip(inner, self._gains[key], strict=True)}
-        return found
+        if not bootstraps:
+            return found
+        return with_bootstraps(found, packed, order, self.sensitivity, self._steadiness, periods)
 
     def _weights(
         self, order: Schedule, number: int, impact: Floats, period: int, gains: dict[int, float]
@@ -359,7 +193,7 @@ class NoiseModel:
         rounded = _SHARED_WEIGHTS if self._shareable else 1.0
         weight_scales, largest = [1.0], bound
         if isinstance(node, Polynomial | Combination):
-            weight_scales = [_coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
+            weight_scales = [coarse(4 * max(reach * rounded, steadiness))] * len(task.operands)
         elif isinstance(node, Affine) and task.action is Action.AFFINE:
             weight_scales = []
             strict = impact * (self._quiet if self._encrypted_weights else rounded)
@@ -367,7 +201,7 @@ class NoiseModel:
                 norms = self._touched(operand, plan)
                 longer = max(packed.period(operand), packed.period(task.node))
                 rounding = self._weight_noise(longer, period)
-                weight_scales.append(_coarse(rounding * (np.maximum(strict, floor) * norms).max()))
+                weight_scales.append(coarse(rounding * (np.maximum(strict, floor) * norms).max()))
                 largest = max(largest, matrix.largest * norms.max())
         _check_doubles(node.label, impact.max() * largest)
         return weight, weight_scales
@@ -381,13 +215,13 @@ class NoiseModel:
         packed, node, bounds = self._packed, self._packed.graph.nodes[number], self._ranges.bounds
         assert isinstance(node, MatMul)
         own, other = (
-            np.abs(self._sensitivity.values[node.operands[at]], dtype=np.float64)
+            np.abs(self.sensitivity.values[node.operands[at]], dtype=np.float64)
             for at in (side, 1 - side)
         )
         norms = np.sqrt(node.bilinear.largest_sums(1 - side, other**2))
         sums = node.bilinear.largest_sums(1 - side, other)
         # A piece may serve every ciphertext of the result, whose errors then add up in step.
-        impact = share * self._sensitivity.at(number) * math.sqrt(packed.ciphertexts(number))
+        impact = share * self.sensitivity.at(number) * math.sqrt(packed.ciphertexts(number))
         floor = max(LINEAR_REGIME / bounds[number], self._steadiness[number])
         least, slots = LINEAR_REGIME / bounds[node.operands[side]], packed.degree // 2
         steadiness = max(floor * norms.max(), least) * (_SHARED_GUARDS if self._shareable else 1)
@@ -396,8 +230,8 @@ class NoiseModel:
         strict = np.maximum(impact * (_SHARED_WEIGHTS if self._shareable else 1), floor)
         masks = max((strict * sums * touched).max(), least * touched.max(), LINEAR_REGIME)
         _check_doubles(node.label, (impact * sums * own.max(axis=1)).max())
-        mask_scale = _coarse(_native.Noise.encoding_in_slot(slots) * masks)
-        return Need(_coarse(weight), _native.Noise(packed.degree).rescale, False, [mask_scale])
+        mask_scale = coarse(_native.Noise.encoding_in_slot(slots) * masks)
+        return Need(coarse(weight), _native.Noise(packed.degree).rescale, False, [mask_scale])
 
     def _touched_norms(self, operand: int, plan: _native.LinearPlan) -> Floats:
         """By probe, a bound on the norm of all the values that meet in one output.
@@ -405,7 +239,7 @@ class NoiseModel:
         Rounding spreads over every slot of a diagonal, so values under zero weights count too. A
         fold of the input puts the sum of several values under one rounded weight.
         """
-        squares = np.square(self._sensitivity.values[operand], dtype=np.float64)
+        squares = np.square(self.sensitivity.values[operand], dtype=np.float64)
         every = self._packed.repeats(operand) * squares.sum(axis=1)
         touched = plan.diagonals_per_output * plan.folded * squares.max(axis=1)
         return np.asarray(plan.input_folded * np.sqrt(np.minimum(every, touched)))
@@ -456,28 +290,6 @@ def _check_doubles(label: str, magnified: float) -> None:
         )
 
 
-def _gap_steadiness(packed: Packed, difference: Task) -> float:
-    """The reciprocal of the noise that each of the sources in a bootstrap's guard may add to a slot.
-    The guard is a mean of squares, so among many slots only the variance counts."""
-    slots = packed.period(difference.node) * packed.group_size
-    return difference.weights[0] * 2 * (3 + 2 * DEVIATIONS / math.sqrt(slots))
-
-
-def _guarded(packed: Packed, order: Schedule) -> dict[int, float]:
-    """By guarded node, the reciprocal of the noise in one slot that its own guard can bear."""
-    found = dict[int, float]()
-    for number, degree in order.guards.items():
-        node = packed.graph.nodes[order.tasks[number].node]
-        if degree:
-            watched, need = node.operands[0], _OPERAND_STEADINESS * degree
-        else:
-            difference = order.tasks[order.tasks[number].operands[0]]
-            watched = order.tasks[difference.operands[0]].node
-            need = _gap_steadiness(packed, difference)
-        found[watched] = max(found.get(watched, 0.0), need)
-    return found
-
-
 def _share_margin(packed: Packed, ranges: Ranges, shares: int) -> float:
     """How many times smaller than the tolerance the noise must be, for a flood to hide it."""
     margins = []
@@ -499,7 +311,7 @@ def _room(
 ) -> tuple[float, float]:
     """The magnitude of an output that must not wrap, and the one that it cannot exceed. `strays`
     says that one sample which wraps would spoil the others of its group."""
-    bound, proof = ranges.bounds[node] + tolerance, _coarse(ranges.proved[node] + tolerance)
+    bound, proof = ranges.bounds[node] + tolerance, coarse(ranges.proved[node] + tolerance)
     if strays and guarded:
         # The proof is for samples that pass their guards.
         return (4 * bound * UNPADDED_HEADROOM,) * 2
@@ -507,11 +319,6 @@ def _room(
         return bound * HEADROOM, proof
     # The factor of 4 makes up for primes that fall short of the size asked for.
     return max(bound * HEADROOM, 4 * min(bound * UNPADDED_HEADROOM, proof)), proof
-
-
-def _coarse(value: float) -> float:
-    """Rounds up to half a bit: scales are public, and must not tell more of the samples."""
-    return float(2.0 ** (np.ceil(2 * np.log2(max(value, 2.0**-200))) / 2))
 
 
 def _periods(packed: Packed) -> list[int]:

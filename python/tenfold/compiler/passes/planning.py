@@ -18,7 +18,8 @@ from ..options import Options
 from .bootstrapped_chain import choose_placements, equal_chains
 from .chain import Chain, choose_chains, least_bits
 from .emit import Public, emit
-from .noise import Needs, NoiseModel
+from .needs import Needs
+from .noise import NoiseModel
 from .ranges import Ranges
 from .replies import reply_ring
 from .schedule import Schedule, schedule

@@ -9,7 +9,8 @@ from tenfold import _native
 
 from ..lowering.packing import Packed
 from .chain import Chain, prime_bits, take_primes
-from .noise import DEVIATIONS, UNPADDED_HEADROOM, Needs
+from .needs import DEVIATIONS, Needs
+from .noise import UNPADDED_HEADROOM
 from .schedule import Schedule
 
 # A result gets from half of this multiple of its least scale to all of it. The two roundings on the
@@ -35,7 +36,9 @@ def reply_ring(
 ) -> ReplyRing | None:
     """None if no ring would halve the reply."""
     modulus, sizes = prime_bits(chain.primes[: chain.base]), []
-    scales = [_FINER * needs.tasks[task].scale(0.0) for task in order.outputs]
+    rounding = math.sqrt(_native.Noise(packed.degree).rescale)
+    # A move has no need of its own, and the scale of its operands.
+    scales = [_FINER * (needs.tasks[i].weight * rounding or chain.scales[i]) for i in order.outputs]
     for task, scale in zip(order.outputs, scales, strict=True):
         # It keeps all the room that it has, as far as a value could use that.
         room = min(modulus - math.log2(chain.scales[task]), math.log2(2 * max(needs.outputs[task])))
@@ -43,7 +46,7 @@ def reply_ring(
     periods = [packed.period(output.node) * packed.group_size for output in packed.graph.outputs]
     guard_scale = 0.0
     if terms := sum(packed.ciphertexts(order.tasks[task].node) for task in order.guards):
-        noise = math.sqrt(2 * _native.Noise(packed.degree).rescale * max(packed.group_size, 2))
+        noise = rounding * math.sqrt(2 * max(packed.group_size, 2))
         guard_scale = 2 * DEVIATIONS * noise / (_GUARD_NOISE * terms)
         sizes.append(math.log2(4 * UNPADDED_HEADROOM * terms * guard_scale))
     count = math.ceil(max(sizes) / _WIDEST_PRIME)

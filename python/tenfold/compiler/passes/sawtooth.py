@@ -59,7 +59,7 @@ def _design(end: float, ratio: float, degree: int) -> Guard:
     sines = choices[np.flatnonzero(end - choices @ np.sin(orders * end) >= _TRIPPED + error)[-1]]
     angles = np.linspace(0, end, _GRID)
     gaps = np.abs(angles - np.sin(np.outer(angles, orders)) @ sines)
-    return Guard(sines, error, float(angles[max(np.argmax(gaps > error / 2) - 1, 0)]))
+    return Guard(sines, error, float(angles[max(int(np.argmax(gaps > error / 2)) - 1, 0)]))
 
 
 def refresh_arc(error: float) -> float:

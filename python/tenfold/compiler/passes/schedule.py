@@ -99,6 +99,10 @@ class Schedule:
     guards: dict[int, int]
 
     @property
+    def refreshed(self) -> set[int]:
+        return {node for node, task in enumerate(self.last) if task != self.results[node]}
+
+    @property
     def stages(self) -> int:
         return max(task.stage for task in self.tasks)
 

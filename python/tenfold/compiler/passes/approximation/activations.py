@@ -121,7 +121,7 @@ class Search:
         self._settled = False
 
     def depth_bound(self) -> Graph:
-        """The graph with polynomials that pass a first trial. Those that pass all are no shallower."""
+        """The graph with polynomials that pass a first trial. The final ones are no shallower."""
         return expanded(self._candidates.graph(self._tried))[0]
 
     @cached_property
@@ -129,7 +129,7 @@ class Search:
         return self._checked(self._tried)
 
     def bootstrapped(self, group_size: int) -> Approximated:
-        """The same, but an activation that is best computed inside a bootstrap is a Fourier series."""
+        """The same, with a Fourier series for each activation that is best inside a bootstrap."""
         candidates, levels = self._candidates, self._tried
         fitters = {i: FourierFitter.like(own) for i, own in candidates.fitters.items()}
         matched = {i: depth for i in levels if (depth := self._matching(i, fitters[i]))}
@@ -146,7 +146,7 @@ class Search:
             return self.polynomials
 
     def _matching(self, number: int, fitter: FourierFitter) -> int | None:
-        """The depth at which a Fourier series does as well as the polynomial, if it is no greater."""
+        """The depth at which a Fourier series does as well as the polynomial, if no greater."""
         levels = self._tried[number]
         if levels > fitter.most_levels:
             return None

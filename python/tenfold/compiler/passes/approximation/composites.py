@@ -54,9 +54,9 @@ def composite(like: Polynomial, kink: Kink, error: float) -> Composite:
     """One whose x sign(x) is off by about `error`, for x within ±1."""
     first, *middle, last = _sign(error)
     radius = like.reach + abs(kink.place)
-    shifted = chebyshev.chebinterpolate(
-        lambda x: chebyshev.chebval((x - kink.place) / radius, first), len(first) - 1
-    )
+    nodes = chebyshev.chebpts1(len(first))
+    values = chebyshev.chebval((nodes - kink.place) / radius, first)
+    shifted = np.asarray(chebyshev.chebfit(nodes, values, len(first) - 1), np.float64)
     slopes = last * (kink.right - kink.left) / 2
     slopes[0] += (kink.right + kink.left) / 2
     later = [replace(like, coefficients=own, guarded=False) for own in (*middle, slopes)]
