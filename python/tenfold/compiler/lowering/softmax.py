@@ -33,6 +33,8 @@ from .masks import MASKING
 # The logarithm of the widest ratio that one round's sums should have. A polynomial's degree grows
 # as the root of that ratio, and the precision that its operand needs grows as the ratio itself.
 _SPREAD = 6.0
+# A reciprocal must be accurate, so its sums count as this much wider than a logarithm's.
+_LAST = 1.5
 _TEMPERATURES = (1, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.4, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 # The scores that are measured for one softmax, and the fewest samples that they come from.
 _MEASURED, _FEWEST = 1 << 21, 32
@@ -166,7 +168,10 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
     }
 
     def spread(before: float | None, after: float) -> float:
-        logs = (shifts[after] - (shifts[before] if before else 0)) / after
+        if before:
+            # The sums are at most 1, and least for rows of equal scores, so they have no tails.
+            return float(np.ptp(shifts[after] - shifts[before])) / after + _LAST * (after == 1)
+        logs = shifts[after] / after
         # Fresh inputs are taken to go as far beyond the samples as the last tenth of those goes.
         ends = (own.max(pooled[1:]) for own in (logs, -logs))
         return float(np.max(sum(2 * x.max(axis=0) - np.quantile(x, 0.9, axis=0) for x in ends)))
@@ -188,6 +193,7 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
     for t in ways[1][1]:
         logs = (shifts[t] - before) / t
         shift = np.quantile(logs, [0.01, 0.99], pooled, keepdims=True).mean(axis=0)
+        shift = np.full_like(shift, shift.mean()) if rounds else shift
         arguments = (values - before) / t - shift
         push = arguments[~kept].max(initial=0) - arguments[kept].max() + _BELOW
         least, typical = math.exp((logs - shift).min()), float(arguments[kept].mean())

@@ -25,8 +25,8 @@ _AT_ROOT = 1 / 8
 _SHORT_OF_POLE = 0.25
 # A magnitude may be this many times beyond the samples', at least: with many samples, and with few.
 _RATIOS = 1.5, 4.0
-# A factor may be off by this share at most. One that a later norm cancels does no harm to the
-# outputs, but would still take that norm's input out of its interval.
+# A factor may be off by this share of a typical one. One that a later norm cancels does no harm to
+# the outputs, but would still take that norm's input out of its interval.
 _OF_FACTOR = 0.1
 
 
@@ -136,7 +136,8 @@ def _of_magnitude(
     whole, covered = most - np.fmax(least, 0), np.fmin(most, high) - np.fmax(least, low)
     shortfall = float(np.nan_to_num(whole / covered, nan=np.inf))
     first, last = node.function(np.array([lows.min(), highs.max()]))
-    error = _OF_FACTOR * last if first > last > 0 else math.inf
+    typical = last if _is_count(graph, node.operand) else np.sqrt(first * last)
+    error = _OF_FACTOR * typical if first > last > 0 else math.inf
     return Span(low, high, low / 2, math.inf, shortfall, float(error), normalises=True)
 
 
