@@ -38,7 +38,7 @@ from .passes.planning import (
 )
 from .passes.proofs import prove_ranges
 from .passes.quantisation import Gap
-from .passes.ranges import calibrate
+from .passes.ranges import beside_error, calibrate
 from .passes.tails import Tails
 
 # An attempt that asks for less may succeed after any of these.
@@ -175,6 +175,8 @@ class _Compilation:
         if effort.tails is None:
             inputs = replace(inputs, accepted=inputs.usual, tails=Tails.NONE)
         ranges = calibrate(graph, survey.samples, inputs, *goals.noise(), cover, peaks)
+        if graph.normalises and options.tolerance is None and must_bootstrap(graph, options):
+            ranges = beside_error(ranges, accuracy.error)
         cautions = list(advice.on_stated_range(graph, spans, ranges)) if inputs.stated else []
         if cautions and cover and not inputs.roomy:
             # The samples fill the range, so wider bounds are worth nothing short of a proof.

@@ -224,6 +224,8 @@ class Polynomial(_Shaped):
     label: str
     reach: float
     guarded: bool = True
+    # Whether it is part of a norm or a softmax.
+    normalises: bool = False
 
     @property
     def operands(self) -> tuple[int, ...]:
@@ -295,6 +297,10 @@ class Graph:
     @property
     def inputs(self) -> tuple[Input, ...]:
         return tuple(node for node in self.nodes if isinstance(node, Input))
+
+    @property
+    def normalises(self) -> bool:
+        return any(isinstance(node, Polynomial) and node.normalises for node in self.nodes)
 
     @property
     def flag_inputs(self) -> list[FlagInput]:

@@ -31,6 +31,8 @@ BOOTSTRAP_SHARE, POWER_SHARE = 0.6, 0.25
 _LAST_ROUNDING = 2.5
 # The series that give bootstrapped values back may take this share of the tolerance, in all.
 _REFRESH_SHARE = 2.0**-4
+# A value is not bootstrapped if that needs this many times the precision that most others do.
+_DELICATE = 4.0
 
 
 def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
@@ -38,6 +40,16 @@ def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
     if not isinstance(graph.nodes[node], Polynomial):
         return ranges.bounds[node]
     return max(ranges.bounds[node], 2.0 ** math.ceil(math.log2(max(ranges.proved[node], SMALLEST))))
+
+
+def delicate(graph: Graph, ranges: Ranges, sensitivity: Sensitivity) -> list[int]:
+    """The values that are not to be bootstrapped, since all bootstraps have the precision of the
+    neediest. A softmax's exponentials need several bits more than anything else."""
+    if not graph.normalises:
+        return []
+    nodes = range(len(graph.nodes))
+    impacts = np.array([sensitivity.at(i).max() * _refresh_bound(graph, ranges, i) for i in nodes])
+    return [int(i) for i in np.flatnonzero(impacts > _DELICATE * np.quantile(impacts, 0.75))]
 
 
 def refreshes(

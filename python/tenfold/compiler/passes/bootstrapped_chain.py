@@ -38,10 +38,16 @@ def choose_placements(packed: Packed, noise: NoiseModel) -> Iterator[tuple[Sched
     unrefreshed = schedule(graph, group_size, {}, extents)
     for lowest in _LOWEST_LEVELS:
         found = 0
-        for least, placement in _placements(_work(packed, unrefreshed, lowest)):
+        nodes = _work(packed, unrefreshed, lowest)
+        for number in noise.delicate():
+            nodes[number] = nodes[number]._replace(refreshable=False)
+        for least, placement in _placements(nodes):
             order = schedule(graph, group_size, noise.refreshes(placement.refreshed), extents)
             top = max(least, *(task.levels for task in order.tasks))
-            if any(equal_chains(packed, order, top, noise.needs(order))):
+            needs = noise.needs(order)
+            # The guards may need a prime more than the placement counted on.
+            tops = (own for own in (top, top + 1) if any(equal_chains(packed, order, own, needs)))
+            if top := next(tops, 0):
                 yield order, top
                 if (found := found + 1) == _PLACEMENTS:
                     break

@@ -22,7 +22,7 @@ from tenfold.errors import RangeError
 from ..ir.graph import Affine, Combination, Graph, MatMul, Polynomial
 from ..lowering.packing import Packed
 from ..lowering.pairing import UNPAIRED, Pairing
-from .bootstrap_noise import BOOTSTRAP_SHARE, POWER_SHARE, refreshes, with_bootstraps
+from .bootstrap_noise import BOOTSTRAP_SHARE, POWER_SHARE, delicate, refreshes, with_bootstraps
 from .gains import TaskGains
 from .needs import DEVIATIONS, LINEAR_REGIME, Need, Needs, coarse
 from .ranges import Ranges
@@ -84,6 +84,9 @@ class NoiseModel:
         self._touched = functools.cache(self._touched_norms)
         # How many times further than usual below the tolerance the noise must stay.
         self._quiet = _SHARED_NOISE * _share_margin(packed, ranges, shares) if shares else 1.0
+
+    def delicate(self) -> list[int]:
+        return delicate(self._packed.graph, self._ranges, self.sensitivity)
 
     def refreshes(self, nodes: Collection[int]) -> dict[int, Refresh]:
         return refreshes(self._packed.graph, self._ranges, self.sensitivity, nodes)

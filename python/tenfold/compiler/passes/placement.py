@@ -47,6 +47,8 @@ class Work(NamedTuple):
     inside: int | None = None
     # The least level of its operand, unless it is inside.
     least_start: int = -MOST_LEVELS
+    # Whether its value may be bootstrapped as it is.
+    refreshable: bool = True
 
 
 class Placement(NamedTuple):
@@ -74,6 +76,17 @@ def work_of(node: Node, ciphertexts: int, switches: float, lowest: int, guard_de
         start = lowest + guard_depth * node.guarded
         return work._replace(depth=max(node.depth, 1), switches=products, least_start=start)
     return work._replace(depth=2) if isinstance(node, MatMul) else work
+
+
+def needs_large_ring(graph: Graph) -> bool:
+    """Whether a norm's polynomial and its guard, after a refresh, are too deep for the smaller
+    ring. Its pole keeps it out of a bootstrap."""
+    return any(
+        type(node) is Polynomial
+        and node.normalises
+        and node.depth + REFRESH_DEPTH > _SMALL_RING_LEVELS
+        for node in graph.nodes
+    )
 
 
 def choose_inside(graph: Graph, depths: Mapping[int, int], group_size: int) -> frozenset[int]:
@@ -106,7 +119,7 @@ def place(nodes: Sequence[Work], top: int) -> Placement | None:
             pending = dict(state)
             wanted = max(pending.pop(number, node.least), node.least)
             ends = [(wanted, cost, refreshed)]
-            if node.operands and 0 < wanted <= top - REFRESH_DEPTH:
+            if node.operands and node.refreshable and 0 < wanted <= top - REFRESH_DEPTH:
                 ends.append((0, cost + bootstrap * node.ciphertexts, refreshed | {number}))
             # Each is the level of the operands, and the placement.
             choices = []

@@ -20,6 +20,7 @@ from .chain import Chain, choose_chains, least_bits
 from .emit import Public, emit
 from .needs import Needs
 from .noise import NoiseModel
+from .placement import needs_large_ring
 from .ranges import Ranges
 from .replies import reply_ring
 from .schedule import Schedule, schedule
@@ -113,7 +114,8 @@ class Planner:
     def bootstrapped(self) -> list[Candidate]:
         """Those that bootstrap, likewise."""
         found = list[Candidate]()
-        for degree in _native.bootstrap_degrees():
+        degrees = _native.bootstrap_degrees()
+        for degree in degrees[-1:] if needs_large_ring(self.graph) else degrees:
             packed, noise = self._prepare(degree)
             for order, top in choose_placements(packed, noise):
                 chains = functools.partial(equal_chains, packed, order, top)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,6 +94,16 @@ def calibrate(
         chosen.append(min(tolerance, max(least, tolerance / _FINER)))
     probes = _probes(graph, samples, by_sample, inputs.accepted, bounds)
     return Ranges(inputs.accepted, bounds, proved, chosen, probes)
+
+
+def beside_error(ranges: Ranges, error: float) -> Ranges:
+    """With a tolerance of up to half the polynomials' largest `error`, if there is one output. A
+    softmax magnifies noise, and each bit of it costs one in every level of a bootstrap. The noise
+    is a twelfth of its tolerance, so it stays below a typical error."""
+    if len(ranges.tolerances) > 1 or not error:
+        return ranges
+    allowed = 2.0 ** math.floor(math.log2(error / 2))
+    return replace(ranges, tolerances=[max(ranges.tolerances[0], allowed)])
 
 
 def _default_tolerance(size: float) -> float:

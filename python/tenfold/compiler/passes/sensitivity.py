@@ -158,6 +158,10 @@ class Sensitivity:
 
 
 def _floored_slopes(node: Polynomial, x: Array) -> Array:
+    # A norm is steepest at its extremes, which the probes include. And only its true slope cancels
+    # the noise that it does cancel.
+    if node.normalises:
+        return node.slope(x)
     grid = np.linspace(-_INTERIOR, _INTERIOR, 8 * len(node.coefficients))
     return _floored(node.slope(x), float(np.abs(node.slope(grid)).max()))
 

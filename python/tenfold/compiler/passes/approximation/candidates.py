@@ -64,7 +64,8 @@ class Candidates:
         nodes = list(self._graph.nodes)
         for number, depth in levels.items():
             nodes[nodes[number].operands[0]] = self._mapped[number]
-            nodes[number] = self.fitters[number].fit(depth).polynomial
+            fitter = self.fitters[number]
+            nodes[number] = replace(fitter.fit(depth).polynomial, normalises=fitter.span.normalises)
         return Graph(tuple(nodes), self._graph.outputs)
 
     def run(self, levels: Levels) -> Run:
