@@ -101,6 +101,19 @@ def product(
     return Contraction(tuple(windows), weights, tuple(range(len(full))))
 
 
+def loop(lengths: Shape, read: Sequence[int], written: Sequence[int]) -> Contraction:
+    """Sums over the indices that are only read, and repeats along those that are only written."""
+    indices = [*written, *(i for i in read if i not in written)]
+    windows = (
+        Window.same(lengths[i])
+        if i in read and i in written
+        else Window.full(lengths[i] if i in read else 1, lengths[i] if i in written else 1)
+        for i in indices
+    )
+    order = [*map(indices.index, read), *(at for at, i in enumerate(indices) if i not in read)]
+    return Contraction(tuple(windows), np.ones(1), tuple(order))
+
+
 def dense(matrix: Array) -> Contraction:
     """`matrix @ x`. Zeros are entries too, so that the public packing does not show them."""
     return weighted([Window.full(matrix.shape[1], matrix.shape[0])], matrix)

@@ -203,10 +203,13 @@ class _Cutter:
         elements, and taking them elementwise needs a tenth of the rotations."""
         shape, operands = tuple(lengths[i] for i in order), []
         for operand, factor in zip(node.operands, node.bilinear.factors, strict=True):
-            own, spread = _factor_box(node, factor, box), _loop(lengths, factor.indices, order)
+            own, spread = (
+                _factor_box(node, factor, box),
+                contractions.loop(lengths, factor.indices, order),
+            )
             operands.append(self._part(own, factor.transposition, operand, spread))
         products = self._append(Product(operands[0], operands[1], shape, node.label))
-        total = _loop(lengths, order, tuple(range(node.bilinear.kept)))
+        total = contractions.loop(lengths, order, tuple(range(node.bilinear.kept)))
         self._summed[len(self._nodes)] = products, total
         return Affine(((products, total),), np.zeros(total.shape[0]), box.shape, node.label)
 
@@ -237,19 +240,6 @@ class _Cutter:
 
 def _move(windows: list[Window]) -> Linear:
     return simplified(contractions.pooling(windows))
-
-
-def _loop(lengths: Shape, read: Indices, written: Indices) -> Contraction:
-    """Sums over the indices that are only read, and repeats along those that are only written."""
-    indices = [*written, *(i for i in read if i not in written)]
-    windows = (
-        Window.same(lengths[i])
-        if i in read and i in written
-        else Window.full(lengths[i] if i in read else 1, lengths[i] if i in written else 1)
-        for i in indices
-    )
-    order = [*map(indices.index, read), *(at for at, i in enumerate(indices) if i not in read)]
-    return Contraction(tuple(windows), np.ones(1), tuple(order))
 
 
 def _after(outer: Linear, inner: Linear) -> Linear:

@@ -23,8 +23,9 @@ import numpy as np
 from tenfold._util.conversion import Floats
 from tenfold.errors import RangeError, UnsupportedError
 
+from ..ir import contractions
 from ..ir.builder import Builder
-from ..ir.graph import Affine, Dropped, Graph, Softmax, renumbered
+from ..ir.graph import Affine, Dropped, Graph, MatMul, Softmax, renumbered
 from ..ir.matrices import Array
 from ..ir.tensor import Tensor, Value
 from . import norms
@@ -42,6 +43,8 @@ _MEASURED, _FEWEST = 1 << 21, 32
 _DRIFT = 0.15
 # A masked score is kept this far below the greatest of the others, in its round's units.
 _BELOW = 2.0
+# Up to this many multiplications, a product around a softmax is taken elementwise.
+_SPELLED = 1 << 17
 
 
 class _Scores(NamedTuple):
@@ -76,9 +79,42 @@ def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
             builder.operator = node.label
             rounds = _rounds(scores.pop(number), node)
             moved[number] = builder.node(_lowered(builder, node, rounds))
+        elif isinstance(node, MatMul) and (order := _spelling_order(graph, number)):
+            moved[number] = builder.node(_spelled(builder, node, order))
         else:
             moved[number] = builder.append(node)
     return builder.finish([replace(output, node=moved[output.node]) for output in graph.outputs])
+
+
+def _spelling_order(graph: Graph, number: int) -> list[int] | None:
+    """For a small product that makes scores or applies their weights: its indices, with the queries
+    slowest and the keys fastest. The keys or the values then only repeat, which costs nothing."""
+    node = graph.nodes[number]
+    assert isinstance(node, MatMul)
+    loop, left = node.bilinear, graph.nodes[node.left]
+    scores = (graph.nodes[x.operand] for x in graph.nodes if isinstance(x, Softmax))
+    if isinstance(left, Softmax):
+        keys = len(loop.lengths) - 1
+    elif any(number in own.operands for own in scores):
+        keys = loop.kept - 1
+    else:
+        return None
+    shared = loop.factors[1].indices
+    order = sorted(range(len(loop.lengths)), key=lambda i: (i in shared, i == keys))
+    return order if loop.uses <= _SPELLED else None
+
+
+def _spelled(builder: Builder, node: MatMul, order: list[int]) -> Tensor:
+    loop, factors = node.bilinear, []
+    builder.operator, shape = node.label, loop.shape(order)
+    for operand, factor in zip(node.operands, loop.factors, strict=True):
+        x = builder.value(operand)
+        if factor.transposition:
+            x = builder.move(factor.transposition, x, loop.shape(factor.indices), None)
+        spread = contractions.loop(loop.lengths, factor.indices, order)
+        factors.append(builder.transform(spread, x, shape, None))
+    total = contractions.loop(loop.lengths, order, range(loop.kept))
+    return builder.transform(total, _tensor(builder.multiply(*factors)), node.shape, None)
 
 
 def _parted(nodes: Sequence[object], softmax: Softmax) -> tuple[Affine, Affine]:
