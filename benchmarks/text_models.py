@@ -120,7 +120,9 @@ def embedder(torch: Any, encoder: Any) -> Any:
     return Embedder()
 
 
-def compile_and_judge(name: str, source: str, path: Path) -> tuple[float, list[Target], Tokens]:
+def compile_and_judge(
+    name: str, source: str, path: Path, memory: float | None
+) -> tuple[float, list[Target], Tokens]:
     """Saves the model. Returns the seconds that compiling took, and the inputs that it accepts."""
     torch, library = importlib.import_module("torch"), importlib.import_module("transformers")
     torch.set_num_threads(1)
@@ -139,9 +141,10 @@ def compile_and_judge(name: str, source: str, path: Path) -> tuple[float, list[T
     chosen = np.random.default_rng(0).choice(len(train), CALIBRATION_SAMPLES, replace=False)
     samples, test = tokens([train[i] for i in chosen]), tokens(case.inputs(sentences("dev")))
     start = time.process_time()
-    model = tenfold.compile(net, samples, task=case.task, embeddings="client", memory=case.memory)
+    model = tenfold.compile(net, samples, task=case.task, embeddings="client", memory=memory)
     seconds = time.process_time() - start
     model.save(path)
+    print(f"{name}: estimated at {model.report().seconds:.0f} s a run", flush=True)
     with torch.no_grad():
         wanted = net(**{key: torch.tensor(x) for key, x in test.items()})
     wanted, got = getattr(wanted, "logits", wanted).numpy(), model.simulate(test, errors="mask")
@@ -185,10 +188,13 @@ def encrypt(name: str, path: Path, inputs: Tokens, count: int) -> tuple[list[str
     return [f"{times[0]:.3g} s", f"{times[1]:.3g} s", later, f"{peak / 2**30:.2f} GiB"], targets
 
 
-def measure(name: str, source: str, count: int) -> tuple[list[str], list[Target]]:
+def measure(
+    name: str, source: str, count: int, gibibytes: float | None
+) -> tuple[list[str], list[Target]]:
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "model.tenfold")
-        seconds, targets, inputs = in_own_process(compile_and_judge, name, source, path)
+        memory = gibibytes * 2**30 if gibibytes else CASES[name].memory
+        seconds, targets, inputs = in_own_process(compile_and_judge, name, source, path, memory)
         (*times, peak), more = (
             in_own_process(encrypt, name, path, inputs, count) if count else (["not run"] * 4, [])
         )
@@ -205,6 +211,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(CASES)}")
     parser.add_argument("--inputs", type=int, default=3, help="inputs to encrypt")
     parser.add_argument("--fine-tuned", type=Path, help="BERT-tiny's folder, made if it is absent")
+    parser.add_argument("--memory", type=float, help="GiB for a server, in place of the targets'")
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -214,7 +221,9 @@ def main() -> None:
         tuned = options.fine_tuned or Path(directory, "bert-tiny")
         if "bert-tiny" in names and not tuned.exists():
             subprocess.run([sys.executable, FINE_TUNING, train, tuned], check=True)
-        measured = [measure(x, CASES[x].source or str(tuned), options.inputs) for x in names]
+        measured = [
+            measure(x, CASES[x].source or str(tuned), options.inputs, options.memory) for x in names
+        ]
     print_table(HEADER, [row for row, _ in measured])
     print_targets(target for _, targets in measured for target in targets)
 
