@@ -11,7 +11,7 @@ from attention import LEAST, additive, classifier, dense, encoder, lengths_mask,
 from onnx_graphs import Net, build, reference
 from tenfold.compiler.frontends.onnx.reader import read_onnx
 from tenfold.compiler.frontends.samples import results
-from tenfold.compiler.ir.graph import Exponential, MaskInput, MatMul
+from tenfold.compiler.ir.graph import Exponential, MaskInput
 from tenfold.compiler.ir.linear import Sparse
 from tracing import activations, check, samples
 
@@ -182,8 +182,8 @@ def test_attention_to_a_stored_past():
 
 def test_a_classifier_computes_only_its_first_token_in_the_last_layer():
     graph = check(classifier(8, WIDTH, 2), *sentences(8, 8, WIDTH))
-    products = [node.shape for node in graph.nodes if isinstance(node, MatMul)]
-    assert products == [(1, 2, 8, 8), (1, 2, 8, 2)]
+    scores = {node.shape for node in graph.nodes if isinstance(node, Exponential)}
+    assert scores == {(1, 2, 8, 8), (1, 2, 1, 8)}
     assert [node.size for node in activations(graph) if node.label == "Gelu"] == [64, 8]
     assert not any(isinstance(matrix, Sparse) for matrix in graph.matrices)
 
