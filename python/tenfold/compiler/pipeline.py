@@ -158,10 +158,17 @@ class _Compilation:
             planner, cautions = planners[approximated.graph]
             found.update(dict.fromkeys(how(planner), cautions))
 
-        if not must_bootstrap(graph, options):
-            plan(search.polynomials, Planner.levelled)
+        too_large = None
+        try:
+            if not must_bootstrap(graph, options):
+                plan(search.polynomials, Planner.levelled)
+        except UnsupportedError as error:
+            # Many rotations in the largest ring may be beyond the limit on keys.
+            too_large = error
         if should_bootstrap(graph, list(found), options):
             plan(search.bootstrapped(options.group_size), Planner.bootstrapped)
+        if too_large and not found:
+            raise too_large
         best = cheapest(list(found), graph, options)
         return best.program, found[best]
 

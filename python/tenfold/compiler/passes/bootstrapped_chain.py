@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 
 from tenfold import _native
@@ -32,8 +32,11 @@ _DENSE_BITS = 13
 _MOST_DRIFT = 1.3
 
 
-def choose_placements(packed: Packed, noise: NoiseModel) -> Iterator[tuple[Schedule, int]]:
-    """The best schedules for which there is a chain, each with its number of levels."""
+def choose_placements(
+    packed: Packed, noise: NoiseModel, enough: Callable[[], bool] = lambda: True
+) -> Iterator[tuple[Schedule, int]]:
+    """The best schedules for which there is a chain, each with its number of levels. Those with
+    fewer levels, and so smaller keys, follow until there are `enough`."""
     graph, group_size, extents = packed.graph, packed.group_size, packed.extents
     unrefreshed = schedule(graph, group_size, {}, extents)
     for lowest in _LOWEST_LEVELS:
@@ -49,7 +52,8 @@ def choose_placements(packed: Packed, noise: NoiseModel) -> Iterator[tuple[Sched
             tops = (own for own in (top, top + 1) if any(equal_chains(packed, order, own, needs)))
             if top := next(tops, 0):
                 yield order, top
-                if (found := found + 1) == _PLACEMENTS:
+                found += 1
+                if found >= _PLACEMENTS and enough():
                     break
         if found:
             return

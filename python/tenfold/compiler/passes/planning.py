@@ -115,14 +115,16 @@ class Planner:
         """Those that bootstrap, likewise."""
         found = list[Candidate]()
         degrees = _native.bootstrap_degrees()
+
+        def one_fits() -> bool:
+            return any(own.program.memory <= self._options.room for own in found)
+
         for degree in degrees[-1:] if needs_large_ring(self.graph) else degrees:
             packed, noise = self._prepare(degree)
-            for order, top in choose_placements(packed, noise):
+            for order, top in choose_placements(packed, noise, one_fits):
                 chains = functools.partial(equal_chains, packed, order, top)
                 found += self._with_projections(packed, noise, order, [UNPAIRED], chains)
-            if any(own.program.memory <= self._options.room for own in found) and any(
-                len(own.chain.special) > _FEW_SPECIAL for own in found
-            ):
+            if one_fits() and any(len(own.chain.special) > _FEW_SPECIAL for own in found):
                 break
         return found
 
