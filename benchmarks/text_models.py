@@ -121,7 +121,7 @@ def embedder(torch: Any, encoder: Any) -> Any:
 
 
 def compile_and_judge(
-    name: str, source: str, path: Path, memory: float | None
+    name: str, source: str, path: Path, options: argparse.Namespace
 ) -> tuple[float, list[Target], Tokens]:
     """Saves the model. Returns the seconds that compiling took, and the inputs that it accepts."""
     torch, library = importlib.import_module("torch"), importlib.import_module("transformers")
@@ -134,12 +134,16 @@ def compile_and_judge(
         net = library.AutoModelForSequenceClassification.from_pretrained(source).eval()
 
     def tokens(texts: list[Any]) -> Tokens:
-        options = {"padding": "max_length", "truncation": True, "max_length": TOKENS}
-        return dict(tokenizer(texts, return_tensors="np", **options))
+        shape = {"padding": "max_length", "truncation": True, "max_length": TOKENS}
+        return dict(tokenizer(texts, return_tensors="np", **shape))
 
     train = case.inputs(sentences("train"))
     chosen = np.random.default_rng(0).choice(len(train), CALIBRATION_SAMPLES, replace=False)
-    samples, test = tokens([train[i] for i in chosen]), tokens(case.inputs(sentences("dev")))
+    samples, test = (
+        tokens([train[i] for i in chosen]),
+        tokens(case.inputs(sentences("dev")[: options.judged])),
+    )
+    memory = options.memory * 2**30 if options.memory else case.memory
     start = time.process_time()
     model = tenfold.compile(net, samples, task=case.task, embeddings="client", memory=memory)
     seconds = time.process_time() - start
@@ -188,13 +192,11 @@ def encrypt(name: str, path: Path, inputs: Tokens, count: int) -> tuple[list[str
     return [f"{times[0]:.3g} s", f"{times[1]:.3g} s", later, f"{peak / 2**30:.2f} GiB"], targets
 
 
-def measure(
-    name: str, source: str, count: int, gibibytes: float | None
-) -> tuple[list[str], list[Target]]:
+def measure(name: str, source: str, options: argparse.Namespace) -> tuple[list[str], list[Target]]:
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "model.tenfold")
-        memory = gibibytes * 2**30 if gibibytes else CASES[name].memory
-        seconds, targets, inputs = in_own_process(compile_and_judge, name, source, path, memory)
+        count = options.inputs
+        seconds, targets, inputs = in_own_process(compile_and_judge, name, source, path, options)
         (*times, peak), more = (
             in_own_process(encrypt, name, path, inputs, count) if count else (["not run"] * 4, [])
         )
@@ -212,6 +214,7 @@ def main() -> None:
     parser.add_argument("--inputs", type=int, default=3, help="inputs to encrypt")
     parser.add_argument("--fine-tuned", type=Path, help="BERT-tiny's folder, made if it is absent")
     parser.add_argument("--memory", type=float, help="GiB for a server, in place of the targets'")
+    parser.add_argument("--judged", type=int, help="validation sentences to use, by default all")
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -221,9 +224,7 @@ def main() -> None:
         tuned = options.fine_tuned or Path(directory, "bert-tiny")
         if "bert-tiny" in names and not tuned.exists():
             subprocess.run([sys.executable, FINE_TUNING, train, tuned], check=True)
-        measured = [
-            measure(x, CASES[x].source or str(tuned), options.inputs, options.memory) for x in names
-        ]
+        measured = [measure(x, CASES[x].source or str(tuned), options) for x in names]
     print_table(HEADER, [row for row, _ in measured])
     print_targets(target for _, targets in measured for target in targets)
 
