@@ -185,7 +185,11 @@ class Planner:
         if not options.shareable:
             replies = reply_ring(packed, order, needs, chain, int(options.security))
         program = emit(packed, order, self._ranges, chain, self._public, pairing, replies)
-        sizes, groups = program.sizes(), math.ceil(options.batch / packed.group_size)
+        try:
+            sizes, groups = program.sizes(), math.ceil(options.batch / packed.group_size)
+        except UnsupportedError:
+            # No spec may ask for so many keys. That must not rule out the other candidates.
+            return Candidate(math.inf, program, chain, pairing, degree)
         work = program.cost * degree / 2 * math.log2(degree) * _BUTTERFLY_TIME
         time = groups * (work + sizes.traffic * _BYTE_TIME) + sizes.keys * _KEY_BYTE_TIME
         return Candidate(time, program, chain, pairing, degree)
