@@ -141,7 +141,7 @@ def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap(tiny_ring):
         return x
 
     with pytest.raises(tenfold.DepthError, match="shallower model"):
-        tenfold.compile(iterated, [[1.0]], input_range=(0, 1), tolerance=1e-13)
+        tenfold.compile(iterated, [[1.0]], input_range=(0, 1), tolerance=1e-12)
 
 
 def test_each_party_refuses_what_belongs_to_the_other(small):

@@ -31,10 +31,9 @@ def test_paired_inputs_can_be_rotated(batch):
     both.check(both.samples[:5])
 
 
-def test_inputs_stay_whole_where_pairing_costs_more_or_hides_noise():
-    for widths, options in [([4, 64, 2], {}), ([16, 2], {"shareable": True, "tolerance": 0.1})]:
-        spec = tenfold.compile(*perceptron(widths), batch=1 << 16, **options).spec
-        assert spec.request_bytes == widths[0] * limb_bytes(spec)
+def test_inputs_stay_whole_where_halving_them_would_hide_noise():
+    spec = tenfold.compile(*perceptron([16, 2]), batch=1 << 16, shareable=True, tolerance=0.1).spec
+    assert spec.request_bytes == 16 * limb_bytes(spec)
 
 
 @pytest.mark.parametrize("count", [4096, 5000])

@@ -127,9 +127,9 @@ def test_malformed_bodies(site, small, path):
     assert_refused(site.call("GET", key_path(keys), user="ann"), 404, "unknown_keys")
 
 
-def test_another_models_keys_are_refused_from_their_envelope(site):
+def test_another_models_keys_are_refused_from_their_envelope(site, small):
     keys = Parties(*perceptron([6, 5, 3], seed=1)).keys
-    with site.raw(post_head(site, "/v1/keys", len(keys)) + keys[:100]) as connection:
+    with site.raw(post_head(site, "/v1/keys", len(small.keys)) + keys[:100]) as connection:
         assert connection.recv(4096).startswith(b"HTTP/1.1 409")
 
 

@@ -89,8 +89,8 @@ impl Spec {
 
     /// Refuses what the spec alone shows to be unsafe, which tells nothing of any key.
     pub fn check_shareable(&self) -> Result<()> {
-        // Pairing hides noise from the imaginary parts, which are its only measure.
-        let paired = self.inputs.iter().any(|input| input.message.paired)
+        // Pairing and projection hide noise from the imaginary parts, which are its only measure.
+        let paired = self.inputs.iter().any(|own| own.message.paired || own.projected().is_some())
             || self.outputs.iter().any(|output| output.message.paired);
         ensure!(self.shares() > 0 && !paired, ModelNotShareable);
         ensure!(self.bootstrapper().is_none(), ShareableBootstraps);

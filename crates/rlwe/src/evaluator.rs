@@ -115,8 +115,15 @@ impl<'a> Evaluator<'a> {
 
     /// `lazy` plus its rotation.
     pub fn rotate_and_add<'w>(&self, lazy: Lazy<'w>, step: usize) -> Result<Lazy<'w>> {
+        self.rotate_into(&lazy, step, &lazy)
+    }
+
+    /// `sum` plus the rotation of `lazy` by a step other than zero, in one pass over `sum`.
+    pub fn rotate_into(&self, lazy: &Lazy, step: usize, sum: &Lazy) -> Result<Lazy<'static>> {
+        self.keys.id().check(sum.inner.key)?;
+        assert_eq!(lazy.limbs, sum.limbs);
         let (route, addend) =
-            (self.route(step, lazy.limbs)?, lazy.view().into_extended(self.params));
+            (self.route(step, lazy.limbs)?, sum.view().into_extended(self.params));
         self.rotate_onto(&self.follow(lazy.view(), &route[1..])?, route[0], Some(&addend))
     }
 

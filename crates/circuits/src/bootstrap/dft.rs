@@ -79,7 +79,7 @@ impl Stage {
             let farthest = sums.next().ok_or_else(|| Error::malformed("a sum is empty"))?;
             sums.try_fold(farthest, |sum, next| {
                 threads::checkpoint()?;
-                evaluator.rotate(sum, hop)?.add(next, params)
+                evaluator.rotate_into(&sum, hop, &next)
             })
         };
         rightward.push(gather(leftward, left)?);

@@ -158,7 +158,8 @@ class Planner:
             return []
         # Each halving of the request costs as much as the last, and saves half as much.
         best = min(found, key=lambda own: own.time)
-        for pairing in projections(packed, best.pairing):
+        # A client that shares must see all of its noise in the imaginary parts.
+        for pairing in () if self._options.shareable else projections(packed, best.pairing):
             shorter = programs(pairing, len(best.chain.special))
             if min((own.time for own in shorter), default=math.inf) >= best.time:
                 break
