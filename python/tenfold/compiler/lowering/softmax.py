@@ -33,9 +33,9 @@ from .masks import MASKING
 
 # The logarithm of the widest ratio that one round's sums should have. A polynomial's degree grows
 # as the root of that ratio, and the precision that its operand needs grows as the ratio itself.
-_SPREAD = 6.0
+_SPREAD = 6.6
 # A reciprocal must be accurate, so its sums count as this much wider than a logarithm's.
-_LAST = 1.5
+_LAST = 2.8
 _TEMPERATURES = (1, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.4, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 # The scores that are measured for one softmax, and the fewest samples that they come from.
 _MEASURED, _FEWEST = 1 << 21, 32

@@ -32,7 +32,7 @@ _LAST_ROUNDING = 2.5
 # The series that give bootstrapped values back may take this share of the tolerance, in all.
 _REFRESH_SHARE = 2.0**-4
 # A value is not bootstrapped if that needs this many times the precision that most others do.
-_DELICATE = 4.0
+_DELICATE = 8.0
 
 
 def _refresh_bound(graph: Graph, ranges: Ranges, node: int) -> float:
