@@ -134,7 +134,9 @@ def test_bad_samples(small, samples, error, text):
         tenfold.compile(small.onnx, samples)
 
 
-def test_a_model_too_deep_for_any_ring_and_too_precise_to_bootstrap(tiny_ring):
+def test_a_model_too_deep_for_any_ring_and_for_which_no_bootstrap_fits(tiny_ring, monkeypatch):
+    monkeypatch.setattr("tenfold.compiler.passes.bootstrapped_chain._BOOTSTRAP_BITS", 1746)
+
     def iterated(x):
         for _ in range(64):
             x = x * x * 0.5 - 0.6

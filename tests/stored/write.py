@@ -182,23 +182,22 @@ def bootstrapping(folder: Path) -> None:
         x = context.encrypt(values.REALS)
         (x * x).save(folder / "insecure-square")
 
-        model = tenfold.compile(values.iterated, SAMPLES, input_range=(-1, 1), tolerance=0.01)
-        client = tenfold.Client(model.spec)
-        model.save(folder / "insecure-model")
-        client.save(folder / "insecure-client")
-        (folder / "insecure-request").write_bytes(client.encrypt(values.INPUTS[:1]))
-        (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
+        _iterated(folder)
+
+
+def _iterated(folder: Path) -> None:
+    model = tenfold.compile(values.iterated, SAMPLES, input_range=(-1, 1), tolerance=0.01)
+    client = tenfold.Client(model.spec)
+    model.save(folder / "insecure-model")
+    client.save(folder / "insecure-client")
+    (folder / "insecure-request").write_bytes(client.encrypt(values.INPUTS[:1]))
+    (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
 
 
 def fourier(folder: Path) -> None:
     """Functional bootstraps and a projected request; then a reply in a small ring."""
     with insecure_ring():
-        model = tenfold.compile(values.iterated, SAMPLES, input_range=(-1, 1), tolerance=0.01)
-        client = tenfold.Client(model.spec)
-        model.save(folder / "insecure-model")
-        client.save(folder / "insecure-client")
-        (folder / "insecure-request").write_bytes(client.encrypt(values.INPUTS[:1]))
-        (folder / "insecure-keys.txt").write_text(values.outline(client.evaluation_keys()))
+        _iterated(folder)
     model = tenfold.compile(values.high_power, SAMPLES, input_range=(-1, 1))
     client = tenfold.Client(model.spec)
     model.save(folder / "model")

@@ -28,8 +28,10 @@ const BEND_SHARE: f64 = 0.2;
 const EVAL_MOD_SHARE: f64 = 0.75;
 const WEIGHT_SHARE: f64 = 0.33;
 const ROUNDING_SHARE: f64 = 0.2;
-/// What a limb of a key costs to send and to hold, in the units of one bootstrap's cost.
-const KEY_COST: usize = 3;
+/// What a limb of a key costs, in the units of one bootstrap's cost: to hold, and also to send, as
+/// each of a model's clients must.
+const HELD_KEY_COST: usize = 3;
+const SENT_KEY_COST: usize = 8;
 
 pub struct Goal<'a> {
     pub degree: usize,
@@ -261,7 +263,7 @@ impl Goal<'_> {
             let widest = digits.fold(0.0, f64::max) + SPARE_BITS;
             // As large as the limit allows, since the computation's own keys use some of them.
             let special = spread(room.min(spread(widest).len() as f64 * PRIME_BITS));
-            for baby_steps in [4, 8, 16].into_iter().filter(|_| widest <= room) {
+            for baby_steps in [4, 6, 8, 16].into_iter().filter(|_| widest <= room) {
                 let recipe =
                     Recipe { digit_width: width as u32, baby_steps, ..draft.recipe.clone() };
                 drafts.push(Draft { recipe, special: special.clone(), ..draft.clone() });
@@ -287,9 +289,10 @@ fn price(circuit: &Circuit) -> usize {
     let sides = circuit.rotations().into_iter().zip(circuit.switching());
     let keys =
         sides.map(|(steps, own)| steps.values().map(|&limbs| own.key_limbs(limbs)).sum::<usize>());
+    let key_cost = if circuit.recipe.functional { SENT_KEY_COST } else { HELD_KEY_COST };
     let longest = circuit.slots();
     let shortest =
         circuit.periods().next().filter(|_| circuit.recipe.functional).unwrap_or(longest);
     (circuit.cost(longest, 1) + circuit.cost(shortest, 1)).total() / 2
-        + KEY_COST * keys.sum::<usize>()
+        + key_cost * keys.sum::<usize>()
 }
