@@ -43,7 +43,8 @@ _MEASURED, _FEWEST = 1 << 21, 32
 _DRIFT = 0.15
 # A masked score is kept this far below the greatest of the others, in its round's units.
 _BELOW = 2.0
-# Up to this many multiplications, a product around a softmax is taken elementwise.
+# Up to this many multiplications, a product around a softmax is taken elementwise. That takes a
+# sixth of the rotations, but every pass then holds each multiplication as a value.
 _SPELLED = 1 << 17
 
 
@@ -66,7 +67,7 @@ class _Round(NamedTuple):
 
 
 def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
-    """The same function, with no `Softmax` node."""
+    """The same function, with no `Softmax` node, nor a small `MatMul` beside one."""
     softmaxes = {i: node for i, node in enumerate(graph.nodes) if isinstance(node, Softmax)}
     if not softmaxes:
         return graph
@@ -225,7 +226,7 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
         if longer == ways:
             break
         ways = longer
-    rounds, before = [], np.zeros(())
+    rounds, before = list[_Round](), np.zeros(())
     for t in ways[1][1]:
         logs = (shifts[t] - before) / t
         shift = np.quantile(logs, [0.01, 0.99], pooled, keepdims=True).mean(axis=0)
