@@ -337,6 +337,8 @@ impl Keyring {
         let message: proto::Keyring = reader.take()?;
         let (params, id) =
             (Params::from_proto(message.parameters.as_ref())?, KeyId::from_bytes(&message.key_id)?);
+        // The arrays' noise model has digits as wide as the special primes.
+        ensure!(params.to_proto().digit_width == 0, malformed, "a context has a model's digits");
         let bootstrapper = message.bootstrapping.map(|recipe| Bootstrapper::new(&params, recipe));
         let bootstrapper = bootstrapper.transpose()?.map(Arc::new);
         let secret =

@@ -87,10 +87,10 @@ impl Spec {
             "a key is listed twice or out of order"
         );
         ensure!(
-            spec.key_bytes() <= MAX_KEY_BYTES && spec.request_bytes() <= MAX_SAMPLE_BYTES,
+            spec.key_bytes() <= MAX_KEY_BYTES && spec.restored_bytes() <= MAX_SAMPLE_BYTES,
             ModelTooLarge {
                 key_bytes: spec.key_bytes(),
-                request_bytes: spec.request_bytes(),
+                request_bytes: spec.restored_bytes(),
                 key_limit: MAX_KEY_BYTES,
                 request_limit: MAX_SAMPLE_BYTES
             }
@@ -203,10 +203,18 @@ impl Spec {
 
     /// The size of the request for one group of samples.
     pub fn request_bytes(&self) -> usize {
+        self.input_bytes(|input| input.projected().unwrap_or(self.params.degree()))
+    }
+
+    /// The same without projection, which is what both parties hold and compute on.
+    fn restored_bytes(&self) -> usize {
+        self.input_bytes(|_| self.params.degree())
+    }
+
+    fn input_bytes(&self, len: impl Fn(&InputSpec) -> usize) -> usize {
         memory::sum(self.inputs.iter().map(|input| {
-            let len = input.projected().unwrap_or(self.params.degree());
             let limbs = self.params.basis(input.limbs).iter();
-            input.sent().saturating_mul(limbs.map(|q| q.packed_bytes(len)).sum())
+            input.sent().saturating_mul(limbs.map(|q| q.packed_bytes(len(input))).sum())
         }))
     }
 

@@ -111,6 +111,20 @@ fn an_insecure_spec_is_refused() {
 }
 
 #[test]
+fn projection_hides_no_size_from_the_limit_on_a_request() {
+    let huge = altered_spec(|spec| {
+        let degree = 1 << 17;
+        let mut primes = Vec::new();
+        (0..64).for_each(|_| primes.push(prime_below(1 << 50, degree, &primes).unwrap()));
+        *parameters(spec) =
+            proto::Parameters { degree: degree as u32, primes, ..Default::default() };
+        spec.keys.clear();
+        spec.inputs = vec![proto::InputSpec { projected: 1024, ..spec.inputs[0].clone() }; 1024];
+    });
+    assert!(huge.is_err_and(|error| matches!(error, tenfold_base::Error::ModelTooLarge { .. })));
+}
+
+#[test]
 fn an_inconsistent_spec_is_refused() {
     assert!(altered_spec(|_| ()).is_ok());
     let changes: [fn(&mut proto::Spec); 25] = [

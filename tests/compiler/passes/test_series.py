@@ -8,12 +8,13 @@ from encrypted import Parties
 from onnx_graphs import Net, reference
 from passes import WIDTH, affine, graph_of, task_values
 from tenfold.compiler import pipeline
-from tenfold.compiler.ir.graph import Activation
+from tenfold.compiler.ir.graph import Activation, Polynomial
 from tenfold.compiler.ir.series import Composite
 from tenfold.compiler.passes.approximation.composites import expanded
 from tenfold.compiler.passes.approximation.fitting import Fitter
 from tenfold.compiler.passes.approximation.fourier import FourierFitter
 from tenfold.compiler.passes.approximation.intervals import Span
+from tenfold.compiler.passes.proofs import prove_ranges
 from tenfold.compiler.passes.schedule import guard_weight, schedule
 
 LOW, HIGH = -7.0, 4.0
@@ -116,3 +117,10 @@ def test_a_deep_network_bootstraps_in_the_smaller_ring_with_the_parameters_that_
     result = parties.run(samples[:1])
     parties.assert_close(result, parties.model.simulate(samples[:1]))
     assert np.abs(result - reference(network, samples[:1])).max() <= spec.outputs[0].error
+
+
+def test_a_proved_range_covers_what_the_guard_lets_pass():
+    steep = Polynomial(1, np.r_[0, 0, 0, 0, 1.0], (WIDTH,), "steep", reach=1.2)
+    low, high = prove_ranges(after_identity(steep), [(np.array([-9.0]), np.array([9.0]))])[-1]
+    assert low.max() <= -1
+    assert high.min() >= np.cosh(4 * np.arccosh(1.2))

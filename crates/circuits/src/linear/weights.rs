@@ -199,7 +199,7 @@ impl<W: Weight> LinearPlan<W> {
         let (sizes, primes) = (self.sizes(form, limbs, params), params.extended(limbs).len());
         let unpacked = product([self.plaintext_width(form, params), primes + 1, size_of::<u64>()]);
         // A key switch holds its digits and two ciphertexts.
-        let switching = limbs.div_ceil(params.special().len().max(1)) + 4;
+        let switching = limbs.div_ceil(params.digit_width()) + 4;
         let switching = switching * threads.min(self.diagonals.len());
         let polynomials = sum([product([2, self.output.ciphertexts]), switching]);
         let ciphertexts = product([polynomials, primes, params.degree(), size_of::<u64>()]);

@@ -236,8 +236,9 @@ class Polynomial(_Shaped):
         return (len(self.coefficients) - 1).bit_length()
 
     def accepted_values(self) -> NDArray[np.float64]:
-        """Its values on a fine grid of what its guard accepts, or nearly."""
-        return self.function(np.linspace(-1, 1, 8 * len(self.coefficients)))
+        """Its values on a fine grid of all that its guard may let pass."""
+        end = self.reach if self.guarded else 1.0
+        return self.function(np.linspace(-end, end, 8 * len(self.coefficients)), end)
 
     def function(self, x: Array, limit: float = 1.0) -> Array:
         """NaN beyond the interval, where the encrypted model refuses."""

@@ -48,10 +48,6 @@ class Fourier(Polynomial):
     def slope(self, x: Array) -> Array:
         return super().slope(x.clip(-1, 1))
 
-    def accepted_values(self) -> Floats:
-        grid = np.linspace(-self.reach, self.reach, 8 * len(self.coefficients))
-        return self.function(grid, self.reach)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stage(Polynomial):
