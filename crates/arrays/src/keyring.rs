@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use tenfold_base::container::{Reader, Writer};
 use tenfold_base::memory::{product, sum};
 use tenfold_base::pool::{Pool, Precompute};
-use tenfold_base::{Error, Result, proto, security::Security, threads};
+use tenfold_base::{Error, Result, ensure, proto, security::Security, threads};
 use tenfold_circuits::bootstrap::{BootstrapKeys, Bootstrapper};
 use tenfold_ring::{Coefficients, Poly};
 use tenfold_rlwe::{
