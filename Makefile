@@ -139,8 +139,11 @@ $(TORCH)/bin/python: | $(BIN)/maturin
 		--channel conda-forge pytorch-cpu timm pip \
 		python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 
+# transformers may need an older tokenizers than .venv has, and pip would remove that one if it saw it.
+TORCH_PTH = "$$($(TORCH)/bin/python $(SITE))/venv.pth"
 .venv/.torch: | $(TORCH)/bin/python .venv/.dev
-	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
-		>"$$($(TORCH)/bin/python $(SITE))/venv.pth"
-	$(TORCH)/bin/python -m pip install --quiet --no-compile onnxscript transformers
+	rm -f $(TORCH_PTH)
+	$(TORCH)/bin/python -m pip install --quiet --no-compile transformers
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" >$(TORCH_PTH)
+	$(TORCH)/bin/python -m pip install --quiet --no-compile onnxscript
 	touch $@
