@@ -16,23 +16,26 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
+.PHONY: demo test test-rust test-python test-compiler test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
 
-# The Rust and Python halves are independent, so `make -j` runs them side by side. The Python
-# half is the longer, so the other is `nice` to it.
-test: test-python test-rust test-c
+# These are independent, so `make -j` runs them side by side. Python's take longer, so Rust's are
+# `nice` to them.
+test: test-python test-compiler test-rust test-c
 	@echo; echo "The tests passed. These were skipped:"
-	@cat $(SKIPPED)-python $(SKIPPED)-c | grep . || echo "  none"
+	@cat $(SKIPPED)-python $(SKIPPED)-compiler $(SKIPPED)-c | grep . || echo "  none"
 lint: lint-python lint-rust lint-wasm docs
 
 test-rust:
 	nice cargo test $(TESTED)
 
 test-python: .venv/.built .venv/.dev
-	$(BIN)/pytest --ignore=tests/c --list-skips=$(SKIPPED)-python
+	$(BIN)/pytest --ignore=tests/c --ignore=tests/compiler --list-skips=$(SKIPPED)-python
+
+test-compiler: .venv/.built .venv/.dev
+	$(BIN)/pytest -p no:cacheprovider tests/compiler --list-skips=$(SKIPPED)-compiler
 
 # Needs CMake and a C++ compiler. It takes the library that the Rust tests built: any other choice
 # of packages or targets changes the dependencies' features, and compiles every crate again.
