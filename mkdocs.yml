@@ -51,6 +51,7 @@ nav:
   - Internals:
       - internals/architecture.md
       - internals/glossary.md
+      - internals/security-analysis.md
       - internals/threshold-protocol.md
       - contributing.md
 

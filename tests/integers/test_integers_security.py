@@ -8,7 +8,7 @@ from paths import ROOT
 from tenfold import integers
 
 STORED = ROOT / "tests" / "stored" / "1" / "integers-192"
-# The least log2(noise) for 192 bits at each dimension, by the method in docs/reference/security.md.
+# The least log2(noise) for 192 bits at each dimension, as in docs/internals/security-analysis.md.
 NEEDED = {
     532: -6.17, 700: -9.06, 900: -12.58, 1100: -16.09, 1300: -19.69, 1536: -23.91,
     1814: -28.91, 2048: -33.12, 2560: -42.38, 3072: -51.6, 3584: -60.86, 4096: -70.16,
