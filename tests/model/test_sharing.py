@@ -90,11 +90,15 @@ def test_sharing_is_refused_where_precision_has_no_room(small):
     assert np.abs(client.decrypt(reply, share=True) - SAMPLES[:3] @ WEIGHTS).max() <= advised
 
 
-def test_a_spec_that_only_claims_to_be_shareable_is_refused():
+# Projecting a request hides its noise. Without that, only the bits are lacking.
+@pytest.mark.parametrize(("projects", "cause"), [(True, "no bits to"), (False, "no room below")])
+def test_a_spec_that_only_claims_to_be_shareable_is_refused(monkeypatch, projects, cause):
+    if not projects:
+        monkeypatch.setattr("tenfold.compiler.passes.planning.projections", lambda *_: [])
     model = tenfold.compile(lambda x: x @ WEIGHTS, SAMPLES)
     client, reply = answered(tenfold.load(with_field(model.to_bytes(), b"\x60\x64")))
     assert client.spec.shares == 100
-    with pytest.raises(tenfold.SecurityError, match="no room below its tolerance"):
+    with pytest.raises(tenfold.SecurityError, match=cause):
         client.decrypt(reply, share=True)
 
 
