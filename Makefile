@@ -90,6 +90,7 @@ bench: .venv/.built .venv/.dev .venv/.torch
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/tenseal_layer.py
 	$(BIN)/python benchmarks/federated.py
+	$(BIN)/python benchmarks/pooled_statistics.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/published_caching.py
 	$(BIN)/python benchmarks/published_fedavg.py

@@ -31,6 +31,7 @@ nav:
       - guides/bootstrapping.md
       - guides/integers.md
       - guides/federated.md
+      - guides/pooled-statistics.md
       - guides/tenseal.md
       - guides/rust.md
       - guides/c.md

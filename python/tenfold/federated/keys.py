@@ -6,6 +6,7 @@ import operator
 import os
 import pathlib
 from abc import abstractmethod
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from .._util.pool import MAX_AMOUNT, Precomputing
 from .._util.security import security_level
 from ..errors import FormatError, RangeError
 from .bounds import Bound, as_patterns, bound_for
-from .updates import flatten
+from .updates import FlatUpdate, flatten
 
 Self = TypeVar("Self", bound="Key")
 
@@ -122,13 +123,21 @@ class Key(Storable, Precomputing):
         `round` and `client` are public, and let the aggregator refuse what is stale or repeated.
         `weight` is encrypted. With `clip`, values beyond the bound are cut to it and not refused.
         """
+        return self._encrypt(flatten(update, self.bounds), round, client, weight, clip)
+
+    def _encrypt(
+        self, update: FlatUpdate, round: int, client: object, weight: int = 1, clip: bool = False
+    ) -> bytes:
         return self._encryptor.encrypt(
-            flatten(update, self.bounds),
+            update,
             round=whole_number(round, "round", MAX_ROUND),
             client=_client_name(client),
             weight=_weight(weight),
             clip=bool(clip),
         )
+
+    @abstractmethod
+    def _open(self, total: Source, shares: Iterable[Source]) -> _native.Mean: ...
 
     @property
     def _pool(self) -> _native.Pool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pathlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
@@ -57,7 +57,11 @@ class SharedKey(Key):
 
         With `labels`, the mean of Series or data frames always has their labels.
         """
-        return unflatten(self._native.decrypt(as_source(total), None), labelled=labels)
+        return unflatten(self._open(total, ()), labelled=labels)
+
+    def _open(self, total: Source, shares: Iterable[Source]) -> _native.Mean:
+        mean: _native.Mean = self._native.decrypt(as_source(total), None)
+        return mean
 
     def rotate(self) -> SharedKey:
         """A new key with the same settings. This one still opens what was encrypted under it."""

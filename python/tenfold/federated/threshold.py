@@ -160,8 +160,11 @@ class ThresholdKey(Key):
 
         With `labels`, the mean of Series or data frames always has their labels.
         """
-        opened = self._native.decrypt(as_source(total), list(each_source(shares)))
-        return unflatten(opened, labelled=labels)
+        return unflatten(self._open(total, shares), labelled=labels)
+
+    def _open(self, total: Source, shares: Iterable[Source]) -> _native.Mean:
+        mean: _native.Mean = self._native.decrypt(as_source(total), list(each_source(shares)))
+        return mean
 
     def refresh(self, total: Source) -> bytes:
         """The same sum under fresh randomness, for another try after a party dropped out."""

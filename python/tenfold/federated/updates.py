@@ -22,6 +22,8 @@ from .labels import Labels, restore_order, sort_by_label
 
 # As proto/federated.proto explains it.
 _BY_LABEL = " by label"
+# The one tensor of a study's update is named so. It holds digits, whose mean says nothing.
+STUDY_PREFIX = "tenfold.Study/1 "
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ def _restore(mean: Floats, dtype: str, torch: bool) -> Any:
 
 def unflatten(mean: _native.Mean, labelled: bool) -> Any:
     """Where PyTorch is not installed, its tensors come back as NumPy arrays."""
+    if any(tensor["name"].startswith(STUDY_PREFIX) for tensor in mean.tensors):
+        raise FormatError("the sum holds a study's statistics. Use study.decrypt(total, key).")
     torch = mean.torch and importlib.util.find_spec("torch") is not None
     placed, start, container = {}, 0, mean.container.removesuffix(_BY_LABEL)
     for tensor in mean.tensors:
