@@ -21,6 +21,7 @@ from .._storage.stored import (
     check_loading,
     size_of,
 )
+from .._util import notebook
 from .._util.conversion import Floats, whole_number
 from .._util.memory import machine_memory, readable
 from .._util.pool import MAX_AMOUNT, Precomputing
@@ -78,6 +79,11 @@ class Model(Storable):
 
     def __repr__(self) -> str:
         return f"<Model of {len(self._native.steps)} steps, {self.spec!r}>"
+
+    def _repr_html_(self) -> str:
+        report = self.report()
+        facts = [*self.spec._usage(), *report._findings(), *self.spec._costs()]
+        return notebook.as_html(notebook.Table("Compiled model", facts))
 
 
 class Client(Storable, Precomputing):

@@ -11,8 +11,12 @@ from typing import Any
 
 from .. import _native
 from .._storage.stored import Path, as_path
+from .._util import notebook
 from ..errors import FormatError, UnsupportedError
 from .spec import Spec
+from .units import duration, size
+
+_LAYER_HEADER = ("layer", "primes", "depth", "time", "weights", "working")
 
 
 @dataclass(frozen=True)
@@ -67,36 +71,60 @@ class Report:
 
     def __repr__(self) -> str:
         spec = self.spec
-        lines = [
-            f"Parameters  N = {spec.ring_degree}, {spec.modulus_bits} bits, depth {self.depth}, "
-            f"{spec.batch} sample{'s' * (spec.batch > 1)} at a time",
-            f"Bytes       request {_size(spec.request_bytes)}, reply {_size(spec.reply_bytes)}, "
-            f"{spec.key_count} keys {_size(spec.key_bytes)}",
-            f"Server      about {_time(self.seconds)} on one thread, in {_size(self.memory_bytes)}",
-        ]
         shares = f"; a key may share {spec.shares} decryptions" * bool(spec.shares)
-        lines.insert(1, f"Security    {spec.security} bits{shares}")
-        if refresh := spec.bootstrapping:
-            lines.append(
-                f"Bootstraps  {self.bootstraps}, each of {refresh.precision} bits and failing with "
-                f"probability {refresh.failure:g}; {_size(refresh.key_bytes)} of keys"
-            )
-        if self.task:
-            lines.append(f"Task        {self.task}{' (guessed; task= states it)' * self.guessed}")
-        if self.error is not None:
-            first, *rest = self._accuracy()
-            lines += [f"Accuracy    {first}", *(" " * 12 + line for line in rest)]
-        lines += [f"Caution     {caution}" for caution in self.cautions]
-        lines += [f"Discloses   {disclosure}" for disclosure in self.disclosures]
-        rows = [("layer", "primes", "depth", "time", "weights", "working")]
-        for layer in self.layers:
-            sizes = _size(layer.weight_bytes), _size(layer.working_bytes)
-            rows.append(
-                (layer.label, str(layer.primes), str(layer.depth), _time(layer.seconds), *sizes)
-            )
+        facts = [
+            (
+                "Parameters",
+                f"N = {spec.ring_degree}, {spec.modulus_bits} bits, depth {self.depth}, "
+                f"{spec.batch} sample{'s' * (spec.batch > 1)} at a time",
+            ),
+            ("Security", f"{spec.security} bits{shares}"),
+            (
+                "Bytes",
+                f"request {size(spec.request_bytes)}, reply {size(spec.reply_bytes)}, "
+                f"{spec.key_count} keys {size(spec.key_bytes)}",
+            ),
+            *self._findings(),
+        ]
+        rows = [_LAYER_HEADER, *map(_layer_cells, self.layers)]
         width = max(len(row[0]) for row in rows)
         table = [row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in rows]
-        return "\n".join([*lines, "", *table])
+        return "\n".join([*(f"{label:11} {text}" for label, text in facts), "", *table])
+
+    def _repr_html_(self) -> str:
+        # A deep model has more layers than a notebook shows, and the slowest say the most.
+        by_time = sorted(enumerate(self.layers), key=lambda entry: -entry[1].seconds)
+        rows = []
+        for _, layer in sorted(by_time[: notebook.MAX_ROWS]):
+            label, primes, depth, time, *sizes = _layer_cells(layer)
+            bar = notebook.Bar(time, layer.seconds / (by_time[0][1].seconds or 1))
+            rows.append(list[str | notebook.Bar]((label, primes, depth, bar, *sizes)))
+        some = f"The {len(rows)} slowest of {len(self.layers)} layers"
+        return notebook.as_html(
+            notebook.Table("Report", [*self._findings(), *self.spec._costs()]),
+            notebook.Table(
+                "Layers" if len(rows) == len(self.layers) else some, rows, _LAYER_HEADER
+            ),
+        )
+
+    def _findings(self) -> Iterator[tuple[str, str]]:
+        """What the spec does not tell, with labels. A line that continues another has none."""
+        yield (
+            "Server",
+            f"about {duration(self.seconds)} on one thread, in {size(self.memory_bytes)}",
+        )
+        if refresh := self.spec.bootstrapping:
+            yield (
+                "Bootstraps",
+                f"{self.bootstraps}, each of {refresh.precision} bits and failing with "
+                f"probability {refresh.failure:g}; {size(refresh.key_bytes)} of keys",
+            )
+        if self.task:
+            yield "Task", f"{self.task}{' (guessed; task= states it)' * self.guessed}"
+        if self.error is not None:
+            yield from itertools.zip_longest(["Accuracy"], self._accuracy(), fillvalue="")
+        yield from (("Caution", caution) for caution in self.cautions)
+        yield from (("Discloses", disclosure) for disclosure in self.disclosures)
 
     def _accuracy(self) -> Iterator[str]:
         noise = max(output.tolerance for output in self.spec.outputs)
@@ -165,17 +193,11 @@ def _layer(label: str, steps: list[_native.StepSummary], unit: float) -> Layer:
     )
 
 
+def _layer_cells(layer: Layer) -> tuple[str, ...]:
+    sizes = size(layer.weight_bytes), size(layer.working_bytes)
+    return layer.label, str(layer.primes), str(layer.depth), duration(layer.seconds), *sizes
+
+
 def _share(share: float) -> str:
     """Rounded down, so that an estimate never reads as 100%."""
     return f"{math.floor(1000 * share) / 10:.1f}%"
-
-
-def _size(count: int) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count / 1e3:.0f} kB"
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.0f} ms"

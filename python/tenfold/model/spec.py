@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._storage.stored import OPENERS, Storable
+from .._util import notebook
 from .._util.bootstrapping import describe
 from .._util.conversion import Floats, as_floats
 from ..errors import FormatError, RangeError, ShapeError, UnsupportedError
@@ -20,6 +22,7 @@ from .steps import Interface, after
 from .steps.columns import Faults, column_name, is_texts
 from .steps.tensors import Argument
 from .steps.text import as_texts
+from .units import size
 
 
 @dataclass(frozen=True)
@@ -202,6 +205,64 @@ class Spec(Storable):
             f"<Spec {inputs} -> {outputs}; N = {self.ring_degree}, {self.modulus_bits} bits, "
             f"{self.key_count} keys>"
         )
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(
+            notebook.Table("Spec", [*self._usage(), *self._costs()]), self._column_table()
+        )
+
+    def _usage(self) -> list[tuple[str, str]]:
+        """What a user gives and gets, with labels."""
+        if table := self._interface.table:
+            takes = f"a table of {table.width:,} column{'s' * (table.width > 1)}"
+        elif self._interface.preparation:
+            given = notebook.listed([f"{x.name} of shape {x.shape}" for x in self.arguments])
+            takes = "text, or " * self.takes_text + given
+        else:
+            takes = notebook.listed(
+                [f"{x.name} of shape {x.shape}, {_span(x.low, x.high)}" for x in self.inputs]
+            )
+        facts = [("Takes", takes)]
+        if self.classes is not None:
+            facts.append(("Classes", notebook.listed(self.classes.tolist())))
+        results = [
+            f"{x.name}, within {x.error:.2g} of the original model's"
+            if math.isfinite(x.error)
+            else f"{x.name}, whose error is not stated"
+            for x in self.outputs
+        ]
+        return [*facts, ("Gives", notebook.listed(results))]
+
+    def _costs(self) -> list[tuple[str, str]]:
+        group = f"up to {self.batch:,} samples" if self.batch > 1 else "each sample"
+        messages = f"{size(self.request_bytes)} to the server and {size(self.reply_bytes)} back"
+        shares = f"; a key may share {self.shares} decryptions" * bool(self.shares)
+        return [
+            ("Traffic", f"{messages}, for {group}"),
+            ("Keys", f"{size(self.key_bytes)}, which a client sends once"),
+            ("Security", f"{self.security} bits{shares}"),
+            ("Parameters", f"ring degree {self.ring_degree}, modulus of {self.modulus_bits} bits"),
+        ]
+
+    def _column_table(self) -> notebook.Table:
+        names = self.columns or ()
+        spans = [self._column_span(place) for place in range(len(names))[: notebook.MAX_ROWS]]
+        if not any(spans):
+            return notebook.Table("Columns", [(name,) for name in names], ("name",))
+        rows = list(itertools.zip_longest(names, spans, fillvalue=""))
+        return notebook.Table("Columns", rows, ("name", "accepted"))
+
+    def _column_span(self, column: int) -> str:
+        """A column's range in words, or nothing unless the column is encrypted as it is."""
+        table, first = self._interface.table, self.inputs[0]
+        if not table or (table.inputs is not None and column not in table.inputs[0]):
+            return ""
+        place = column if table.inputs is None else table.inputs[0].index(column)
+        return _span(*(x.flat[place if x.ndim else 0] for x in (first.low, first.high)))
+
+
+def _span(low: Any, high: Any) -> str:
+    return f"from {np.min(low):g} to {np.max(high):g}"
 
 
 def _check_shape(array: Floats, info: Argument, is_sequence: bool) -> None:
