@@ -9,6 +9,8 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
+from notebooks import TUTORIALS, notebook
+
 _DOCS = Path(__file__).resolve().parent
 _CONTRIBUTING, _CONTRIBUTING_PAGE = _DOCS.parent / "CONTRIBUTING.md", "contributing.md"
 _RELATIVE_LINK = re.compile(r"\[([^\[\]]+)\]\(([\w./-]+)(#[\w-]+)?\)")
@@ -17,7 +19,15 @@ _LOG = logging.getLogger("mkdocs.hooks")
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     files.append(File.generated(config, _CONTRIBUTING_PAGE, abs_src_path=str(_CONTRIBUTING)))
+    for page in TUTORIALS.glob("*.md"):
+        content = notebook(page, _from_a_tutorial)
+        files.append(File.generated(config, f"tutorials/{page.stem}.ipynb", content=content))
     return files
+
+
+def _from_a_tutorial(target: Path) -> str:
+    shown = target.with_suffix(".html") if target.suffix == ".md" else target
+    return Path(os.path.relpath(shown, TUTORIALS)).as_posix()
 
 
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
@@ -36,4 +46,8 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         path = Path(os.path.relpath(target, _DOCS.parent)).as_posix()
         return text.replace(f"`{target.name}`", f"`{path}`")
 
-    return _RELATIVE_LINK.sub(moved, markdown)
+    markdown = _RELATIVE_LINK.sub(moved, markdown)
+    if written_in == TUTORIALS:
+        download = f'<a href="{page.file.name}.ipynb" download>Download this page as a notebook</a>'
+        return markdown.replace("\n", f"\n\n{download}\n", 1)
+    return markdown

@@ -5,11 +5,14 @@ import importlib
 import inspect
 import io
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import trustme
@@ -84,8 +87,21 @@ def reader(tmp_path, monkeypatch):
     monkeypatch.setenv("TENFOLD_KEYS", str(tmp_path / "settings"))
     monkeypatch.setenv("FLWR_TELEMETRY_ENABLED", "0")
     monkeypatch.setenv("FLWR_DISABLE_UPDATE_CHECK", "1")
+    monkeypatch.setenv("MPLBACKEND", "agg")
     with contextlib.ExitStack() as stack:
         yield Reader(stack)
+
+
+def pictures(page):
+    return re.findall(r"\]\(pictures/(.+?)\)", page.read_text("utf-8"))
+
+
+def assert_drawn(page):
+    """A page's pictures are what its code draws. With TENFOLD_REDRAW set, they are renewed."""
+    for name in pictures(page):
+        assert Path(name).exists(), f"{page.name} shows {name}, and its code does not draw it"
+        if os.environ.get("TENFOLD_REDRAW"):
+            shutil.copyfile(name, page.parent / "pictures" / name)
 
 
 def needs_torch(sample):
@@ -107,6 +123,8 @@ def test_the_samples_run_and_print_what_they_say(page, reader, request):
         request.getfixturevalue("tiny_ring")
     for sample in runnable(page):
         reader.follow(sample)
+    if not any(map(needs_torch, samples(page))):
+        assert_drawn(page)
 
 
 def test_the_torch_samples_run(torch, reader):
@@ -114,6 +132,8 @@ def test_the_torch_samples_run(torch, reader):
     assert found
     for sample in found:
         reader.follow(sample)
+    for page in {sample.page for sample in found}:
+        assert_drawn(page)
 
 
 def test_no_sample_escapes_by_its_language():

@@ -21,8 +21,12 @@ class Sample:
     def excused(self):
         return self.code.startswith("# Not run by the tests: ")
 
+    @property
+    def promised(self):
+        return re.findall(r"(?:#|//) prints (.+)", self.code)
+
     def assert_printed(self, output):
-        promised = re.findall(r"(?:#|//) prints (.+)", self.code)
+        promised = self.promised
         assert [line for line in output.splitlines() if line in promised] == promised, output
 
 
