@@ -8,37 +8,46 @@ exclude_docs: |
 
 nav:
   - Home: index.md
-  - Installing: guides/install.md
+  - Start:
+      - tutorials/start.md
+      - guides/choosing.md
   - Tutorials:
       - tutorials/xgboost.md
       - tutorials/encrypted-head.md
       - tutorials/sentiment.md
-  - Models:
+  - Guides:
+      - guides/install.md
       - guides/models.md
       - guides/client-and-server.md
+      - guides/scikit-learn.md
+      - guides/boosting.md
+      - guides/statsmodels.md
       - guides/front-ends.md
       - guides/embeddings.md
       - guides/transformers.md
-      - guides/scikit-learn.md
-      - guides/statsmodels.md
-      - guides/boosting.md
       - guides/command-line.md
       - guides/serving.md
       - guides/ray.md
-  - Computing:
+      - guides/pooled-statistics.md
+      - guides/federated.md
       - guides/arrays.md
       - guides/exact.md
       - guides/bootstrapping.md
       - guides/integers.md
-      - guides/federated.md
-      - guides/pooled-statistics.md
       - guides/tenseal.md
       - guides/rust.md
       - guides/c.md
-      - guides/research.md
   - Reference:
       - reference/security.md
       - reference/performance.md
+      - reference/compiling.md
+      - reference/onnx.md
+      - reference/estimators.md
+      - reference/commands.md
+      - reference/data-files.md
+      - reference/arrays.md
+      - reference/integers.md
+      - reference/tenseal.md
       - reference/formats.md
   - API reference:
       - reference/api/tenfold.md
@@ -54,6 +63,7 @@ nav:
       - internals/glossary.md
       - internals/security-analysis.md
       - internals/threshold-protocol.md
+      - guides/research.md
       - contributing.md
 
 validation:
