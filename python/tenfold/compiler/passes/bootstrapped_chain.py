@@ -18,6 +18,9 @@ from .schedule import UNRESCALED, Action, Schedule, schedule
 
 # Placements whose primes are worked out, for the cost count to choose among.
 _PLACEMENTS = 2
+# The search's costs are rough, and leave out that more levels mean longer keys and less modulus for
+# special primes. So placements with fewer levels are worked out too, up to this much dearer.
+_CLOSE = 1.2
 # Outputs and guards mostly fit a level below that of a bootstrap, but may need more room.
 _LOWEST_LEVELS = (-1, 0, 1, 2)
 # Smaller levels leave larger scales, and the excess doubles with every square. At this scale it has
@@ -36,15 +39,17 @@ def choose_placements(
     packed: Packed, noise: NoiseModel, enough: Callable[[], bool] = lambda: True
 ) -> Iterator[tuple[Schedule, int]]:
     """The best schedules for which there is a chain, each with its number of levels. Those with
-    fewer levels, and so smaller keys, follow until there are `enough`."""
+    fewer levels, and so smaller keys, follow while they are close, or until there are `enough`."""
     graph, group_size, extents = packed.graph, packed.group_size, packed.extents
     unrefreshed = schedule(graph, group_size, {}, extents)
     for lowest in _LOWEST_LEVELS:
-        found = 0
+        found = list[float]()
         nodes = _work(packed, unrefreshed, lowest)
         for number in noise.delicate():
             nodes[number] = nodes[number]._replace(refreshable=False)
         for least, placement in _placements(nodes):
+            if len(found) >= _PLACEMENTS and placement.cost > _CLOSE * found[0] and enough():
+                break
             order = schedule(graph, group_size, noise.refreshes(placement.refreshed), extents)
             top = max(least, *(task.levels for task in order.tasks))
             needs = noise.needs(order)
@@ -52,9 +57,7 @@ def choose_placements(
             tops = (own for own in (top, top + 1) if any(equal_chains(packed, order, own, needs)))
             if top := next(tops, 0):
                 yield order, top
-                found += 1
-                if found >= _PLACEMENTS and enough():
-                    break
+                found.append(placement.cost)
         if found:
             return
 

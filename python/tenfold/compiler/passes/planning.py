@@ -46,6 +46,10 @@ class Candidate:
     degree: int
 
 
+# The programs of one schedule, given a pairing and perhaps the number of special primes.
+_Programs = Callable[[Pairing, int | None], list[Candidate]]
+
+
 def shallowest(graph: Graph, options: Options) -> Schedule:
     moves = {number for number, node in enumerate(graph.nodes) if isinstance(node, Shift | Pick)}
     return schedule(graph, options.group_size, moves=moves)
@@ -121,9 +125,15 @@ class Planner:
 
         for degree in degrees[-1:] if needs_large_ring(self.graph) else degrees:
             packed, noise = self._prepare(degree)
+            best: tuple[Candidate, _Programs] | None = None
             for order, top in choose_placements(packed, noise, one_fits):
                 chains = functools.partial(equal_chains, packed, order, top)
-                found += self._with_projections(packed, noise, order, [UNPAIRED], chains)
+                programs = functools.partial(self._programs, packed, noise, order, chains)
+                for own in programs(UNPAIRED, None):
+                    found.append(own)
+                    if not best or self._rank(own) < self._rank(best[0]):
+                        best = own, programs
+            found += self._projected(packed, *best) if best else []
             if one_fits() and any(len(own.chain.special) > _FEW_SPECIAL for own in found):
                 break
         return found
@@ -136,28 +146,30 @@ class Planner:
         order = schedule(self.graph, self._options.group_size, extents=packed.extents, moves=moves)
         choices = pairings(packed, public.encrypted_weights, public.shares > 0)
         chains = functools.partial(choose_chains, order, degree, modulus_bits)
-        return self._with_projections(packed, noise, order, choices, chains)
+        programs = functools.partial(self._programs, packed, noise, order, chains)
+        if not (found := [own for pairing in choices for own in programs(pairing, None)]):
+            return []
+        return found + self._projected(packed, min(found, key=self._rank), programs)
 
-    def _with_projections(
+    def _rank(self, candidate: Candidate) -> tuple[bool, float]:
+        return candidate.program.memory > self._options.room, candidate.time
+
+    def _programs(
         self,
         packed: Packed,
         noise: NoiseModel,
         order: Schedule,
-        choices: list[Pairing],
         chains: Callable[[Needs, int | None], Iterable[Chain]],
+        pairing: Pairing,
+        special: int | None,
     ) -> list[Candidate]:
-        """`chains` takes the number of special primes, if that is settled."""
+        needs = noise.needs(order, pairing)
+        return [self._candidate(packed, order, needs, x, pairing) for x in chains(needs, special)]
 
-        def programs(pairing: Pairing, special: int | None = None) -> list[Candidate]:
-            needs = noise.needs(order, pairing)
-            return [
-                self._candidate(packed, order, needs, x, pairing) for x in chains(needs, special)
-            ]
-
-        if not (found := [own for pairing in choices for own in programs(pairing)]):
-            return []
-        # Each halving of the request costs as much as the last, and saves half as much.
-        best = min(found, key=lambda own: own.time)
+    def _projected(self, packed: Packed, best: Candidate, programs: _Programs) -> list[Candidate]:
+        """The same with shorter requests. Each halving costs as much as the last, and saves half
+        as much."""
+        found = list[Candidate]()
         # A client that shares must see all of its noise in the imaginary parts.
         for pairing in () if self._options.shareable else projections(packed, best.pairing):
             shorter = programs(pairing, len(best.chain.special))
