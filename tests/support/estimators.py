@@ -52,8 +52,10 @@ def reviews(rows, seed):
 def target(kind, score):
     if kind == "binary":
         return np.where(score > np.median(score), "yes", "no")
+    if kind == "indices":
+        return np.digitize(score, np.quantile(score, [0.3, 0.6]))
     if kind == "classes":
-        return np.digitize(score, np.quantile(score, [0.3, 0.6])) * 10
+        return target("indices", score) * 10
     if kind == "labels":
         return np.stack([score > np.median(score), score % 1 > 0.5], axis=1).astype(int)
     several = np.stack([score, score**2], axis=1)

@@ -107,9 +107,10 @@ def test_regressors_and_several_labels(kind, model):
 @pytest.mark.skipif(
     "temperature" not in str(CalibratedClassifierCV.__doc__), reason="it came with release 1.8"
 )
-@pytest.mark.parametrize("kind", ["binary", "classes"])
+@pytest.mark.parametrize("kind", ["binary", "indices"])
 @pytest.mark.parametrize("member", [MARGIN, FOREST], ids=name)
 def test_temperature(member, kind):
+    # The fit takes numeric labels for columns, so a label of 10 would read past its scores.
     assert_same_scaled(CalibratedClassifierCV(member, method="temperature", cv=2), kind)
 
 
