@@ -31,6 +31,8 @@ const UNTILED_CIPHERTEXTS: usize = 8;
 pub enum Rotations {
     /// A few keys from which any rotation can be composed.
     General,
+    /// The same keys, for ciphertexts of up to this many limbs only. They are far smaller.
+    Low(usize),
     /// The keys that the context has needed so far.
     Used,
     /// Keys for these rotations to the left, within a row of slots. An empty list also leaves out
@@ -258,8 +260,8 @@ impl Keyring {
     /// gets those of `rotations` that it has.
     pub fn to_public(&self, rotations: &Rotations) -> Result<Self> {
         let (params, columns) = (&self.params, self.params.degree() as i64 / 2);
-        let mut purposes = match rotations {
-            Rotations::General => self.general_set(),
+        let purposes = match rotations {
+            Rotations::General | Rotations::Low(_) => self.general_set(),
             Rotations::Used => self.keys().iter().map(|key| key.shape.purpose).collect(),
             Rotations::Named(steps) => {
                 let steps = steps
@@ -272,11 +274,16 @@ impl Keyring {
                 steps.map(|step| Purpose::rotation(step, params)).collect()
             }
         };
-        purposes.push(Purpose::Relinearise);
-        let all = self.make(purposes.iter().copied(), params.limbs())?;
+        let limbs = match rotations {
+            Rotations::Low(limbs) => params.limbs().min(*limbs).max(1),
+            _ => params.limbs(),
+        };
         let mut keys = EvaluationKeys::new(self.id());
-        for purpose in purposes.into_iter().collect::<BTreeSet<_>>() {
-            all.find(purpose, params.limbs()).into_iter().for_each(|key| keys.share(key, params));
+        for (purposes, limbs) in [(purposes, limbs), (vec![Purpose::Relinearise], params.limbs())] {
+            let all = self.make(purposes.iter().copied(), limbs)?;
+            for purpose in purposes.into_iter().collect::<BTreeSet<_>>() {
+                all.find(purpose, limbs).into_iter().for_each(|key| keys.share(key, params));
+            }
         }
         let public =
             if self.has_secret() { Some(self.public_key()?) } else { self.public.load_full() };

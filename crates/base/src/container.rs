@@ -61,6 +61,10 @@ pub enum Kind {
     IntegerClientKey = 40,
     IntegerServerKey = 41,
     Integers = 42,
+    TableContext = 50,
+    PublicTableContext = 51,
+    Table = 52,
+    TableResult = 53,
 }
 
 const KINDS: &[(Kind, &str)] = &[
@@ -91,6 +95,10 @@ const KINDS: &[(Kind, &str)] = &[
     (Kind::IntegerClientKey, "an integers.ClientKey"),
     (Kind::IntegerServerKey, "an integers.ServerKey"),
     (Kind::Integers, "encrypted integers"),
+    (Kind::TableContext, "a TableContext with its secret key"),
+    (Kind::PublicTableContext, "a public TableContext"),
+    (Kind::Table, "an encrypted table"),
+    (Kind::TableResult, "the result of a query on a table"),
 ];
 
 impl Kind {
@@ -109,7 +117,7 @@ impl Kind {
         matches!(
             self,
             Self::Client | Self::RealContext | Self::ExactContext | Self::IntegerClientKey
-        ) || matches!(self, Self::SharedKey | Self::Party | Self::ThresholdKey)
+        ) || matches!(self, Self::SharedKey | Self::Party | Self::ThresholdKey | Self::TableContext)
     }
 }
 

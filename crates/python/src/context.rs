@@ -199,6 +199,16 @@ impl Context {
         call(py, || self.0.to_public(&named.map_or(unnamed, Rotations::Named))).map(Self)
     }
 
+    /// Its rotation keys serve up to this level only.
+    fn public_below(&self, py: Python, level: usize) -> PyResult<Self> {
+        let rotations = || Ok(Rotations::Low(self.0.as_real()?.limbs(level)));
+        call(py, || rotations().and_then(|low| self.0.to_public(&low))).map(Self)
+    }
+
+    fn decrypt_totals(&self, py: Python, totals: &Vector, count: usize) -> PyResult<Vec<f64>> {
+        call(py, || self.0.as_real()?.decrypt_totals(totals.0.as_real()?, count))
+    }
+
     fn encrypt(&self, py: Python, values: Operand) -> PyResult<Vector> {
         let values = values.numbers()?;
         call(py, || array::Vector::encrypt(&self.0, &values)).map(Vector)

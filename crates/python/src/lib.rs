@@ -3,6 +3,7 @@
 mod advice;
 mod arrays;
 mod bootstrapping;
+mod bundle;
 mod calls;
 mod checks;
 mod columns;
@@ -40,6 +41,7 @@ mod _native {
     use crate::{
         arrays::{Array, Packing, room},
         bootstrapping::{BootstrapPlan, Figures, bootstrap_degrees},
+        bundle::{Bundle, store_bundle},
         checks::{batch, decode, encode, ntt},
         compiling::{
             ChebyshevSeries, LinearPlan, Program, ProgramInput, ProgramOutput, RotationCounts,

@@ -12,6 +12,7 @@ use tenfold_base::files;
 use zeroize::Zeroizing;
 
 use crate::arrays::Array;
+use crate::bundle::{self, Bundle};
 use crate::calls::{call, call_here, exception};
 use crate::context::Context;
 use crate::federated::SharedKey;
@@ -96,6 +97,7 @@ enum Loaded {
     Party(Party),
     ThresholdKey(ThresholdKey),
     Integers(StoredIntegers),
+    Bundle(Bundle),
 }
 
 impl Loaded {
@@ -116,6 +118,8 @@ impl Loaded {
             Kind::IntegerClientKey | Kind::IntegerServerKey | Kind::Integers => {
                 StoredIntegers::read(reader).map(Self::Integers)
             }
+            Kind::TableContext | Kind::PublicTableContext | Kind::Table | Kind::TableResult => {
+ bundle::read(reader).map(Self::Bundle) }
             Kind::ShareCount => Err(ErrorKind::Format.error(format!(
                 "this data holds {held}, which a client keeps beside its key. Load that key instead."
             ))),
@@ -147,5 +151,6 @@ pub fn load(py: Python, source: Source, passphrase: Option<&Bound<PyAny>>) -> Py
         Loaded::Party(party) => party.into_py_any(py),
         Loaded::ThresholdKey(key) => key.into_py_any(py),
         Loaded::Integers(stored) => stored.into_py_any(py),
+        Loaded::Bundle(bundle) => bundle.into_py_any(py),
     }
 }

@@ -254,6 +254,17 @@ impl Vector {
         call(py, || RealVector::combine(&terms)).map(Self::of)
     }
 
+    fn at_level(&self, py: Python, level: usize) -> PyResult<Self> {
+        call(py, || Ok(Self::of(self.0.as_real()?.at_level(level)?.into_owned())))
+    }
+
+    #[staticmethod]
+    fn totals(py: Python, pairs: Vec<(PyRef<Self>, PyRef<Self>)>) -> PyResult<Self> {
+        let pairs = pairs.iter().map(|(left, right)| Ok([left.real(py)?, right.real(py)?]));
+        let pairs = pairs.collect::<PyResult<Vec<_>>>()?;
+        call(py, || RealVector::totals(&pairs)).map(Self::of)
+    }
+
     fn add_scalar(&self, py: Python, value: f64) -> PyResult<Self> {
         call_quick(py, self.0.memory(), || self.0.as_real()?.add_scalar(value)).map(Self::of)
     }

@@ -63,6 +63,10 @@ class Kind(IntEnum):
     INTEGER_CLIENT_KEY = 40
     INTEGER_SERVER_KEY = 41
     INTEGERS = 42
+    TABLE_CONTEXT = 50
+    PUBLIC_TABLE_CONTEXT = 51
+    TABLE = 52
+    TABLE_RESULT = 53
 
     @property
     def description(self) -> str:

@@ -13,6 +13,7 @@ mod product;
 mod refresh;
 mod secrecy;
 mod sums;
+mod totals;
 mod vector;
 
 pub use bounds::{Bounds, Estimate, Interval};
