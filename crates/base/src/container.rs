@@ -65,6 +65,11 @@ pub enum Kind {
     PublicTableContext = 51,
     Table = 52,
     TableResult = 53,
+    SearchContext = 60,
+    PublicSearchContext = 61,
+    Records = 62,
+    SearchQuery = 63,
+    SearchReply = 64,
 }
 
 const KINDS: &[(Kind, &str)] = &[
@@ -99,6 +104,11 @@ const KINDS: &[(Kind, &str)] = &[
     (Kind::PublicTableContext, "a public TableContext"),
     (Kind::Table, "an encrypted table"),
     (Kind::TableResult, "the result of a query on a table"),
+    (Kind::SearchContext, "a SearchContext with its secret key"),
+    (Kind::PublicSearchContext, "a public SearchContext"),
+    (Kind::Records, "encrypted records"),
+    (Kind::SearchQuery, "a query of encrypted records"),
+    (Kind::SearchReply, "the reply to a query of records"),
 ];
 
 impl Kind {
@@ -118,6 +128,7 @@ impl Kind {
             self,
             Self::Client | Self::RealContext | Self::ExactContext | Self::IntegerClientKey
         ) || matches!(self, Self::SharedKey | Self::Party | Self::ThresholdKey | Self::TableContext)
+            || self == Self::SearchContext
     }
 }
 

@@ -265,6 +265,12 @@ impl Vector {
         call(py, || RealVector::totals(&pairs)).map(Self::of)
     }
 
+    fn sums_of_products(&self, py: Python, factors: Vec<PyRef<Self>>) -> PyResult<Vec<Self>> {
+        let factors = factors.iter().map(|x| x.real(py)).collect::<PyResult<Vec<_>>>()?;
+        let sums = call(py, || self.0.as_real()?.sums_of_products(&factors))?;
+        Ok(sums.into_iter().map(Self::of).collect())
+    }
+
     fn add_scalar(&self, py: Python, value: f64) -> PyResult<Self> {
         call_quick(py, self.0.memory(), || self.0.as_real()?.add_scalar(value)).map(Self::of)
     }

@@ -67,6 +67,11 @@ class Kind(IntEnum):
     PUBLIC_TABLE_CONTEXT = 51
     TABLE = 52
     TABLE_RESULT = 53
+    SEARCH_CONTEXT = 60
+    PUBLIC_SEARCH_CONTEXT = 61
+    RECORDS = 62
+    SEARCH_QUERY = 63
+    SEARCH_REPLY = 64
 
     @property
     def description(self) -> str:

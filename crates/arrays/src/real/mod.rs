@@ -11,6 +11,7 @@ mod linear;
 mod noise;
 mod product;
 mod refresh;
+mod row_sums;
 mod secrecy;
 mod sums;
 mod totals;
