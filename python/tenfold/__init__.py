@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from . import _moved, federated, functions, integers
+from . import _moved, federated, functions, integers, search
 from ._native import VERSION as __version__
 from ._util.security import SecurityWarning
 from ._util.settings import backend, get_num_threads, set_num_threads
@@ -29,6 +29,7 @@ from .errors import (
 from .loading import load
 from .model.inference import Client, Model, Server
 from .model.spec import Spec
+from .search import SearchContext
 
 __all__ = [
     "CancelledError",
@@ -46,6 +47,7 @@ __all__ = [
     "OutOfMemoryError",
     "Prepared",
     "RangeError",
+    "SearchContext",
     "SecurityError",
     "SecurityWarning",
     "Server",
@@ -62,6 +64,7 @@ __all__ = [
     "get_num_threads",
     "integers",
     "load",
+    "search",
     "set_num_threads",
 ]
 

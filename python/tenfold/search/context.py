@@ -10,6 +10,7 @@ from .._storage.container import Kind
 from .._storage.stored import Storable
 from .._util import memory
 from .._util.conversion import Floats, whole_number
+from ..array.array import EncryptedArray
 from ..array.real import Context
 from ..errors import FormatError, RangeError
 from . import embeddings as vectors
@@ -93,7 +94,7 @@ class SearchContext(Storable):
         what = f"encrypting {sum(batch.rows for batch in batches):,} records"
         memory.require(each * limbs, what, "Split them, and search one part at a time.")
 
-    def _encrypt(self, values: Floats) -> Any:
+    def _encrypt(self, values: Floats) -> EncryptedArray:
         return self._arrays.encrypt(np.clip(values, -1, 1), within=(-1, 1))
 
     def encrypt_query(self, embedding: Any) -> Query:
@@ -119,6 +120,18 @@ class SearchContext(Storable):
     def __repr__(self) -> str:
         holds = "with its secret key" if self.has_secret_key else "public"
         return f"<SearchContext dimension={self.dimension} margin={self.margin:g}, {holds}>"
+
+
+def with_keys(loaded: Any, context: object) -> Any:
+    """For `tenfold.load`. Only records keep a context; queries and replies need none."""
+    if not isinstance(loaded, Records | EncryptedArray):
+        return loaded
+    if not (isinstance(loaded, Records) and isinstance(context, SearchContext)):
+        raise FormatError(
+            f"{type(context).__name__} is not the context of {type(loaded).__name__}. Give a "
+            "SearchContext for records, and for an array the context that encrypted it."
+        )
+    return loaded._in(context)
 
 
 @files.opens(Kind.SEARCH_CONTEXT, Kind.PUBLIC_SEARCH_CONTEXT)
