@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -81,10 +82,12 @@ class Reply(Storable):
         try:
             totals = [float(decrypt(array)[0]) for array in self._arrays]
         except RangeError:
+            totals = [math.inf]
+        if totals[0] + verdicts.BOUND > verdicts.MAX_COUNT + 0.5:
             raise RangeError(
                 f"more than {verdicts.MAX_COUNT:,} records match or nearly do, which is too many "
                 "for a count. Raise the threshold, or take the length of records.find()."
-            ) from None
+            )
         ends = verdicts.count_between(totals, self._answer.errors)
         fewest, most = (min(end, self._answer.rows) for end in ends)
         if fewest < most and near == "raise":

@@ -18,7 +18,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 MAX_ROW_BYTES = 1 << 12
 _TEXT = "text"
-_DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|(datetime|timedelta)64\[(D|s|[mun]s)\]")
+_DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(D|[mun]?s)\]")
 # UTF-8 never has this byte.
 _FILLER = b"\xff"
 
@@ -57,6 +57,8 @@ def _frame(payload: Any) -> Any:
     import narwhals.stable.v2 as nw
 
     given = frames.collected(payload)
+    if isinstance(given, np.ndarray):
+        given = given.astype(given.dtype.newbyteorder("="), copy=False)
     try:
         if isinstance(given, Mapping | list | tuple | np.ndarray):
             given = pandas().DataFrame(given)
