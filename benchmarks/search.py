@@ -29,7 +29,9 @@ def timed(name: str) -> Iterator[None]:
 
 
 def around(centres: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
-    points: NDArray[np.float64] = normalize(centres + 0.3 * normalize(rng.normal(size=centres.shape)))
+    points: NDArray[np.float64] = normalize(
+        centres + 0.3 * normalize(rng.normal(size=centres.shape))
+    )
     return points
 
 
@@ -63,7 +65,9 @@ def main() -> None:
         for search, expected in [("count", len(rows)), ("find", rows), ("fetch", payload[rows])]:
             with timed(f"{search} of {len(rows)}, bytes to bytes"):
                 reply = getattr(records, search)(tenfold.load(sent), THRESHOLD).to_bytes()
-            with timed(f"  query {len(sent) / 1e6:.2f} MB, reply {len(reply) / 1e6:.2f} MB, decrypt"):
+            with timed(
+                f"  query {len(sent) / 1e6:.2f} MB, reply {len(reply) / 1e6:.2f} MB, decrypt"
+            ):
                 answer = ctx.decrypt(tenfold.load(reply))
             np.testing.assert_array_equal(answer, expected)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")

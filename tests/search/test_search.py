@@ -107,7 +107,10 @@ def test_scores_all_around_the_threshold_never_give_a_wrong_answer(ctx, public, 
     rng = np.random.default_rng(2)
     cosines = np.clip(cosine + rng.normal(0, 1, 600) * 10 ** rng.uniform(-5, 0, 600), -1, 1)
     embeddings, ids = at_cosines(QUERY, cosines), rng.integers(-(2**63), 2**63, 600)
-    records, true = public.encrypt(embeddings, {"id": ids}), set(matching(embeddings, QUERY, cosine))
+    records, true = (
+        public.encrypt(embeddings, {"id": ids}),
+        set(matching(embeddings, QUERY, cosine)),
+    )
     count, fetch = records.count(query, cosine), records.fetch(query, cosine)
     for reply in (count, fetch):
         with pytest.raises(tenfold.RangeError, match=r"too near the threshold.*near="):

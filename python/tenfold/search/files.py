@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from .. import _native
+from .._storage import bundle
 from .._storage.container import Kind, read_header
-from .._storage.stored import OPENERS, Storable, restore
+from .._storage.stored import Storable, restore
 from ..array.array import EncryptedArray
 from ..array.real import Context
-from ..errors import Error, FormatError
 from . import payload, threshold, verdicts
 from .diagonals import MAX_DIMENSION, Layout
 
-_OPENERS: dict[int, Any] = {}
+Opener: TypeAlias = Callable[[Any, list[Any]], Any]
+
+_PARTS = (Kind.REAL_ARRAY, Kind.REAL_CONTEXT, Kind.PUBLIC_REAL_CONTEXT)
 
 
 @dataclass(frozen=True)
@@ -28,33 +28,34 @@ class Batch:
 
     def payload_shapes(self, layout: Layout) -> list[tuple[int, int]]:
         """The shape of its payload, if it has one."""
-        shape = verdicts.payload_shape(payload.width(self.columns), layout.room(self.rows), layout.slots)
+        shape = verdicts.payload_shape(
+            payload.width(self.columns), layout.room(self.rows), layout.slots
+        )
         return [shape] if self.columns else []
 
 
 def store(path: str | None, kind: Kind, description: Any, parts: Sequence[Storable]) -> bytes:
-    return _native.store_bundle(path, kind, json.dumps(description), [x.to_bytes() for x in parts])
+    return bundle.store(path, kind, description, [part.to_bytes() for part in parts])
 
 
-def opens(*kinds: Kind) -> Any:
-    def register(opener: Any) -> Any:
-        _OPENERS.update(dict.fromkeys(kinds, opener))
+def opens(*kinds: Kind) -> Callable[[Opener], Opener]:
+    """Has `tenfold.load` call a function with a file's description and its opened parts."""
+
+    def register(opener: Opener) -> Opener:
+        for kind in kinds:
+            bundle.BUNDLES[kind] = lambda description, parts: opener(description, _opened(parts))
         return opener
+
     return register
 
 
-def _open(native: Any, source: Any) -> Any:
-    try:
-        return _OPENERS[native.code](json.loads(native.description), [restore(x) for x in native.parts])
-    except Error:
-        raise
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        raise FormatError("the data is malformed. Make it again.") from None
-
-OPENERS[_native.Bundle] = _open
-
-
 # The rest check a file, and raise ValueError if it is malformed.
+
+
+def _opened(parts: Sequence[bytes]) -> list[Any]:
+    if not all((header := read_header(part)) and header.code in _PARTS for part in parts):
+        raise ValueError
+    return [restore(part) for part in parts]
 
 
 def layout(description: Any, context: Any) -> Layout:
@@ -63,7 +64,9 @@ def layout(description: Any, context: Any) -> Layout:
         isinstance(context, Context)
         and type(dimension) is int
         and 0 < dimension <= min(MAX_DIMENSION, context.slots)
-        and threshold.LEAST_LEVELS <= context.levels - threshold.OTHER_LEVELS <= threshold.MAX_LEVELS
+        and threshold.LEAST_LEVELS
+        <= context.levels - threshold.OTHER_LEVELS
+        <= threshold.MAX_LEVELS
     ):
         raise ValueError
     return Layout(dimension, context.slots)
@@ -75,7 +78,9 @@ def blocks(description: Any, within: Layout) -> tuple[Batch, ...]:
         for block in description["blocks"]
     )
     names = {frozenset(column.name for column in batch.columns) for batch in batches}
-    if len(names) > 1 or not all(type(x.rows) is int and 0 <= x.rows <= within.slots for x in batches):
+    if len(names) > 1 or not all(
+        type(x.rows) is int and 0 <= x.rows <= within.slots for x in batches
+    ):
         raise ValueError
     return batches
 

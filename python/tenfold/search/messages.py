@@ -138,6 +138,8 @@ def _reply(description: Any, parts: list[Any]) -> Reply:
         shapes = ([whole, *block.payload_shapes(layout)] for block in blocks)
         files.expect(parts, [shape for own in shapes for shape in own])
     is_sound = 0 <= errors.doubt <= verdicts.MAX_DOUBT and 0 <= errors.noise <= verdicts.BOUND
-    if not (is_sound and question in ("count", "find", "fetch") and type(rows) is int and rows >= 0):
+    if not (
+        is_sound and question in ("count", "find", "fetch") and type(rows) is int and rows >= 0
+    ):
         raise ValueError
     return Reply(Answer(question, layout.dimension, rows, errors, blocks), parts)

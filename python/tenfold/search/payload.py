@@ -18,7 +18,9 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 MAX_ROW_BYTES = 1 << 12
 _TEXT = "text"
-_DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(D|[mun]?s)\]")
+_DTYPES = re.compile(
+    r"bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(D|[mun]?s)\]"
+)
 # UTF-8 never has this byte.
 _FILLER = b"\xff"
 

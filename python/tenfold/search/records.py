@@ -11,7 +11,8 @@ from .._storage.container import Kind
 from .._storage.stored import Storable, restore
 from ..array.array import EncryptedArray
 from ..errors import FormatError, MissingKeyError, RangeError, ShapeError
-from . import files, threshold as steps, verdicts
+from . import files, verdicts
+from . import threshold as steps
 from .diagonals import Layout, Scorer
 from .files import Batch
 from .messages import Answer, Query, Question, Reply
@@ -124,7 +125,9 @@ class Records(Storable):
     def _in(self, context: SearchContext) -> Records:
         keys = context._arrays
         blocks = [
-            Block(x.batch, x.diagonals._in(keys), None if x.payload is None else x.payload._in(keys))
+            Block(
+                x.batch, x.diagonals._in(keys), None if x.payload is None else x.payload._in(keys)
+            )
             for x in self._blocks
         ]
         return Records(self._layout, blocks, context)
