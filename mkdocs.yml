@@ -15,6 +15,7 @@ nav:
       - tutorials/xgboost.md
       - tutorials/encrypted-head.md
       - tutorials/sentiment.md
+      - tutorials/search.md
   - Guides:
       - guides/install.md
       - guides/models.md
@@ -28,6 +29,7 @@ nav:
       - guides/command-line.md
       - guides/serving.md
       - guides/ray.md
+      - guides/search.md
       - guides/pooled-statistics.md
       - guides/federated.md
       - guides/arrays.md
@@ -52,6 +54,7 @@ nav:
   - API reference:
       - reference/api/tenfold.md
       - reference/api/functions.md
+      - reference/api/search.md
       - reference/api/federated.md
       - reference/api/integers.md
       - reference/api/serve.md

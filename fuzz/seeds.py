@@ -124,6 +124,9 @@ def native_inputs() -> list[bytes]:
     for context in tenfold.Context(1, 8, 2), tenfold.ExactContext(0, 2):
         array = context.encrypt([1, 2])
         stored += [[each.to_bytes()] for each in (context, context.public([1]), array, -array)]
+    search = tenfold.SearchContext(2)
+    records, query = search.encrypt([[1, 0]], {"id": [1]}), search.encrypt_query([1, 1])
+    stored += [[each.to_bytes()] for each in (search, records, query, records.count(query, 0.5))]
     return [*map(series, stored), stored[2][0]]
 
 

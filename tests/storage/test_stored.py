@@ -53,6 +53,25 @@ def test_the_writer_replaces_nothing(tmp_path):
     assert list(existing.parent.rglob("*")) == [existing]
 
 
+def test_records_answer_their_query(enter):
+    enter("search")
+    context, query = tenfold.load("context"), tenfold.load("query")
+    records = tenfold.load("records", context).append(context.encrypt([[0, 1]], {"id": [9]}))
+    assert context.decrypt(records.count(context.encrypt_query(values.QUERY), 0.8)) == 2
+    for reply in (tenfold.load("reply"), records.fetch(query, 0.8)):
+        assert context.decrypt(reply)["id"].to_dict() == {0: 7, 2: 255}
+    assert len(tenfold.load("records", tenfold.load("public-without-keys"))) == 3
+
+
+def test_an_update_of_a_study_adds_to_a_new_one(enter):
+    enter("study")
+    key, study = tenfold.load("key"), federated.Study(values.RANGES, target="b")
+    total = federated.aggregate(["update", study.encrypt({"a": [1], "b": [2]}, key)])
+    pooled, found = np.vstack([values.INPUTS, [1, 2]]), study.decrypt(total, key)
+    assert_allclose(found.cov(), np.cov(pooled.T))
+    assert_allclose(found.regression().coef_, np.polyfit(*pooled.T, 1)[:1])
+
+
 def test_a_model_answers_its_request(enter):
     enter("inference")
     model, client = tenfold.load("model"), tenfold.load("client")

@@ -22,6 +22,9 @@ INTEGERS = {"uint8": 201, "int16": -12345, "bool": True, "message": 11, "crt": 7
 SIGNED = [-100, 27]
 # What a tree gives each of INPUTS.
 LEAVES = [1.5, -2.0, 0.25]
+# The first and the last are near the query.
+EMBEDDINGS, QUERY, PAYLOAD = [[3.0, 0.5], [-1.0, 2.0], [1.0, 0.0]], [2.0, 0.1], [7, 8, 255]
+RANGES = {"a": (-2, 2), "b": (-2, 2)}
 
 
 def network(x: Any) -> Any:

@@ -282,7 +282,30 @@ def tenseal(folder: Path) -> None:
         (folder / name).write_bytes(data)
 
 
+def search(folder: Path) -> None:
+    context = tenfold.SearchContext(2)
+    records = context.encrypt(values.EMBEDDINGS, {"id": np.array(values.PAYLOAD, np.uint8)})
+    query = context.encrypt_query(values.QUERY)
+    context.save(folder / "context")
+    records.save(folder / "records")
+    query.save(folder / "query")
+    records.fetch(query, 0.8).save(folder / "reply")
+    # Its keys would take 40 MB, and lie as an array's do.
+    keyless = tenfold.load(folder / "query")._array.context
+    tenfold.SearchContext._wrap(2, keyless).save(folder / "public-without-keys")
+
+
+def study(folder: Path) -> None:
+    key, agreed = federated.SharedKey(clients=2), federated.Study(values.RANGES, target="b")
+    key.save(folder / "key")
+    (folder / "update").write_bytes(
+        agreed.encrypt(dict(zip("ab", values.INPUTS.T, strict=True)), key)
+    )
+
+
 SETS = {
+    "search": search,
+    "study": study,
     "inference": inference,
     "shareable": shareable,
     "service": service,

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from .._storage import bundle
 from .._storage.container import Kind, read_header
 from .._storage.stored import Storable, restore
+from ..array.approximation import MAX_LEVELS
 from ..array.array import EncryptedArray
 from ..array.real import Context
 from . import payload, threshold, verdicts
@@ -64,9 +65,7 @@ def layout(description: Any, context: Any) -> Layout:
         isinstance(context, Context)
         and type(dimension) is int
         and 0 < dimension <= min(MAX_DIMENSION, context.slots)
-        and threshold.LEAST_LEVELS
-        <= context.levels - threshold.OTHER_LEVELS
-        <= threshold.MAX_LEVELS
+        and threshold.LEAST_LEVELS <= context.levels - threshold.OTHER_LEVELS <= MAX_LEVELS
     ):
         raise ValueError
     return Layout(dimension, context.slots)

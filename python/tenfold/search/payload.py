@@ -153,7 +153,7 @@ def decode(columns: Sequence[Column], data: Bytes, index: NDArray[np.int64]) -> 
     *parts, flags = np.split(data, np.cumsum([c.width for c in columns], dtype=int), axis=1)
     gaps = np.unpackbits(flags, axis=1, count=len(columns)).astype(bool).T
     try:
-        each = {c.name: _restored(c, *own) for c, *own in zip(columns, parts, gaps, strict=True)}
+        each = {c.name: _restored(c, parts[k], gaps[k]) for k, c in enumerate(columns)}
     except (ValueError, LookupError, AttributeError):
         raise FormatError("the reply does not decrypt to its columns. Discard it.") from None
     return pandas().DataFrame(each, range(len(index))).set_axis(index)

@@ -45,7 +45,7 @@ class Errors:
 
 def _uniform(limit: float, shape: tuple[int, ...] = ()) -> Floats:
     words = np.frombuffer(os.urandom(4 * math.prod(shape)), np.int32)
-    return words.reshape(shape) * (limit / 2**31)
+    return np.asarray(words.reshape(shape) * (limit / 2**31), np.float64)
 
 
 def tally(
