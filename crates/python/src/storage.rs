@@ -118,8 +118,15 @@ impl Loaded {
             Kind::IntegerClientKey | Kind::IntegerServerKey | Kind::Integers => {
                 StoredIntegers::read(reader).map(Self::Integers)
             }
-            Kind::TableContext | Kind::PublicTableContext | Kind::Table | Kind::TableResult | Kind::SearchContext | Kind::PublicSearchContext | Kind::Records | Kind::SearchQuery | Kind::SearchReply => {
- bundle::read(reader).map(Self::Bundle) }
+            Kind::TableContext
+            | Kind::PublicTableContext
+            | Kind::Table
+            | Kind::TableResult
+            | Kind::SearchContext
+            | Kind::PublicSearchContext
+            | Kind::Records
+            | Kind::SearchQuery
+            | Kind::SearchReply => bundle::read(reader).map(Self::Bundle),
             Kind::ShareCount => Err(ErrorKind::Format.error(format!(
                 "this data holds {held}, which a client keeps beside its key. Load that key instead."
             ))),
