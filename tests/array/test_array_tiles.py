@@ -94,9 +94,8 @@ def test_an_altered_layout_is_refused_or_names_positions_of_its_vector():
     ctx = tenfold.load(STORED / "1/tiles/context")
     data = (STORED / "1/tiles/view").read_bytes()
     parts, refused = messages(data), 0
-    # Each ciphertext is two messages, and the one check follows the array's.
-    check = len(parts) - 3
-    for at in (0, check):
+    # The check's description comes before its three messages of coefficients.
+    for at in (0, len(parts) - 4):
         for place, byte in itertools.product(range(len(parts[at])), (0, 1, 2, 7, 127)):
             altered = parts[at][:place] + bytes([byte]) + parts[at][place + 1 :]
             try:
