@@ -11,7 +11,7 @@ from attention import LEAST, additive, classifier, dense, encoder, lengths_mask,
 from onnx_graphs import Net, build, reference
 from tenfold.compiler.frontends.onnx.reader import read_onnx
 from tenfold.compiler.frontends.samples import results
-from tenfold.compiler.ir.graph import Exponential, MaskInput
+from tenfold.compiler.ir.graph import Affine, Exponential, MaskInput
 from tenfold.compiler.ir.linear import Sparse
 from tracing import activations, check, samples
 
@@ -91,6 +91,9 @@ MASKS = {
     "negated": lambda n, s, m: n.op("Where", n.op("Not", keys(n, m)), LEAST, s),
     "causal and padded": causal_and_padded,
     "causal, then padded": lambda n, s, m: filled(n, n.op("Where", FUTURE, -np.inf, s), m),
+    "padded, then causal": lambda n, s, m: n.op("Where", FUTURE, -np.inf, filled(n, s, m)),
+    "filled twice": lambda n, s, m: filled(n, filled(n, s, m), m),
+    "added, then filled": lambda n, s, m: filled(n, additive(n, s, m), m),
     "both added": lambda n, s, m: additive(n, n.op("Add", s, np.where(FUTURE, -np.inf, 0)), m),
     "padded twice": lambda n, s, m: additive(n, additive(n, s, m), m),
     "with positions": with_positions,
@@ -106,7 +109,36 @@ def test_masks(masked, dtype):
     assert isinstance(graph.inputs[1], MaskInput)
     # No huge number is left to encode, and no function of the mask is approximated.
     assert max(matrix.largest for matrix in graph.matrices) < 100
+    assert max(np.abs(node.bias).max() for node in graph.nodes if isinstance(node, Affine)) < 100
     assert len(activations(graph)) == 3 + 2 * rounds(graph)
+
+
+def both_sides(net, mask):
+    """As DeBERTa writes it."""
+    own = keys(net, mask, FLOAT)
+    return net.op("Mul", own, net.op("Transpose", own, perm=[0, 1, 3, 2]))
+
+
+HIDING = {
+    "filled": lambda n, s, kept: n.op("Where", n.op("Cast", kept, to=BOOL), s, LEAST),
+    "filled with less": lambda n, s, kept: n.op("Where", n.op("Equal", kept, 0.0), -1e9, s),
+    "swallowed": lambda n, s, kept: n.op("Add", s, n.op("Mul", n.op("Sub", 1.0, kept), LEAST)),
+    "causal": lambda n, s, kept: n.op(
+        "Where", n.op("And", ~FUTURE, n.op("Cast", kept, to=BOOL)), s, LEAST
+    ),
+}
+
+
+@pytest.mark.parametrize("how", HIDING)
+def test_a_mask_that_hides_the_rows_of_the_padding_too(how):
+    net, x = encoder(TOKENS, WIDTH, masked=lambda n, s, m: HIDING[how](n, s, both_sides(n, m)))
+    model, (embeddings, mask) = net.model(x), sentences(16, TOKENS, WIDTH)
+    traced = read_onnx(model, (embeddings, mask))
+    holes = np.random.default_rng(0).integers(2, size=(16, TOKENS)).astype(np.float32)
+    holes[:, 3] = 1
+    for own in (mask, holes):
+        (got,) = results(traced, [embeddings, own])
+        assert np.allclose(got, reference(model, embeddings, own), atol=1e-4)
 
 
 def test_masks_unlike_the_samples_are_exact():
@@ -125,10 +157,22 @@ def test_a_causal_mask_alone_needs_no_product_with_it():
     assert sum(type(node).__name__ == "Product" for node in graph.nodes) == 1
 
 
-def test_a_row_with_nothing_to_attend_to():
-    net, x = encoder(TOKENS, WIDTH, masked=causal_and_padded)
+@pytest.mark.parametrize("fill", [-1e4, -1e9])
+def test_a_row_with_nothing_to_attend_to_whose_scores_still_count(fill):
+    def masked(n, scores, mask):
+        return n.op("Add", scores, n.op("Where", n.op("And", ~FUTURE, keys(n, mask)), 0.0, fill))
+
+    net, x = encoder(TOKENS, WIDTH, masked=masked)
     embeddings, mask = sentences(8, TOKENS, WIDTH)
     with pytest.raises(tenfold.UnsupportedError, match="pad on the right"):
+        read_onnx(net.model(x), (embeddings, mask[:, ::-1]))
+
+
+@pytest.mark.parametrize("masked", ["causal, then padded", "both added"])
+def test_a_row_with_nothing_to_attend_to_under_two_masks(masked):
+    net, x = encoder(TOKENS, WIDTH, masked=MASKS[masked])
+    embeddings, mask = sentences(8, TOKENS, WIDTH)
+    with pytest.raises(tenfold.UnsupportedError, match="Mask once"):
         read_onnx(net.model(x), (embeddings, mask[:, ::-1]))
 
 
@@ -218,6 +262,21 @@ def pooled():
     weights = net.op("Reshape", net.op("Softmax", additive(net, scores, mask)), [0, 1, TOKENS])
     model = net.model(net.op("MatMul", weights, x))
     return model, tenfold.compile(model, sentences(200, TOKENS, WIDTH), task="regression")
+
+
+@pytest.mark.usefixtures("tiny_ring")
+def test_rows_with_nothing_to_attend_to_are_encrypted_rightly():
+    net = Net()
+    x, mask = net.input("n", 1, 3, 3), net.input("n", 3)
+    kept = net.op("Cast", both_sides(net, mask), to=BOOL)
+    model = net.model(net.op("Neg", net.op("Softmax", net.op("Where", kept, x, LEAST))))
+    x = np.random.default_rng(0).uniform(-1, 1, (100, 1, 3, 3)).astype(np.float32)
+    mask = lengths_mask(100, 3)
+    compiled = tenfold.compile(model, (x, mask), tolerance=0.02)
+    client, one = tenfold.Client(compiled.spec), (x[:1], np.array([[1, 0, 1]], np.float32))
+    server = tenfold.Server(compiled, client.evaluation_keys())
+    got = client.decrypt(server.run(client.encrypt(one)))
+    assert np.abs(got - reference(model, *one)).max() <= 0.02
 
 
 def test_masked_attention_is_within_its_error_and_ignores_the_padding(pooled):

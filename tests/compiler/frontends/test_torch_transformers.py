@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import tenfold
 from tenfold.compiler.frontends.samples import results
 from tenfold.compiler.frontends.torch.reader import read_torch
 from tenfold.model.steps import Interface
@@ -24,6 +23,7 @@ ARCHITECTURES = {
     "distilbert": {"hidden_dim": 32},
     "roberta": {"intermediate_size": 32},
     "mpnet": {"intermediate_size": 32},
+    "deberta-v2": {"intermediate_size": 32, "pooler_hidden_size": 16, "relative_attention": True},
     "gpt2": {},
     "llama": {"intermediate_size": 32, "num_key_value_heads": 1},
 }
@@ -62,10 +62,13 @@ def test_torch_classifiers_of_text(torch, name, attention, dynamo):
     np.testing.assert_allclose(got, net(**fresh).logits.detach(), atol=1e-4)
 
 
-def test_torch_padding_on_the_left_of_a_causal_mask(torch):
-    flipped = {name: x.flip(1) for name, x in sentences(torch, 0).items()}
-    with pytest.raises(tenfold.UnsupportedError, match="pad on the right"):
-        read_torch(classifier(torch, "gpt2"), flipped)
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_torch_padding_on_the_left_of_a_causal_mask(torch, attention):
+    known, fresh = ({k: x.flip(1) for k, x in sentences(torch, i).items()} for i in (0, 1))
+    net = classifier(torch, "gpt2", attention).transformer
+    traced = read_torch(net, known)
+    inputs = Interface.loads(traced.interface).prepare([x.double().numpy() for x in fresh.values()])
+    np.testing.assert_allclose(results(traced, inputs)[0], net(**fresh)[0].detach(), atol=1e-4)
 
 
 def test_torch_norms_and_cosines(torch):

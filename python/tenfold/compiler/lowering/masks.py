@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..ir.builder import Builder
 from ..ir.graph import MINUS_INFINITY, Affine, Dropped, Input, MaskInput, Product
 from ..ir.linear import Linear
 from ..ir.matrices import ABSENT, Array, Shape
-from ..ir.tensor import Batch, Tensor, Value
+from ..ir.tensor import Batch, Expression, Tensor, Value
 
 # Adding this or less to a score masks it. Models use -1e4, -1e9, the least float or minus infinity.
 MASKING = -1e3
@@ -118,6 +118,37 @@ def filled(builder: Builder, dropped: Tensor, fill: Array) -> Value:
         _declare(builder, number)
     node = builder.value(builder.append(Dropped(terms, bias, dropped.shape, builder.operator)))
     return builder.multiply(replace(node, batch=dropped.batch), np.maximum(fill, MINUS_INFINITY))
+
+
+def is_masking(node: object, matrix: Linear) -> TypeGuard[Dropped]:
+    """Whether a term of a sum leaves scores out, and does nothing else."""
+    if not isinstance(node, Dropped) or matrix.row_counts().max() > 1:
+        return False
+    return bool(((matrix.weights <= MASKING) | (matrix.weights == 0)).all())
+
+
+def where_kept(builder: Builder, scores: Value, kept: Value) -> Value:
+    """`scores` times the switch `kept`. Earlier masks' huge numbers stay out of the product."""
+    if not isinstance(scores, Tensor):
+        return builder.multiply(scores, kept)
+    terms, bias, shape = dict(scores.expression.terms), scores.expression.bias, scores.shape
+    never = bias <= MASKING
+    earlier: list[tuple[Value, Array]] = [(1.0 * never.reshape(shape), bias)] if never.any() else []
+    for number, matrix in scores.expression.terms.items():
+        if is_masking(flags := builder.nodes[number], matrix):
+            picks = terms.pop(number).weighed(lambda own: 1.0 * (own != 0))
+            dropped = builder.transform(picks, builder.unfolded(flags), shape, None)
+            earlier.append((dropped, matrix.apply(np.ones(flags.size))))
+    if not earlier:
+        return builder.multiply(scores, kept)
+    rest = replace(scores, expression=Expression(terms, np.where(never, 0.0, bias)))
+    result = builder.multiply(rest, kept)
+    for still, fill in earlier:
+        both = builder.multiply(still, kept)
+        assert isinstance(both, Tensor)
+        fill = _compact(np.where(fill <= MASKING, fill, fill.min()).reshape(shape))
+        result = builder.add(result, filled(builder, both, fill))
+    return result
 
 
 def _declare(builder: Builder, number: int) -> None:

@@ -28,8 +28,8 @@ from ..ir.builder import Builder
 from ..ir.graph import Affine, Dropped, Graph, MatMul, Softmax, renumbered
 from ..ir.matrices import Array
 from ..ir.tensor import Tensor, Value
-from . import norms
-from .masks import MASKING
+from . import hidden_rows, norms
+from .masks import MASKING, is_masking
 
 # The logarithm of the widest ratio that one round's sums should have. A polynomial's degree grows
 # as the root of that ratio, and the precision that its operand needs grows as the ratio itself.
@@ -78,8 +78,10 @@ def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
         node = renumbered(node, moved)
         if isinstance(node, Softmax):
             builder.operator = node.label
-            rounds = _rounds(scores.pop(number), node)
-            moved[number] = builder.node(_lowered(builder, node, rounds))
+            values, kept = scores.pop(number)
+            hidden = ~kept.any(1 + node.axis, keepdims=True)
+            rounds = _rounds(_Scores(values, kept | hidden), node)
+            moved[number] = builder.node(_lowered(builder, node, rounds, bool(hidden.any())))
         elif isinstance(node, MatMul) and (order := _spelling_order(graph, number)):
             moved[number] = builder.node(_spelled(builder, node, order))
         else:
@@ -124,9 +126,7 @@ def _parted(nodes: Sequence[object], softmax: Softmax) -> tuple[Affine, Affine]:
     assert isinstance(operand, Affine)
     scores, drops = [], []
     for number, matrix in operand.terms:
-        weights = matrix.weights
-        is_mask = isinstance(nodes[number], Dropped) and matrix.row_counts().max() <= 1
-        if is_mask and ((weights <= MASKING) | (weights == 0)).all():
+        if is_masking(nodes[number], matrix):
             drops.append((number, matrix.weighed(lambda own: 1.0 * (own != 0))))
         else:
             scores.append((number, matrix))
@@ -160,22 +160,17 @@ def _measured(
                     sum((m.apply(values[i]) for i, m in x.terms), x.bias + np.zeros_like(value))
                     for x in pair
                 )
-                found[own].append(_checked(softmaxes[own], value, _Scores(scores, drops == 0)))
+                measured = _Scores(scores, drops == 0)
+                found[own].append(_checked(graph, softmaxes[own], value, measured))
     return {i: _Scores(*map(np.concatenate, zip(*own, strict=True))) for i, own in found.items()}
 
 
-def _checked(node: Softmax, original: Floats, scores: _Scores) -> _Scores:
+def _checked(graph: Graph, node: Softmax, original: Floats, scores: _Scores) -> _Scores:
     values, kept = scores.values.reshape(-1, *node.shape), scores.kept.reshape(-1, *node.shape)
     if not np.isfinite(values).all():
         raise RangeError(
             f"the input of {node.label!r} is NaN or infinite. Check that the samples are scaled as "
             "the model expects."
-        )
-    if not kept.any(1 + node.axis).all():
-        raise UnsupportedError(
-            f"in one of the samples, a mask leaves a row of {node.label!r} nothing to attend to. "
-            "Drop samples whose mask is all zeros, mask only the keys, and under a causal mask "
-            "pad on the right."
         )
     if node.log and not kept.all():
         raise UnsupportedError(
@@ -183,7 +178,10 @@ def _checked(node: Softmax, original: Floats, scores: _Scores) -> _Scores:
             "End the model there, or use Softmax."
         )
     shares = replace(node, log=False).function(original).reshape(kept.shape)
-    if shares[~kept].max(initial=0) > 2.0**-24:
+    hidden = np.asarray(~kept.any(1 + node.axis, keepdims=True))
+    if hidden.any():
+        hidden_rows.check(graph.nodes, node, shares, hidden)
+    if shares[~kept & ~hidden].max(initial=0) > 2.0**-24:
         raise RangeError(
             f"the scores of {node.label!r} are so large that their mask does not hide them. Check "
             "that the samples are scaled as the model expects."
@@ -239,12 +237,14 @@ def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
     return rounds
 
 
-def _lowered(builder: Builder, node: Softmax, rounds: list[_Round]) -> Tensor:
+def _lowered(builder: Builder, node: Softmax, rounds: list[_Round], hides_rows: bool) -> Tensor:
+    """Unless it `hides_rows`, a row with no score left has a sum of zero, which a guard refuses."""
     shape, axes = node.shape, [node.axis]
     own, drops = _parted(builder.nodes, node)
     scores: Value = builder.unfolded(replace(own, shape=shape))
     allowed = 1 - drops.bias.reshape(shape)
     kept = _kept(builder, drops, allowed)
+    hidden = hidden_rows.flags(builder, _tensor(kept), node.axis) if hides_rows else None
     for this, following in zip(rounds, [*rounds[1:], None], strict=True):
         t = this.temperature
         argument = builder.add(builder.multiply(scores, np.asarray(1 / t)), -this.shift)
@@ -260,12 +260,18 @@ def _lowered(builder: Builder, node: Softmax, rounds: list[_Round]) -> Tensor:
         powers: Value = builder.exponential(_tensor(argument), error)
         powers = powers if kept is None else builder.multiply(powers, kept)
         total = norms.summed(builder, powers, axes)
+        if hidden is not None:
+            # The shifts centre the sums' logarithms on zero, so 1 is well within their range.
+            total = builder.add(total, hidden)
         if following:
             logs = builder.activate(total, np.log, error=_DRIFT * following.temperature / t)
             scores = builder.multiply(builder.subtract(shifted, logs), np.asarray(t))
     if node.log:
         return _tensor(builder.subtract(shifted, builder.activate(total, np.log)))
-    return _tensor(builder.multiply(powers, builder.activate(total, np.reciprocal)))
+    shares = builder.multiply(powers, builder.activate(total, np.reciprocal))
+    if hidden is not None and (fixed := hidden_rows.shares(builder.nodes, node)).any():
+        shares = builder.add(shares, builder.multiply(hidden, fixed))
+    return _tensor(shares)
 
 
 def _kept(builder: Builder, drops: Affine, allowed: Array) -> Value | None:
@@ -280,6 +286,6 @@ def _kept(builder: Builder, drops: Affine, allowed: Array) -> Value | None:
     return builder.materialise(kept) if isinstance(kept, Tensor) else kept
 
 
-def _tensor(x: Value) -> Tensor:
+def _tensor(x: Value | None) -> Tensor:
     assert isinstance(x, Tensor)
     return x

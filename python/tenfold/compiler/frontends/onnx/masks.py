@@ -67,5 +67,5 @@ def _masked_fill(builder: Builder, condition: Tensor, a: Value, b: Value) -> Val
         if not isinstance(fill, Tensor) and (fill <= masks.MASKING).all():
             assert isinstance(dropped, Tensor)
             rest = masks.filled(builder, dropped, fill.astype(np.float64))
-            return builder.add(builder.multiply(scores, kept), rest)
+            return builder.add(masks.where_kept(builder, scores, kept), rest)
     return None
