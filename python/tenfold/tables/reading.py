@@ -387,3 +387,22 @@ def is_gap(constant: object) -> bool:
     if isinstance(constant, Decimal):
         return constant.is_nan()
     return pd.api.types.is_scalar(constant) and bool(pd.isna(constant))
+
+
+def duration(field: Field, ticks: float) -> Any:
+    return pd.Timedelta(np.timedelta64(round(ticks), _unit(field)[0]))
+
+
+def shown(schema: Schema) -> Any:
+    rows = []
+    for field in schema.fields:
+        row: dict[str, Any] = {"kind": field.kind, "gaps": field.gaps}
+        if field.kind == "category":
+            row["categories"] = list(field.categories)
+        elif field.kind != "boolean":
+            row["low"], row["high"] = typed(field, field.point(np.array([field.low, field.high])))
+            step = duration(field, float(field.step)) if field.kind == "date" else field.point(1)
+            row |= {"step": step, "exact": field.on_grid}
+        rows.append(row)
+    columns = ["kind", "gaps", "low", "high", "step", "exact", "categories"]
+    return pd.DataFrame(rows, [field.name for field in schema.fields], columns, object)

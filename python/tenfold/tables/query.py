@@ -1,0 +1,177 @@
+"""What a server computes for one result, and how that is stored.
+
+A result holds *totals*, which are sums over all rows, and *listings*, which have a value for each
+row. Its description says how the answer follows from those, and how large their errors can be.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._storage import bundle
+from .._storage.container import Kind
+from .._storage.stored import Storable
+from ..array.array import EncryptedArray
+from ..array.real import Context
+from ..array.totals import combined, totals
+from ..errors import DepthError, UnsupportedError
+from .blocks import Rows, length
+from .keys import LAST_LEVEL, MAX_TOTAL, coefficient_noise
+from .refusals import Refusing
+from .terms import ONE, Product, Term, chained, factors, linear, needed
+
+# So many totals share a ciphertext. Their operands are in memory together.
+TOTALS_AT_ONCE = 512
+# A total's error is Gaussian, and passes this many deviations once in 1e11 times. That of a single
+# slot is a product of two Gaussians, which needs more for the same odds.
+_TOTAL_DEVIATIONS, _SLOT_DEVIATIONS = 7, 18
+# What the rotations of a shuffle add, and the rounding of its plaintexts for a unit of size.
+_SHUFFLE_NOISE, _SHUFFLE_LEAK = 12, 2
+# A blinded count is multiplied by up to this, which makes it wrap around the lowest modulus.
+_BLINDING = 4 * MAX_TOTAL
+
+
+class Result(Storable, Refusing):
+    """An encrypted answer, for `TableContext.decrypt`. It can be saved, sent and pickled."""
+
+    _ADVICE = "A result can only be stored and decrypted. Decrypt it first."
+
+    def __init__(self, description: dict[str, Any], parts: list[bytes]) -> None:
+        self._description, self._parts, self._what = description, parts, str(description["what"])
+
+    def _store(self, path: str | None) -> bytes:
+        return bundle.store(path, Kind.TABLE_RESULT, self._description, self._parts)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self._what}, {sum(map(len, self._parts)) / 1e3:,.0f} kB>"
+
+
+bundle.BUNDLES[Kind.TABLE_RESULT] = Result
+
+
+class Query:
+    """Collects what a result needs, and then computes it one block at a time."""
+
+    def __init__(self, rows: Rows, what: str) -> None:
+        self.rows, self._what, self._context = rows, what, rows.need_keys().queries
+        self._pairs: list[tuple[Term, Term]] = []
+        self._noise: list[float] = []
+        self._known: dict[frozenset[tuple[Term, int]], int] = {}
+        self._listings: list[tuple[Term, bool]] = []
+
+    def _product(self, given: Sequence[Term], spare: int = 0) -> Term:
+        depth = self._context.levels
+        term = chained(given, depth - spare)
+        if (levels := term.levels + (spare or not isinstance(term, Product))) > depth:
+            raise DepthError(
+                f"{self._what} needs depth {levels} with these filters, groups and products, but "
+                f"the context has {depth}. Use fewer of them, or TableContext(frame, depth={levels})."
+            )
+        return term
+
+    def _last_product(self, given: Sequence[Term]) -> Product:
+        term = self._product([self.rows.mask, *given])
+        return term if isinstance(term, Product) else Product((term, ONE))
+
+    def total(self, *given: Term) -> int:
+        """The number of the total of this product, over the selected rows.
+
+        Products that begin with the same factors share that work.
+        """
+        flat = needed([factor for term in (self.rows.mask, *given) for factor in factors(term)])
+        if (key := frozenset(Counter(flat).items())) not in self._known:
+            last, self._known[key] = self._last_product(given), len(self._pairs)
+            self._pairs.append(last.operands)
+            self._noise.append(last.noise)
+        return self._known[key]
+
+    def blinded(self, *flags: Term) -> list[int]:
+        """Totals that tell only whether any selected row has all these flags.
+
+        One of them may wrap around to nearly zero by chance, once in 1e7 times, so there are two.
+        """
+        last = self._last_product(flags)
+        left, right = last.operands
+        for _ in range(2):
+            self._pairs.append((left, linear([(right, 1 + secrets.randbelow(_BLINDING))])))
+            self._noise.append(last.noise * _BLINDING)
+        return [len(self._pairs) - 2, len(self._pairs) - 1]
+
+    def listing(self, *given: Term, shuffled: bool = False) -> int:
+        """The number of a listing of this product, which is zero outside the selected rows."""
+        spare = LAST_LEVEL if shuffled else 0
+        self._listings.append((self._product([self.rows.mask, *given], spare), shuffled))
+        return len(self._listings) - 1
+
+    def result(self, answer: dict[str, Any]) -> Result:
+        doubts = [[self._doubt(flag), name] for flag, name in self.rows.doubts]
+        context, blocks = self._context, self.rows.blocks
+        lengths, unit = [length(x.rows, context) for x in blocks], coefficient_noise(context)
+        sums, parts = Sums(context, lengths), []
+        for start in range(0, len(self._pairs), min(TOTALS_AT_ONCE, context.slots)):
+            terms = [x for pair in self._pairs[start:][: sums.at_once] for x in pair]
+            for block in blocks:
+                sums.add(block.compute(terms, LAST_LEVEL, context))
+            parts.append(sums.finish())
+        listing_errors = []
+        for term, shuffled in self._listings:
+            added = _SHUFFLE_NOISE + _SHUFFLE_LEAK * term.size if shuffled else 0
+            noise = math.hypot(term.noise, added) * math.sqrt(context.slots)
+            listing_errors.append(_SLOT_DEVIATIONS * unit * noise)
+            for block in blocks:
+                (vector,) = block.compute([term], LAST_LEVEL if shuffled else 0, context)
+                parts.append((_shuffled(vector) if shuffled else vector).to_bytes())
+        spread = _TOTAL_DEVIATIONS * unit * math.hypot(*lengths)
+        description = {
+            "what": self._what,
+            "answer": answer,
+            "blocks": [block.rows for block in blocks],
+            "copies": sums.copies,
+            "totals": [spread * noise for noise in self._noise],
+            "listings": listing_errors,
+            "doubts": doubts,
+        }
+        return Result(description, parts)
+
+    def _doubt(self, flag: Term) -> int:
+        """It is counted over all rows, since the selection may itself depend on it."""
+        term = self._product([flag])
+        last = term if isinstance(term, Product) else Product((term, ONE))
+        self._pairs.append(last.operands)
+        self._noise.append(last.noise)
+        return len(self._pairs) - 1
+
+
+class Sums:
+    """Adds up the totals of blocks, so that none of them shows by itself."""
+
+    def __init__(self, context: Context, lengths: Sequence[int]) -> None:
+        self.at_once = min(TOTALS_AT_ONCE, context.slots)
+        # A block counts as often as it repeats in the slots, so all are made to count as the
+        # shortest does.
+        self._shortest, self.copies = min(lengths), context.slots // min(lengths)
+        self._sum: list[tuple[EncryptedArray, float]] = []
+        if sum(lengths) * self.copies > MAX_TOTAL:
+            raise UnsupportedError(
+                f"a query takes up to {MAX_TOTAL // self.copies:,} rows with blocks as short as "
+                "this table's. Query it in parts, or encrypt its rows in one call."
+            )
+
+    def add(self, operands: Sequence[EncryptedArray]) -> None:
+        """One block's operands, pair after pair."""
+        packed = totals(list(zip(operands[::2], operands[1::2], strict=True)))
+        self._sum = [(combined([*self._sum, (packed, operands[0].size // self._shortest)]), 1)]
+
+    def finish(self) -> bytes:
+        return self._sum.pop()[0].to_bytes()
+
+
+def _shuffled(vector: EncryptedArray) -> EncryptedArray:
+    return vector[np.array(random.SystemRandom().sample(range(vector.size), vector.size))]
