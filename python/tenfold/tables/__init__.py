@@ -5,5 +5,6 @@ from .context import TableContext
 from .groups import GroupBy
 from .query import Result
 from .table import Table, concat
+from .training import LinearRegression, LogisticRegression, Ridge
 
-__all__ = ["Column", "GroupBy", "Result", "Table", "TableContext", "concat"]
+__all__ = ["Column", "GroupBy", "LinearRegression", "LogisticRegression", "Result", "Ridge", "Table", "TableContext", "concat"]

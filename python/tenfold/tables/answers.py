@@ -29,13 +29,6 @@ def answer(description: dict[str, Any], parts: list[bytes], keys: Keys) -> Any:
     return _ANSWERS[own["kind"]](own, Decryption(description, parts, keys.own))
 
 
-def _deviations(held: Decryption, number: int, *units: Unit) -> Estimate:
-    """The total of the product of these columns' distances from their origins."""
-    steps = [unit.step for unit in units if unit.step]
-    step = Fraction(math.prod(steps)) if len(steps) == len(units) else None
-    return held.total(number, Fraction(math.prod(unit.scale for unit in units)), step)
-
-
 class _Measure:
     """One column's statistics, in each group."""
 
@@ -82,7 +75,7 @@ class _Measure:
         dates = unit.field if unit.field and unit.field.kind == "date" else None
         if name == "count":
             return np.int64(count)
-        first = _deviations(self._held, numbers[1], unit)
+        first = self._held.deviations(numbers[1], unit)
         total = first + Estimate(unit.origin * count)
         if name in ("any", "all"):
             return np.bool_(total.value > 0 if name == "any" else total.value == count)
@@ -96,7 +89,7 @@ class _Measure:
             return reading.typed(dates, np.array([round(total.value / count)]))[0]
         if name == "mean":
             return self._checked(total / count, name)
-        squares = _deviations(self._held, numbers[2], unit, unit) - first * first / count
+        squares = self._held.deviations(numbers[2], unit, unit) - first * first / count
         variance = squares / (count - ddof) if count > 1 else Estimate(Fraction(0))
         if name == "var":
             return self._checked(variance, name, 2)
@@ -224,13 +217,13 @@ def _pairwise(own: dict[str, Any], held: Decryption) -> Any:
         what = f"the {kind} of {x.title} and {y.title}"
         if count <= max(own["ddof"], 0):
             continue
-        a, b = _deviations(held, numbers[1], x), _deviations(held, numbers[2], y)
-        cross = _deviations(held, numbers[3], x, y) - a * b / count
+        a, b = held.deviations(numbers[1], x), held.deviations(numbers[2], y)
+        cross = held.deviations(numbers[3], x, y) - a * b / count
         if kind == "cov":
             matrix[i, j] = (cross / (count - own["ddof"])).checked(x.scale * y.scale, what)
         else:
             squares = [
-                _deviations(held, number, unit, unit) - first * first / count
+                held.deviations(number, unit, unit) - first * first / count
                 for number, unit, first in zip(numbers[4:], (x, y), (a, b), strict=True)
             ]
             matrix[i, j] = _correlation(cross, squares, what)

@@ -136,7 +136,8 @@ class TableContext(Storable):
                 numbers = [term.number for term in self._schema.vectors[field].stored]
                 plain |= zip(numbers, column.vectors(field, own), strict=True)
             vectors = {number: encrypted(values, keys.own) for number, values in plain.items()}
-            deep = standardising.vectors(self._schema, columns, plain, keys, is_first=not start)
+            deep = standardising.vectors(self._schema, plain, keys)
+            deep |= {} if start else standardising.constants(self._schema, columns, keys)
             blocks.append(Block(count, vectors, deep))
         return Table._of(Rows(self._schema, tuple(blocks), keys), names)
 

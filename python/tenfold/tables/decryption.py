@@ -16,7 +16,8 @@ from ..array.totals import decrypt_totals
 from ..errors import FormatError, RangeError
 from . import reading
 from .blocks import opened
-from .query import TOTALS_AT_ONCE
+from .keys import capacity
+from .query import at_once
 from .schema import Field
 
 # An answer is refused unless its error is within this share of it. Beside zero no share can be
@@ -118,16 +119,11 @@ class Decryption:
         self._description, self._context = description, context
         self.rows = sum(description["blocks"])
         self._errors = np.array(description["totals"], float)
-        starts = range(0, len(self._errors), at_once := min(TOTALS_AT_ONCE, context.slots))
-        self._listings = parts[len(starts) :]
-        if self.rows > context.slots * (_MAX_BLOCKS if starts else len(self._listings)):
+        self._listings = parts[-(-len(self._errors) // at_once(context)) :]
+        if self.rows > capacity(context):
             raise ValueError("there are too many rows")
-        each = [
-            decrypt_totals(context, opened(part, context), len(self._errors[start:][:at_once]))
-            for start, part in zip(starts, parts[: len(starts)], strict=True)
-        ]
-        both = np.concatenate([np.zeros((2, 0)), *each], axis=1) / description["copies"]
-        self.totals, noise = both
+        copies = description["copies"]
+        self.totals, noise = decrypted_totals(context, parts, len(self._errors), copies)
         if not (np.abs(noise) <= self._errors).all():
             raise _damaged()
         for number, title in description["doubts"]:
@@ -138,10 +134,12 @@ class Decryption:
                     "TableContext(frame, decimals=...)."
                 )
 
-    def total(self, number: int, scale: Fraction, step: Fraction | None) -> Estimate:
-        """A total times `scale`, which is a multiple of `step`."""
+    def deviations(self, number: int, *units: Unit) -> Estimate:
+        """The total of the product of these columns' distances from their origins."""
+        steps = [unit.step for unit in units if unit.step]
+        step = Fraction(math.prod(steps)) if len(steps) == len(units) else None
         held = Estimate(Fraction(self.totals[number]), float(self._errors[number]))
-        return (held * Estimate(scale)).rounded(step)
+        return (held * Estimate(Fraction(math.prod(x.scale for x in units)))).rounded(step)
 
     def count(self, number: int) -> int:
         value, error = self.totals[number], self._errors[number]
@@ -163,7 +161,14 @@ class Decryption:
         return np.concatenate(each), float(self._description["listings"][number])
 
 
-_MAX_BLOCKS = 1 << 18
+def decrypted_totals(context: Context, parts: list[bytes], count: int, copies: int) -> Floats:
+    """A row of the totals that the first parts hold, and a row with a sample of each one's noise."""
+    starts = range(0, count, step := at_once(context))
+    each = [
+        decrypt_totals(context, opened(part, context), min(count - start, step))
+        for start, part in zip(starts, parts[: len(starts)], strict=True)
+    ]
+    return np.concatenate([np.zeros((2, 0)), *each], axis=1) / copies
 
 
 def _damaged() -> FormatError:

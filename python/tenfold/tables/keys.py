@@ -12,14 +12,12 @@ from ..array.real import Context
 from ..errors import UnsupportedError
 
 DEPTH, TRAINING_DEPTH = 6, 24
-# Values lie in [-1, 1], so the bound only makes room for sums over rows. With the 12 bits of
-# headroom above it, the lowest level holds twice `MAX_TOTAL`.
+# Values lie in [-1, 1], so the bound only makes room for sums over rows: see `capacity`.
 _BOUND = 2.0**15
-MAX_TOTAL = 1 << 26
 # At that bound these give scales of 50 bits, which is the most that `DEPTH` leaves at N = 16384, and
 # of 59 bits, beyond which doubles are the limit.
 _PRECISION, _FINE_PRECISION = 20, 28
-_TRAINING_PRECISION, _TRAINING_BOUND = 10, 2.0**8
+_TRAINING_PRECISION, _TRAINING_BOUND = 6, 2.0**8
 # Queries rotate to shuffle, at this level, and to add up rows, below it.
 LAST_LEVEL = 1
 
@@ -66,3 +64,8 @@ class Keys:
 def coefficient_noise(context: Context) -> float:
     """The deviation that a rescale adds to one coefficient, with the rounding of doubles."""
     return math.sqrt(context.ring_degree / 18) / context.scale + 2.0**-53
+
+
+def capacity(context: Context) -> float:
+    """The largest total. The lowest level has 12 bits above the bound, and one stays spare."""
+    return context.bound * 2**11

@@ -23,19 +23,15 @@ from ..array.real import Context
 from ..array.totals import combined, totals
 from ..errors import DepthError, UnsupportedError
 from .blocks import Rows, length
-from .keys import LAST_LEVEL, MAX_TOTAL, coefficient_noise
+from .keys import LAST_LEVEL, capacity, coefficient_noise
 from .refusals import Refusing
 from .terms import ONE, Product, Term, chained, factors, linear, needed
 
-# So many totals share a ciphertext. Their operands are in memory together.
-TOTALS_AT_ONCE = 512
 # A total's error is Gaussian, and passes this many deviations once in 1e11 times. That of a single
 # slot is a product of two Gaussians, which needs more for the same odds.
 _TOTAL_DEVIATIONS, _SLOT_DEVIATIONS = 7, 18
 # What the rotations of a shuffle add, and the rounding of its plaintexts for a unit of size.
 _SHUFFLE_NOISE, _SHUFFLE_LEAK = 12, 2
-# A blinded count is multiplied by up to this, which makes it wrap around the lowest modulus.
-_BLINDING = 4 * MAX_TOTAL
 
 
 class Result(Storable, Refusing):
@@ -99,9 +95,11 @@ class Query:
         """
         last = self._last_product(flags)
         left, right = last.operands
+        # Times a random number up to this, any count but zero wraps around the lowest modulus.
+        most = 4 * int(capacity(self._context))
         for _ in range(2):
-            self._pairs.append((left, linear([(right, 1 + secrets.randbelow(_BLINDING))])))
-            self._noise.append(last.noise * _BLINDING)
+            self._pairs.append((left, linear([(right, 1 + secrets.randbelow(most))])))
+            self._noise.append(last.noise * most)
         return [len(self._pairs) - 2, len(self._pairs) - 1]
 
     def listing(self, *given: Term, shuffled: bool = False) -> int:
@@ -114,12 +112,12 @@ class Query:
         doubts = [[self._doubt(flag), name] for flag, name in self.rows.doubts]
         context, blocks = self._context, self.rows.blocks
         lengths, unit = [length(x.rows, context) for x in blocks], coefficient_noise(context)
-        sums, parts = Sums(context, lengths), []
-        for start in range(0, len(self._pairs), min(TOTALS_AT_ONCE, context.slots)):
-            terms = [x for pair in self._pairs[start:][: sums.at_once] for x in pair]
+        sums, step = Sums(context, lengths), at_once(context)
+        for place, start in enumerate(range(0, len(self._pairs), step)):
+            terms = [term for pair in self._pairs[start : start + step] for term in pair]
             for block in blocks:
-                sums.add(block.compute(terms, LAST_LEVEL, context))
-            parts.append(sums.finish())
+                sums.add(block.compute(terms, LAST_LEVEL, context), place)
+        parts = sums.parts()
         listing_errors = []
         for term, shuffled in self._listings:
             added = _SHUFFLE_NOISE + _SHUFFLE_LEAK * term.size if shuffled else 0
@@ -153,24 +151,32 @@ class Sums:
     """Adds up the totals of blocks, so that none of them shows by itself."""
 
     def __init__(self, context: Context, lengths: Sequence[int]) -> None:
-        self.at_once = min(TOTALS_AT_ONCE, context.slots)
+        self._at_once = at_once(context)
         # A block counts as often as it repeats in the slots, so all are made to count as the
         # shortest does.
         self._shortest, self.copies = min(lengths), context.slots // min(lengths)
-        self._sum: list[tuple[EncryptedArray, float]] = []
-        if sum(lengths) * self.copies > MAX_TOTAL:
+        self._sums: dict[int, EncryptedArray] = {}
+        if sum(lengths) > (most := int(capacity(context)) // self.copies):
             raise UnsupportedError(
-                f"a query takes up to {MAX_TOTAL // self.copies:,} rows with blocks as short as "
-                "this table's. Query it in parts, or encrypt its rows in one call."
+                f"this takes up to {most:,} rows, with blocks as short as this table's. Work on it "
+                "in parts, or encrypt its rows in one call."
             )
 
-    def add(self, operands: Sequence[EncryptedArray]) -> None:
-        """One block's operands, pair after pair."""
-        packed = totals(list(zip(operands[::2], operands[1::2], strict=True)))
-        self._sum = [(combined([*self._sum, (packed, operands[0].size // self._shortest)]), 1)]
+    def add(self, operands: Sequence[EncryptedArray], first: int = 0) -> None:
+        """One block's operands, pair after pair, for the ciphertexts from the `first` on."""
+        pairs = list(zip(operands[::2], operands[1::2], strict=True))
+        for place, start in enumerate(range(0, len(pairs), self._at_once), first):
+            packed = totals(pairs[start : start + self._at_once])
+            earlier = [(self._sums[place], 1)] if place in self._sums else []
+            self._sums[place] = combined([*earlier, (packed, operands[0].size // self._shortest)])
 
-    def finish(self) -> bytes:
-        return self._sum.pop()[0].to_bytes()
+    def parts(self) -> list[bytes]:
+        return [packed.to_bytes() for packed in self._sums.values()]
+
+
+def at_once(context: Context) -> int:
+    """So many totals share a ciphertext. A query has their operands in memory together."""
+    return min(512, context.slots)
 
 
 def _shuffled(vector: EncryptedArray) -> EncryptedArray:

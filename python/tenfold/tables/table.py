@@ -202,8 +202,8 @@ class Table(Reductions, Storable):
             return self._listed()._store(path)
         numbers, blocks, parts = self._numbers(), [], []
         for block in self._rows.blocks:
-            # A negative number is that of the standardisation of the vector with its magnitude.
-            deep = [number for number in block.training if abs(number) // 1 in numbers]
+            # Negative numbers are those of `standardising.numbers`.
+            deep = [x for x in block.training if (x if x >= 0 else -x // 2) in numbers]
             blocks.append({"rows": block.rows, "training": deep})
             parts += [*(block.vectors[x] for x in numbers), *(block.training[x] for x in deep)]
         own = {"schema": self._rows.schema.describe(), "columns": self.columns, "blocks": blocks}
