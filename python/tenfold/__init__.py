@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from . import _moved, federated, functions, integers, search
+from . import _moved, federated, functions, integers, search, tables
 from ._native import VERSION as __version__
 from ._util.security import SecurityWarning
 from ._util.settings import backend, get_num_threads, set_num_threads
@@ -30,6 +30,7 @@ from .loading import load
 from .model.inference import Client, Model, Server
 from .model.spec import Spec
 from .search import SearchContext
+from .tables import TableContext
 
 __all__ = [
     "CancelledError",
@@ -53,6 +54,7 @@ __all__ = [
     "Server",
     "ShapeError",
     "Spec",
+    "TableContext",
     "UnsupportedError",
     "__version__",
     "avg_pool2d",
@@ -66,6 +68,7 @@ __all__ = [
     "load",
     "search",
     "set_num_threads",
+    "tables",
 ]
 
 # Type checkers would take this to mean that the package has every attribute.

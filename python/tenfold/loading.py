@@ -8,25 +8,27 @@ from ._storage.stored import Source, restore
 from .array import loading as _  # noqa: F401  It adds its openers.
 from .array.array import EncryptedArray
 from .array.context import BaseContext
-from .errors import FormatError
+from .errors import FormatError, KeyMismatchError
 from .integers import loading as integers
 from .search import Records, SearchContext
 from .search.context import with_keys
+from .tables import Table, TableContext
 
 
 def load(
     source: Source,
-    context: BaseContext | SearchContext | integers.Key | None = None,
+    context: BaseContext | SearchContext | TableContext | integers.Key | None = None,
     *,
     passphrase: str | bytes | None = None,
 ) -> Any:
-    """Opens a model, spec, client, context, array or key from bytes or a path. It never unpickles.
+    """Opens a model, spec, client, context, array, table, result or key from bytes or a path.
 
-    An array computes with the keys of `context`. Without one it can only do what needs no key.
+    It never unpickles. An array or a table computes with the keys of `context`. Without one it can
+    only do what needs no key.
     For encrypted integers, `context` is their server key or client key.
     `passphrase` opens what was saved with one, and is ignored for all else.
     """
-    if context is not None and not isinstance(context, BaseContext | SearchContext | integers.Key):
+    if not isinstance(context, BaseContext | SearchContext | TableContext | integers.Key | None):
         raise FormatError(f"{type(context).__name__} is not a context. Give one, or none.")
     loaded = restore(source, passphrase)
     if context is None:
@@ -35,4 +37,13 @@ def load(
         return integers.with_key(loaded, context)
     if isinstance(loaded, Records) or isinstance(context, SearchContext):
         return with_keys(loaded, context)
-    return loaded._in(context) if isinstance(loaded, EncryptedArray) else loaded
+    if isinstance(loaded, Table) and isinstance(context, TableContext):
+        return loaded._in(context._schema, context._keys)
+    if isinstance(loaded, EncryptedArray) and isinstance(context, BaseContext):
+        return loaded._in(context)
+    if isinstance(loaded, Table | EncryptedArray):
+        raise KeyMismatchError(
+            f"this {type(loaded).__name__} was not encrypted by a {type(context).__name__}. Give "
+            "the context that encrypted it, or its public()."
+        )
+    return loaded

@@ -7,4 +7,14 @@ from .query import Result
 from .table import Table, concat
 from .training import LinearRegression, LogisticRegression, Ridge
 
-__all__ = ["Column", "GroupBy", "LinearRegression", "LogisticRegression", "Result", "Ridge", "Table", "TableContext", "concat"]
+__all__ = [
+    "Column",
+    "GroupBy",
+    "LinearRegression",
+    "LogisticRegression",
+    "Result",
+    "Ridge",
+    "Table",
+    "TableContext",
+    "concat",
+]

@@ -63,7 +63,10 @@ class _Measure:
 
     def _check_clear_of(self, values: Any, error: float, edges: Any) -> None:
         own = np.sort(values.to_numpy(float))
-        if error and (own.searchsorted(edges - 3 * error) < own.searchsorted(edges + 3 * error)).any():
+        if (
+            error
+            and (own.searchsorted(edges - 3 * error) < own.searchsorted(edges + 3 * error)).any()
+        ):
             raise imprecise(f"the distance of a value of {self.unit.title} from a bin's edge")
 
     def _checked(self, estimate: Estimate, name: str, power: int = 1) -> np.float64:
@@ -110,7 +113,10 @@ class _Measure:
             if sum(counts) > self._held.rows:
                 raise ValueError("there are more values than rows")
             own = self.unit.field
-            terms, error = (np.repeat(range(own.count), counts) + own.low - own.middle) / own.reach, 0.0
+            terms, error = (
+                (np.repeat(range(own.count), counts) + own.low - own.middle) / own.reach,
+                0.0,
+            )
         else:
             marked, error = self._shuffled
             start, stop = marked.searchsorted([4 * group, 4 * group + 4])
@@ -201,7 +207,10 @@ def _grouped(
         levels = [index.get_level_values(x).repeat(len(shares)) for x in range(index.nlevels)]
         stacked = pd.MultiIndex.from_arrays([*levels, np.tile(shares, len(index))])
         parts = [frame.iloc[:, x * len(shares) :].iloc[:, : len(shares)] for x in range(len(names))]
-        each = [_series(list(p.to_numpy().ravel()), stacked, n) for p, n in zip(parts, names, strict=True)]
+        each = [
+            _series(list(p.to_numpy().ravel()), stacked, n)
+            for p, n in zip(parts, names, strict=True)
+        ]
         return each[0] if holder == "column" else pd.concat(each, axis=1)
     labels = [cell[1] if holder == "column" else tuple(cell[:2]) for cell in cells]
     return frame.set_axis(pd.Index(labels), axis=1)
@@ -248,10 +257,16 @@ def _histogram(own: dict[str, Any], held: Decryption) -> Any:
 
 
 def _binned_counts(own: dict[str, Any], held: Decryption) -> Any:
-    counts = pd.Series([], dtype=float, name=own["name"]).value_counts(bins=own["edges"], sort=False)
+    counts = pd.Series([], dtype=float, name=own["name"]).value_counts(
+        bins=own["edges"], sort=False
+    )
     counts[:] = _histogram(own, held)[0]
     options = own["options"]
-    return counts.sort_values(ascending=options["ascending"], kind="stable") if options["sort"] else counts
+    return (
+        counts.sort_values(ascending=options["ascending"], kind="stable")
+        if options["sort"]
+        else counts
+    )
 
 
 def _rows(own: dict[str, Any], held: Decryption) -> Any:
@@ -262,7 +277,9 @@ def _rows(own: dict[str, Any], held: Decryption) -> Any:
         present = marked[selected] > 0.5
         values, error = unit.values(marked[selected][present] - 2, error, present)
         if error and values.dtype.kind != "M" and len(sizes := values[values != 0].dropna().abs()):
-            Estimate(Fraction(float(sizes.median())), error).checked(unit.scale, f"a value of {unit.title}")
+            Estimate(Fraction(float(sizes.median())), error).checked(
+                unit.scale, f"a value of {unit.title}"
+            )
         columns.append(values.set_axis(index).rename(name))
     if own["single"]:
         return columns[0]

@@ -55,7 +55,9 @@ class Block:
         """The terms, at this level. Each step is taken at the lowest level that serves."""
         steps, levels = ordered(terms), dict.fromkeys(terms, level)
         for step in reversed(steps):
-            rescales = isinstance(step, Product) or any(w % 1 for _, w in getattr(step, "terms", ()))
+            rescales = isinstance(step, Product) or any(
+                w % 1 for _, w in getattr(step, "terms", ())
+            )
             for operand in step.operands:
                 levels[operand] = max(levels.get(operand, 0), levels[step] + rescales)
         done: dict[Term, EncryptedArray] = {}

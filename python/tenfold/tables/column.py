@@ -388,7 +388,9 @@ class Column(Reductions, Storable):
             return self._binned(each, "value_counts", answer)
         given = None if bins is None else _edges(bins) if np.ndim(bins) else _bin_count(bins)
         own = options | {"normalize": bool(normalize), "bins": given, "dropna": bool(dropna)}
-        return self._run([(self.name, self._series, Statistic("value_counts", None, own))], "column whole")
+        return self._run(
+            [(self.name, self._series, Statistic("value_counts", None, own))], "column whole"
+        )
 
     def histogram(self, bins: Any = 10, range: tuple[float, float] | None = None) -> Result:
         """It decrypts to the counts and the edges that `np.histogram` gives, with gaps skipped.
@@ -445,7 +447,11 @@ def _marks_gaps(field: Any, constant: Any) -> bool:
     """Whether pandas' `isin` finds the gaps of this column with this constant."""
     if field.kind not in ("number", "boolean"):
         return True
-    return type(constant).__name__ == "NAType" if field.nullable else isinstance(constant, numbers.Real)
+    return (
+        type(constant).__name__ == "NAType"
+        if field.nullable
+        else isinstance(constant, numbers.Real)
+    )
 
 
 def _bin_count(bins: Any) -> int:

@@ -184,11 +184,15 @@ class TableContext(Storable):
 
 def _open(description: Any, parts: list[bytes], is_secret: bool) -> TableContext:
     contexts = [restore(part) for part in parts[:2]]
-    if len(parts) > 2 or any(type(x) is not Context or x.has_secret_key != is_secret for x in contexts):
+    if len(parts) > 2 or any(
+        type(x) is not Context or x.has_secret_key != is_secret for x in contexts
+    ):
         raise ValueError("the parts are not the contexts of this kind")
     keys = Keys(contexts[0], contexts[1] if len(contexts) > 1 else None)
     return TableContext._of(Schema.parse(description["schema"]), keys)
 
 
 bundle.BUNDLES[Kind.TABLE_CONTEXT] = lambda description, parts: _open(description, parts, True)
-bundle.BUNDLES[Kind.PUBLIC_TABLE_CONTEXT] = lambda description, parts: _open(description, parts, False)
+bundle.BUNDLES[Kind.PUBLIC_TABLE_CONTEXT] = lambda description, parts: _open(
+    description, parts, False
+)

@@ -87,7 +87,9 @@ class Unit:
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> Unit:
-        origin, scale, step = (stored[x] and Fraction(*stored[x]) for x in ("origin", "scale", "step"))
+        origin, scale, step = (
+            stored[x] and Fraction(*stored[x]) for x in ("origin", "scale", "step")
+        )
         field = stored["field"] and Field.parse(stored["field"])
         return cls(origin, scale, step, stored["whole"], field, stored["title"])
 

@@ -52,7 +52,9 @@ class GroupBy(Reductions):
             self._refuse("value_counts of several columns", "Select one, or group by them all.")
         own = {"normalize": bool(normalize), "sort": bool(sort), "ascending": bool(ascending)}
         series = self._selected[0]
-        return self._run([(series.name, series, Statistic("value_counts", None, own))], "column whole")
+        return self._run(
+            [(series.name, series, Statistic("value_counts", None, own))], "column whole"
+        )
 
     __iter__ = __len__ = Refusing._needs_values
 

@@ -226,7 +226,10 @@ def _date_field(field: Field, column: pd.Series, stated: Any) -> Field:
     try:
         unit = _NANOSECONDS[_unit(field)[0]]
     except TypeError:
-        field, unit = replace(field, dtype=f"datetime64[{dates.unit}, UTC]"), _NANOSECONDS[dates.unit]
+        field, unit = (
+            replace(field, dtype=f"datetime64[{dates.unit}, UTC]"),
+            _NANOSECONDS[dates.unit],
+        )
     grids = [replace(field, ticks=step // unit) for step in _DATE_STEPS if step >= unit]
     # Years are for ranges of more days than a short grid has.
     grids.insert(0, replace(grids[0], ticks=grids[0].ticks * 365, decimals=-1))

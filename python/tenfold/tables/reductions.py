@@ -147,7 +147,9 @@ class Reductions(Refusing, ABC):
 
     def describe(self, percentiles: Any = None, include: Any = None, **options: Any) -> Result:
         """pandas' summary. It is of the numbers and dates, if there are any, or `include="all"`."""
-        refuse_options("describe", options | ({"include": include} if include else {}), include="all")
+        refuse_options(
+            "describe", options | ({"include": include} if include else {}), include="all"
+        )
         subject = self._subject()
         shares = sorted({*_shares([0.25, 0.5, 0.75] if percentiles is None else percentiles)})
         measured = [x for x in subject.columns if x.kind in ("number", "date") and not include]

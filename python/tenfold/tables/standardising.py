@@ -33,9 +33,7 @@ def penalty(scale: float, rows: int) -> float:
     return 1 / (CURVATURE * max(rows, 1) * min(max(scale**2, 1e-100), 1e100))
 
 
-def vectors(
-    schema: Schema, plain: Mapping[int, NDArray[Any]], keys: Keys
-) -> dict[int, bytes]:
+def vectors(schema: Schema, plain: Mapping[int, NDArray[Any]], keys: Keys) -> dict[int, bytes]:
     if keys.own_training is None:
         return {}
     kept = [ONE.number]
@@ -53,6 +51,8 @@ def constants(schema: Schema, columns: Mapping[Field, Encoded], keys: Keys) -> d
         if keys.own_training and field.kind in ("number", "boolean") and len(values):
             variance = values.var() + penalty(float(field.reach * field.step), len(column.values))
             factor = min(1 / math.sqrt(variance), MAX_FACTOR) if values.var() else 0.0
-            both = [keys.own_training.encrypt(x).to_bytes() for x in (factor, factor * values.mean())]
+            both = [
+                keys.own_training.encrypt(x).to_bytes() for x in (factor, factor * values.mean())
+            ]
             found |= zip(numbers(schema.vectors[field]), both, strict=True)
     return found

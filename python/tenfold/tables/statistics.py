@@ -143,7 +143,9 @@ def aggregate(
         names.setdefault(series, set()).add(statistic.name)
     what = ", ".join(sorted({statistic.name for _, _, statistic in cells}))
     query, groups, places = Query(rows, what), grouping.flags(), list(names)
-    sized = grouping.keys or any(x.name == "size" or not x.options.get("dropna", 1) for *_, x in cells)
+    sized = grouping.keys or any(
+        x.name == "size" or not x.options.get("dropna", 1) for *_, x in cells
+    )
     answer = {
         "kind": "aggregate",
         "layout": layout,

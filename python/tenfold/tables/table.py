@@ -161,7 +161,9 @@ class Table(Reductions, Storable):
         refuse_options("cov", options, min_periods=None)
         return self._pairwise("cov", degrees_of_freedom(ddof), numeric_only)
 
-    def corr(self, method: str = "pearson", *, numeric_only: bool = False, **options: Any) -> Result:
+    def corr(
+        self, method: str = "pearson", *, numeric_only: bool = False, **options: Any
+    ) -> Result:
         """Pearson's correlation of each pair of columns, over the rows in which both have a value."""
         refuse_options("corr", options | {"method": method}, method="pearson", min_periods=1)
         return self._pairwise("corr", 1, numeric_only)

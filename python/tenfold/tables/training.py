@@ -172,7 +172,9 @@ class LogisticRegression(_Trainer):
             "target": target.field.describe(),
         }
         description = {"what": type(self).__name__, "answer": answer | problem.describe()}
-        return Result(description | {"rows": problem.rows.count, "copies": sums.copies}, sums.parts())
+        return Result(
+            description | {"rows": problem.rows.count, "copies": sums.copies}, sums.parts()
+        )
 
 
 class _Design:
