@@ -102,8 +102,8 @@ def test_comparisons_at_every_length_of_key(tiny_ring, count):
     random = np.random.default_rng(count)
     values = np.r_[0, count - 1, random.integers(0, count, 30)] - 3
     both = Outsourced(pd.DataFrame({"x": values}))
+    tests = operator.lt, operator.le, operator.eq
     for constant in {*values[:3], *(values[:3] + 1), values[0] - 1, values[3] + 0.5}:
-        tests = operator.lt, operator.le, operator.eq
         both.check(lambda t, c=constant: t.assign(**{f.__name__: f(t.x, c) for f in tests}).sum())
 
 

@@ -17,8 +17,8 @@ from .keys import Keys
 from .schema import Schema
 from .terms import ONE, Product, Stored, Term, ordered
 
-# A short vector repeats in the slots, which averages its noise. It repeats this often at most, since
-# its sums take as much more room.
+# A short vector repeats in the slots, which averages its noise. It repeats this often at most,
+# since its sums take as much more room.
 MAX_COPIES = 16
 
 

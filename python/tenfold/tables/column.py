@@ -215,8 +215,8 @@ class Column(Reductions, Storable):
             return Column(self._rows, Series.condition(self.name, ONE if other else ZERO))
         if not isinstance(other, Column):
             raise UnsupportedError(
-                f"a condition cannot be combined with {type(other).__name__}. Use conditions on the "
-                "encrypted table, and put each comparison in parentheses."
+                f"a condition cannot be combined with {type(other).__name__}. Use conditions on "
+                "the encrypted table, and put each comparison in parentheses."
             )
         return other
 

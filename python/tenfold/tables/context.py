@@ -71,8 +71,8 @@ class TableContext(Storable):
         if whole_number(depth, "depth") not in _DEPTHS:
             raise RangeError(f"depth is {depth}. Give one from {_DEPTHS[0]} to {_DEPTHS[-1]}.")
         stated = _by_column(decimals, "decimals"), _by_column(ranges, "ranges")
-        gaps = [gaps] if isinstance(gaps, Name) else list(gaps)
-        self._schema = reading.infer(reading.as_pandas(frame), *stated, gaps)
+        gappy: list[Name] = [gaps] if isinstance(gaps, Name) else list(gaps)
+        self._schema = reading.infer(reading.as_pandas(frame), *stated, gappy)
         precise = precise or any(field.reach > _USUAL_REACH for field in self._schema.fields)
         self._keys = Keys.generate(depth, precise, training, security)
 
@@ -162,8 +162,8 @@ class TableContext(Storable):
             encrypted = type(encrypted)(own, held)._listed()  # type: ignore[arg-type]
         if not isinstance(encrypted, Result):
             raise FormatError(
-                f"{type(encrypted).__name__} cannot be decrypted. Give the result of a statistic or "
-                "of fit, a table or a column; open bytes with tenfold.load first."
+                f"{type(encrypted).__name__} cannot be decrypted. Give the result of a statistic "
+                "or of fit, a table or a column; open bytes with tenfold.load first."
             )
         with bundle.untrusted(Kind.TABLE_RESULT):
             return answers.answer(encrypted._description, encrypted._parts, self._keys)

@@ -56,7 +56,7 @@ class Estimate:
         return Estimate(self.value / divisor, self.error / abs(divisor))
 
     def root(self) -> Estimate:
-        value = max(self.value, 0)
+        value = max(self.value, Fraction(0))
         ends = math.sqrt(max(value - self.error, 0)), math.sqrt(value + self.error)
         return Estimate(Fraction(math.sqrt(value)), ends[1] - ends[0] if self.error else 0.0)
 
@@ -68,7 +68,7 @@ class Estimate:
 
     def checked(self, spread: Fraction | float, what: str) -> float:
         """`spread` is the range that it was computed in."""
-        floor, is_zero = _FLOOR * abs(spread), abs(self.value) <= self.error
+        floor, is_zero = _FLOOR * abs(float(spread)), abs(self.value) <= self.error
         if self.error > max(RELATIVE * abs(self.value), min(floor, _ZERO if is_zero else _FLOOR)):
             raise imprecise(what)
         return 0.0 if is_zero else float(self.value)
@@ -132,8 +132,8 @@ class Decryption:
             if self.count(number):
                 raise RangeError(
                     f"{title} has too many digits to be compared exactly, and a row lies too near "
-                    "the constant to tell. Give the constant fewer digits, or round the column with "
-                    "TableContext(frame, decimals=...)."
+                    "the constant to tell. Give the constant fewer digits, or round the column "
+                    "with TableContext(frame, decimals=...)."
                 )
 
     def deviations(self, number: int, *units: Unit) -> Estimate:
@@ -147,7 +147,7 @@ class Decryption:
         value, error = self.totals[number], self._errors[number]
         if not (abs(value - round(value)) <= error < 0.5 and 0 <= round(value) <= self.rows):
             raise _damaged()
-        return int(round(value))
+        return round(float(value))
 
     def is_some(self, blinded: list[int]) -> bool:
         return bool((np.abs(self.totals[blinded]) > self._errors[blinded]).any())
@@ -164,13 +164,13 @@ class Decryption:
 
 
 def decrypted_totals(context: Context, parts: list[bytes], count: int, copies: int) -> Floats:
-    """A row of the totals that the first parts hold, and a row with a sample of each one's noise."""
+    """A row of the totals that the first parts hold, and a row of samples of their noise."""
     starts = range(0, count, step := at_once(context))
     each = [
         decrypt_totals(context, opened(part, context), min(count - start, step))
         for start, part in zip(starts, parts[: len(starts)], strict=True)
     ]
-    return np.concatenate([np.zeros((2, 0)), *each], axis=1) / copies
+    return np.asarray(np.concatenate([np.zeros((2, 0)), *each], axis=1) / copies)
 
 
 def _damaged() -> FormatError:

@@ -21,7 +21,7 @@ _LARGEST_RADIX = 4
 
 
 def radices(count: int) -> list[int]:
-    """Of the digits for so many keys: the fewest levels to merge them, and then the fewest flags."""
+    """Of the digits for so many keys: the fewest levels to merge them, then the fewest flags."""
     length = next(2**levels for levels in itertools.count() if _LARGEST_RADIX**2**levels >= count)
     found = [1] * length
     for place in itertools.cycle(range(length)):

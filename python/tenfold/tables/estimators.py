@@ -31,8 +31,8 @@ except ImportError:
 
 # Least squares is refused if noise could move its standardised coefficients by this share.
 _LINEAR_ERROR = 1e-3
-# Newton's last step may move the log-odds by this much, as a weighted root mean square. What is then
-# left is of second order: about 0.01 in a probability, on average.
+# Newton's last step may move the log-odds by this much, as a weighted root mean square. What is
+# then left is of second order: about 0.01 in a probability, on average.
 _LAST_STEP = 0.5
 # So much may they change when a quarter of the polynomials are left out.
 _APPROXIMATION = 0.15
@@ -111,7 +111,7 @@ def _solved(system: Floats, errors: Floats) -> tuple[Floats, int]:
 
 
 class _Loss:
-    """The logistic loss and its derivatives, wherever the log-odds are linear in the server's score.
+    """The logistic loss and its derivatives, wherever the log-odds are linear in the score.
 
     `moments[k]` sums `T_k(score) x x^T` over the rows. Any smooth function of the score is nearly a
     combination of those polynomials, so its sums follow.
@@ -179,8 +179,8 @@ def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> An
     if max(np.abs(moments[:, 0, 0]).max() / 1.1, np.abs(noise).max()) > count:
         raise RangeError(
             "LogisticRegression diverged: some rows lie far from the others, or appended rows are "
-            "unlike the first. Clip such features or take their logarithms, and encrypt the rows in "
-            "one call."
+            "unlike the first. Clip such features or take their logarithms, and encrypt the rows "
+            "in one call."
         )
     factors, shifts = constants.reshape(-1, 2).T / description["rows"]
     # A feature is `slope * (value - origin) - shift`.
@@ -192,9 +192,9 @@ def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> An
     doubt = _moved(found - coarse[0] - coarse[1], hessian)
     if not (moved <= _LAST_STEP and doubt <= _APPROXIMATION):
         warnings.warn(
-            f"LogisticRegression has not converged: its log-odds may be off by {max(moved, doubt):.1f} "
-            "or so. The classes are nearly separable, or features are very skewed. Use a smaller C, "
-            "fewer features, or their logarithms.",
+            f"LogisticRegression has not converged: its log-odds may be off by about "
+            f"{max(moved, doubt):.1f}. The classes are nearly separable, or features are very "
+            "skewed. Use a smaller C, fewer features, or their logarithms.",
             ConvergenceWarning,
             stacklevel=5,
         )

@@ -14,8 +14,8 @@ from ..errors import UnsupportedError
 DEPTH, TRAINING_DEPTH = 6, 24
 # Values lie in [-1, 1], so the bound only makes room for sums over rows: see `capacity`.
 _BOUND = 2.0**15
-# At that bound these give scales of 50 bits, which is the most that `DEPTH` leaves at N = 16384, and
-# of 59 bits, beyond which doubles are the limit.
+# At that bound these give scales of 50 bits, which is the most that `DEPTH` leaves at N = 16384,
+# and of 59 bits, beyond which doubles are the limit.
 _PRECISION, _FINE_PRECISION = 20, 28
 _TRAINING_PRECISION, _TRAINING_BOUND = 6, 2.0**8
 # Queries rotate to shuffle, at this level, and to add up rows, below it.

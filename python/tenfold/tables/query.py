@@ -68,7 +68,7 @@ class Query:
         if (levels := term.levels + (spare or not isinstance(term, Product))) > depth:
             raise DepthError(
                 f"{self._what} needs depth {levels} with these filters, groups and products, but "
-                f"the context has {depth}. Use fewer of them, or TableContext(frame, depth={levels})."
+                f"the context has {depth}. Use fewer, or TableContext(frame, depth={levels})."
             )
         return term
 

@@ -290,8 +290,8 @@ def infer(
 
 def _beyond(field: Field, what: str, option: str = "") -> RangeError:
     return RangeError(
-        f"the column {field.name!r} holds {what}, which is beyond the schema. Change those rows, or "
-        f"make a TableContext from a table that covers them{option and f', or with {option}'}."
+        f"the column {field.name!r} holds {what}, which is beyond the schema. Change those rows, "
+        f"or make a TableContext from a table that covers them{option and f', or with {option}'}."
     )
 
 

@@ -158,7 +158,7 @@ class Reductions(Refusing, ABC):
         return self._run(cells, "column summary" if subject.single else "table summary")
 
     def agg(self, func: Any = None, **named: Any) -> Result:
-        """Statistics by name: one, a list, a dict by column, or `label=(column, name)` for groups."""
+        """Statistics by name: one, a list, a dict by column, or `label=(column, name)`."""
         subject = self._subject()
         if func is None and subject.single:
             each = [Statistic(_named(name).name, label) for label, name in named.items()]

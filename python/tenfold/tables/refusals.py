@@ -23,7 +23,7 @@ class _UnsupportedAttributeError(UnsupportedError, AttributeError):
     """It is an AttributeError too, so that `hasattr` works."""
 
 
-def refuse_options(method: str, given: Mapping[str, Any], **allowed: Any) -> None:
+def refuse_options(method: str, given: Mapping[str, Any], /, **allowed: Any) -> None:
     """`allowed` are pandas' options that may be given, at these values."""
     for name, value in given.items():
         if name not in allowed or not (value is allowed[name] or value == allowed[name]):

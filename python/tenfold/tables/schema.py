@@ -54,7 +54,7 @@ class Field:
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> Field:
-        own = cls(**stored | {"categories": tuple(stored["categories"])})
+        own = dataclasses.replace(cls(**stored), categories=tuple(stored["categories"]))
         if not (
             isinstance(own.name, Name)
             and own.kind in ("number", "date", "boolean", "category")

@@ -136,7 +136,7 @@ def _measure(
 def aggregate(
     rows: Rows, cells: Sequence[tuple[Any, Series, Statistic]], grouping: Grouping, layout: str
 ) -> Result:
-    """Each cell is a column's label, the column, and a statistic of it. `answers` has the layouts."""
+    """Each cell is a column's label, the column, and a statistic. `answers` has the layouts."""
     names: dict[Series, set[str]] = {}
     for _, series, statistic in cells:
         _check(series, statistic.name)

@@ -164,7 +164,7 @@ class Table(Reductions, Storable):
     def corr(
         self, method: str = "pearson", *, numeric_only: bool = False, **options: Any
     ) -> Result:
-        """Pearson's correlation of each pair of columns, over the rows in which both have a value."""
+        """Pearson's correlation of each pair of columns, over the rows that have both values."""
         refuse_options("corr", options | {"method": method}, method="pearson", min_periods=1)
         return self._pairwise("corr", 1, numeric_only)
 

@@ -60,8 +60,8 @@ class _Problem(NamedTuple):
 def _problem(X: Any, y: Any, most: int) -> _Problem:
     if not isinstance(X, Table) or not isinstance(y, Table | Column):
         raise UnsupportedError(
-            f"fit got {type(X).__name__} and {type(y).__name__}. Give an encrypted table and one of "
-            'its columns, as in fit(table[["age", "bmi"]], table["ill"]).'
+            f"fit got {type(X).__name__} and {type(y).__name__}. Give an encrypted table and one "
+            'of its columns, as in fit(table[["age", "bmi"]], table["ill"]).'
         )
     rows, features = X._rows, list(X._columns.values())
     targets = [y[name] for name in y] if isinstance(y, Table) else [y]
@@ -208,7 +208,7 @@ class _Design:
                 )
 
     def _standardisation(self, series: Series) -> tuple[EncryptedArray, EncryptedArray, float]:
-        """A feature is its term times the first, less the second. The third is the penalty on it."""
+        """A feature is its term times the first, less the second. The third is its penalty."""
         penalty = standardising.penalty(float(series.values.scale), self._rows.count) / self._C
         vectors = next(
             (x for x in self._rows.schema.vectors.values() if x.values == series.values.term), None
@@ -251,7 +251,7 @@ class _Design:
             tops.append(2 * math.sqrt(tops[-1]) / (1 + ratios[-1]))
         size, rows = len(self._features) + 1, max(self._rows.count, 1)
         scale = math.sqrt(tops[-1] / (_SLACK * size * rows))
-        matrix = sum(self._gram(block, scale) for block in self._rows.blocks)
+        matrix: Any = sum(self._gram(block, scale) for block in self._rows.blocks)
         for place, (factor, _, penalty) in enumerate(self._constants, 1):
             if weight := math.sqrt(penalty * rows) * scale:
                 entry = np.diag(np.arange(size + 1) == place).astype(float)
