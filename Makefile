@@ -92,6 +92,7 @@ bench: .venv/.built .venv/.dev .venv/.torch
 	$(BIN)/python benchmarks/federated.py
 	$(BIN)/python benchmarks/pooled_statistics.py
 	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/table_queries.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/published_caching.py
 	$(BIN)/python benchmarks/published_fedavg.py

@@ -13,6 +13,7 @@ nav:
       - guides/choosing.md
   - Tutorials:
       - tutorials/xgboost.md
+      - tutorials/table.md
       - tutorials/encrypted-head.md
       - tutorials/sentiment.md
       - tutorials/search.md
@@ -30,6 +31,7 @@ nav:
       - guides/serving.md
       - guides/ray.md
       - guides/search.md
+      - guides/tables.md
       - guides/pooled-statistics.md
       - guides/federated.md
       - guides/arrays.md
@@ -55,6 +57,7 @@ nav:
       - reference/api/tenfold.md
       - reference/api/functions.md
       - reference/api/search.md
+      - reference/api/tables.md
       - reference/api/federated.md
       - reference/api/integers.md
       - reference/api/serve.md

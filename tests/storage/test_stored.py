@@ -296,3 +296,12 @@ def test_tenseals_bytes(enter):
     tensor = ts.bfv_tensor_from(bfv, data["bfv-tensor"])
     assert tensor.decrypt().tolist() == values.WHOLE[:, None].tolist()
     assert ts.plain_tensor_from(data["plain-tensor"]).tolist() == values.REALS.tolist()
+
+
+def test_a_table_answers_queries(enter, tiny_ring):
+    enter("table-queries")
+    context = tenfold.load("insecure-context")
+    table = tenfold.load("insecure-table", tenfold.load("insecure-public"))
+    assert context.decrypt(table[table["dose"] > 0.3]["dose"].sum()) == 2
+    assert context.decrypt(context.encrypt(values.RECORDS).append(table)["dose"].count()) == 6
+    assert_allclose(context.decrypt(tenfold.load("insecure-result")), [[0.35, 0.35], [1.5, 1.5]])

@@ -62,3 +62,6 @@ def outline(keys: bytes) -> str:
         )
         place += 4 + length + 16
     return " ".join(parts).replace(" \n", "\n")
+
+
+RECORDS = {"ward": ["a", "b", "a", "a"], "dose": [0.5, 1.5, None, 0.2]}

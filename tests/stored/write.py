@@ -303,6 +303,16 @@ def study(folder: Path) -> None:
     )
 
 
+def table_queries(folder: Path) -> None:
+    with insecure_ring():
+        context = tenfold.TableContext(values.RECORDS, depth=3)
+        context.save(folder / "insecure-context")
+        context.public().save(folder / "insecure-public")
+        table = context.encrypt(values.RECORDS)
+        table.save(folder / "insecure-table")
+        table.groupby("ward")["dose"].agg(["mean", "median"]).save(folder / "insecure-result")
+
+
 SETS = {
     "search": search,
     "study": study,
@@ -323,6 +333,7 @@ SETS = {
     "threshold-2-of-3": two_of_three,
     "integers": whole_numbers,
     "tenseal": tenseal,
+    "table-queries": table_queries,
 }
 
 

@@ -29,13 +29,16 @@ CONDITIONS = [
 
 QUERIES = [
     *[f"t.bmi.{x}()" for x in ("count", "sum", "mean", "var", "std", "sem", "min", "max")],
-    *[
-        f"t[t.age > 50].{x}(numeric_only=True)"
-        for x in ("sum", "mean", "var", "min", "corr", "cov")
-    ],
+    *[f"t[t.age > 50].{x}(numeric_only=True)" for x in ("sum", "mean", "var", "min", "corr")],
     *["t.count()", "t.isna().sum()", "t.dropna().age.size", "t.bmi.var(ddof=0)", "np.std(t.age)"],
     *["t.ill.any()", "(t.age > 17).all()", "t.ill.mean()", "t.smokes.sum()", "t.ill.max()"],
-    *["t.age.corr(t.bmi)", "t.score.cov(t.income)", "t.seen.mean()", "t.seen.std()"],
+    *[
+        "t.age.corr(t.bmi)",
+        "t[['age', 'bmi', 'visits', 'ill']].cov()",
+        "t.score.cov(t.income)",
+        "t.seen.mean()",
+        "t.seen.std()",
+    ],
     *["(t.age * 2 - t.bmi / 3 + 1).mean()", "(t.age * t.visits).sum()", "(t.bmi**2).var()"],
     *["(100 - t.age).min()", "(-t.income).max()", "(t.score**3).sum()", "(t.age - t.age).var()"],
     *["(t.bmi * t.ill).sum()", "t.bmi.fillna(0).mean()", "(t.ill.astype(int) + t.smokes).sum()"],
@@ -108,7 +111,7 @@ def test_comparisons_at_every_length_of_key(tiny_ring, count):
 
 
 def test_a_constant_selection_has_no_spread_and_no_correlation(clinic):
-    same = "t[t.bmi == 26.1][['bmi', 'age']]"
+    same = f"t[t.bmi == {clinic.frame.bmi.mode()[0]}][['bmi', 'age']]"
     assert clinic.ask(f"{same}.bmi.count()") > 1
     assert clinic.ask(f"{same}.bmi.std()") == 0
     assert np.isnan(clinic.ask(f"{same}.corr()").loc["bmi", "age"])

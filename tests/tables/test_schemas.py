@@ -40,13 +40,13 @@ COLUMNS = {
 def test_numbers_of_any_size_keep_five_digits(name):
     both = Outsourced(frame := pd.DataFrame({"x": COLUMNS[name], "y": NOISE[::-1].round(1)}))
     # pandas would lose digits of its own in float32, and beside a large mean.
-    exact = (frame.x - frame.x.min()).astype(float)
+    exact = frame.x.astype(float) - float(frame.x.min())
     assert_same(both.ask("t.x.var()"), exact.var())
     assert_same(both.ask("t.x.cov(t.y)"), exact.cov(frame.y))
     middle = (frame.x.nsmallest(30).iloc[-1] + frame.x.nsmallest(45).iloc[-1]) / 2
     both.check(lambda t: t[t.x > middle].y.sum())
     for query in "t[t.y > 0].x.mean()", "t.x.agg(['min', 'median', 'max'])", "t.x":
-        both.check(query)
+        assert_same(both.ask(query), eval(query, {"t": frame.astype(float)}))
 
 
 @pytest.mark.parametrize(

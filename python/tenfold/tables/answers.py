@@ -56,7 +56,7 @@ class _Measure:
             raise imprecise(f"{name} of {self.unit.title}")
         if name in ("top", "freq"):
             return values.astype("category").describe()[name]
-        result = getattr(values, name)(**options)
+        result = getattr(values.rename(self._stored["name"]), name)(**options)
         if error and not pd.isna(result) and not isinstance(result, pd.Timestamp):
             self._checked(Estimate(Fraction(float(result)), error), name)
         return result
@@ -84,7 +84,7 @@ class _Measure:
             return np.bool_(total.value > 0 if name == "any" else total.value == count)
         if name == "sum":
             rounded = self._checked(total, name)
-            is_small = unit.is_whole and abs(total.value) < 2**63
+            is_small = unit.is_whole and not total.error and abs(total.value) < 2**63
             return np.int64(round(total.value)) if is_small else rounded
         if count <= (0 if name == "mean" else max(ddof, 0)):
             return pd.NaT if dates else np.float64("nan")
@@ -149,7 +149,7 @@ def _aggregate(own: dict[str, Any], held: Decryption) -> Any:
     for column, label, measure, name, options in own["cells"]:
         columns.setdefault(column, {})[label] = cell = measures[measure].cell(0, name, options)
     if form == "whole":
-        return cell if isinstance(cell, tuple) else _named(cell, name, column)
+        return cell
     if form == "one":
         cells = [cell for each in columns.values() for cell in each.values()]
         return cell if holder == "column" else _series(cells, list(columns), _share(label))
@@ -165,10 +165,6 @@ def _aggregate(own: dict[str, Any], held: Decryption) -> Any:
 def _share(label: Any) -> Any:
     """pandas names a Series of quantiles by their share, and one of other statistics not at all."""
     return label if isinstance(label, float) else None
-
-
-def _named(values: Any, statistic: str, name: Any) -> Any:
-    return values.rename(name) if statistic == "mode" else values.rename_axis(name)
 
 
 def _grouped(
@@ -257,16 +253,12 @@ def _histogram(own: dict[str, Any], held: Decryption) -> Any:
 
 
 def _binned_counts(own: dict[str, Any], held: Decryption) -> Any:
-    counts = pd.Series([], dtype=float, name=own["name"]).value_counts(
-        bins=own["edges"], sort=False
-    )
-    counts[:] = _histogram(own, held)[0]
-    options = own["options"]
-    return (
-        counts.sort_values(ascending=options["ascending"], kind="stable")
-        if options["sort"]
-        else counts
-    )
+    """pandas counts a stand-in for each row: the edge that its bin includes."""
+    counts, edges = _histogram(own, held)
+    if counts.sum() > held.rows:
+        raise ValueError("there are more values than rows")
+    rows = pd.Series(edges[1:].repeat(counts), name=own["name"])
+    return rows.value_counts(bins=own["edges"], **own["options"])
 
 
 def _rows(own: dict[str, Any], held: Decryption) -> Any:
@@ -276,10 +268,13 @@ def _rows(own: dict[str, Any], held: Decryption) -> Any:
         (marked, error), unit = held.listing(number), Unit.parse(stored)
         present = marked[selected] > 0.5
         values, error = unit.values(marked[selected][present] - 2, error, present)
-        if error and values.dtype.kind != "M" and len(sizes := values[values != 0].dropna().abs()):
-            Estimate(Fraction(float(sizes.median())), error).checked(
-                unit.scale, f"a value of {unit.title}"
-            )
+        if error and values.dtype.kind != "M":
+            # A value is judged by the typical one, but each zero must be sure.
+            sizes = values.dropna().abs()
+            for size in sizes[sizes > 0].median(), sizes[sizes == 0].min():
+                if not pd.isna(size):
+                    estimate = Estimate(Fraction(float(size)), error)
+                    estimate.checked(unit.scale, f"a value of {unit.title}")
         columns.append(values.set_axis(index).rename(name))
     if own["single"]:
         return columns[0]

@@ -106,13 +106,15 @@ class Unit:
         if self.step and is_exact:
             steps = np.rint(offsets / float(self.step)).astype(np.int64).astype(object)
             numbers = steps * self.step + self.origin
-        elif self.is_whole:
+        elif own and own.kind == "date":
             numbers = np.array([round(offset) for offset in offsets], object) + self.origin
         else:
             numbers = offsets + float(self.origin)
             numbers[np.abs(numbers) <= error] = 0
-        is_small = self.is_whole and abs(self.origin) + abs(self.scale) < 2**63
-        own = own or Field("", "number", "int64" if is_small else "float64")
+        if own is None or (own.kind == "number" and own.is_whole and not is_exact):
+            # Integers would claim digits that are not known.
+            fits = is_exact and self.is_whole and abs(self.origin) + abs(self.scale) < 2**63
+            own = Field("", "number", "int64" if fits else "float64")
         return reading.typed(own, numbers, present), 0.0 if is_exact else error
 
 

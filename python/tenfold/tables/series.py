@@ -72,6 +72,7 @@ class Series:
             "step": own.step and _ratio(own.step),
             "whole": own.is_whole,
             "field": self.field and self.field.describe(),
+            "name": self.name,
             "title": self.title,
         }
 
