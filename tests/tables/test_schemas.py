@@ -96,6 +96,13 @@ def test_a_comparison_that_a_float_is_too_near_is_refused():
             both.ask(query)
 
 
+def test_precise_compares_more_digits():
+    frame, near = pd.DataFrame({"x": NOISE}), NOISE[0] + 1e-7
+    with pytest.raises(tenfold.RangeError, match=r"too near.*precise=True"):
+        Outsourced(frame).ask(lambda t: (t.x > near).sum())
+    Outsourced(frame, precise=True).check(lambda t: (t.x > near).sum())
+
+
 def test_an_answer_that_an_outlier_drowns_is_refused():
     frame = pd.DataFrame({"x": np.r_[1e13, NOISE[1:] + 5], "usual": np.arange(60) > 0})
     both = Outsourced(frame)

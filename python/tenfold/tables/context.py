@@ -72,7 +72,7 @@ class TableContext(Storable):
             raise RangeError(f"depth is {depth}. Give one from {_DEPTHS[0]} to {_DEPTHS[-1]}.")
         stated = _by_column(decimals, "decimals"), _by_column(ranges, "ranges")
         gappy: list[Name] = [gaps] if isinstance(gaps, Name) else list(gaps)
-        self._schema = reading.infer(reading.as_pandas(frame), *stated, gappy)
+        self._schema = reading.infer(reading.as_pandas(frame), *stated, gappy, bool(precise))
         precise = precise or any(field.reach > _USUAL_REACH for field in self._schema.fields)
         self._keys = Keys.generate(depth, precise, training, security)
 

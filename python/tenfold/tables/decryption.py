@@ -130,12 +130,12 @@ class Decryption:
         self.totals, noise = decrypted_totals(context, parts, len(self._errors), copies)
         if not (np.abs(noise) <= self._errors).all():
             raise _damaged()
-        for number, title in description["doubts"]:
-            if self.count(number):
+        for blinded, title in description["doubts"]:
+            if self.is_some(blinded):
                 raise RangeError(
                     f"{title} has too many digits to be compared exactly, and a row lies too near "
-                    "the constant to tell. Give the constant fewer digits, or round the column "
-                    "with TableContext(frame, decimals=...)."
+                    "the constant to tell. Give the constant fewer digits, round the column with "
+                    "TableContext(frame, decimals=...), or compare more digits with precise=True."
                 )
 
     def deviations(self, number: int, *units: Unit) -> Estimate:

@@ -73,7 +73,7 @@ class Query:
         return term
 
     def _last_product(self, given: Sequence[Term]) -> Product:
-        term = self._product([self.rows.mask, *given])
+        term = self._product(given)
         return term if isinstance(term, Product) else Product((term, ONE))
 
     def total(self, *given: Term) -> int:
@@ -83,16 +83,17 @@ class Query:
         """
         flat = needed([factor for term in (self.rows.mask, *given) for factor in factors(term)])
         if (key := frozenset(Counter(flat).items())) not in self._known:
-            last, self._known[key] = self._last_product(given), len(self._pairs)
+            last, self._known[key] = self._last_product([self.rows.mask, *given]), len(self._pairs)
             self._pairs.append(last.operands)
             self._noise.append(last.noise)
         return self._known[key]
 
     def blinded(self, *flags: Term) -> list[int]:
-        """Totals that tell only whether any selected row has all these flags.
+        """Totals that tell only whether any selected row has all these flags."""
+        return self._blinded([self.rows.mask, *flags])
 
-        One of them may wrap around to nearly zero by chance, once in 1e7 times, so there are two.
-        """
+    def _blinded(self, flags: Sequence[Term]) -> list[int]:
+        """A total may wrap around to nearly zero by chance, once in 1e7 times, so there are two."""
         last = self._last_product(flags)
         left, right = last.operands
         # Times a random number up to this, any count but zero wraps around the lowest modulus.
@@ -109,7 +110,8 @@ class Query:
         return len(self._listings) - 1
 
     def result(self, answer: dict[str, Any]) -> Result:
-        doubts = [[self._doubt(flag), name] for flag, name in self.rows.doubts]
+        # Doubts are sought in all rows, since the selection may itself depend on them.
+        doubts = [[self._blinded([flag]), name] for flag, name in self.rows.doubts]
         context, blocks = self._context, self.rows.blocks
         lengths, unit = [length(x.rows, context) for x in blocks], coefficient_noise(context)
         sums, step = Sums(context, lengths), at_once(context)
@@ -137,14 +139,6 @@ class Query:
             "doubts": doubts,
         }
         return Result(description, parts)
-
-    def _doubt(self, flag: Term) -> int:
-        """It is counted over all rows, since the selection may itself depend on it."""
-        term = self._product([flag])
-        last = term if isinstance(term, Product) else Product((term, ONE))
-        self._pairs.append(last.operands)
-        self._noise.append(last.noise)
-        return len(self._pairs) - 1
 
 
 class Sums:

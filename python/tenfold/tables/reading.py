@@ -22,8 +22,8 @@ from ..errors import FormatError, RangeError, ShapeError, UnsupportedError
 from . import digits
 from .schema import MAX_CATEGORIES, MAX_DECIMALS, MAX_KEYS, Field, Label, Name, Schema
 
-# The steps of a grid that values do not lie on. More would take more flags.
-_COARSE_STEPS = 1 << 19
+# The steps of a grid that values do not lie on, by whether it is precise. More take more flags.
+_COARSE_STEPS = {False: 1 << 19, True: MAX_KEYS // 2}
 # A double tells so many steps apart with bits to spare, and holds powers of ten up to this one.
 _MOST_STEPS, _EXACT_DECIMALS = 1 << 50, 22
 _LARGEST = 1e100
@@ -157,20 +157,20 @@ def _spanning(field: Field, least: Fraction, most: Fraction) -> Field:
     return replace(field, low=low, high=high if high > low else low + unit)
 
 
-def _fitted(field: Field, grids: Sequence[Field], values: NDArray[Any], ends: Any) -> Field:
+def _fitted(grids: Sequence[Field], values: NDArray[Any], ends: Any, precise: bool) -> Field:
     """On the first of `grids`, from coarse to fine, that the values lie on and that is not too
     long. If there is none, on the finest that is short."""
     least, most = ends or (_extremes(values) if len(values) else (Fraction(0), Fraction(1)))
     usable = [
         _spanning(grid, least, most)
         for grid in grids
-        if field.is_whole or max(-least, most) / grid.step < _MOST_STEPS
+        if grid.is_whole or max(-least, most) / grid.step < _MOST_STEPS
     ]
     for grid in usable:
         is_tried = grid.count <= MAX_KEYS and 0 <= grid.decimals <= _EXACT_DECIMALS
         if is_tried and (grid.point(_nearest(grid, values)) == values).all():
             return grid
-    short = [grid for grid in usable if grid.count <= _COARSE_STEPS]
+    short = [grid for grid in usable if grid.count <= _COARSE_STEPS[precise]]
     return replace(short[-1], on_grid=False)
 
 
@@ -190,7 +190,9 @@ def _stated(field: Field, given: Any) -> tuple[Fraction, Fraction] | None:
     raise RangeError(f"the range of {field.name!r} is {given!r}. Give (low, high).")
 
 
-def _number_field(field: Field, column: pd.Series, decimals: Any, stated: Any) -> Field:
+def _number_field(
+    field: Field, column: pd.Series, decimals: Any, stated: Any, precise: bool
+) -> Field:
     values, ends = _numbers(column), _stated(field, stated)
     dtype = "int64" if values.dtype == object else values.dtype.name
     if values.dtype == object and len(values) and values.max() >= 2**63:
@@ -203,7 +205,7 @@ def _number_field(field: Field, column: pd.Series, decimals: Any, stated: Any) -
     if decimals is None:
         finest = 0 if field.is_whole else MAX_DECIMALS
         grids = [replace(field, decimals=d) for d in range(-MAX_DECIMALS, finest + 1)]
-        return _fitted(field, grids, values, ends)
+        return _fitted(grids, values, ends, precise)
     if not isinstance(decimals, numbers.Integral) or abs(int(decimals)) > _EXACT_DECIMALS:
         raise RangeError(
             f"decimals for {field.name!r} is {decimals!r}. Give a whole number from "
@@ -220,7 +222,7 @@ def _number_field(field: Field, column: pd.Series, decimals: Any, stated: Any) -
     return field
 
 
-def _date_field(field: Field, column: pd.Series, stated: Any) -> Field:
+def _date_field(field: Field, column: pd.Series, stated: Any, precise: bool) -> Field:
     dates = _dates(column)
     field = replace(field, dtype=str(dates.dtype))
     try:
@@ -233,7 +235,7 @@ def _date_field(field: Field, column: pd.Series, stated: Any) -> Field:
     grids = [replace(field, ticks=step // unit) for step in _DATE_STEPS if step >= unit]
     # Years are for ranges of more days than a short grid has.
     grids.insert(0, replace(grids[0], ticks=grids[0].ticks * 365, decimals=-1))
-    return _fitted(field, grids, _ticks(field, column), _stated(field, stated))
+    return _fitted(grids, _ticks(field, column), _stated(field, stated), precise)
 
 
 def _category_field(field: Field, column: pd.Series, stated: Any) -> Field:
@@ -263,7 +265,11 @@ def _category_field(field: Field, column: pd.Series, stated: Any) -> Field:
 
 
 def infer(
-    frame: pd.DataFrame, decimals: Mapping[Name, int], ranges: Mapping[Name, Any], gaps: list[Name]
+    frame: pd.DataFrame,
+    decimals: Mapping[Name, int],
+    ranges: Mapping[Name, Any],
+    gaps: list[Name],
+    precise: bool,
 ) -> Schema:
     if not frame.size:
         raise ShapeError("the table has no rows or no columns, so it has no schema. Give some.")
@@ -277,9 +283,9 @@ def infer(
         if name in decimals and kind != "number":
             raise UnsupportedError(f"the column {name!r} holds no numbers. Give it no decimals.")
         if kind == "number":
-            field = _number_field(field, column, decimals.get(name), ranges.get(name))
+            field = _number_field(field, column, decimals.get(name), ranges.get(name), precise)
         elif kind == "date":
-            field = _date_field(field, column, ranges.get(name))
+            field = _date_field(field, column, ranges.get(name), precise)
         elif kind == "category":
             field = _category_field(field, column, ranges.get(name))
         else:

@@ -193,7 +193,12 @@ class _Design:
                 "LogisticRegression has no room for these filters and computed columns. Use fewer, "
                 "or apply them before encrypting."
             )
-        self._check_held([*self._terms, *(flag for flag, _ in problem.rows.doubts)])
+        self._check_held(self._terms)
+        for _, title in problem.rows.doubts:
+            raise UnsupportedError(
+                f"LogisticRegression cannot use a comparison of {title}, which has too many digits "
+                "to be compared exactly. Add that condition as a column before encrypting."
+            )
         self._constants = [self._standardisation(series) for series in problem.features]
 
     def _check_held(self, terms: Sequence[Term]) -> None:
