@@ -36,8 +36,8 @@ _LABEL = 0.2
 _FEWEST_ROUNDS, _FINAL_RATIO = 4, 0.92
 # The levels for the Gram matrix, the scores, their polynomials and the totals.
 _OTHER_LEVELS = 2 + 2 + DEGREE.bit_length() - 1 + 1
-# A constant is damped and scaled, and then meets its column.
-_CONSTANT_LEVELS = 3
+# Before the mask, a column meets its constants, which are scaled first, and is stacked.
+_COLUMN_LEVELS = 2
 # The trace is at most the number of columns, on the rows that were standardised. This leaves room
 # for appended ones that vary more.
 _SLACK = 1.25
@@ -177,6 +177,18 @@ class LogisticRegression(_Trainer):
         )
 
 
+class _Standard(NamedTuple):
+    """A feature is its term times the factor, less the shift, and all that times the damping."""
+
+    factor: EncryptedArray
+    shift: EncryptedArray
+    penalty: float
+    damping: float = 1
+
+    def times(self, scale: float) -> tuple[EncryptedArray, EncryptedArray]:
+        return self.factor * (self.damping * scale), self.shift * (self.damping * scale)
+
+
 class _Design:
     """The standardised features, which are zero outside the selected rows."""
 
@@ -185,19 +197,19 @@ class _Design:
         self._rows, self._features, self._C = problem.rows, problem.features, C
         mask = product(problem.rows.mask, problem.complete)
         self._terms = [mask, label, *(series.values.term for series in problem.features)]
-        taken = max(mask.levels, _CONSTANT_LEVELS, *(x.levels + 1 for x in self._terms[1:])) + 1
+        self._check_held(self._terms)
+        for _, title in problem.rows.doubts:
+            raise UnsupportedError(
+                f"LogisticRegression cannot use a comparison of {title}, which has too many digits "
+                "to be compared exactly. Add that condition as a column before encrypting."
+            )
+        taken = max(mask.levels, *(max(x.levels, 1) + _COLUMN_LEVELS for x in self._terms[1:])) + 1
         self._level = self.context.levels - taken
         self._rounds = (self._level - _OTHER_LEVELS) // 2
         if self._rounds < _FEWEST_ROUNDS:
             raise DepthError(
                 "LogisticRegression has no room for these filters and computed columns. Use fewer, "
                 "or apply them before encrypting."
-            )
-        self._check_held(self._terms)
-        for _, title in problem.rows.doubts:
-            raise UnsupportedError(
-                f"LogisticRegression cannot use a comparison of {title}, which has too many digits "
-                "to be compared exactly. Add that condition as a column before encrypting."
             )
         self._constants = [self._standardisation(series) for series in problem.features]
 
@@ -212,8 +224,7 @@ class _Design:
                     "condition as a column before encrypting."
                 )
 
-    def _standardisation(self, series: Series) -> tuple[EncryptedArray, EncryptedArray, float]:
-        """A feature is its term times the first, less the second. The third is its penalty."""
+    def _standardisation(self, series: Series) -> _Standard:
         penalty = standardising.penalty(float(series.values.scale), self._rows.count) / self._C
         vectors = next(
             (x for x in self._rows.schema.vectors.values() if x.values == series.values.term), None
@@ -223,26 +234,29 @@ class _Design:
         if not blocks:
             # A computed column's term lies in [-1, 1], and no more is known of it.
             factor, shift = (self.context.encrypt(x) for x in (1 / math.sqrt(1 + penalty), 0))
-            return factor, shift, penalty
+            return _Standard(factor, shift, penalty)
         largest = max(blocks, key=lambda block: block.rows)
         factor, shift = (opened(largest.training[x or 0], self.context) for x in numbers)
         # The owner's factor allows for the penalty at C = 1. This keeps a larger one within 1.
         damping = max(min(1 / self._C, 1 + standardising.MAX_FACTOR**2 * penalty), 1) ** -0.5
-        return factor * damping, shift * damping, penalty
+        return _Standard(factor, shift, penalty, damping)
 
     def _columns(
         self, block: Block, level: int, scale: float = 1, signed: float | None = None
     ) -> list[EncryptedArray]:
-        """The intercept's feature, the others, and the label, all times `scale`. The label is 0 or
-        1, or else `signed` with either sign."""
-        (mask,) = block.compute(self._terms[:1], level + 1, self.context, training=True)
-        one, label, *terms = block.compute([ONE, *self._terms[1:]], level + 2, self.context, True)
+        """The intercept's feature, the others, and the label, all times `scale` and not yet masked.
+        The label is 0 or 1, or else `signed` with either sign."""
+        one, label, *terms = block.compute([ONE, *self._terms[1:]], level + 1, self.context, True)
         columns = [one * scale]
-        for term, (factor, shift, _) in zip(terms, self._constants, strict=True):
-            columns.append(term * (factor * scale) - one * (shift * scale))
+        for term, standard in zip(terms, self._constants, strict=True):
+            factor, shift = standard.times(scale)
+            columns.append(term * factor - shift)
         if signed:
             label = combined([(label, 2 * signed * scale), (one, -signed * scale)])
-        return [column * mask for column in (*columns, label)]
+        return [*columns, label]
+
+    def _mask(self, block: Block, level: int) -> EncryptedArray:
+        return block.compute(self._terms[:1], level, self.context, training=True)[0]
 
     def least_squares(self) -> list[EncryptedArray]:
         """The weight of each column, by Newton-Schulz iteration with Chebyshev's acceleration.
@@ -257,21 +271,23 @@ class _Design:
         size, rows = len(self._features) + 1, max(self._rows.count, 1)
         scale = math.sqrt(tops[-1] / (_SLACK * size * rows))
         matrix: Any = sum(self._gram(block, scale) for block in self._rows.blocks)
-        for place, (factor, _, penalty) in enumerate(self._constants, 1):
-            if weight := math.sqrt(penalty * rows) * scale:
+        for place, standard in enumerate(self._constants, 1):
+            if weight := math.sqrt(standard.penalty * rows) * scale:
                 entry = np.diag(np.arange(size + 1) == place).astype(float)
-                matrix = matrix + at_level(factor * weight, self._level).square() * entry
+                matrix = matrix + at_level(standard.times(weight)[0], self._level).square() * entry
         for ratio, top in zip(ratios[:0:-1], tops[:0:-1], strict=True):
             matrix = (top * (1 + ratio) * np.eye(size + 1) - matrix) @ matrix
         return [matrix[place, size] for place in range(size)]
 
     def _gram(self, block: Block, scale: float) -> Any:
-        *columns, label = self._columns(block, self._level, scale, _LABEL)
-        return np.stack([*columns, label * 0]) @ np.stack([*columns, label]).T
+        *columns, label = self._columns(block, self._level + 2, scale, _LABEL)
+        masked = np.stack([*columns, label * 0]) * self._mask(block, self._level + 1)
+        return masked @ np.stack([*columns, label]).T
 
     def moments(self, block: Block, weights: Sequence[EncryptedArray]) -> list[EncryptedArray]:
         """The operands of its totals, pair after pair, in the order that `estimators` reads."""
-        *columns, label = self._columns(block, weights[0].depth)
+        mask = self._mask(block, level := weights[0].depth + 1)
+        *columns, label = (column * mask for column in self._columns(block, level))
         score = combined([(x * weight, 1) for x, weight in zip(columns, weights, strict=True)])
         (one,) = block.compute([ONE], score.depth, self.context, training=True)
         polynomials = [one, score]
@@ -282,5 +298,5 @@ class _Design:
         products = [a * b for a, b in itertools.combinations_with_replacement(low, 2)]
         last = [at_level(polynomial, LAST_LEVEL) for polynomial in polynomials]
         pairs = [*itertools.product(last, products), *((label, column) for column in low)]
-        pairs += [(one, constant) for *both, _ in self._constants for constant in both]
+        pairs += [(one, constant) for standard in self._constants for constant in standard.times(1)]
         return [operand for pair in pairs for operand in pair]
