@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import tenfold
 from frames import Outsourced, insecure_ring
-from tenfold.tables import LinearRegression, LogisticRegression, Ridge
+from tenfold.tables import LinearRegression, LogisticRegression, Ridge, gram
 
 pytestmark = [pytest.mark.usefixtures("tiny_ring"), pytest.mark.filterwarnings("error")]
 FEATURES = ["age", "income", "dose", "smokes"]
@@ -115,3 +115,18 @@ def test_what_cannot_be_fitted_is_refused(trial, fit, words):
 def test_logistic_regression_needs_its_room(clinic):
     with pytest.raises(tenfold.UnsupportedError, match="training=True"):
         LogisticRegression().fit(clinic.table[["age"]], clinic.table.ill)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(16, 2), (256, 3), (32, 8), (256, 16), (64, 17)])
+def test_normal_equations_of_any_width(rows, count):
+    context, random = tenfold.Context(4, 20, 256, tiles=False), np.random.default_rng(0)
+    X, y, mask = (
+        random.normal(size=(rows, count)),
+        random.normal(size=rows),
+        random.random(rows) < 0.7,
+    )
+    *columns, label, flags = (context.encrypt(x) for x in (*X.T, y, mask * 1.0))
+    matrix, vector = map(context.decrypt, gram.normal_equations(columns, label, flags, 0.1))
+    X = np.pad(X, [(0, 0), (0, gram.width(count) - count)])[mask]
+    np.testing.assert_allclose(matrix, X.T @ X / 10, atol=1e-4)
+    np.testing.assert_allclose(vector, X.T @ y[mask] / 10, atol=1e-4)

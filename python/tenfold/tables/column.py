@@ -116,6 +116,10 @@ class Column(Reductions, Storable):
                     f"{self._series.title} has no order in which {constant!r} has a place. Use == "
                     "or isin."
                 )
+        if field.kind == "date":
+            from .reading import instant
+
+            constant = instant(field, constant)
         return field.locate(constant)
 
     def _between(self, low: Any, high: Any, closed: tuple[bool, bool]) -> Column:

@@ -16,7 +16,7 @@ from . import reading
 from .decryption import Decryption, Estimate, Unit, decrypted_totals, imprecise
 from .keys import Keys
 from .schema import Field
-from .training import DEGREE, MAX_LOGISTIC_FEATURES
+from .training import DEGREE, HESSIAN_DEGREE, MAX_LOGISTIC_FEATURES
 
 try:
     from scipy.ndimage import gaussian_filter1d
@@ -113,18 +113,24 @@ def _solved(system: Floats, errors: Floats) -> tuple[Floats, int]:
 class _Loss:
     """The logistic loss and its derivatives, wherever the log-odds are linear in the score.
 
-    `moments[k]` sums `T_k(score) x x^T` over the rows. Any smooth function of the score is nearly a
-    combination of those polynomials, so its sums follow.
+    `firsts[k]` sums `T_k(score) x` over the rows, and `seconds[k]` sums `T_k(score) x x^T`. Any
+    smooth function of the score is nearly a combination of those polynomials, so its sums follow.
     """
 
-    def __init__(self, moments: Floats, labelled: Floats, penalties: Floats) -> None:
-        self._moments, self._labelled, self._penalties = moments, labelled, penalties
-        self._count, basis = moments[0, 0, 0], chebvander(_SCORES, len(moments) - 1)
+    def __init__(
+        self, firsts: Floats, seconds: Floats, labelled: Floats, penalties: Floats
+    ) -> None:
+        self._firsts, self._seconds = firsts, seconds
+        self._labelled, self._penalties = labelled, penalties
+        self._count, basis = firsts[0, 0], chebvander(_SCORES, len(firsts) - 1)
         # Functions are fitted where the scores lie, which their own moments tell.
-        masses = nnls(basis.T, moments[:, 0, 0] / self._count, maxiter=100 * len(_SCORES))[0]
+        masses = nnls(basis.T, firsts[:, 0] / self._count, maxiter=100 * len(_SCORES))[0]
         weights = np.sqrt(gaussian_filter1d(masses, 3) + 1e-9)
-        self._fit = np.linalg.pinv(basis * weights[:, None]) * weights
-        score = np.linalg.lstsq(moments[0], moments[1, 0], rcond=1e-6)[0]
+        self._fit, self._rough_fit = (
+            np.linalg.pinv(basis[:, : len(sums)] * weights[:, None]) * weights
+            for sums in (firsts, seconds)
+        )
+        score = np.linalg.lstsq(seconds[0], firsts[1], rcond=1e-6)[0]
         # The coefficients of an intercept, and those of the score.
         self._plane = np.column_stack([np.eye(len(labelled))[0], score])
 
@@ -132,9 +138,9 @@ class _Loss:
         """The loss, its gradient, and its Hessian without the penalty."""
         odds, coefficients = point[0] + point[1] * _SCORES, self._plane @ point
         chances, pull = expit(odds), self._penalties * coefficients
-        loss = self._fit @ np.logaddexp(0, odds) @ self._moments[:, 0, 0]
-        gradient = self._fit @ chances @ self._moments[:, 0] - self._labelled + pull
-        hessian = np.tensordot(self._fit @ (chances * (1 - chances)), self._moments, 1)
+        loss = self._fit @ np.logaddexp(0, odds) @ self._firsts[:, 0]
+        gradient = self._fit @ chances @ self._firsts - self._labelled + pull
+        hessian = np.tensordot(self._rough_fit @ (chances * (1 - chances)), self._seconds, 1)
         return loss + (pull / 2 - self._labelled) @ coefficients, gradient, hessian
 
     def minimum(self) -> tuple[Floats, Floats, Floats]:
@@ -145,7 +151,7 @@ class _Loss:
             loss, gradient, hessian = self._at(point)
             whole = hessian + np.diag(self._penalties)
             step = -np.linalg.lstsq(plane.T @ whole @ plane, plane.T @ gradient, rcond=None)[0]
-            step /= max(_moved(plane @ step, self._moments[0]), 1)
+            step /= max(_moved(plane @ step, self._seconds[0]), 1)
             while np.abs(step).max() > 1e-7 and self._at(point + step)[0] > loss:
                 step /= 2
             if np.abs(step).max() <= 1e-7:
@@ -166,17 +172,21 @@ def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> An
     if len(units) > MAX_LOGISTIC_FEATURES:
         raise ValueError("there are too many features")
     size, upper = len(units) + 1, np.triu_indices(len(units) + 1)
-    ends = np.cumsum([(DEGREE + 1) * len(upper[0]), size, 2 * len(units)])
+    counts = (HESSIAN_DEGREE + 1) * len(upper[0]), (DEGREE - HESSIAN_DEGREE) * size, size
+    ends = np.cumsum([*counts, 2 * len(units)])
     context = keys.own_training or keys.training
     totals, noise = decrypted_totals(context, parts, int(ends[-1]), description["copies"])
-    packed, labelled, constants, _ = np.split(totals, ends)
-    moments = np.zeros((DEGREE + 1, size, size))
-    moments[:, upper[0], upper[1]] = moments[:, upper[1], upper[0]] = packed.reshape(DEGREE + 1, -1)
-    if not (count := round(moments[0, 0, 0])):
+    packed, higher, labelled, constants, _ = np.split(totals, ends)
+    seconds = np.zeros((HESSIAN_DEGREE + 1, size, size))
+    seconds[:, upper[0], upper[1]] = seconds[:, upper[1], upper[0]] = packed.reshape(
+        len(seconds), -1
+    )
+    firsts = np.vstack([seconds[:, 0], higher.reshape(-1, size)])
+    if not (count := round(firsts[0, 0])):
         raise _no_rows()
     if not 0 < round(labelled[0]) < count:
         raise RangeError("the selected rows are all of one class. Select rows of both.")
-    if max(np.abs(moments[:, 0, 0]).max() / 1.1, np.abs(noise).max()) > count:
+    if max(np.abs(firsts[:, 0]).max() / 1.1, np.abs(noise).max()) > count:
         raise RangeError(
             "LogisticRegression diverged: some rows lie far from the others, or appended rows are "
             "unlike the first. Clip such features or take their logarithms, and encrypt the rows "
@@ -186,8 +196,9 @@ def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> An
     # A feature is `slope * (value - origin) - shift`.
     slopes = factors / [float(unit.scale) or math.inf for unit in units]
     penalties = np.r_[0, slopes**2 / (own["C"] or math.inf)]
-    start, step, hessian = _Loss(moments, labelled, penalties).minimum()
-    coarse = _Loss(moments[: 3 * DEGREE // 4 + 1], labelled, penalties).minimum()
+    start, step, hessian = _Loss(firsts, seconds, labelled, penalties).minimum()
+    fewer = firsts[: 3 * DEGREE // 4 + 1], seconds[: 3 * HESSIAN_DEGREE // 4 + 1]
+    coarse = _Loss(*fewer, labelled, penalties).minimum()
     found, moved = start + step, _moved(step, hessian)
     doubt = _moved(found - coarse[0] - coarse[1], hessian)
     if not (moved <= _LAST_STEP and doubt <= _APPROXIMATION):

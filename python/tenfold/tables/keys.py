@@ -36,7 +36,9 @@ class Keys:
         own = Context(depth, precision, _BOUND, security=security)
         if not training:
             return cls(own, None)
-        deep = Context(TRAINING_DEPTH, _TRAINING_PRECISION, _TRAINING_BOUND, security=security)
+        deep = Context(
+            TRAINING_DEPTH, _TRAINING_PRECISION, _TRAINING_BOUND, security=security, tiles=False
+        )
         return cls(own, deep)
 
     @cached_property

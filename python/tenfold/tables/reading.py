@@ -410,7 +410,8 @@ def shown(schema: Schema) -> Any:
             row["categories"] = list(field.categories)
         elif field.kind != "boolean":
             row["low"], row["high"] = typed(field, field.point(np.array([field.low, field.high])))
-            step = duration(field, float(field.step)) if field.kind == "date" else field.point(1)
+            step = np.asarray(field.point(1)).item()
+            step = duration(field, step) if field.kind == "date" else step
             row |= {"step": step, "exact": field.on_grid}
         rows.append(row)
     columns = ["kind", "gaps", "low", "high", "step", "exact", "categories"]

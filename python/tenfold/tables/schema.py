@@ -114,9 +114,7 @@ class Field:
     def _constant(self, given: Any) -> Any:
         """As it compares with `point`."""
         if self.kind == "date":
-            from .reading import instant
-
-            return instant(self, given)
+            return given
         if not isinstance(given, numbers.Real | Decimal | np.bool_):
             raise UnsupportedError(
                 f"the column {self.name!r} holds numbers, and cannot be compared with "
@@ -127,7 +125,8 @@ class Field:
     def locate(self, given: Any) -> range:
         """The keys that equal a constant. Those before are below it, and those after above.
 
-        If values are not on the grid, an odd key is one that only may equal it.
+        If values are not on the grid, an odd key is one that only may equal it. A date is
+        given in the unit of its type.
         """
         if self.kind == "category":
             return self._place(given)

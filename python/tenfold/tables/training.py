@@ -16,7 +16,7 @@ import numpy as np
 from ..array.array import EncryptedArray
 from ..array.totals import at_level, combined
 from ..errors import DepthError, RangeError, ShapeError, UnsupportedError
-from . import standardising
+from . import gram, standardising
 from .blocks import Block, Rows, length, opened
 from .column import Column, covered
 from .keys import LAST_LEVEL
@@ -27,8 +27,9 @@ from .table import Table
 from .terms import ONE, Stored, Term, ordered, product
 
 MAX_FEATURES, MAX_LOGISTIC_FEATURES = 255, 62
-# The degree of the polynomials of the score from which the loss is rebuilt.
-DEGREE = 32
+# The degree of the polynomials of the score from which the loss is rebuilt, and that for its
+# Hessian, which has most of the sums and need only be roughly right.
+DEGREE, HESSIAN_DEGREE = 32, 12
 # Least squares fits labels of -1 and 1 times this, so that scores five times as large stay within
 # [-1, 1], where Chebyshev's polynomials are bounded.
 _LABEL = 0.2
@@ -36,7 +37,7 @@ _LABEL = 0.2
 _FEWEST_ROUNDS, _FINAL_RATIO = 4, 0.92
 # The levels for the Gram matrix, the scores, their polynomials and the totals.
 _OTHER_LEVELS = 2 + 2 + DEGREE.bit_length() - 1 + 1
-# Before the mask, a column meets its constants, which are scaled first, and is stacked.
+# Before the mask, a column meets its constants, which are scaled first, and is skewed.
 _COLUMN_LEVELS = 2
 # The trace is at most the number of columns, on the rows that were standardised. This leaves room
 # for appended ones that vary more.
@@ -261,28 +262,32 @@ class _Design:
     def least_squares(self) -> list[EncryptedArray]:
         """The weight of each column, by Newton-Schulz iteration with Chebyshev's acceleration.
 
-        The matrix is [[A, b], [0, 0]]. A round multiplies both A and b by (c - A), which keeps the
-        solution and brings A's eigenvalues four times closer together. At the end A is nearly 1.
+        A round multiplies both sides of A x = b by (c - A), which keeps the solution and brings A's
+        eigenvalues four times closer together. At the end A is nearly 1, and so b is x.
         """
         ratios, tops = [_FINAL_RATIO], [1.0]
         for _ in range(self._rounds):
             ratios.append((2 - ratios[-1] - 2 * math.sqrt(1 - ratios[-1])) / ratios[-1])
             tops.append(2 * math.sqrt(tops[-1]) / (1 + ratios[-1]))
         size, rows = len(self._features) + 1, max(self._rows.count, 1)
-        scale = math.sqrt(tops[-1] / (_SLACK * size * rows))
-        matrix: Any = sum(self._gram(block, scale) for block in self._rows.blocks)
+        scale, identity = tops[-1] / (_SLACK * size * rows), np.eye(gram.width(size))
+        matrix, vector = self._normal_equations(self._rows.blocks[0], scale)
+        for block in self._rows.blocks[1:]:
+            own = self._normal_equations(block, scale)
+            matrix, vector = matrix + own[0], vector + own[1]
         for place, standard in enumerate(self._constants, 1):
-            if weight := math.sqrt(standard.penalty * rows) * scale:
-                entry = np.diag(np.arange(size + 1) == place).astype(float)
-                matrix = matrix + at_level(standard.times(weight)[0], self._level).square() * entry
-        for ratio, top in zip(ratios[:0:-1], tops[:0:-1], strict=True):
-            matrix = (top * (1 + ratio) * np.eye(size + 1) - matrix) @ matrix
-        return [matrix[place, size] for place in range(size)]
+            if weight := math.sqrt(standard.penalty * rows * scale):
+                root = at_level(standard.times(weight)[0], matrix.depth + 2)
+                matrix = matrix + root.square() * np.diag(identity[place])
+        for left in range(self._rounds, 0, -1):
+            factor = tops[left] * (1 + ratios[left]) * identity - matrix
+            matrix, vector = factor @ matrix if left > 1 else matrix, factor @ vector
+        return [vector[place] for place in range(size)]
 
-    def _gram(self, block: Block, scale: float) -> Any:
-        *columns, label = self._columns(block, self._level + 2, scale, _LABEL)
-        masked = np.stack([*columns, label * 0]) * self._mask(block, self._level + 1)
-        return masked @ np.stack([*columns, label]).T
+    def _normal_equations(self, block: Block, scale: float) -> tuple[Any, Any]:
+        # The scale is tiny, and is applied in parts, so that no step's values drown in its noise.
+        *columns, label = self._columns(block, self._level + 2, scale**0.25, _LABEL)
+        return gram.normal_equations(columns, label, self._mask(block, self._level + 1), scale**0.5)
 
     def moments(self, block: Block, weights: Sequence[EncryptedArray]) -> list[EncryptedArray]:
         """The operands of its totals, pair after pair, in the order that `estimators` reads."""
@@ -297,6 +302,7 @@ class _Design:
         low = [at_level(column, LAST_LEVEL + 1) for column in columns]
         products = [a * b for a, b in itertools.combinations_with_replacement(low, 2)]
         last = [at_level(polynomial, LAST_LEVEL) for polynomial in polynomials]
-        pairs = [*itertools.product(last, products), *((label, column) for column in low)]
+        pairs = [*itertools.product(last[: HESSIAN_DEGREE + 1], products)]
+        pairs += itertools.product([*last[HESSIAN_DEGREE + 1 :], label], products[: len(low)])
         pairs += [(one, constant) for standard in self._constants for constant in standard.times(1)]
         return [operand for pair in pairs for operand in pair]
