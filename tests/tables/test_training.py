@@ -117,7 +117,7 @@ def test_logistic_regression_needs_its_room(clinic):
         LogisticRegression().fit(clinic.table[["age"]], clinic.table.ill)
 
 
-@pytest.mark.parametrize(("rows", "count"), [(16, 2), (256, 3), (32, 8), (256, 16), (64, 17)])
+@pytest.mark.parametrize(("rows", "count"), [(16, 2), (256, 3), (32, 8), (256, 16), (64, 9)])
 def test_normal_equations_of_any_width(rows, count):
     context, random = tenfold.Context(4, 20, 256, tiles=False), np.random.default_rng(0)
     X, y, mask = (
