@@ -127,6 +127,11 @@ def native_inputs() -> list[bytes]:
     search = tenfold.SearchContext(2)
     records, query = search.encrypt([[1, 0]], {"id": [1]}), search.encrypt_query([1, 1])
     stored += [[each.to_bytes()] for each in (search, records, query, records.count(query, 0.5))]
+    tables = tenfold.TableContext({"ill": [True]}, depth=2)
+    table = tables.encrypt({"ill": [True]})
+    stored += [[each.to_bytes()] for each in (tables, tables.public(), table, table["ill"].sum())]
+    # A result's totals are an array of their own, as coefficients.
+    stored.append(table["ill"].sum()._parts)
     return [*map(series, stored), stored[2][0]]
 
 
