@@ -72,6 +72,7 @@ impl Spec {
             ("resultNames", list(spec.result_names())),
             ("classes", or_null(spec.classes().map(|classes| list(classes.iter().map(label))))),
             ("needed", or_null(spec.steps().table().map(|table| list(table.needed())))),
+            ("starts", or_null(spec.steps().table().map(|table| list(table.starts())))),
             ("batch", spec.batch().into()),
             ("security", raw.security().into()),
             ("ringDegree", params.degree().into()),

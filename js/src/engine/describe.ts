@@ -16,6 +16,8 @@ export interface Facts {
   resultNames: string[];
   classes: Label[] | null;
   needed: number[] | null;
+  /** For each step of a table, the number of the first column that it adds. */
+  starts: number[] | null;
   batch: number;
   security: number;
   ringDegree: number;
@@ -72,7 +74,7 @@ function numbers(name: string | null, range: Column["range"]): Column {
   return { name, type: "number", needed: true, categories: [], lenient: false, range };
 }
 
-function ofTable(table: Table, facts: Facts, blanks: number[][]): Column[] {
+function ofTable(table: Table, facts: Facts): Column[] {
   const needed = new Set(facts.needed);
   const columns = Array.from({ length: table.width }, (_, index) => ({
     ...numbers(table.names?.[index] ?? null, null),
@@ -85,12 +87,15 @@ function ofTable(table: Table, facts: Facts, blanks: number[][]): Column[] {
       if (column) column.range = rangeAt(facts.inputs[input], place);
     });
   });
-  const origins = new Map(blanks as [number, number][]);
-  for (const step of table.steps) {
+  const origins = new Map<number | undefined, number>();
+  for (const [index, step] of table.steps.entries()) {
     const read = step.columns[0] ?? -1;
     const column = columns[origins.get(read) ?? read];
     if (!column) continue;
-    if (step.kind === "Blank") column.marker = step.marker ?? null;
+    if (step.kind === "Blank") {
+      column.marker = step.marker ?? null;
+      origins.set(facts.starts?.[index], read);
+    }
     if (step.kind === "Terms") column.type = "text";
     if (step.kind === "OneHot") {
       column.type = "category";
@@ -125,7 +130,7 @@ export function describe(facts: Facts, steps: Steps): Spec {
   });
   const { outputs, classes, batch, security, ringDegree } = facts;
   return {
-    columns: table ? ofTable(table, facts, facts.blanks ?? []) : ofTensors(facts, !preparation),
+    columns: table ? ofTable(table, facts) : ofTensors(facts, !preparation),
     arguments: table ? [] : tensors,
     texts: preparation?.tokenizer ? (preparation.tokenizer.pairs ? 2 : 1) : 0,
     outputs,

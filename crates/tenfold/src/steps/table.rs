@@ -1,6 +1,7 @@
 //! The steps from a user's table to the inputs that are encrypted.
 
 use std::collections::BTreeSet;
+use std::mem::replace;
 
 use serde_json::Value;
 use tenfold_base::{CellFault, ColumnId, Error, Result, ensure};
@@ -151,6 +152,12 @@ impl TableSteps {
     pub fn needed(&self) -> Vec<usize> {
         let read = self.inputs.iter().chain(self.steps.iter().map(|step| &step.columns)).flatten();
         BTreeSet::from_iter(read.copied().filter(|&index| index < self.width)).into_iter().collect()
+    }
+
+    /// For each step, the number of the first column that it adds.
+    pub fn starts(&self) -> Vec<usize> {
+        let start = |next: &mut usize, step: &Step| Some(replace(next, *next + step.count()));
+        self.steps.iter().scan(self.width, start).collect()
     }
 
     /// Every column, given and added.
