@@ -7,7 +7,9 @@ const PAGE = "../python/tenfold/serve/static";
 
 /** The licences of the packages that went into a bundle. */
 function notices({ inputs }) {
-  const folders = Object.keys(inputs).map((path) => /^node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0]);
+  const folders = Object.keys(inputs).map(
+    (path) => /^node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0],
+  );
   const notice = (folder) => {
     const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
     return `${folder.replace("node_modules/", "")}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;

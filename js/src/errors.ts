@@ -1,13 +1,6 @@
 /** The classes of Python's exceptions: `"range"` is `tenfold.RangeError`, and so on. */
 export type ErrorKind =
-  | "format"
-  | "key-mismatch"
-  | "memory"
-  | "range"
-  | "security"
-  | "service"
-  | "shape"
-  | "unsupported";
+  "format" | "key-mismatch" | "memory" | "range" | "security" | "service" | "shape" | "unsupported";
 
 /** Every failure of this package. Its message names the cause and the fix. */
 export class TenfoldError extends Error {

@@ -6,7 +6,8 @@ import { type ErrorKind, TenfoldError } from "./errors.ts";
 import { nodeModule } from "./host.ts";
 import type { Answer, Call } from "./thread.ts";
 
-const port = (nodeModule?.("node:worker_threads").parentPort ?? globalThis) as MessagePort;
+const port = (nodeModule?.("node:worker_threads").parentPort ??
+  globalThis) as unknown as MessagePort;
 const send = (answer: Answer) => port.postMessage(answer);
 
 async function load(): Promise<void> {

@@ -93,7 +93,8 @@ def test_every_route_but_health_needs_a_token_and_openapi_says_so(site):
         assert ("requestBody" in about) == (method == "post")
     undescribed = {code for code in CODES if f"`{code}`" not in json.dumps(paths)}
     assert undescribed == {"foreign_host", "unknown_route", "wrong_method"}
-    assert "swagger" in site.call("GET", "/docs").text
+    docs = site.call("GET", "/docs").text
+    assert all(f"{method.upper()} {path}<" in docs for method, path, _ in routes)
 
 
 def test_wrong_paths_methods_and_parameters(site):

@@ -84,7 +84,7 @@ def follow_every_link(http, url, small, gate):
 
     assert http.head(f"{url}/health").status_code == 200
     page = http.get(f"{url}/docs")
-    description = http.get(page.url.join(re.search(r"url: '(.+?)'", page.text)[1]))
+    description = http.get(page.url.join(re.search(r'href="(.+?)"', page.text)[1]))
     server = description.url.join(description.json()["servers"][0]["url"])
     assert str(server).rstrip("/") == url
     assert follow(http.post(f"{url}/v1/keys", content=small.keys), "location").status_code == 200

@@ -16,6 +16,8 @@ mod slab;
 #[cfg_attr(target_family = "wasm", path = "one_thread.rs")]
 pub mod threads;
 mod uniform;
+#[cfg(target_family = "wasm")]
+mod uniform_wasm;
 #[cfg(target_arch = "x86_64")]
 mod uniform_x86;
 

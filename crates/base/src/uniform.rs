@@ -1,7 +1,10 @@
 //! Expands a public seed into uniform residues. Multiplying by a key whose mask is kept as a seed
 //! spends most of its time here.
 
+#[cfg(not(target_family = "wasm"))]
 use crate::random::Stream;
+#[cfg(target_family = "wasm")]
+use crate::uniform_wasm::PublicStream as Stream;
 
 /// Words are drawn in multiples of this.
 const BATCH: usize = 32;

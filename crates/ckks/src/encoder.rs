@@ -7,7 +7,7 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use rustfft::{Fft, FftPlanner};
+use rustfft::{Fft, FftDirection};
 use tenfold_base::{Result, ensure, memo::Memo};
 use tenfold_ring::{Coefficients, Poly, Prime, to_floats};
 
@@ -22,16 +22,25 @@ struct Plan {
     positions: Vec<u32>,
 }
 
+/// A period is a power of two. The planner's other algorithms would be a sixth of what a browser
+/// downloads.
+fn transform(period: usize, direction: FftDirection) -> Arc<dyn Fft<f64>> {
+    #[cfg(target_family = "wasm")]
+    return Arc::new(rustfft::algorithm::Radix4::new(period, direction));
+    #[cfg(not(target_family = "wasm"))]
+    rustfft::FftPlanner::new().plan_fft(period, direction)
+}
+
 fn plan(period: usize) -> Arc<Plan> {
     static PLANS: Memo<usize, Plan> = Memo::new(32);
     PLANS.get(period, || {
-        let (mut planner, order) = (FftPlanner::new(), 4 * period);
+        let order = 4 * period;
         let exponents = std::iter::successors(Some(1), |exponent| Some(exponent * 3 % order));
         let position =
             |exponent: usize| if exponent % 4 == 1 { exponent } else { order - exponent } / 4;
         Plan {
-            forward: planner.plan_fft_forward(period),
-            inverse: planner.plan_fft_inverse(period),
+            forward: transform(period, FftDirection::Forward),
+            inverse: transform(period, FftDirection::Inverse),
             twists: (0..period)
                 .map(|j| Complex::cis(PI * j as f64 / (2 * period) as f64))
                 .collect(),

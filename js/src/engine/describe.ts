@@ -80,22 +80,18 @@ function ofTable(table: Table, facts: Facts): Column[] {
     ...numbers(table.names?.[index] ?? null, null),
     needed: needed.has(index),
   }));
-  // A column that is encrypted as it is given has the range of its place.
-  (table.inputs ?? [[...columns.keys()]]).forEach((held, input) => {
-    held.forEach((index, place) => {
-      const column = columns[index];
-      if (column) column.range = rangeAt(facts.inputs[input], place);
-    });
-  });
-  const origins = new Map<number | undefined, number>();
+  // By number: the given columns, and the added ones that differ from those only in their gaps.
+  const origins = new Map<number | undefined, Column>(columns.entries());
   for (const [index, step] of table.steps.entries()) {
-    const read = step.columns[0] ?? -1;
-    const column = columns[origins.get(read) ?? read];
-    if (!column) continue;
-    if (step.kind === "Blank") {
-      column.marker = step.marker ?? null;
-      origins.set(facts.starts?.[index], read);
+    if (step.kind === "Blank" || step.kind === "Fill") {
+      step.columns.forEach((read, place) => {
+        const origin = origins.get(read);
+        if (origin) origins.set((facts.starts?.[index] ?? Number.NaN) + place, origin);
+      });
     }
+    const column = origins.get(step.columns[0]);
+    if (!column) continue;
+    if (step.kind === "Blank") column.marker = step.marker ?? null;
     if (step.kind === "Terms") column.type = "text";
     if (step.kind === "OneHot") {
       column.type = "category";
@@ -103,6 +99,12 @@ function ofTable(table: Table, facts: Facts): Column[] {
       column.lenient = step.other ?? false;
     }
   }
+  (table.inputs ?? [[...columns.keys()]]).forEach((held, input) => {
+    held.forEach((index, place) => {
+      const column = origins.get(index);
+      if (column) column.range = rangeAt(facts.inputs[input], place);
+    });
+  });
   return columns;
 }
 

@@ -38,7 +38,10 @@ function misshapen(message: string): TenfoldError {
 
 export function checkSize(count: number, each: number): void {
   if (count * each > MAX_VALUES) {
-    throw new TenfoldError("memory", "the batch has over 2^27 values, which is the limit. Split it.");
+    throw new TenfoldError(
+      "memory",
+      "the batch has over 2^27 values, which is the limit. Split it.",
+    );
   }
 }
 
@@ -47,7 +50,10 @@ export function slice(samples: Samples, first: number, count: number): Samples {
   const end = Math.min(first + count, samples.count);
   return {
     count: end - first,
-    columns: samples.columns.map(({ name, values }) => ({ name, values: values.slice(first, end) })),
+    columns: samples.columns.map(({ name, values }) => ({
+      name,
+      values: values.slice(first, end),
+    })),
     tensors: samples.tensors.map(({ shape, values }) => {
       return { shape, values: values.slice(first * size(shape), end * size(shape)) };
     }),

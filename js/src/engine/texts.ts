@@ -15,7 +15,9 @@ export function asTexts(x: unknown): unknown[][] | null {
   if (typeof x === "string") return [[x]];
   if (!Array.isArray(x)) return null;
   const rows = Array.from(x, (row): unknown[] => (Array.isArray(row) ? row : [row]));
-  return rows.length === 0 || rows.some(([a, b]) => typeof a === "string" || typeof b === "string") ? rows : null;
+  return rows.length === 0 || rows.some(([a, b]) => typeof a === "string" || typeof b === "string")
+    ? rows
+    : null;
 }
 
 function unusable(cause: string): TenfoldError {
@@ -74,7 +76,8 @@ export class Texts {
       if (typeof encoding === "string") return encoding;
       if (encoding.ids.length > length) return tooLong(encoding.ids.length, "tokens");
       const padded = tokenizer.padded(encoding, length);
-      for (const [index, field] of fields.entries()) tensors[index]?.values.set(padded[field], row * length);
+      for (const [index, field] of fields.entries())
+        tensors[index]?.values.set(padded[field], row * length);
       return null;
     };
     try {

@@ -54,7 +54,12 @@ function checkKeyBytes(bytes: number, limit: number): void {
   );
 }
 
-async function openSpec(thread: Thread, bytes: Uint8Array, least: number, url: string): Promise<Spec> {
+async function openSpec(
+  thread: Thread,
+  bytes: Uint8Array,
+  least: number,
+  url: string,
+): Promise<Spec> {
   try {
     return await thread.call("openSpec", [bytes, least]);
   } catch (error) {
@@ -92,7 +97,10 @@ async function takeKey(
  * Fetches and checks the spec of the model that `tenfold serve` has at `url`, and makes or opens a
  * secret key for it. The evaluation keys are sent when they are first needed.
  */
-export async function connect(url: string | URL, options: ConnectOptions = {}): Promise<RemoteModel> {
+export async function connect(
+  url: string | URL,
+  options: ConnectOptions = {},
+): Promise<RemoteModel> {
   known(options, OPTIONS);
   const { token, passphrase, signal = new AbortController().signal } = options;
   const least = securityLevel(options.minSecurity);
@@ -111,7 +119,10 @@ export async function connect(url: string | URL, options: ConnectOptions = {}): 
   }
   const store = keyStore(options.keys);
   if (passphrase !== undefined && !store) {
-    throw new TenfoldError("format", "a passphrase locks a kept key, and none is kept. Give keys too.");
+    throw new TenfoldError(
+      "format",
+      "a passphrase locks a kept key, and none is kept. Give keys too.",
+    );
   }
   const transport = new Transport(url, token, options.allowHttp === true, patience.timeout);
   const exchange = new Exchange(transport, patience);

@@ -3,7 +3,14 @@
 import { ServiceError, TenfoldError } from "../errors.ts";
 import type { Bytes } from "../types.ts";
 import { fingerprint } from "./protocol.ts";
-import { type Answer, Backoff, fields, sleep, TransientError, type Transport } from "./transport.ts";
+import {
+  type Answer,
+  Backoff,
+  fields,
+  sleep,
+  TransientError,
+  type Transport,
+} from "./transport.ts";
 
 /** The least time between polls, for a server that answers at once however long it may wait. */
 const POLL_SECONDS = 0.1;
@@ -185,7 +192,9 @@ export class Exchange {
       const began = performance.now();
       let answer: Answer;
       try {
-        answer = await (sent ? this.transport.call("GET", path + this.#wait, { limit, signal }) : send());
+        answer = await (sent
+          ? this.transport.call("GET", path + this.#wait, { limit, signal })
+          : send());
       } catch (error) {
         if (error instanceof TransientError) {
           await backoff.failed(error);
@@ -210,7 +219,10 @@ export class Exchange {
       sent = true;
       const { progress } = fields(answer.body);
       onFraction(typeof progress === "number" && progress >= 0 && progress <= 1 ? progress : 0);
-      await sleep(POLL_SECONDS - Math.min((performance.now() - began) / 1000, POLL_SECONDS), signal);
+      await sleep(
+        POLL_SECONDS - Math.min((performance.now() - began) / 1000, POLL_SECONDS),
+        signal,
+      );
     }
   }
 }

@@ -32,7 +32,10 @@ function unless(code: string): (error: NodeJS.ErrnoException) => undefined {
 /** The folder of the Python client's `keys=`, which the two can share. */
 function inFolder(folder: string): KeyStore {
   if (!nodeModule) {
-    throw new TenfoldError("unsupported", "a browser has no folders. Leave keys out, or give null.");
+    throw new TenfoldError(
+      "unsupported",
+      "a browser has no folders. Leave keys out, or give null.",
+    );
   }
   const [files, root] = [nodeModule("node:fs/promises"), nodeModule("node:path").resolve(folder)];
   const file = (model: string) => `${root}/${model}.key`;

@@ -28,7 +28,13 @@ export interface PredictOptions extends CallOptions {
 /** What one call cost. */
 export interface Cost {
   /** Making and sending evaluation keys take 0 if the server had them. */
-  milliseconds: { makeKeys: number; sendKeys: number; encrypt: number; server: number; decrypt: number };
+  milliseconds: {
+    makeKeys: number;
+    sendKeys: number;
+    encrypt: number;
+    server: number;
+    decrypt: number;
+  };
   /** Of the bodies, each counted once. */
   bytes: { keys: number; requests: number; replies: number };
 }
@@ -61,7 +67,11 @@ function nothing(): Cost {
   };
 }
 
-async function timed<T>(cost: Cost, part: keyof Cost["milliseconds"], work: () => Promise<T>): Promise<T> {
+async function timed<T>(
+  cost: Cost,
+  part: keyof Cost["milliseconds"],
+  work: () => Promise<T>,
+): Promise<T> {
   const began = performance.now();
   const value = await work();
   cost.milliseconds[part] += performance.now() - began;
@@ -94,7 +104,14 @@ export class RemoteModel {
     known(options, ["errors", "signal", "onProgress"]);
     const [mask, { thread }] = [masks(options.errors), this.#parts];
     return this.#perform(options, async (task) => {
-      const run: Run = { outputs: [], labels: null, refusals: [], request: null, reply: null, ...nothing() };
+      const run: Run = {
+        outputs: [],
+        labels: null,
+        refusals: [],
+        request: null,
+        reply: null,
+        ...nothing(),
+      };
       const { samples, refusals } = await timed(run, "encrypt", () => thread.call("prepare", [x]));
       if (!mask) raiseFirst(refusals);
       // Every reply is fetched before any is decrypted: to stop or to pause halfway would tell the
@@ -107,9 +124,13 @@ export class RemoteModel {
         parts.push(await timed(run, "decrypt", () => thread.call("decrypt", [reply, first])));
       }
       const causes = new Map(refusals.map((refusal) => [refusal.sample, refusal]));
-      run.refusals = parts.flatMap((part) => part.refusals).map((own) => causes.get(own.sample) ?? own);
+      run.refusals = parts
+        .flatMap((part) => part.refusals)
+        .map((own) => causes.get(own.sample) ?? own);
       if (!mask) raiseFirst(run.refusals);
-      run.outputs = this.spec.results.map((_, index) => parts.flatMap((part) => part.outputs[index] ?? []));
+      run.outputs = this.spec.results.map((_, index) =>
+        parts.flatMap((part) => part.outputs[index] ?? []),
+      );
       run.labels = parts[0]?.labels ? parts.flatMap((part) => part.labels ?? []) : null;
       return run;
     });
@@ -149,7 +170,10 @@ export class RemoteModel {
     this.#parts.thread.close(this.#closed);
   }
 
-  async #perform<T>({ signal, onProgress }: CallOptions, work: (task: Task) => Promise<T>): Promise<T> {
+  async #perform<T>(
+    { signal, onProgress }: CallOptions,
+    work: (task: Task) => Promise<T>,
+  ): Promise<T> {
     if (this.#closed) throw this.#closed;
     signal?.throwIfAborted();
     const call = new AbortController();
@@ -176,7 +200,8 @@ export class RemoteModel {
     return {
       id: this.keyId,
       make: ({ report }) => {
-        const made = (bytes: number) => report({ stage: "making-keys", done: Math.min(bytes, total), total });
+        const made = (bytes: number) =>
+          report({ stage: "making-keys", done: Math.min(bytes, total), total });
         made(0);
         return timed(cost, "makeKeys", () => this.#parts.thread.call("evaluationKeys", [], made));
       },
@@ -198,14 +223,23 @@ export class RemoteModel {
     }
     const [answered, keys, times] = [[] as Answered[], this.#keys(run), run.milliseconds];
     for (let first = 0; first < total; ) {
-      const count = Math.min(total - first, samplesWithin(spec, REQUEST_BYTES), exchange.maxSamples);
+      const count = Math.min(
+        total - first,
+        samplesWithin(spec, REQUEST_BYTES),
+        exchange.maxSamples,
+      );
       task.report({ stage: "encrypting", done: first, total });
-      const request = await timed(run, "encrypt", () => thread.call("encrypt", [slice(samples, first, count), mask]));
-      const advance = (fraction: number) => task.report({ stage: "computing", done: first + fraction * count, total });
+      const request = await timed(run, "encrypt", () =>
+        thread.call("encrypt", [slice(samples, first, count), mask]),
+      );
+      const advance = (fraction: number) =>
+        task.report({ stage: "computing", done: first + fraction * count, total });
       const before = times.makeKeys + times.sendKeys;
       let reply: Bytes;
       try {
-        reply = await timed(run, "server", () => exchange.answer(request, replyLimit(spec, count), keys, task, advance));
+        reply = await timed(run, "server", () =>
+          exchange.answer(request, replyLimit(spec, count), keys, task, advance),
+        );
       } catch (error) {
         if (!(error instanceof ServiceError) || error.status !== 413) throw error;
         await exchange.checkModel(task);
@@ -226,10 +260,14 @@ export class RemoteModel {
 
   /** A reply to another request would give its results to the wrong samples. */
   async #checkReply(request: Bytes, reply: Bytes): Promise<void> {
-    const head = (message: Bytes) => this.#parts.thread.call("envelope", [message.slice(0, HEAD_BYTES)]);
+    const head = (message: Bytes) =>
+      this.#parts.thread.call("envelope", [message.slice(0, HEAD_BYTES)]);
     const [asked, found] = await Promise.all([head(request), head(reply)]);
     if (JSON.stringify(found) !== JSON.stringify({ ...asked, kind: REPLY })) {
-      throw new TenfoldError("format", `${this.url} sent no reply to this request. Tell its operator.`);
+      throw new TenfoldError(
+        "format",
+        `${this.url} sent no reply to this request. Tell its operator.`,
+      );
     }
   }
 }

@@ -71,7 +71,10 @@ function checkedUrl(url: string | URL): URL {
 function authorization(token: unknown, url: URL, allowHttp: boolean): Record<string, string> {
   if (token === undefined || token === null) return {};
   if (typeof token !== "string" || !/^[!-~]{1,4096}$/.test(token.trim())) {
-    throw new TenfoldError("format", "the token is empty, or has spaces or other signs. Copy it again.");
+    throw new TenfoldError(
+      "format",
+      "the token is empty, or has spaces or other signs. Copy it again.",
+    );
   }
   const local = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
   if (url.protocol !== "https:" && !local && !allowHttp) {
@@ -143,8 +146,18 @@ export class Transport {
         allow(this.timeout + Math.min(0, bytes / LEAST_RATE - (performance.now() - began) / 1000));
       };
       const response = await (body instanceof Blob
-        ? upload({ url, headers, body, signal, onSent: progress, onReceived }, Math.max(limit, JSON_BYTES))
-        : fetch(url, { method, headers, body: body ?? null, signal, redirect: "manual", cache: "no-store" }));
+        ? upload(
+            { url, headers, body, signal, onSent: progress, onReceived },
+            Math.max(limit, JSON_BYTES),
+          )
+        : fetch(url, {
+            method,
+            headers,
+            body: body ?? null,
+            signal,
+            redirect: "manual",
+            cache: "no-store",
+          }));
       const most = Math.max(response.status === 200 ? limit : 0, JSON_BYTES);
       const bytes = await this.#read(response, most, onReceived);
       if (!response.ok) throw this.#refusal(response, bytes, size);

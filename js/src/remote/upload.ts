@@ -38,9 +38,11 @@ function byRequest(upload: Upload, limit: number): Promise<Response> {
     const request = new XMLHttpRequest();
     request.open("POST", upload.url);
     request.responseType = "blob";
-    for (const [name, value] of Object.entries(upload.headers)) request.setRequestHeader(name, value);
+    for (const [name, value] of Object.entries(upload.headers))
+      request.setRequestHeader(name, value);
     request.upload.onprogress = ({ loaded }) => upload.onSent(loaded);
-    request.onprogress = ({ loaded }) => (loaded > limit ? request.abort() : upload.onReceived(loaded));
+    request.onprogress = ({ loaded }) =>
+      loaded > limit ? request.abort() : upload.onReceived(loaded);
     request.onerror = request.onabort = () => reject(new Error("the upload failed"));
     request.onload = () => {
       // It follows redirects and cannot be told not to, so this refuses where one led.

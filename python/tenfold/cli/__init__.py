@@ -31,6 +31,7 @@ for _command in (
     exchange.decrypt,
     appending(serve.serve, "log"),
     appending(serve.token, "tokens"),
+    serve.page,
     remote.predict,
     remote.rotate,
     keys.lock,

@@ -1,6 +1,8 @@
 """`tenfold demo`: a server classifies handwritten digits that it cannot see."""
 
+import threading
 import time
+import webbrowser
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ import tenfold
 from tenfold.cli.demo_files import DATA, as_input, write_files
 from tenfold.cli.display import draw, duration, size
 from tenfold.cli.terminal import say
+from tenfold.serve import page
 
 T = TypeVar("T")
 
@@ -48,14 +51,29 @@ def demo(
             metavar="FOLDER", help="Only write the model and the digits, to try things on."
         ),
     ] = None,
+    web: Annotated[
+        bool, typer.Option("--web", help="Serve a page on which to draw a digit, and open it.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The port for --web.", show_default="a free one"),
+    ] = None,
 ) -> None:
     """Classify encrypted handwritten digits on a server that cannot read them.
 
     \b
     Examples:
       tenfold demo
+      tenfold demo --web
       tenfold demo --files .
     """
+    if web and files:
+        raise typer.BadParameter("Give one of it and --files.", param_hint="--web")
+    if port is not None and not web:
+        raise typer.BadParameter("It needs --web.", param_hint="--port")
+    if web:
+        _serve(port or 0)
+        return
     if files:
         say(f"Wrote {', '.join(write_files(files, digits))} in {files.resolve()}")
         return
@@ -80,6 +98,23 @@ def demo(
     correct = sum(trip.prediction == label for trip, label in zip(trips, labels, strict=True))
     console.print(f"[bold]{correct} of {digits} correct.[/] The server saw only ciphertexts.")
     console.print("Digits from MNIST, by LeCun, Cortes and Burges.", style="dim")
+
+
+def _serve(port: int) -> None:
+    from tenfold.serve import Service
+
+    page.require()
+    say("Compiling a convolutional network for handwritten digits.")
+    with np.load(DATA / "digits.npz") as data:
+        model = tenfold.compile(DATA / "model.onnx", as_input(data["calibration"]))
+    service = Service(model, port=port, digit_pad=True)
+
+    def ready() -> None:
+        say(f"Draw a digit at {service.url}/ and press Ctrl-C here when you are done.")
+        # Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=[f"{service.url}/"], daemon=True).start()
+
+    service.run(ready)
 
 
 def _set_up(

@@ -1,4 +1,4 @@
-"""`tenfold serve`, and `tenfold token` for its users."""
+"""`tenfold serve`, `tenfold token` for its users, and `tenfold page` to host its page apart."""
 
 import logging
 import logging.handlers
@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
+from tenfold.cli import outputs
 from tenfold.cli.display import size
 from tenfold.cli.options import Json
 from tenfold.cli.terminal import finish
 from tenfold.serve import Limits, add_user
+from tenfold.serve import page as web
 
-_ACCESS, _LIMITS = "Access", "Limits"
+_ACCESS, _LIMITS, _BROWSERS = "Access", "Limits", "Browsers"
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -82,6 +84,18 @@ def serve(
         float, typer.Option(help="Seconds to finish jobs at shutdown.", rich_help_panel=_LIMITS)
     ] = Limits.grace,
     as_json: Json = False,
+    with_page: Annotated[
+        bool,
+        typer.Option("--page/--no-page", help="Serve a page at /.", rich_help_panel=_BROWSERS),
+    ] = True,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ORIGIN",
+            help="Let pages of this origin call the server. Give it once for each.",
+            rich_help_panel=_BROWSERS,
+        ),
+    ] = None,
 ) -> None:
     """Answer encrypted requests over HTTP, until Ctrl-C or SIGTERM.
 
@@ -112,6 +126,8 @@ def serve(
         tls_key=tls_key,
         store=store,
         limits=limits,
+        page=with_page,
+        allow_origins=allow_origin or (),
     )
     capacity = service.capacity
     facts = {
@@ -123,6 +139,7 @@ def serve(
         "max_samples": capacity.samples,
         "max_stored_keys": capacity.stored,
         "max_loaded_keys": capacity.loaded,
+        "page": f"{service.url}/" if with_page and web.is_installed() else None,
     }
     lines = (
         f"Serving {model} at {service.url}, {'to its users' if tokens else 'without tokens'}. "
@@ -131,6 +148,7 @@ def serve(
         f"and {capacity.loaded} in memory",
         f"Jobs  {capacity.workers} at once and {capacity.queue} under way, "
         f"of up to {capacity.samples} samples",
+        *[f"Page  {facts['page'] or web.HOW_TO_GET}"] * with_page,
     )
     service.run(lambda: finish(as_json, facts, *lines))
 
@@ -152,3 +170,29 @@ def token(
     """
     made = add_user(tokens, user, replace=replace)
     finish(as_json, {"user": user, "token": made}, made)
+
+
+def page(
+    folder: Annotated[Path, typer.Argument(help="Where to write it. It is made if need be.")],
+    server: Annotated[str, typer.Option(metavar="URL", help="Where `tenfold serve` answers.")],
+    as_json: Json = False,
+) -> None:
+    """Write the page for browsers as static files, to host it apart from the model.
+
+    \b
+    Examples:
+      tenfold page site --server https://models.example/risk
+      tenfold serve model.tenfold --no-page --allow-origin https://app.example
+    """
+    index = folder / "index.html"
+    files = {folder / "static" / name: path.read_bytes() for name, path in web.files().items()}
+    files[index] = web.index(server).encode()
+    # These are common names, so only an earlier copy of this page is replaced.
+    is_ours = index.is_file() and b"<title>Tenfold:" in index.read_bytes()
+    if not is_ours and (taken := [path for path in files if path.exists()]):
+        raise outputs.OverwriteError(f"{taken[0]} exists. Choose another folder.")
+    (folder / "static").mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        outputs.write(path, content)
+    advice = "Host it over HTTPS, and start the server with --allow-origin and that host's origin."
+    finish(as_json, {"folder": folder, "server": server}, f"Wrote the page to {folder}. {advice}")

@@ -5,7 +5,6 @@ from typing import Annotated
 import prometheus_client as prometheus
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.models import HTTPBearer
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security.base import SecurityBase
@@ -14,6 +13,7 @@ from starlette.exceptions import HTTPException
 from .._native import VERSION
 from .backend import Backend, check_of
 from .bodies import binary_response
+from .browsers import Browsers, add_routes
 from .jobs import Job
 from .monitoring import Observed
 from .protocol import MAX_WAIT_SECONDS, fingerprint
@@ -71,11 +71,6 @@ def _pending(request: Request, job: Job, path: str) -> Response:
     return JSONResponse(pending.model_dump(), 202, {"Location": reference(request, path)})
 
 
-async def _anyone(request: Request) -> str:
-    check_local(request)
-    return ANYONE
-
-
 class _Bearer(SecurityBase):
     """Gives the token's user, by a name that is safe in any file system."""
 
@@ -89,7 +84,7 @@ class _Bearer(SecurityBase):
         return fingerprint(name.encode())
 
 
-def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
+def create_app(backend: Backend, tokens: Tokens | None, browsers: Browsers) -> FastAPI:
     app = FastAPI(
         title="Tenfold",
         version=VERSION,
@@ -101,11 +96,16 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
+    add_routes(app, browsers)
     app.add_middleware(Observed, metrics=backend.metrics)
     for kind in (ServiceError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _refuse)
 
-    known = Depends(_Bearer(tokens) if tokens else _anyone)
+    async def anyone(request: Request) -> str:
+        check_local(request, browsers.origins)
+        return ANYONE
+
+    known = Depends(_Bearer(tokens) if tokens else anyone)
     jobs, store, capacity = backend.jobs, backend.store, backend.capacity
 
     def errors(*codes: str) -> Responses:
@@ -132,10 +132,6 @@ def create_app(backend: Backend, tokens: Tokens | None) -> FastAPI:
             return job
         message = "you have no such job: it has expired, or the server restarted. Send it again."
         raise refusal("unknown_job", message)
-
-    @app.api_route("/docs", methods=["GET", "HEAD"], include_in_schema=False)
-    async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url="openapi.json", title="Tenfold")
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", responses=refuses("unavailable"))

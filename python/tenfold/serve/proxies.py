@@ -6,7 +6,7 @@ Any client can write these headers, so they only ever refuse a request or shape 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from starlette.requests import Request
 
@@ -47,10 +47,14 @@ def _hides_host(request: Request) -> bool:
     )
 
 
-def check_local(request: Request) -> None:
-    """A web page can point its own name at loopback, but cannot hide that name. A proxy can."""
+def check_local(request: Request, origins: Collection[str]) -> None:
+    """A web page can point its own name at loopback, but cannot hide that name. A proxy can.
+
+    Pages of the `origins` may call, from a browser on this machine.
+    """
     host = request.headers.get("host", "localhost")
-    if not all(map(_is_local, [host, request.headers.get("origin", host), *_forwarded(request)])):
+    origin = request.headers.get("origin", host)
+    if not all(map(_is_local, [host, host if origin in origins else origin, *_forwarded(request)])):
         message = "without tokens, this server answers only to localhost. Start it with --tokens."
         raise refusal("foreign_host", message)
     if _hides_host(request):

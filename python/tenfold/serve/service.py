@@ -7,14 +7,16 @@ import logging
 import pathlib
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from .._storage.stored import Path, as_path
 from ..errors import FormatError
 from ..loading import load
 from ..model.inference import Model
+from . import origins
 from .app import create_app
 from .backend import Backend
+from .browsers import Browsers
 from .connections import check_certificate, listen
 from .footprint import spare_address_space
 from .http_server import DrainingServer
@@ -31,6 +33,9 @@ class Service:
 
     As a context manager it serves from a thread. Keys are kept in `store`: by default a folder
     beside the model's file, or a temporary one if there is no file.
+
+    With `page`, browsers get a page at `url`, and `digit_pad` adds a pad to draw on, for a model of
+    MNIST's digits. Pages from elsewhere may call the service only if `allow_origins` lists them.
     """
 
     def __init__(
@@ -44,7 +49,11 @@ class Service:
         tls_key: Path | None = None,
         store: Path | None = None,
         limits: Limits | None = None,
+        page: bool = True,
+        digit_pad: bool = False,
+        allow_origins: Iterable[str] = (),
     ) -> None:
+        browsers = Browsers(page, digit_pad, origins.allowed(allow_origins))
         limits = limits or Limits()
         spare_address_space()
         users = None if tokens is None else Tokens(tokens)
@@ -65,7 +74,7 @@ class Service:
                 _model(model), limits, pathlib.Path(folder), or_next=store is None
             )
             held.callback(self._backend.close)
-            app = create_app(self._backend, users)
+            app = create_app(self._backend, users, browsers)
             self._server = DrainingServer(app, self._backend, certificate, key)
             self._held = held.pop_all()
         name = f"[{host}]" if ":" in host else host

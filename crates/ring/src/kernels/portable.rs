@@ -52,6 +52,21 @@ impl Lanes for u64 {
     }
 }
 
+#[inline(always)]
+fn wide_product(a: u64, b: u64) -> u128 {
+    if !cfg!(target_family = "wasm") {
+        return u128::from(a) * u128::from(b);
+    }
+    // WebAssembly has no such instruction. The compiler would call a function for it, and for the
+    // schoolbook's sum of halves too, which it recognises. So the carry is read off the low word:
+    // the middle column lacks only the top half of `a0 * b0`, which is below 2^32.
+    const HALF: u64 = 0xffff_ffff;
+    let (a1, a0, b1, b0) = (a >> 32, a & HALF, b >> 32, b & HALF);
+    let (left, right, low) = (a1 * b0, a0 * b1, a.wrapping_mul(b));
+    let carry = ((left & HALF) + (right & HALF) + HALF - (low >> 32)) >> 32;
+    u128::from(a1 * b1 + (left >> 32) + (right >> 32) + carry) << 64 | u128::from(low)
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Portable(Constants);
 
@@ -80,7 +95,7 @@ impl Multiplier for Portable {
     }
     #[inline(always)]
     unsafe fn add_product(self, sum: u128, a: u64, b: u64) -> u128 {
-        sum + u128::from(a) * u128::from(b)
+        sum + wide_product(a, b)
     }
     #[inline(always)]
     unsafe fn finish_sum(self, sum: u128) -> u64 {
@@ -99,7 +114,7 @@ impl Shoup for Portable {
 
     #[inline(always)]
     unsafe fn multiply_lazy(self, x: u64, factor: Factor<u64>) -> u64 {
-        let estimate = ((u128::from(x) * u128::from(factor.quotient)) >> 64) as u64;
+        let estimate = (wide_product(x, factor.quotient) >> 64) as u64;
         x.wrapping_mul(factor.value).wrapping_sub(estimate.wrapping_mul(self.0.modulus))
     }
 }

@@ -30,7 +30,9 @@ function bert(part: Part): Normaliser {
   return (given) => {
     let text = given;
     if (part.clean_text) {
-      text = text.replace(/(?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\ufffd]/gu, "").replace(/\p{White_Space}/gu, " ");
+      text = text
+        .replace(/(?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\ufffd]/gu, "")
+        .replace(/\p{White_Space}/gu, " ");
     }
     if (part.handle_chinese_chars) text = text.replace(CHINESE, " $& ");
     if (part.strip_accents ?? part.lowercase) text = text.normalize("NFD").replace(/\p{Mn}/gu, "");
@@ -85,7 +87,11 @@ export function splitter(part: Part | null | undefined): Splitter {
     }
     case "Split":
       // Version 2 writes ByteLevel so. Any other pattern could mean something else here.
-      if (part.pattern.Regex?.pattern !== GPT2 || part.invert || (part.behavior ?? "Isolated") !== "Isolated") {
+      if (
+        part.pattern.Regex?.pattern !== GPT2 ||
+        part.invert ||
+        (part.behavior ?? "Isolated") !== "Isolated"
+      ) {
         throw unsupported(part);
       }
       return matching(GPT2);

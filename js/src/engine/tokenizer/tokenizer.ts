@@ -4,7 +4,15 @@
  */
 
 import { BPE, ByteLevelPreTokenizer, WordPiece } from "@huggingface/tokenizers";
-import { type Normaliser, normaliser, type Part, type Splitter, SPACE, splitter, unsupported } from "./pieces.ts";
+import {
+  type Normaliser,
+  normaliser,
+  type Part,
+  SPACE,
+  type Splitter,
+  splitter,
+  unsupported,
+} from "./pieces.ts";
 import { UNSETTLED } from "./unsettled.ts";
 
 export interface Encoding {
@@ -21,9 +29,16 @@ function templates(part: Part | null | undefined): Templates {
   const [a, b] = [{ text: 0, type: 0 } as const, { text: 1, type: 1 } as const];
   if (!part || part.type === "ByteLevel") return [[a], [a, b]];
   if (part.type === "BertProcessing" || part.type === "RobertaProcessing") {
-    const [cls, sep] = [part.cls, part.sep].map(([, id]) => ({ ids: [id], type: 0 })) as [Slot, Slot];
-    const second: Slot[] = part.type === "BertProcessing" ? [b, { ...sep, type: 1 }] : [sep, { ...b, type: 0 }, sep];
-    return [[cls, a, sep], [cls, a, sep, ...second]];
+    const [cls, sep] = [part.cls, part.sep].map(([, id]) => ({ ids: [id], type: 0 })) as [
+      Slot,
+      Slot,
+    ];
+    const second: Slot[] =
+      part.type === "BertProcessing" ? [b, { ...sep, type: 1 }] : [sep, { ...b, type: 0 }, sep];
+    return [
+      [cls, a, sep],
+      [cls, a, sep, ...second],
+    ];
   }
   if (part.type !== "TemplateProcessing") throw unsupported(part);
   const slot = (item: Part): Slot => {
@@ -37,8 +52,14 @@ function templates(part: Part | null | undefined): Templates {
 
 /** Gives the ids of one word. Older files do not name their model's type. */
 function subwords(model: Part, bytes: boolean): (word: string) => number[] {
-  const type = model.type ?? (model.merges ? "BPE" : model.max_input_chars_per_word ? "WordPiece" : "Unigram");
-  const plain = !(model.dropout || model.continuing_subword_prefix || model.end_of_word_suffix || model.byte_fallback);
+  const type =
+    model.type ?? (model.merges ? "BPE" : model.max_input_chars_per_word ? "WordPiece" : "Unigram");
+  const plain = !(
+    model.dropout ||
+    model.continuing_subword_prefix ||
+    model.end_of_word_suffix ||
+    model.byte_fallback
+  );
   if (!(type === "BPE" ? bytes && plain : !bytes && ["WordPiece", "WordLevel"].includes(type))) {
     throw unsupported({ type });
   }
@@ -60,8 +81,14 @@ function finder(tokens: Part[]): (text: string) => (string | number)[] {
   if (tokens.some((token) => token.single_word)) throw unsupported({ type: "single_word" });
   const known = new Map(tokens.map((token) => [token.content, token]));
   const longestFirst = [...known.keys()].filter(Boolean).sort((a, b) => b.length - a.length);
-  const pattern = new RegExp(`(${longestFirst.map((x) => x.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "u");
-  const [leading, trailing] = [new RegExp(`^${SPACE}+`, "u"), new RegExp(`(?<!${SPACE})${SPACE}+$`, "u")];
+  const pattern = new RegExp(
+    `(${longestFirst.map((x) => x.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`,
+    "u",
+  );
+  const [leading, trailing] = [
+    new RegExp(`^${SPACE}+`, "u"),
+    new RegExp(`(?<!${SPACE})${SPACE}+$`, "u"),
+  ];
   return (text) =>
     text.split(pattern).map((piece, index, all) => {
       if (index % 2) return known.get(piece)?.id;
@@ -91,7 +118,9 @@ export class Tokenizer {
     if (added.some((token) => token.control)) throw unsupported({ type: "control" });
     this.#raw = finder(added.filter((token) => !token.normalized));
     const later = added.filter((token) => token.normalized);
-    this.#normalised = finder(later.map((token) => ({ ...token, content: this.#normalise(token.content) })));
+    this.#normalised = finder(
+      later.map((token) => ({ ...token, content: this.#normalise(token.content) })),
+    );
     this.#templates = templates(settings.post_processor);
     this.#padding = settings.padding ?? {};
   }
@@ -123,6 +152,10 @@ export class Tokenizer {
       const padding = new Array<number>(length - values.length).fill(fill);
       return direction === "Left" ? [...padding, ...values] : [...values, ...padding];
     };
-    return { ids: pad(ids, pad_id), type_ids: pad(type_ids, pad_type_id), attention_mask: pad(attention_mask, 0) };
+    return {
+      ids: pad(ids, pad_id),
+      type_ids: pad(type_ids, pad_type_id),
+      attention_mask: pad(attention_mask, 0),
+    };
   }
 }
