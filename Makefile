@@ -7,19 +7,25 @@ TORCH := .venv/torch
 SKIPPED := .venv/skipped
 NTT := --manifest-path benchmarks/ntt/Cargo.toml
 TFHE_RS := --manifest-path benchmarks/tfhe-rs/Cargo.toml
+BINDGEN := --manifest-path js/bindgen/Cargo.toml
+WASM := wasm32-unknown-unknown
 # Compiling every dependency's bytecode would take longer than installing it.
 DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release \
 	--features insecure-test-ring
 TESTED := --workspace --exclude tenfold-python --exclude tenfold-fuzz
 # Directories are listed too, so that deleting a file also causes a rebuild.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
+JS_SOURCES := $(shell find js/src js/page) js/build.js $(wildcard js/tsconfig*.json)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-rust test-python test-compiler test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
+.PHONY: demo js test test-browser lint-js test-rust test-python test-compiler test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
+
+# Builds the package in js/, and the page of `tenfold serve`. Needs Node 20.16 or later.
+js: js/dist/types/index.d.ts
 
 # These are independent, so `make -j` runs them side by side. Python's take longer, so Rust's are
 # `nice` to them.
@@ -32,7 +38,7 @@ test-rust:
 	nice cargo test $(TESTED)
 
 test-python: .venv/.built .venv/.dev
-	$(BIN)/pytest --ignore=tests/c --ignore=tests/compiler --list-skips=$(SKIPPED)-python
+	$(BIN)/pytest --ignore=tests/browser --ignore=tests/c --ignore=tests/compiler --list-skips=$(SKIPPED)-python
 
 test-compiler: .venv/.built .venv/.dev
 	$(BIN)/pytest -p no:cacheprovider tests/compiler --list-skips=$(SKIPPED)-compiler
@@ -49,6 +55,14 @@ test-torch: .venv/.built .venv/.dev .venv/.torch
 	$(TORCH)/bin/python -m pytest --no-skips -p no:cacheprovider -k torch tests/test_manual.py \
 		tests/compiler/frontends/test_torch_*.py tests/federated/test_federated.py
 
+# Needs Chromium, as `chromium` on the path or named by TENFOLD_CHROMIUM.
+test-browser: js .venv/.built .venv/.dev
+	$(BIN)/pytest --no-skips -p no:cacheprovider tests/browser
+
+lint-js: js/generated/tenfold.js js/node_modules/.installed
+	cd js && npm run --silent lint
+	cargo fmt $(BINDGEN) --check
+
 lint-rust:
 	cargo fmt --all --check
 	.ci/check-release-features
@@ -61,7 +75,7 @@ lint-rust:
 # The library must build for a browser, which has no threads or files and a 32-bit usize.
 # Needs `rustup target add wasm32-unknown-unknown`.
 lint-wasm:
-	nice cargo clippy -p tenfold --target wasm32-unknown-unknown -- -D warnings
+	nice cargo clippy -p tenfold -p tenfold-wasm --target wasm32-unknown-unknown -- -D warnings
 
 lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .
@@ -73,7 +87,7 @@ lint-python: .venv/.built .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/.built .venv/.dev .venv/.torch
+bench: js .venv/.built .venv/.dev .venv/.torch
 	cargo run --release $(NTT)
 	$(BIN)/python benchmarks/primitives.py
 	$(BIN)/python benchmarks/mnist.py
@@ -88,6 +102,7 @@ bench: .venv/.built .venv/.dev .venv/.torch
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/browser.py
 	$(BIN)/python benchmarks/tenseal_layer.py
 	$(BIN)/python benchmarks/federated.py
 	$(BIN)/python benchmarks/pooled_statistics.py
@@ -137,6 +152,18 @@ $(BIN)/maturin:
 .venv/.dev: pyproject.toml | .venv/.built
 	$(DEVELOP) --extras dev
 	touch $@
+
+js/node_modules/.installed: js/package.json js/package-lock.json
+	cd js && npm ci --ignore-scripts
+	touch $@
+
+js/generated/tenfold.js: $(RUST_SOURCES) js/bindgen/Cargo.lock js/bindgen/src/main.rs
+	test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
+	cargo build -p tenfold-wasm --profile wasm --target $(WASM) --target-dir target
+	cargo run --locked $(BINDGEN) -- target/$(WASM)/wasm/tenfold_wasm.wasm js/generated
+
+js/dist/types/index.d.ts: js/generated/tenfold.js js/node_modules/.installed $(JS_SOURCES)
+	cd js && npm run --silent build
 
 # PyTorch needs conda-forge's C++ library, and so its Python. That finds all else in .venv.
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
