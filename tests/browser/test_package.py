@@ -45,7 +45,7 @@ def test_a_token_and_its_mistakes(small, tmp_path):
               [url.replace("//", "//ann:secret@"), {}],
             ];
             const results = [await model.predict(x), await model.predict([])];
-            for (const [where, options] of tried) results.push(await failure(connect(where, options)));
+            for (const each of tried) results.push(await failure(connect(...each)));
             for (const bad of [x[0], [[1, 2]], [x[0], x[0].map((v) => v + 50)], [() => 1]]) {
               results.push(await failure(model.predict(bad)));
             }
@@ -83,7 +83,8 @@ def test_every_form_of_a_table(table, site):
         const columns = Object.fromEntries(
           Object.keys(rows[0]).reverse().map((name) => [name, rows.map((row) => row[name])]),
         );
-        const typed = { age: Int32Array.from(columns.age), income: Float64Array.from(columns.income, (x) => x ?? NaN) };
+        const income = Float64Array.from(columns.income, (x) => x ?? NaN);
+        const typed = { age: Int32Array.from(columns.age), income };
         const forms = [rows, rows.map(Object.values), columns, { ...columns, ...typed, other: [] }];
         return Promise.all([
           ...forms.map((x) => model.run(x)),
@@ -204,9 +205,12 @@ def test_it_reads_and_writes_pythons_bytes(small, tmp_path):
         const [reply, damaged] = [read("reply"), [await failure(own.decrypt(read("reply")))]];
         for (let at = 0; at < reply.length; at += 1 + (at >> 2)) {
           const flipped = reply.map((byte, place) => (place === at ? byte ^ 16 : byte));
-          for (const bad of [flipped, reply.subarray(0, at)]) damaged.push(await failure(pythons.decrypt(bad)));
+          for (const bad of [flipped, reply.subarray(0, at)]) {
+            damaged.push(await failure(pythons.decrypt(bad)));
+          }
         }
-        return [await pythons.decrypt(reply), await failure(Client.load(read("python.key"))), damaged];
+        const locked = await failure(Client.load(read("python.key")));
+        return [await pythons.decrypt(reply), locked, damaged];
         """,
         folder=tmp_path,
         x=x,
@@ -233,7 +237,8 @@ def test_a_spec_with_an_insecure_ring_is_refused(tiny_ring, tmp_path):
 
 def test_a_folder_of_keys_is_shared_with_python(table, site, tmp_path):
     script = """
-        const models = await Promise.all([1, 2].map(() => connect(given.url, { keys: given.keys })));
+        const { url, keys } = given;
+        const models = await Promise.all([connect(url, { keys }), connect(url, { keys })]);
         if (given.forget) await models[0].forget();
         return models.map((model) => model.keyId);
         """
@@ -299,8 +304,11 @@ def test_a_dishonest_server(small, tmp_path):
         with impostor(answer) as (url, seen):
             failures = node(
                 """
-                const tried = (name) => connect(`${given.url}/${name}`, { retries: 1, jobTimeout: 0.5 });
-                return Promise.all(given.cases.map((name) => failure(tried(name).then((model) => model.predict(given.x)))));
+                const tried = async (name) => {
+                  const options = { retries: 1, jobTimeout: 0.5 };
+                  return (await connect(`${given.url}/${name}`, options)).predict(given.x);
+                };
+                return Promise.all(given.cases.map((name) => failure(tried(name))));
                 """,
                 url=url,
                 cases=list(cases),

@@ -26,7 +26,7 @@ import fs from "node:fs";
 import { Client, connect } from "tenfold";
 const given = JSON.parse(fs.readFileSync(0, "utf8"));
 const failure = (promise) =>
-  promise.then(() => null, ({ name, kind, message, status, code }) => ({ name, kind, message, status, code }));
+  promise.then(() => null, (error) => ({ ...error, message: error.message }));
 """
 
 
