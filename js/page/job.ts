@@ -75,6 +75,10 @@ export function explain(refusal: Refusal, columns: Column[] | null, rows?: Rows)
       : "Check it and its unit";
     return `${place} is outside the range that the model takes. ${fix}.`;
   }
+  if (refusal.cause === "range") {
+    const subject = rows ? `Row ${rows.numbers[sample]}` : "Your data";
+    return `${subject} is too unlike what the model was built for, so it has no result. Check its values and their units.`;
+  }
   const renamed = message.replace(/\bsamples? (\d+)(?: to (\d+))?/g, (_, first, last) => {
     if (!rows) return "your data";
     return last

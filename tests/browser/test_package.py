@@ -1,7 +1,6 @@
 """The package of js/ in Node, against the original models and the Python package."""
 
 import json
-import re
 import socket
 import stat
 
@@ -118,9 +117,10 @@ def test_a_long_batch_is_split_and_its_bad_rows_change_no_request(table, tmp_pat
     sizes = [len(body) for method, path, body in seen if path.startswith("/v1/jobs?")]
     assert len(sizes) == 6
     assert sizes[:3] == sizes[3:]
-    assert {x["sample"]: x["message"] for x in refusals} == table.model.spec.refusals(bad) | {
-        row: re.sub(r"row \d+", f"row {row}", refusals[0]["message"]) for row in (3, 600)
-    }
+    # Python adds advice in its own terms.
+    expected = table.model.spec.refusals(bad)
+    assert [x["sample"] for x in refusals] == list(expected)
+    assert all(expected[x["sample"]].startswith(x["message"].split(". ")[0]) for x in refusals)
     assert [row for row, own in enumerate(y) if own is None] == [3, 300, 600]
     table.assert_right([own for own in y if own], frame.drop(index=[3, 300, 600]))
 

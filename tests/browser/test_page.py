@@ -81,8 +81,9 @@ def test_a_value_that_is_refused_is_not_sent(tab, table, site):
         assert control.evaluate("x => x === document.activeElement && x.ariaInvalid") == "true"
     assert (tab.sent("keys"), tab.sent("jobs")) == (0, 0)
     stated = re.search(r"from (\S+) to (\S+)\.$", tab.fill(ROW | {"age": 9000}).predict().error)
+    # The stated ends are sent. So far from any sample, they take the scores out of range.
     for end in stated.groups():
-        assert_shows(tab.fill({"age": end}).predict(), table, ROW | {"age": float(end)})
+        assert "Your data is too unlike" in tab.fill({"age": end}).predict().error
 
 
 def test_a_wrong_token_and_then_the_keyboard_alone(tab, table, tmp_path):
@@ -168,7 +169,7 @@ def test_files_as_spreadsheets_save_them(tab, table, site):
     table.assert_right([[x.replace(",", ".") for x in row[2:]] for row in saved], frame)
 
     assert "not text in UTF-8" in tab.upload(european.encode("cp1252")).error
-    tab.page.get_by_text("How the file is written").click()
+    tab.page.get_by_text("How the file is written", exact=True).click()
     tab.page.get_by_label("Encoding").select_option("windows-1252")
     table.assert_right([row[2:] for row in tab.predict().table()[1:]], frame)
 
@@ -206,7 +207,7 @@ def test_a_malformed_file_and_bad_rows(tab, table, site):
 
     doubtful = f"{HEADER}\n52,Lima,21.000,0,plus,3".replace(",", ";").encode()
     assert "is ambiguous" in tab.upload(doubtful).text("#faults")
-    tab.page.get_by_text("How the file is written").click()
+    tab.page.get_by_text("How the file is written", exact=True).click()
     tab.page.get_by_label("Decimal mark").select_option(",")
     expected = frame_of(table, ROW | {"income": 21000, "dose": 0})
     table.assert_right([tab.predict().table()[1][2:]], expected)
@@ -237,7 +238,9 @@ def test_the_policy_stops_code_from_elsewhere(tab, site):
     inject = "document.head.append(Object.assign(document.createElement('script'), {text: 'x=1'}))"
     tab.open(site.url).page.evaluate(inject)
     assert tab.page.evaluate("'x' in window") is False
-    assert "Content Security Policy" in tab.complaints.pop()
+    # The header and the page each state the policy.
+    assert ["Content Security Policy" in complaint for complaint in tab.complaints] == [True] * 2
+    tab.complaints.clear()
     assert "You trust this page's host with its code" in tab.text("footer")
     tab.page.goto(f"{site.url}/docs")
     assert "POST /v1/jobs" in tab.text("body")

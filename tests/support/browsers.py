@@ -177,6 +177,7 @@ class Tab:
 
     def draw(self, *points):
         """One stroke, through points that are fractions of the pad."""
+        self.page.locator(".pad").scroll_into_view_if_needed()
         box, mouse = self.page.locator(".pad").bounding_box(), self.page.mouse
         for index, (x, y) in enumerate(points):
             mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=2)
