@@ -55,7 +55,7 @@ test-torch: .venv/.built .venv/.dev .venv/.torch
 	$(TORCH)/bin/python -m pytest --no-skips -p no:cacheprovider -k torch tests/test_manual.py \
 		tests/compiler/frontends/test_torch_*.py tests/federated/test_federated.py
 
-# Needs Chromium, as `chromium` on the path or named by TENFOLD_CHROMIUM.
+# Needs `chromium-headless-shell` or `chromium` on the path, or one named by TENFOLD_CHROMIUM.
 test-browser: js .venv/.built .venv/.dev
 	$(BIN)/pytest --no-skips -p no:cacheprovider tests/browser
 

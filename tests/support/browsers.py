@@ -91,7 +91,9 @@ class People:
 @contextlib.contextmanager
 def chromium():
     api = pytest.importorskip("playwright.sync_api")
-    if not (path := shutil.which(os.environ.get("TENFOLD_CHROMIUM", "chromium"))):
+    # The shell is Chromium without its windows, and takes far less time to open a tab.
+    usual = shutil.which("chromium-headless-shell") or "chromium"
+    if not (path := shutil.which(os.environ.get("TENFOLD_CHROMIUM", usual))):
         pytest.skip("Chromium is not installed: install it, or name it in TENFOLD_CHROMIUM")
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

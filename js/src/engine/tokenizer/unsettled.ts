@@ -1,1 +1,1 @@
-export const UNSETTLED = /(?!)/u;
+export const UNSETTLED = /\p{Cn}/u;
