@@ -9,6 +9,7 @@ NTT := --manifest-path benchmarks/ntt/Cargo.toml
 TFHE_RS := --manifest-path benchmarks/tfhe-rs/Cargo.toml
 BINDGEN := --manifest-path js/bindgen/Cargo.toml
 WASM := wasm32-unknown-unknown
+FOR_BROWSERS := -p tenfold-wasm --profile wasm --target $(WASM) --target-dir target
 # Compiling every dependency's bytecode would take longer than installing it.
 DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release \
 	--features insecure-test-ring
@@ -32,7 +33,7 @@ js: js/dist/types/index.d.ts
 test: test-python test-compiler test-rust test-c
 	@echo; echo "The tests passed. These were skipped:"
 	@cat $(SKIPPED)-python $(SKIPPED)-compiler $(SKIPPED)-c | grep . || echo "  none"
-lint: lint-python lint-rust lint-wasm docs
+lint: lint-python lint-rust docs
 
 test-rust:
 	nice cargo test $(TESTED)
@@ -59,7 +60,9 @@ test-torch: .venv/.built .venv/.dev .venv/.torch
 test-browser: js .venv/.built .venv/.dev
 	$(BIN)/pytest --no-skips -p no:cacheprovider tests/browser
 
+# As a wrapper, clippy takes the dependencies as they were built, and so compiles one crate only.
 lint-js: js/generated/tenfold.js js/node_modules/.installed
+	RUSTC_WRAPPER=clippy-driver cargo rustc $(FOR_BROWSERS) --crate-type lib -- -D warnings
 	cd js && npm run --silent lint
 	cargo fmt $(BINDGEN) --check
 
@@ -72,10 +75,10 @@ lint-rust:
 	nice cargo clippy $(NTT) --target-dir target --all-targets -- -D warnings
 	nice cargo clippy $(TFHE_RS) -- -D warnings
 
-# The library must build for a browser, which has no threads or files and a 32-bit usize.
+# Also lints what the other crates compile only for a browser.
 # Needs `rustup target add wasm32-unknown-unknown`.
 lint-wasm:
-	nice cargo clippy -p tenfold -p tenfold-wasm --target wasm32-unknown-unknown -- -D warnings
+	nice cargo clippy -p tenfold-wasm --target $(WASM) -- -D warnings
 
 lint-python: .venv/.built .venv/.dev
 	$(BIN)/ruff check .
@@ -159,7 +162,7 @@ js/node_modules/.installed: js/package.json js/package-lock.json
 
 js/generated/tenfold.js: $(RUST_SOURCES) js/bindgen/Cargo.lock js/bindgen/src/main.rs
 	test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
-	cargo build -p tenfold-wasm --profile wasm --target $(WASM) --target-dir target
+	cargo build $(FOR_BROWSERS)
 	cargo run --locked $(BINDGEN) -- target/$(WASM)/wasm/tenfold_wasm.wasm js/generated
 
 js/dist/types/index.d.ts: js/generated/tenfold.js js/node_modules/.installed $(JS_SOURCES)

@@ -29,6 +29,7 @@ nav:
       - guides/transformers.md
       - guides/command-line.md
       - guides/serving.md
+      - guides/browser.md
       - guides/ray.md
       - guides/search.md
       - guides/tables.md

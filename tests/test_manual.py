@@ -137,7 +137,7 @@ def test_the_torch_samples_run(torch, reader):
 
 
 def test_no_sample_escapes_by_its_language():
-    others = {"cpp", "rust", "nginx", "cmake", "text"}
+    others = {"cpp", "js", "rust", "nginx", "cmake", "text"}
     assert {sample.language for sample in samples(*PAGES)} <= RUN | others
 
 

@@ -16,8 +16,9 @@ from PIL import Image
 
 import tenfold
 import texts
-from browsers import People
+from browsers import People, printed
 from commands import ok
+from manual import PAGES, samples
 from onnx_graphs import Net, reference
 from serving import Gate, serving, wait_until
 from tenfold.cli.demo_files import DATA, as_input
@@ -279,32 +280,43 @@ def test_a_colour_image_and_numbers(tab, shape, tmp_path):
         assert tab.fill({name: x[0].tolist()}).predict().scores() == expected
 
 
-def test_the_demo_classifies_a_drawn_digit(tab):
+@pytest.fixture(scope="module")
+def demo():
     command = [sys.executable, "-m", "tenfold", "demo", "--web"]
     # `echo` stands for the browser that the demo opens.
     own = {"env": os.environ | {"BROWSER": "echo"}, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **own) as demo:
+    with subprocess.Popen(command, **own) as process:
         try:
-            url = next(line.strip() for line in demo.stdout if line.startswith("http://"))
-            assert tab.open(url).predict().error == "Draw a digit first."
-            tab.draw((0.25, 0.2), (0.75, 0.2), (0.45, 0.85)).predict()
-            assert tab.text("#answer") == "7"
-            drawn, scores = tab.pixels(), [tab.scores()]
-
-            tab.press("Clear").page.locator(".pad").focus()
-            for key in ["ArrowUp"] * 6 + ["Space"] + ["ArrowDown"] * 12 + ["Enter"]:
-                tab.page.keyboard.press(key)
-            assert tab.settle().text("#answer") == "1"
-
-            with np.load(DATA / "digits.npz") as data:
-                image = data["images"][0].reshape(28, 28)
-            scores.append(tab.upload(png(image), "Image").scores())
-            with RemoteClient(url) as remote:
-                expected = remote.predict(as_input(np.stack([drawn, image.ravel()])))
-            assert np.abs(scores - expected).max() <= 2 * remote.spec.outputs[0].tolerance + 5e-4
+            yield next(line.strip() for line in process.stdout if line.startswith("http://"))
         finally:
-            demo.terminate()
-    assert demo.returncode == 0
+            process.terminate()
+    assert process.returncode == 0
+
+
+def test_the_demo_classifies_a_drawn_digit(tab, demo):
+    assert tab.open(demo).predict().error == "Draw a digit first."
+    tab.draw((0.25, 0.2), (0.75, 0.2), (0.45, 0.85)).predict()
+    assert tab.text("#answer") == "7"
+    drawn, scores = tab.pixels(), [tab.scores()]
+
+    tab.press("Clear").page.locator(".pad").focus()
+    for key in ["ArrowUp"] * 6 + ["Space"] + ["ArrowDown"] * 12 + ["Enter"]:
+        tab.page.keyboard.press(key)
+    assert tab.settle().text("#answer") == "1"
+
+    with np.load(DATA / "digits.npz") as data:
+        image = data["images"][0].reshape(28, 28)
+    scores.append(tab.upload(png(image), "Image").scores())
+    with RemoteClient(demo) as remote:
+        expected = remote.predict(as_input(np.stack([drawn, image.ravel()])))
+    assert np.abs(scores - expected).max() <= 2 * remote.spec.outputs[0].tolerance + 5e-4
+
+
+def test_the_manuals_samples_print_what_they_say(demo):
+    found = [sample for sample in samples(*PAGES) if sample.language == "js"]
+    assert found
+    for sample in found:
+        sample.assert_printed(printed(sample.code.replace("http://127.0.0.1:8000", demo[:-1])))
 
 
 def test_hosted_apart_it_needs_its_origin_allowed(tab, table, tmp_path):

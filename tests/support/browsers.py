@@ -30,19 +30,21 @@ const failure = (promise) =>
 """
 
 
+def printed(script, stdin=""):
+    """The output of a module that can import "tenfold"."""
+    command = ["node", "--input-type=module", "--eval", script]
+    done = subprocess.run(
+        command, input=stdin, cwd=PACKAGE, capture_output=True, encoding="utf-8", timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return done.stdout
+
+
 def node(body, **given):
     """What an async function's body returns. It has `given`, and `failure(promise)`."""
     script = f"{_PRELUDE}console.log(JSON.stringify(await (async () => {{{body}}})() ?? null));"
-    done = subprocess.run(
-        ["node", "--input-type=module", "--eval", script],
-        input=json.dumps(given, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x)),
-        cwd=PACKAGE,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-    )
-    assert (done.returncode, done.stderr) == (0, ""), done.stderr
-    return json.loads(done.stdout)
+    stdin = json.dumps(given, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
+    return json.loads(printed(script, stdin))
 
 
 def assert_failed(failure, kind, words):
