@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
 from numbers import Real
@@ -22,6 +23,8 @@ _WINDOW = 6.0
 _WIDEST = 0.2
 # As a share of the margin. At a smaller angle, even an equal embedding would not surely match.
 _LEAST_ANGLE = 0.7
+# A filter's cutoff is a whole number of so many parts of half a turn.
+_CUTOFFS = 1 << 48
 
 
 def margin_of(levels: int) -> float:
@@ -58,14 +61,15 @@ def step(threshold: float, levels: int) -> Approximation:
     A Chebyshev series in a cosine is a cosine series in the angle, so this is a low-pass filter
     with Kaiser's window.
     """
-    from scipy.optimize import brentq
-
     orders = np.arange(1 << levels)
     window = np.kaiser(2 * len(orders) - 1, _WINDOW)[-len(orders) :] * np.where(orders, 2, 1)
 
-    def series(cutoff: float) -> Floats:
-        return window * cutoff / np.pi * np.sinc(orders * cutoff / np.pi)
+    def series(cutoff: int) -> Floats:
+        return window * cutoff / _CUTOFFS * np.sinc(orders * (cutoff / _CUTOFFS))
 
-    # Near either end the filter meets its own mirror image, which moves its middle.
-    cutoff = brentq(lambda x: float(chebyshev.chebval(threshold, series(x))) - 0.5, 0, np.pi)
+    # Near either end the filter meets its own mirror image, which moves its middle. SciPy's root
+    # finders would take as long to import as a search takes.
+    cutoff = bisect.bisect(
+        range(_CUTOFFS), 0.5, key=lambda x: float(chebyshev.chebval(threshold, series(x)))
+    )
     return Approximation(chebyshev.Chebyshev(series(cutoff)), (-1, 1), depth=levels)
