@@ -153,12 +153,14 @@ def test_no_match_no_records_and_every_record(ctx, query, small):
     assert ctx.decrypt(small.fetch(query, -0.5)).id.to_dict() == {0: 5, 1: 6, 2: 7}
 
 
-def test_too_many_matches_for_a_count(ctx, query):
-    block = ctx.encrypt(np.tile(QUERY, (8192, 1)))
-    most = block.append(block).append(block).append(ctx.encrypt(np.tile(QUERY, (8191, 1))))
-    assert ctx.decrypt(most.count(query, 0.5)) == verdicts.MAX_COUNT
-    with pytest.raises(tenfold.RangeError, match=r"more than 32,767 .* records\.find"):
-        ctx.decrypt(most.append(ctx.encrypt([QUERY] * 2)).count(query, 0.5))
+def test_a_count_may_exceed_the_bound_of_its_arrays(ctx):
+    ctx = SearchContext._wrap(1, ctx._arrays)
+    records, query = ctx.encrypt(np.ones((verdicts.BOUND + 9, 1))), ctx.encrypt_query([2])
+    assert ctx.decrypt(records.count(query, 0.5)) == len(records)
+    for _ in range(7):
+        records = records.append(records)
+    with pytest.raises(tenfold.RangeError, match=r"up to 2,097,152 records.* records\.find"):
+        records.count(query, 0.5)
 
 
 def test_a_reply_shows_nothing_of_rows_that_do_not_match(ctx, query):
@@ -195,8 +197,8 @@ def test_the_two_sums_bracket_a_count_whatever_the_steps():
     for _ in range(2000):
         doubt, true = rng.uniform(0, verdicts.MAX_DOUBT), rng.uniform(-0.3, 1.3, rng.integers(1, 4))
         p = true + doubt * rng.choice([-1, 1], len(true))
-        totals = [(3 * p**2 - 2 * p**3).sum() - verdicts.BOUND, (8 * (p - p**2) ** 2).sum()]
-        fewest, most = verdicts.count_between(totals, verdicts.Errors(doubt, 1e-9))
+        totals = [(3 * p**2 - 2 * p**3).sum(), (8 * (p - p**2) ** 2).sum()]
+        fewest, most = verdicts.count_between(totals, verdicts.Errors(doubt, 1e-9), len(p))
         assert fewest <= (true > 0.5).sum() <= most
 
 

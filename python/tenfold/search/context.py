@@ -111,7 +111,7 @@ class SearchContext(Storable):
         """
         if not isinstance(reply, Reply):
             raise FormatError(f"got {type(reply).__name__}. Give the reply of a search.")
-        return reply._read(self._arrays.decrypt, near)
+        return reply._read(self._arrays, near)
 
     def _store(self, path: str | None) -> bytes:
         kind = Kind.SEARCH_CONTEXT if self.has_secret_key else Kind.PUBLIC_SEARCH_CONTEXT

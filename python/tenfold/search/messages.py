@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -13,8 +12,8 @@ from numpy.typing import NDArray
 
 from .._storage.container import Kind
 from .._storage.stored import Storable
-from .._util.conversion import Floats
 from ..array.array import EncryptedArray
+from ..array.real import Context
 from ..errors import FormatError, RangeError
 from . import files, payload, verdicts
 from .diagonals import Layout
@@ -23,7 +22,6 @@ from .verdicts import Errors
 
 Question: TypeAlias = Literal["count", "find", "fetch"]
 Near: TypeAlias = Literal["raise", "include", "exclude"]
-Decrypt: TypeAlias = Callable[[EncryptedArray], Floats]
 
 _CHOOSE = 'Pass near="include" or near="exclude", move the threshold, or '
 
@@ -66,30 +64,21 @@ class Reply(Storable):
     def __init__(self, answer: Answer, arrays: Sequence[EncryptedArray]) -> None:
         self._answer, self._arrays = answer, list(arrays)
 
-    def _read(self, decrypt: Decrypt, near: Near) -> Any:
+    def _read(self, keys: Context, near: Near) -> Any:
         if near not in ("raise", "include", "exclude"):
             raise FormatError(f'near is {near!r}. Give "raise", "include" or "exclude".')
         if self._answer.question == "count":
-            return self._count(decrypt, near)
-        found = list(self._blocks(decrypt, near))
+            return self._count(keys, near)
+        found = list(self._blocks(keys, near))
         if self._answer.question == "find":
             return np.concatenate([rows for _, rows, _ in found])
         tables = [payload.decode(block.columns, data, rows) for block, rows, data in found]
         # A block with no match must not change the dtypes.
         return payload.pandas().concat([x for x in tables if len(x)] or tables[:1])
 
-    def _count(self, decrypt: Decrypt, near: Near) -> int:
-        try:
-            totals = [float(decrypt(array)[0]) for array in self._arrays]
-        except RangeError:
-            totals = [math.inf]
-        if totals[0] + verdicts.BOUND > verdicts.MAX_COUNT + 0.5:
-            raise RangeError(
-                f"more than {verdicts.MAX_COUNT:,} records match or nearly do, which is too many "
-                "for a count. Raise the threshold, or take the length of records.find()."
-            )
-        ends = verdicts.count_between(totals, self._answer.errors)
-        fewest, most = (min(end, self._answer.rows) for end in ends)
+    def _count(self, keys: Context, near: Near) -> int:
+        totals = [verdicts.decrypt_total(keys, array) for array in self._arrays]
+        fewest, most = verdicts.count_between(totals, self._answer.errors, self._answer.rows)
         if fewest < most and near == "raise":
             raise RangeError(
                 "some scores are too near the threshold for an exact count. "
@@ -98,12 +87,12 @@ class Reply(Storable):
         return most if near == "include" else fewest
 
     def _blocks(
-        self, decrypt: Decrypt, near: Near
+        self, keys: Context, near: Near
     ) -> Iterator[tuple[Batch, NDArray[np.int64], payload.Bytes]]:
         """For each, the numbers of its matching rows, and their bytes."""
         arrays, errors, start = iter(self._arrays), self._answer.errors, 0
         for block in self._answer.blocks:
-            weights = decrypt(next(arrays))
+            weights = keys.decrypt(next(arrays))
             room = Layout(self._answer.dimension, len(weights)).room(block.rows)
             sure, possible = verdicts.matches(weights[: block.rows], errors)
             if near == "raise" and (sure != possible).any():
@@ -114,7 +103,9 @@ class Reply(Storable):
             rows = np.flatnonzero(possible if near == "include" else sure)
             data = np.zeros((len(rows), 0), np.uint8)
             if block.columns:
-                products = decrypt(next(arrays)).reshape(-1, room)[: payload.width(block.columns)]
+                products = keys.decrypt(next(arrays)).reshape(-1, room)[
+                    : payload.width(block.columns)
+                ]
                 weights = weights.reshape(-1, room)
                 data = verdicts.as_bytes(products[:, rows], weights[:, rows], errors).T
             yield block, start + rows, data

@@ -73,6 +73,11 @@ class Records(Storable):
 
     def count(self, query: Query, threshold: float) -> Reply:
         """How many records match. The reply does not say which."""
+        if len(self) > verdicts.MAX_COUNTED:
+            raise RangeError(
+                f"a count takes up to {verdicts.MAX_COUNTED:,} records, and there are "
+                f"{len(self):,}. Count them in parts, or take the length of records.find()."
+            )
         scorer, each = self._steps(query, threshold)
         rooms = (self._layout.room(block.batch.rows) for block in self._blocks)
         pairs = zip(each, rooms, strict=True)

@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 
 from .._util.conversion import Floats
 from ..array.array import EncryptedArray
-from ..array.real import RealVector
+from ..array.real import Context, RealVector
 from ..errors import FormatError, RangeError
 from .diagonals import window_sums
 
-# The contexts' bound. A count is sent less this, so that it can reach twice as far.
+# The contexts' bound. A count may exceed it, since the primes leave 2^12 times as much room.
 BOUND = 1 << 14
-MAX_COUNT = 2 * BOUND - 1
+# The noise of a sum over more records would leave more than one whole number.
+MAX_COUNTED = 1 << 21
 # Beyond this, no step could be sure.
 MAX_DOUBT = 0.4
 # A byte is held as a number within 1, in steps of this.
@@ -67,20 +68,26 @@ def tally(
         by_room[room] = [a + b for a, b in zip(earlier, terms, strict=True)] if earlier else terms
         doubt, rows = max(doubt, p.error), rows + room
     totals = []
-    for which, offset in enumerate((BOUND, 0)):
+    for which in range(2):
         first, *rest = (window_sums(terms[which], 1, room) for room, terms in by_room.items())
-        totals.append(sum(rest, first) + (_uniform(_COUNT_COVER) - offset))
+        totals.append(sum(rest, first) + _uniform(_COUNT_COVER))
     # In a row's first term, the square's noise is tripled and two more rescales add theirs.
     noise = _SUMMED * math.hypot(unit * math.sqrt(11 * rows), rotation * math.sqrt(sum(by_room)))
     return totals, Errors(doubt, noise + _COUNT_COVER)
 
 
-def count_between(totals: Sequence[float], errors: Errors) -> tuple[int, int]:
+def decrypt_total(context: Context, total: EncryptedArray) -> float:
+    """What is the same in every slot is the constant coefficient, which no bound restricts."""
+    vector: Any = context._check(total)._vector
+    return context._native.decrypt_totals(vector.native, 1)[0]
+
+
+def count_between(totals: Sequence[float], errors: Errors, rows: int) -> tuple[int, int]:
     """The fewest and the most rows that may match."""
     # A step within its doubt of one half may stand for either, and this factor covers both.
     factor = (1 + 3 * errors.doubt) / (1 - 4 * errors.doubt**2) ** 2
-    centre, reach = totals[0] + BOUND, factor * (totals[1] + errors.noise) + errors.noise
-    fewest, most = max(math.ceil(centre - reach), 0), math.floor(centre + reach)
+    centre, reach = totals[0], factor * (totals[1] + errors.noise) + errors.noise
+    fewest, most = max(math.ceil(centre - reach), 0), min(math.floor(centre + reach), rows)
     if fewest > most:
         raise FormatError("the reply decrypts to an impossible count. Discard it.")
     return fewest, most
