@@ -11,11 +11,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
 
 import tenfold
 from tenfold import SearchContext, _native
 from tenfold.search import payload, threshold, verdicts
+from tenfold.search.embeddings import unit_rows, unit_vector
 
 DIMENSION = 6
 
@@ -245,7 +248,35 @@ def test_payloads_that_are_not_frames():
     assert recoded(["a", "b", "c", "d"])[0].tolist() == ["a", "b", "c", "d"]
     assert recoded(pd.Series([1, 2, 3, 4], name="id")).id.tolist() == [1, 2, 3, 4]
     day = datetime.date(1850, 2, 3)
-    assert recoded(pl.DataFrame({"day": [day]}), 1).day[0].date() == day
+    for library in (pl, pd):
+        assert recoded(library.DataFrame({"day": [day]}), 1).day[0].date() == day
+    assert recoded(pd.Index(list("abcd"), name="key")).key.tolist() == list("abcd")
+    assert recoded(pd.DataFrame(table, columns=np.array([5, 9]))).columns.tolist() == [5, 9]
+
+
+@pytest.mark.parametrize("values", [[2**60 + 1, None, 2], [True, None, False], [0.5, None, 3]])
+def test_objects_and_categories_keep_their_values(values):
+    objects = pd.Series(values, dtype=object, name="a")
+    for given in ({"a": values}, [{"a": x} for x in values], objects, objects.astype("category")):
+        found = recoded(given, 3).a
+        assert found.isna().tolist() == [False, True, False]
+        assert found.dropna().tolist() == values[::2]
+
+
+def test_batches_of_different_dtypes_round_nothing():
+    large, small, real = (recoded({"a": [x]}, 1).set_axis([x]) for x in (2**60 + 1, 3, 0.5))
+    assert payload.joined([large, real]).a.tolist() == [2**60 + 1, 0.5]
+    pd.testing.assert_frame_equal(payload.joined([small, real]), pd.concat([small, real]))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [sparse.csr_array, lambda x: pd.Series(list(x)), pl.Series, lambda x: pa.array(x.tolist())],
+)
+def test_embeddings_in_a_column_or_a_sparse_matrix(convert):
+    rows = apart(QUERY, 4)
+    np.testing.assert_allclose(unit_rows(convert(rows), DIMENSION), normalize(rows))
+    np.testing.assert_allclose(unit_vector(convert(rows[:1]), DIMENSION), normalize(rows)[0])
 
 
 @pytest.mark.parametrize(
@@ -261,6 +292,9 @@ def test_payloads_that_are_not_frames():
         ([QUERY], {"t": [[777]]}, "not all numbers"),
         ([QUERY], "777", "not a table"),
         ([QUERY], pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns of one name"),
+        ([QUERY], {1.5: [1], "1.5": [2]}, "two columns of one name"),
+        ([QUERY], {"a": pd.Series([1]), "b": pd.Series([1], [5])}, "different indexes"),
+        ([QUERY] * 2, [[2**60 + 1], [0.5]], "not all numbers"),
         ([QUERY], np.zeros((1, 600)), "over 4096 bytes"),
     ],
 )
@@ -285,6 +319,7 @@ def test_mistakes_name_their_fix(ctx, public, query, small):
         (lambda: ctx.encrypt_query([QUERY] * 2), "one embedding"),
         (lambda: small.count(QUERY, 0.5), "encrypt_query"),
         (lambda: small.count(query, 1), "narrower margin"),
+        (lambda: small.find(query, 10**400), "Give a cosine"),
         (lambda: small.fetch(query, np.nan), "Give a cosine"),
         (lambda: small.count(other.encrypt_query(QUERY), 0.5), "another key"),
         (lambda: small.append(other.encrypt([QUERY], {"id": [1]})), "another key"),

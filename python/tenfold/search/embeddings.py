@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from .._util import memory
 from .._util.conversion import Floats, as_table
 from ..errors import RangeError, ShapeError
 
 
+def _table(values: Any, what: str) -> Floats:
+    """Also of a sparse matrix, and of a series that holds a vector in each cell."""
+    if hasattr(values, "toarray"):
+        memory.require(8 * math.prod(values.shape), f"making {what} dense", "Give fewer rows.")
+        values = values.toarray()
+    for method in ("to_list", "to_pylist"):
+        if hasattr(values, method) and not hasattr(values, "columns"):
+            values = getattr(values, method)()
+    return as_table(values, what)
+
+
 def unit_rows(embeddings: Any, dimension: int) -> Floats:
-    rows = as_table(embeddings, "the embeddings")
+    rows = _table(embeddings, "the embeddings")
     if rows.shape == (0,):
         return np.zeros((0, dimension))
     if rows.shape[1:] != (dimension,):
@@ -23,7 +36,7 @@ def unit_rows(embeddings: Any, dimension: int) -> Floats:
 
 
 def unit_vector(embedding: Any, dimension: int) -> Floats:
-    row = as_table(embedding, "the query")
+    row = _table(embedding, "the query")
     if row.shape not in ((dimension,), (1, dimension)):
         raise ShapeError(
             f"the query has shape {row.shape}. Give one embedding of {dimension} numbers."

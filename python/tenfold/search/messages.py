@@ -72,9 +72,7 @@ class Reply(Storable):
         found = list(self._blocks(keys, near))
         if self._answer.question == "find":
             return np.concatenate([rows for _, rows, _ in found])
-        tables = [payload.decode(block.columns, data, rows) for block, rows, data in found]
-        # A block with no match must not change the dtypes.
-        return payload.pandas().concat([x for x in tables if len(x)] or tables[:1])
+        return payload.joined([payload.decode(x.columns, data, rows) for x, rows, data in found])
 
     def _count(self, keys: Context, near: Near) -> int:
         totals = [verdicts.decrypt_total(keys, array) for array in self._arrays]

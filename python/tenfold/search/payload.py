@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import importlib
 import re
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,7 @@ _DTYPES = re.compile(
 )
 # UTF-8 never has this byte.
 _FILLER = b"\xff"
+_ONE_NAME = "the payload has two columns of one name. Rename one."
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,19 @@ def pandas() -> Any:
         raise UnsupportedError("this needs pandas. Run: pip install pandas") from None
 
 
+def _from_columns(columns: Mapping[Any, Any]) -> Any:
+    pd = pandas()
+    indexes = [x.index for x in columns.values() if isinstance(x, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise ShapeError(
+            "the payload's columns have different indexes. Put each in the order of the "
+            "embeddings, and call its reset_index(drop=True)."
+        )
+    # Beside a None, pandas would round whole numbers to floats.
+    gapped = [k for k, x in columns.items() if isinstance(x, list) and any(v is None for v in x)]
+    return pd.DataFrame({**columns, **{k: np.fromiter(columns[k], object) for k in gapped}})
+
+
 def _frame(payload: Any) -> Any:
     import narwhals.stable.v2 as nw
 
@@ -62,11 +77,17 @@ def _frame(payload: Any) -> Any:
     if isinstance(given, np.ndarray):
         given = given.astype(given.dtype.newbyteorder("="), copy=False)
     try:
-        if isinstance(given, Mapping | list | tuple | np.ndarray):
+        if isinstance(given, Mapping):
+            given = _from_columns(given)
+        elif isinstance(given, list | tuple):
+            given = pandas().DataFrame(given, dtype=object)
+        elif isinstance(given, range | np.ndarray | pandas().Index):
             given = pandas().DataFrame(given)
         frame = nw.from_native(given, allow_series=True)
+    except ShapeError:
+        raise
     except nw.exceptions.DuplicateError:
-        raise ShapeError("the payload has two columns of one name. Rename one.") from None
+        raise ShapeError(_ONE_NAME) from None
     except (TypeError, ValueError):
         raise FormatError(
             "the payload is not a table. Give a data frame, an array, or a dict of columns of one "
@@ -89,6 +110,22 @@ def _texts(name: str | int, values: list[Any], rows: Any, limit: int) -> Bytes:
         )
     data = b"".join(text.ljust(limit, _FILLER) for text in encoded)
     return np.frombuffer(data, np.uint8).reshape(len(values), limit)
+
+
+def _typed(series: Any) -> Any:
+    """Objects or categories with no gaps, in a dtype of their own if one holds them exactly."""
+    import narwhals.stable.v2 as nw
+
+    if series.dtype not in (nw.Object, nw.Categorical, nw.String, nw.Unknown):
+        return series
+    values = series.to_list()
+    if all(isinstance(value, str) for value in values):
+        return series
+    if all(type(value) is datetime.date for value in values):
+        return nw.from_native(pandas().Series(np.array(values, "datetime64[s]")), series_only=True)
+    typed = pandas().Series(values)
+    is_exact = not pandas().api.types.is_object_dtype(typed) and typed.to_list() == values
+    return nw.from_native(typed, series_only=True) if is_exact else series
 
 
 def _column(name: str | int, series: Any, rows: Any, text_bytes: int) -> tuple[Column, Bytes]:
@@ -118,12 +155,15 @@ def encode(payload: Any, rows: int, text_bytes: int) -> tuple[tuple[Column, ...]
         raise ShapeError(
             f"the payload has {len(frame)} rows, for {rows} embeddings. Give one for each."
         )
-    columns, parts, gaps = [], [], np.zeros((rows, len(frame.columns)), bool)
+    columns: list[Column] = []
+    parts, gaps = [], np.zeros((rows, len(frame.columns)), bool)
     for place, series in enumerate(frame.iter_columns()):
         gaps[:, place] = series.is_null().to_numpy()
-        name = series.name if type(series.name) is int else str(series.name)
+        name = int(label) if isinstance(label := series.name, int | np.integer) else str(label)
+        if name in (column.name for column in columns):
+            raise ShapeError(_ONE_NAME)
         present = np.flatnonzero(~gaps[:, place])
-        column, data = _column(name, series.drop_nulls(), present, text_bytes)
+        column, data = _column(name, _typed(series.drop_nulls()), present, text_bytes)
         columns.append(column)
         if width(columns) > MAX_ROW_BYTES:
             raise RangeError(
@@ -157,3 +197,16 @@ def decode(columns: Sequence[Column], data: Bytes, index: NDArray[np.int64]) -> 
     except (ValueError, LookupError, AttributeError):
         raise FormatError("the reply does not decrypt to its columns. Discard it.") from None
     return pandas().DataFrame(each, range(len(index))).set_axis(index)
+
+
+def joined(tables: Sequence[Any]) -> Any:
+    """The decoded rows of all blocks, whose dtypes may differ."""
+    # A block with no match must not change the dtypes.
+    tables = [table for table in tables if len(table)] or tables[:1]
+    whole = pandas().concat(tables)
+    for name in whole.columns:
+        if whole[name].dtype.kind == "f" and any(x[name].dtype.kind in "iu" for x in tables):
+            exact = pandas().concat([table[name].astype(object) for table in tables])
+            if exact.dropna().to_list() != whole[name].dropna().to_list():
+                whole[name] = exact
+    return whole

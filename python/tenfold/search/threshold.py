@@ -6,7 +6,7 @@ import bisect
 import functools
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -33,14 +33,16 @@ def margin_of(levels: int) -> float:
 
 
 def levels_for(margin: Any) -> int:
-    if not (isinstance(margin, Real) and float(margin) >= margin_of(MAX_LEVELS)):
+    if not (isinstance(margin, Real) and margin_of(MAX_LEVELS) <= cast(float, margin)):
         raise RangeError(f"margin is {margin!r}. Give {margin_of(MAX_LEVELS)} or more.")
-    return next(n for n in range(LEAST_LEVELS, MAX_LEVELS + 1) if margin_of(n) <= float(margin))
+    return next(
+        n for n in range(LEAST_LEVELS, MAX_LEVELS + 1) if margin_of(n) <= cast(float, margin)
+    )
 
 
 def checked_threshold(threshold: Any, levels: int) -> float:
     most = math.cos(_LEAST_ANGLE * margin_of(levels))
-    if not (isinstance(threshold, Real) and abs(float(threshold)) <= most):
+    if not (isinstance(threshold, Real) and abs(cast(float, threshold)) <= most):
         shown = math.floor(most * 1e6) / 1e6
         raise RangeError(
             f"the threshold is {threshold!r}. Give a cosine from {-shown} to {shown}, or for one "
