@@ -11,7 +11,6 @@ from .array.context import BaseContext
 from .errors import FormatError, KeyMismatchError
 from .integers import loading as integers
 from .search import Records, SearchContext
-from .search.context import with_keys
 from .tables import Table, TableContext
 
 
@@ -23,8 +22,8 @@ def load(
 ) -> Any:
     """Opens a model, spec, client, context, array, table, result or key from bytes or a path.
 
-    It never unpickles. An array or a table computes with the keys of `context`. Without one it can
-    only do what needs no key.
+    It never unpickles. Arrays, tables and records compute with the keys of `context`. Without one
+    they can only do what needs no key.
     For encrypted integers, `context` is their server key or client key.
     `passphrase` opens what was saved with one, and is ignored for all else.
     """
@@ -35,13 +34,13 @@ def load(
         return loaded
     if isinstance(loaded, integers.Stored) or isinstance(context, integers.Key):
         return integers.with_key(loaded, context)
-    if isinstance(loaded, Records) or isinstance(context, SearchContext):
-        return with_keys(loaded, context)
+    if isinstance(loaded, Records) and isinstance(context, SearchContext):
+        return loaded._in(context)
     if isinstance(loaded, Table) and isinstance(context, TableContext):
         return loaded._in(context._schema, context._keys)
     if isinstance(loaded, EncryptedArray) and isinstance(context, BaseContext):
         return loaded._in(context)
-    if isinstance(loaded, Table | EncryptedArray):
+    if isinstance(loaded, Records | Table | EncryptedArray):
         raise KeyMismatchError(
             f"this {type(loaded).__name__} was not encrypted by a {type(context).__name__}. Give "
             "the context that encrypted it, or its public()."

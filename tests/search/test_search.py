@@ -327,7 +327,7 @@ def test_mistakes_name_their_fix(ctx, public, query, small):
         (lambda: small.append([QUERY]), "SearchContext.encrypt"),
         (lambda: tenfold.load(small.to_bytes()).count(query, 0.5), "public_context"),
         (lambda: tenfold.load(small.to_bytes(), other), "another key"),
-        (lambda: tenfold.load(small.to_bytes(), ctx._arrays), "SearchContext"),
+        (lambda: tenfold.load(small.to_bytes(), ctx._arrays), "not encrypted by a Context"),
         (lambda: other.decrypt(reply), "another key"),
         (lambda: public.decrypt(reply), "secret key"),
         (lambda: ctx.decrypt(reply, near="round"), '"include"'),

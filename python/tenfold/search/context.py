@@ -12,6 +12,7 @@ from .._util import memory
 from .._util.conversion import Floats, whole_number
 from ..array.array import EncryptedArray
 from ..array.real import Context
+from ..array.totals import at_level
 from ..errors import FormatError, RangeError
 from . import embeddings as vectors
 from . import files, threshold, verdicts
@@ -81,7 +82,8 @@ class SearchContext(Storable):
             stored = None
             if columns:
                 slots = verdicts.as_slots(data[cut], layout.room(batch.rows), layout.slots)
-                stored = verdicts.lowered(self._encrypt(slots))
+                # A fetch takes one level of it, and the others would only take room.
+                stored = at_level(self._encrypt(slots), 1)
             blocks.append(Block(batch, self._encrypt(layout.diagonals(rows[cut])), stored))
         return Records(layout, blocks, self)
 
@@ -120,18 +122,6 @@ class SearchContext(Storable):
     def __repr__(self) -> str:
         holds = "with its secret key" if self.has_secret_key else "public"
         return f"<SearchContext dimension={self.dimension} margin={self.margin:g}, {holds}>"
-
-
-def with_keys(loaded: Any, context: object) -> Any:
-    """For `tenfold.load`. Only records keep a context; queries and replies need none."""
-    if not isinstance(loaded, Records | EncryptedArray):
-        return loaded
-    if not (isinstance(loaded, Records) and isinstance(context, SearchContext)):
-        raise FormatError(
-            f"{type(context).__name__} is not the context of {type(loaded).__name__}. Give a "
-            "SearchContext for records, and for an array the context that encrypted it."
-        )
-    return loaded._in(context)
 
 
 @files.opens(Kind.SEARCH_CONTEXT, Kind.PUBLIC_SEARCH_CONTEXT)

@@ -14,6 +14,7 @@ from .._storage.container import Kind
 from .._storage.stored import Storable
 from ..array.array import EncryptedArray
 from ..array.real import Context
+from ..array.totals import decrypt_totals
 from ..errors import FormatError, RangeError
 from . import files, payload, verdicts
 from .diagonals import Layout
@@ -75,7 +76,8 @@ class Reply(Storable):
         return payload.joined([payload.decode(x.columns, data, rows) for x, rows, data in found])
 
     def _count(self, keys: Context, near: Near) -> int:
-        totals = [verdicts.decrypt_total(keys, array) for array in self._arrays]
+        # What every slot holds is the constant coefficient too, which no bound restricts.
+        totals = [float(decrypt_totals(keys, array, 1)[0][0]) for array in self._arrays]
         fewest, most = verdicts.count_between(totals, self._answer.errors, self._answer.rows)
         if fewest < most and near == "raise":
             raise RangeError(

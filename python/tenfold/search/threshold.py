@@ -67,7 +67,7 @@ def step(threshold: float, levels: int) -> Approximation:
     window = np.kaiser(2 * len(orders) - 1, _WINDOW)[-len(orders) :] * np.where(orders, 2, 1)
 
     def series(cutoff: int) -> Floats:
-        return window * cutoff / _CUTOFFS * np.sinc(orders * (cutoff / _CUTOFFS))
+        return np.asarray(window * cutoff / _CUTOFFS * np.sinc(orders * (cutoff / _CUTOFFS)))
 
     # Near either end the filter meets its own mirror image, which moves its middle. SciPy's root
     # finders would take as long to import as a search takes.

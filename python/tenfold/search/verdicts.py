@@ -10,14 +10,12 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._util.conversion import Floats
 from ..array.array import EncryptedArray
-from ..array.real import Context, RealVector
 from ..errors import FormatError, RangeError
 from .diagonals import window_sums
 
@@ -76,12 +74,6 @@ def tally(
     return totals, Errors(doubt, noise + _COUNT_COVER)
 
 
-def decrypt_total(context: Context, total: EncryptedArray) -> float:
-    """What is the same in every slot is the constant coefficient, which no bound restricts."""
-    vector: Any = context._check(total)._vector
-    return context._native.decrypt_totals(vector.native, 1)[0]
-
-
 def count_between(totals: Sequence[float], errors: Errors, rows: int) -> tuple[int, int]:
     """The fewest and the most rows that may match."""
     # A step within its doubt of one half may stand for either, and this factor covers both.
@@ -102,12 +94,6 @@ def as_slots(data: NDArray[np.uint8], room: int, slots: int) -> Floats:
 
 def payload_shape(width: int, room: int, slots: int) -> tuple[int, int]:
     return -(-width * room // slots), slots
-
-
-def lowered(payload: EncryptedArray) -> EncryptedArray:
-    """With only the level that `select` takes, which makes it smaller."""
-    vector: Any = payload._vector
-    return payload._with(RealVector(vector.native.at_level(1)))
 
 
 def select(p: EncryptedArray, payload: EncryptedArray | None) -> list[EncryptedArray]:
