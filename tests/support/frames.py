@@ -40,7 +40,7 @@ def patients(rows=300, seed=0):
             "ill": random.random(rows) < 0.3,
             "smokes": gappy(random.random(rows) < 0.5, "boolean"),
             "seen": gappy(
-                pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 900, rows), "D")
+                pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 1900, rows), "D")
             ),
         }
     )

@@ -66,6 +66,9 @@ QUERIES = [
     "t.groupby('sex').agg(oldest=('age', 'max'), n=('bmi', 'size'))",
     "t.groupby(t.age > 50).ill.mean()",
     "t.groupby('age').bmi.var()",
+    *["t.groupby('sex')[['age', 'bmi']].corr()", "t.groupby(['sex', 'ill'])[['age', 'bmi']].cov()"],
+    *["t[['sex', 'ill']].value_counts()", "t.value_counts('ward', normalize=True, dropna=False)"],
+    *["t[t.age > 87].groupby('ward')[['ill', 'smokes']].agg(['any', 'all'])", "t.isna().any()"],
     "t.groupby('sex').ward.value_counts()",
     "t.groupby('sex').age.quantile([0.1, 0.9])",
     "t.groupby('ill')[['age', 'bmi']].quantile([0.1, 0.9])",
@@ -75,7 +78,8 @@ QUERIES = [
 EMPTY = [
     *[f"t.bmi.{x}()" for x in ("count", "sum", "mean", "std", "min", "median", "describe")],
     *["t.income.max()", "t.seen.min()", "t.seen.mean()", "t.ward.value_counts()", "t.ill.all()"],
-    *["t.groupby('sex').bmi.mean()", "t.groupby(['sex', 'ward']).age.agg(['min', 'size'])"],
+    *["t.groupby('sex').bmi.mean()", "t.groupby(['sex', 'ill']).visits.agg(['min', 'size'])"],
+    "t[['sex', 'ill']].value_counts()",
     *[
         "t[['age', 'score']].corr()",
         "t.groupby('sex').ward.value_counts()",
@@ -98,6 +102,10 @@ def test_a_query_gives_what_pandas_gives(clinic, query):
 @pytest.mark.parametrize("query", EMPTY)
 def test_an_empty_selection_gives_what_pandas_gives(clinic, query):
     clinic.check(f"(lambda t: {query})(t[(t.age > 60) & (t.age < 50)])")
+
+
+def test_no_group_has_no_correlations(clinic):
+    assert clinic.ask("t[t.age > 99].groupby('sex')[['age', 'bmi']].corr()").shape == (0, 2)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 17, 100, 257, 7001, 70_001])
@@ -142,6 +150,13 @@ def test_a_constant_selection_has_no_spread_and_no_correlation(clinic):
         ("t.age > 'x'", "holds numbers"),
         ("t.seen > 3", "holds dates"),
         ("t.shirt > 'huge'", "no order"),
+        ("t.seen > 'NaT'", "holds dates"),
+        ("t.visits != pd.NA", "isna"),
+        ("t.bmi.isin([None])", "isna"),
+        ("t.ill + True", "between conditions"),
+        ("t.age.mean() + 1", "Decrypt it first"),
+        ("np.histogram(t.age, density=True)", "density"),
+        ("np.histogram(t.age, weights=np.ones(300))", "weights"),
         ("len(t[t.ill])", "encrypted"),
         ("list(t.age)", "hidden"),
     ],
@@ -152,6 +167,8 @@ def test_what_is_not_supported_is_refused_by_name(clinic, query, words):
 
 
 def test_columns_must_exist_and_be_of_the_same_rows(clinic):
+    with pytest.raises(tenfold.ShapeError, match="twice"):
+        clinic.table.age.quantile([0.5, 0.5])
     with pytest.raises(KeyError, match="no column 'agee'"):
         clinic.table["agee"]
     with pytest.raises(tenfold.ShapeError, match="filtered differently"):

@@ -82,6 +82,26 @@ def test_frames_of_any_library(library):
     assert both.ask(lambda t: (t.day > datetime.date(2020, 1, 2)).sum()) == 2
 
 
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+def test_long_integers_keep_their_digits_beside_gaps(library):
+    both = Outsourced(library({"id": [2**60 + 1, None, 2**60 + 2, 2**60 + 9]}))
+    assert both.ask("(t.id > 2**60 + 1).sum()") == 2
+    assert both.ask("t.id.max()") == 2**60 + 9
+
+
+def test_unsigned_integers_beyond_the_signed_ones():
+    both = Outsourced(pd.DataFrame({"x": np.array([2**63 + 1, 2**63 + 5, 2**63 + 1], np.uint64)}))
+    both.check("t.x.value_counts()")
+
+
+@pytest.mark.parametrize("edges", [[-9, 0, 1, 9], [-np.inf, -0.5, 0.25]])
+def test_the_bins_of_cut_are_categories(edges):
+    both = Outsourced(pd.DataFrame({"x": NOISE.round(1), "band": pd.cut(NOISE, edges)}))
+    for query in "t.groupby('band').x.mean()", "t.band.value_counts()", "t.band.max()", "t.band":
+        both.check(query)
+    both.check(lambda t: (t.band >= pd.Interval(*edges[1:3])).sum())
+
+
 def test_decimals_round_as_pandas_does():
     frame, decimals = pd.DataFrame({"x": NOISE, "n": np.arange(60) * 50}), {"x": 1, "n": -2}
     both = Outsourced(frame, frame.round(decimals), decimals=decimals)
@@ -178,6 +198,9 @@ def test_a_value_beyond_the_schema_names_its_column_and_the_fix(change, words, o
         ({"x": [1.5]}, {"decimals": 1}, "dict"),
         ({"x": [1.5, 1e6]}, {"decimals": {"x": 9}}, "fewer decimals"),
         ({"x": [1.5]}, {"ranges": {"x": (2, 1)}}, "low, high"),
+        ({"x": [*(f"{n},5" for n in range(50)), "?"] * 3}, {}, "as text"),
+        ({"x": NOISE * 1e-120}, {}, "below 1e-90"),
+        ({"x": [10**25, 10**25 + 1]}, {}, "64 bits"),
         ({"x": [1.5]}, {"depth": 0}, "depth"),
     ],
 )

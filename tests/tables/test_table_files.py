@@ -65,6 +65,14 @@ def test_a_minimum_hides_the_counts_above_it(clinic):
     assert 0.3 < np.mean(first[above] > 0) < 0.7
 
 
+def test_any_and_a_doubt_hide_how_many_rows_they_found(clinic):
+    table, score = clinic.table, clinic.frame.score.dropna().iloc[0]
+    for result in table.ill.any(), (table.score > score).any():
+        description = result._description | {"doubts": []}
+        found = Decryption(description, result._parts, clinic.owner._keys.own).totals
+        assert np.median(np.abs(found)) > 1000 < np.abs(found[-2:]).max()
+
+
 def test_a_median_holds_the_selected_values_in_a_new_order(clinic):
     table, frame = clinic.table, clinic.frame
     results = [table[table.ill].income.median() for _ in range(2)]

@@ -15,7 +15,7 @@ from . import reading
 from .decryption import Decryption, Estimate, Unit, imprecise
 from .keys import Keys
 from .schema import Field
-from .statistics import DISTINCT, MAX_GROUPS, MOMENTS, ORDERED
+from .statistics import DISTINCT, MAX_GROUPS, MOMENTS, ORDERED, QUANTIFIERS
 
 _OPTIONS = {"q", "interpolation", "dropna", "normalize", "sort", "ascending", "bins"}
 
@@ -40,6 +40,8 @@ class _Measure:
             return np.int64(self._sizes[group])
         if name in MOMENTS:
             return self._moment(self._stored["moments"][group], name, options.get("ddof", 1))
+        if name in QUANTIFIERS:
+            return np.bool_(self._held.is_some(self._stored[name][group]) == QUANTIFIERS[name])
         if name not in (*ORDERED, *DISTINCT) or not options.keys() <= _OPTIONS:
             raise ValueError("no such statistic")
         if name in self._stored and self.unit.field:
@@ -80,8 +82,6 @@ class _Measure:
             return np.int64(count)
         first = self._held.deviations(numbers[1], unit)
         total = first + Estimate(unit.origin * count)
-        if name in ("any", "all"):
-            return np.bool_(total.value > 0 if name == "any" else total.value == count)
         if name == "sum":
             rounded = self._checked(total, name)
             is_small = unit.is_whole and not total.error and abs(total.value) < 2**63
@@ -114,7 +114,7 @@ class _Measure:
                 raise ValueError("there are more values than rows")
             own = self.unit.field
             terms, error = (
-                (np.repeat(range(own.count), counts) + own.low - own.middle) / own.reach,
+                (np.repeat(range(own.count), counts) + (own.low - own.middle)) / own.reach,
                 0.0,
             )
         else:
@@ -132,6 +132,19 @@ def _group_index(keys: list[dict[str, Any]], groups: Sequence[int]) -> Any:
         present = place < (field := Field.parse(key["field"])).count
         levels.append(pd.Index(reading.of_keys(field, place[present], present), name=key["name"]))
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+
+
+def _observed(own: dict[str, Any], sizes: list[int]) -> list[int]:
+    """The groups that the answer has rows for."""
+    if len(sizes) > MAX_GROUPS:
+        raise ValueError("there are too many groups")
+    return [group for group, size in enumerate(sizes) if size or not own["observed"]]
+
+
+def _with_level(index: Any, labels: list[Any]) -> Any:
+    """With a row for each label, in each group."""
+    levels = [index.get_level_values(x).repeat(len(labels)) for x in range(index.nlevels)]
+    return pd.MultiIndex.from_arrays([*levels, labels * len(index)])
 
 
 def _series(cells: Sequence[Any], index: Any, name: Any = None) -> Any:
@@ -170,9 +183,7 @@ def _share(label: Any) -> Any:
 def _grouped(
     own: dict[str, Any], measures: list[_Measure], sizes: list[int], holder: str, form: str
 ) -> Any:
-    if len(sizes) > MAX_GROUPS:
-        raise ValueError("there are too many groups")
-    groups = [group for group, size in enumerate(sizes) if size or not own["observed"]]
+    groups = _observed(own, sizes)
     index, cells = _group_index(own["keys"], groups), own["cells"]
     if form == "whole":
         column, _, _, _, options = cells[0]
@@ -190,6 +201,14 @@ def _grouped(
         _series([measures[measure].cell(group, name, options) for group in groups], index, column)
         for column, _, measure, name, options in cells
     ]
+    if form == "counts":
+        options, counts = cells[0][4], columns[0].rename("count")
+        counts = (counts / counts.sum()).rename("proportion") if options["normalize"] else counts
+        return (
+            counts.sort_values(ascending=options["ascending"], kind="stable")
+            if options["sort"]
+            else counts
+        )
     if (holder, form) == ("column", "one"):
         return columns[0]
     if form == "summary":
@@ -200,8 +219,7 @@ def _grouped(
     if form == "quantiles":
         shares = list(dict.fromkeys(cell[1] for cell in cells))
         names = list(dict.fromkeys(cell[0] for cell in cells))
-        levels = [index.get_level_values(x).repeat(len(shares)) for x in range(index.nlevels)]
-        stacked = pd.MultiIndex.from_arrays([*levels, np.tile(shares, len(index))])
+        stacked = _with_level(index, shares)
         parts = [frame.iloc[:, x * len(shares) :].iloc[:, : len(shares)] for x in range(len(names))]
         each = [
             _series(list(p.to_numpy().ravel()), stacked, n)
@@ -213,11 +231,24 @@ def _grouped(
 
 
 def _pairwise(own: dict[str, Any], held: Decryption) -> Any:
-    units, kind, names = [Unit.parse(unit) for unit in own["units"]], own["kind"], own["names"]
+    names = own["names"]
+    if not own["keys"]:
+        matrix = _matrix(own, held, 0)
+        return matrix[0, 1] if own["single"] else pd.DataFrame(matrix, names, names)
+    groups = _observed(own, [held.count(number) for number in own["sizes"]])
+    matrices = np.reshape(
+        [_matrix(own, held, x) for x in groups], (len(groups) * len(names), len(names))
+    )
+    return pd.DataFrame(matrices, _with_level(_group_index(own["keys"], groups), names), names)
+
+
+def _matrix(own: dict[str, Any], held: Decryption, group: int) -> Any:
+    units, kind = [Unit.parse(unit) for unit in own["units"]], own["kind"]
     if not own["single"] and len(own["pairs"]) != math.comb(len(units) + 1, 2):
         raise ValueError("the pairs do not fit the columns")
     matrix = np.full((len(units), len(units)), np.nan)
-    for i, j, numbers in own["pairs"]:
+    for i, j, by_group in own["pairs"]:
+        numbers = by_group[group]
         x, y, count = units[i], units[j], held.count(numbers[0])
         what = f"the {kind} of {x.title} and {y.title}"
         if count <= max(own["ddof"], 0):
@@ -233,7 +264,7 @@ def _pairwise(own: dict[str, Any], held: Decryption) -> Any:
             ]
             matrix[i, j] = _correlation(cross, squares, what)
         matrix[j, i] = matrix[i, j]
-    return matrix[0, 1] if own["single"] else pd.DataFrame(matrix, names, names)
+    return matrix
 
 
 def _correlation(cross: Estimate, squares: list[Estimate], what: str) -> float:

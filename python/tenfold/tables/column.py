@@ -106,12 +106,14 @@ class Column(Reductions, Storable):
                 "add that condition as a column before encrypting."
             )
         if _is_gap(constant):
+            if field.nullable:
+                raise _ambiguous_gap(constant)
             return None
         if not ordered and field.kind in ("number", "boolean") and isinstance(constant, str):
             return None
         if ordered and field.kind == "category":
             is_text = field.dtype != "category" and isinstance(constant, str)
-            if not (field.ordered and (is_text or constant in field.categories)):
+            if not (field.ordered and (is_text or field.label(constant) in field.categories)):
                 raise UnsupportedError(
                     f"{self._series.title} has no order in which {constant!r} has a place. Use == "
                     "or isin."
@@ -175,9 +177,11 @@ class Column(Reductions, Storable):
         if isinstance(values, str | Refusing) or not isinstance(values, Iterable):
             raise UnsupportedError(f"isin got {type(values).__name__}. Give a list of constants.")
         (field, digits), constants = self._series.coded("isin"), list(values)
-        located = [self._locate(constant, ordered=False) or range(0) for constant in constants]
-        flags = [digits.among(itertools.chain(*located))]
-        if any(_is_gap(constant) and _marks_gaps(field, constant) for constant in constants):
+        located = [self._locate(x, ordered=False) or range(0) for x in constants if not _is_gap(x)]
+        flags, gaps = [digits.among(itertools.chain(*located))], [*filter(_is_gap, constants)]
+        if gaps and field.gaps:
+            if not any(_marks_gaps(field, constant) for constant in gaps):
+                raise _ambiguous_gap(gaps[0])
             flags.append(without(ONE, digits.present))
         return Column(self._test(ZERO, located)._rows, Series.condition(self.name, disjoint(flags)))
 
@@ -254,7 +258,10 @@ class Column(Reductions, Storable):
 
     def _is_logic(self, other: Any) -> bool:
         """pandas takes the sum of two conditions as "or", and their product as "and"."""
-        return isinstance(other, Column) and self._series.kind == other._series.kind == "boolean"
+        is_condition = isinstance(other, Column) and other._series.kind == "boolean"
+        return self._series.kind == "boolean" and (
+            is_condition or isinstance(other, bool | np.bool_)
+        )
 
     def __add__(self, other: Any) -> Column:
         if self._is_logic(other):
@@ -396,11 +403,15 @@ class Column(Reductions, Storable):
             [(self.name, self._series, Statistic("value_counts", None, own))], "column whole"
         )
 
-    def histogram(self, bins: Any = 10, range: tuple[float, float] | None = None) -> Result:
+    def histogram(
+        self, bins: Any = 10, range: tuple[float, float] | None = None, **options: Any
+    ) -> Result:
         """It decrypts to the counts and the edges that `np.histogram` gives, with gaps skipped.
 
-        With a list of edges or a `range`, the result tells only these counts.
+        With a list of edges or a `range`, the result tells only these counts, unless the column is
+        a computed one.
         """
+        refuse_options("histogram", options, density=False, weights=None)
         self._series.numbers("histogram")
         if not np.ndim(bins):
             bins = _bin_count(bins)
@@ -455,6 +466,12 @@ def _marks_gaps(field: Any, constant: Any) -> bool:
         type(constant).__name__ == "NAType"
         if field.nullable
         else isinstance(constant, numbers.Real)
+    )
+
+
+def _ambiguous_gap(constant: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"pandas' types differ on which rows match {constant!r}. Use isna() or notna()."
     )
 
 

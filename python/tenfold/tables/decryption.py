@@ -167,6 +167,8 @@ class Decryption:
 
 def decrypted_totals(context: Context, parts: list[bytes], count: int, copies: int) -> Floats:
     """A row of the totals that the first parts hold, and a row of samples of their noise."""
+    if copies < 1:
+        raise ValueError("the rows are never counted")
     starts = range(0, count, step := at_once(context))
     each = [
         decrypt_totals(context, opened(part, context), min(count - start, step))

@@ -7,14 +7,14 @@ from typing import Any
 
 from .blocks import Rows
 from .query import Result
-from .reductions import Reductions, Subject, pick
+from .reductions import Subject, TableReductions, pick
 from .refusals import Refusing, refuse_options
 from .schema import Name
 from .series import Series
 from .statistics import Grouping, Statistic
 
 
-class GroupBy(Reductions):
+class GroupBy(TableReductions):
     """Made by `Table.groupby`. Its statistics decrypt to a row for each group that has any rows."""
 
     def __init__(

@@ -45,6 +45,10 @@ class Result(Storable, Refusing):
     def _store(self, path: str | None) -> bytes:
         return bundle.store(path, Kind.TABLE_RESULT, self._description, self._parts)
 
+    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __neg__ = Refusing._needs_values
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __round__ = Refusing._needs_values
+    __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = Refusing._needs_values
+
     def __repr__(self) -> str:
         return f"<Result of {self._what}, {sum(map(len, self._parts)) / 1e3:,.0f} kB>"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import numbers
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -20,17 +21,21 @@ from .._util import frames
 from .._util.conversion import Floats
 from ..errors import FormatError, RangeError, ShapeError, UnsupportedError
 from . import digits
-from .schema import MAX_CATEGORIES, MAX_DECIMALS, MAX_KEYS, Field, Label, Name, Schema
+from .schema import MAX_CATEGORIES, MAX_DECIMALS, MAX_KEYS, Field, Name, Schema
 
 # The steps of a grid that values do not lie on, by whether it is precise. More take more flags.
 _COARSE_STEPS = {False: 1 << 19, True: MAX_KEYS // 2}
 # A double tells so many steps apart with bits to spare, and holds powers of ten up to this one.
 _MOST_STEPS, _EXACT_DECIMALS = 1 << 50, 22
-_LARGEST = 1e100
+# The finest grid must give the largest value of a column its digits.
+_SMALLEST, _LARGEST = 1e-90, 1e100
+_WHOLE_IN_A_FLOAT = 1 << 53
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DATE_STEPS = [10**9 * seconds for seconds in (86400, 3600, 60, 1)] + [10**6, 10**3, 1]
 # Text with more distinct values than this, and than half its rows, is taken to identify rows.
 _FEW_LABELS = 32
+# Text of numbers or dates, which is what a stray "?" or a decimal comma makes of a file's column.
+_FIGURES = re.compile(r"[\W\d]*\d[\W\dTZ]*")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -47,7 +52,12 @@ def as_pandas(table: Any) -> pd.DataFrame:
                 f"{type(table).__name__} is not a table. Give a data frame of pandas, Polars or "
                 "Arrow, or a dict of columns."
             )
-        table = nw.from_native(table, eager_only=True).to_pandas()
+        other = nw.from_native(table, eager_only=True)
+        table = other.to_pandas()
+        for name, dtype in other.schema.items():
+            # Beside gaps they became floats, which round long integers.
+            if dtype.is_integer() and table[name].abs().max() >= _WHOLE_IN_A_FLOAT:
+                table[name] = pd.Series(other[name].to_list(), dtype=object)
     if odd := [name for name in table.columns if not isinstance(name, Name)]:
         raise ShapeError(f"the columns {odd} are not named by text or whole numbers. Rename them.")
     if table.columns.has_duplicates:
@@ -87,6 +97,10 @@ def _dates(column: pd.Series) -> pd.DatetimeIndex:
 def _numbers(column: pd.Series) -> NDArray[Any]:
     """Those that are not gaps: as floats, or as Python's integers, which cannot overflow."""
     values = column.dropna().infer_objects().to_numpy()
+    if values.dtype == object and pd.api.types.infer_dtype(values) == "integer":
+        raise RangeError(
+            f"the column {column.name!r} holds integers beyond 64 bits. Convert it to floats."
+        )
     if values.dtype.kind in "iub":
         return np.asarray(values.astype(np.uint8) if values.dtype == bool else values).astype("O")
     floats: NDArray[Any] = values if values.dtype == np.float32 else values.astype(np.float64)
@@ -117,7 +131,8 @@ def instant(field: Field, given: Any) -> Fraction:
     try:
         if not isinstance(given, str | datetime.date | np.datetime64):
             raise ValueError
-        stamp = pd.Timestamp(given)
+        if (stamp := pd.Timestamp(given)) is pd.NaT:
+            raise ValueError
     except ValueError:
         raise UnsupportedError(
             f"the column {field.name!r} holds dates, and {given!r} is none. Give a date, or text "
@@ -197,7 +212,13 @@ def _number_field(
     dtype = "int64" if values.dtype == object else values.dtype.name
     if values.dtype == object and len(values) and values.max() >= 2**63:
         dtype = "uint64"
-    if field.nullable:
+    largest = max(map(abs, ends or _extremes(np.append(values, values.dtype.type(0)))))
+    if 0 < largest < _SMALLEST:
+        raise RangeError(
+            f"all numbers in the column {field.name!r} are below {_SMALLEST:g}. Use smaller units, "
+            "or their logarithms."
+        )
+    if field.nullable or (field.gaps and values.dtype == object and largest >= _WHOLE_IN_A_FLOAT):
         dtype = dtype.replace("uint", "UInt").replace("int", "Int").replace("float", "Float")
     elif field.gaps and values.dtype == object:
         dtype, values = "float64", values.astype(np.float64)
@@ -250,15 +271,25 @@ def _category_field(field: Field, column: pd.Series, stated: Any) -> Field:
                 'categories are public. Drop the column, or convert it with astype("category") if '
                 "the server may know them."
             )
+        if stated is None and sum(bool(_FIGURES.fullmatch(x)) for x in labels) > _FEW_LABELS:
+            raise UnsupportedError(
+                f"the column {field.name!r} holds numbers or dates as text, and a schema would "
+                "publish them as categories. Convert it with pd.to_numeric or pd.to_datetime, or "
+                'with astype("category") if the server may know them.'
+            )
     if stated is not None:
         if isinstance(stated, str) or not np.iterable(stated):
             raise RangeError(f"the range of {field.name!r} is {stated!r}. Give its categories.")
         labels = list(dict.fromkeys(stated)) if dtype == "category" else sorted({*map(str, stated)})
     labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
-    if len(labels) > MAX_CATEGORIES or not all(isinstance(label, Label) for label in labels):
+    if len(sides := {getattr(label, "closed", "") for label in labels}) == 1:
+        field = replace(field, closed=sides.pop())
+    labels = [*map(field.label, labels)]
+    if len(labels) > MAX_CATEGORIES or not all(map(field.is_label, labels)):
         raise UnsupportedError(
             f"the column {field.name!r} has over {MAX_CATEGORIES} categories, or some that are "
-            "neither text nor numbers. Merge them, or convert them with cat.rename_categories(str)."
+            "not text, numbers or intervals of numbers. Merge them, or convert them with "
+            "cat.rename_categories(str)."
         )
     high = max(len(labels) - 1, 0)
     return replace(field, dtype=dtype, categories=tuple(labels), ordered=bool(ordered), high=high)
@@ -346,6 +377,12 @@ def _on_grid(field: Field, column: pd.Series) -> tuple[NDArray[Any], NDArray[Any
     return keys, (offsets.astype(np.float64) + rest) / float(field.reach * field.step)
 
 
+def _labels(field: Field) -> list[Any]:
+    """Its categories, as pandas holds them."""
+    labels: list[Any] = list(field.categories)
+    return [pd.Interval(*ends, field.closed) for ends in labels] if field.closed else labels
+
+
 def encode(field: Field, column: pd.Series) -> Encoded:
     present = column.notna().to_numpy()
     result = Encoded(present, np.zeros(len(column), np.int64), np.zeros(len(column)))
@@ -354,7 +391,7 @@ def encode(field: Field, column: pd.Series) -> Encoded:
     if not present.any():
         return result
     if field.kind == "category":
-        places = {label: place for place, label in enumerate(field.categories)}
+        places = {label: place for place, label in enumerate(_labels(field))}
         keys = column.dropna().astype(object).map(places)
         if keys.isna().any():
             raise _beyond(field, "a new category", "ranges=")
@@ -370,7 +407,7 @@ def typed(field: Field, values: NDArray[Any], present: NDArray[np.bool_] | None 
     """A Series in the column's type, of numbers, ticks or categories' keys. Those are for the rows
     that are `present`, and any others are gaps."""
     if field.kind == "category":
-        codes = pd.Categorical.from_codes(values.astype(np.int64), field.categories, field.ordered)
+        codes = pd.Categorical.from_codes(values.astype(np.int64), _labels(field), field.ordered)
         column = pd.Series(codes if field.dtype == "category" else codes.astype(field.dtype))
     elif field.kind == "date":
         unit, zone = _unit(field)
@@ -407,7 +444,7 @@ def shown(schema: Schema) -> Any:
     for field in schema.fields:
         row: dict[str, Any] = {"kind": field.kind, "gaps": field.gaps}
         if field.kind == "category":
-            row["categories"] = list(field.categories)
+            row["categories"] = _labels(field)
         elif field.kind != "boolean":
             row["low"], row["high"] = typed(field, field.point(np.array([field.low, field.high])))
             step = np.asarray(field.point(1)).item()

@@ -14,9 +14,9 @@ from .blocks import Rows
 from .query import Result
 from .refusals import Refusing, refuse_options
 from .series import Series
-from .statistics import EXTREMES, MOMENTS, Grouping, Statistic, aggregate
+from .statistics import EXTREMES, MOMENTS, QUANTIFIERS, Grouping, Statistic, aggregate, pairwise
 
-_BY_NAME = (*MOMENTS, *EXTREMES, "median", "quantile", "nunique")
+_BY_NAME = (*MOMENTS, *QUANTIFIERS, *EXTREMES, "median", "quantile", "nunique")
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 
@@ -70,6 +70,8 @@ class Reductions(Refusing, ABC):
     def _run(self, cells: Sequence[tuple[Any, Series, Statistic]], layout: str) -> Result:
         if not cells:
             raise ShapeError("there is no column or no statistic to compute. Select some.")
+        if len({(column, statistic.label) for column, _, statistic in cells}) < len(cells):
+            raise ShapeError("a statistic or a column is asked for twice. Give each once.")
         subject = self._subject()
         return aggregate(subject.rows, cells, subject.grouping, layout)
 
@@ -191,6 +193,29 @@ class Reductions(Refusing, ABC):
 
     def _pick(self, name: Any) -> Series:
         return pick({series.name: series for series in self._subject().columns}, name)
+
+
+class TableReductions(Reductions):
+    """Those of several columns, too."""
+
+    def _pairwise(self, name: str, ddof: int, numeric_only: bool) -> Result:
+        subject = self._subject()
+        if subject.single:
+            self._refuse(f"{name} of one column", "Select a list of columns.")
+        columns = [x for x in subject.columns if x.is_numeric or not numeric_only]
+        return pairwise(subject.rows, columns, name, ddof, grouping=subject.grouping)
+
+    def cov(self, *, ddof: int = 1, numeric_only: bool = False, **options: Any) -> Result:
+        """The covariance of each pair of columns, over the rows in which both have a value."""
+        refuse_options("cov", options, min_periods=None)
+        return self._pairwise("cov", degrees_of_freedom(ddof), numeric_only)
+
+    def corr(
+        self, method: str = "pearson", *, numeric_only: bool = False, **options: Any
+    ) -> Result:
+        """Pearson's correlation of each pair of columns, over the rows that have both values."""
+        refuse_options("corr", options | {"method": method}, method="pearson", min_periods=1)
+        return self._pairwise("corr", 1, numeric_only)
 
 
 class MissingColumnError(ShapeError, KeyError):

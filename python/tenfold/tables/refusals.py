@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from ..errors import UnsupportedError
 
 _INSTEAD = {
     "query": 'Write the filter as table[table["age"] > 50].',
+    "groupby": 'Group the table, as in table.groupby("sex")["age"].',
     "hist": "Use histogram(bins).",
     "unique": "Use value_counts().",
     "dt": "Compare the column with dates, or add the year or the month before encrypting.",
@@ -26,9 +30,11 @@ class _UnsupportedAttributeError(UnsupportedError, AttributeError):
 def refuse_options(method: str, given: Mapping[str, Any], /, **allowed: Any) -> None:
     """`allowed` are pandas' options that may be given, at these values."""
     for name, value in given.items():
-        if name not in allowed or not (value is allowed[name] or value == allowed[name]):
+        is_plain = value is None or isinstance(value, str | Number | np.bool_)
+        if name not in allowed or not is_plain or value != allowed[name]:
+            shown = repr(value) if is_plain else "..."
             raise UnsupportedError(
-                f"{method} does not support {name}={value!r} on encrypted tables. Leave it out."
+                f"{method} does not support {name}={shown} on encrypted tables. Leave it out."
             )
 
 

@@ -49,18 +49,22 @@ class Field:
     on_grid: bool = True
     # Whether values are rounded to the grid as they are encrypted.
     rounds: bool = False
-    categories: tuple[Label, ...] = ()
+    categories: tuple[Any, ...] = ()
     ordered: bool = False
+    # If the categories are intervals, as `pd.cut` makes, each is its two ends. These are closed.
+    closed: str = ""
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> Field:
-        own = dataclasses.replace(cls(**stored), categories=tuple(stored["categories"]))
+        labels = (tuple(x) if isinstance(x, list) else x for x in stored["categories"])
+        own = dataclasses.replace(cls(**stored), categories=tuple(labels))
         if not (
             isinstance(own.name, Name)
             and own.kind in ("number", "date", "boolean", "category")
             and isinstance(own.dtype, str)
             and all(type(x) is int for x in (own.low, own.high, own.decimals, own.ticks))
-            and all(isinstance(label, Label) for label in own.categories)
+            and own.closed in ("", "left", "right", "both", "neither")
+            and all(map(own.is_label, own.categories))
             and own.ticks > 0
             and abs(own.decimals) <= MAX_DECIMALS
             and 0 < own.count <= MAX_KEYS
@@ -71,6 +75,18 @@ class Field:
 
     def describe(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
+
+    def label(self, given: Any) -> Any:
+        """A value, as `categories` would hold it."""
+        if self.closed and getattr(given, "closed", None) == self.closed:
+            return tuple(np.array([given.left, given.right]).tolist())
+        return given
+
+    def is_label(self, label: Any) -> bool:
+        if not self.closed:
+            return isinstance(label, Label)
+        is_pair = isinstance(label, tuple) and [isinstance(x, int | float) for x in label] == [1, 1]
+        return is_pair and label[0] <= label[1]
 
     @property
     def count(self) -> int:
@@ -129,7 +145,7 @@ class Field:
         given in the unit of its type.
         """
         if self.kind == "category":
-            return self._place(given)
+            return self._place(self.label(given))
         constant, grid = self._constant(given), range(self.low, self.high + 1)
         with np.errstate(over="ignore"):
             start = bisect.bisect_left(grid, constant, key=self.point)

@@ -19,8 +19,9 @@ MAX_GROUPS = 4096
 # Up to so many pairs of a group and a key are counted one by one. A shuffle is quicker for more.
 MAX_COUNTS = 1024
 # How many of a column's count, sum and sum of squares each of these needs.
-MOMENTS = {"size": 0, "count": 1, "sum": 2, "mean": 2, "any": 2, "all": 2}
-MOMENTS |= {"var": 3, "std": 3, "sem": 3}
+MOMENTS = {"size": 0, "count": 1, "sum": 2, "mean": 2, "var": 3, "std": 3, "sem": 3}
+# These follow from whether some row has this truth value.
+QUANTIFIERS = {"any": True, "all": False}
 EXTREMES = ("min", "max")
 # These follow from the values and their frequencies. The second kind must tell equal values apart.
 ORDERED = (*EXTREMES, "median", "quantile", "histogram")
@@ -114,7 +115,10 @@ def _measure(
         [query.total(values.present, *[values.term] * power, group) for power in range(moments)]
         for group in groups
     ]
-    if not (others := names - MOMENTS.keys()):
+    for name in names & QUANTIFIERS.keys():
+        flag = series.coded(name)[1].equal(int(QUANTIFIERS[name]))
+        measure[name] = [query.blinded(group, flag) for group in groups]
+    if not (others := names - MOMENTS.keys() - QUANTIFIERS.keys()):
         return measure
     digits = series.digits if series.field and series.field.on_grid else None
     if digits is None or digits.count * len(groups) > MAX_COUNTS:
@@ -162,20 +166,35 @@ def aggregate(
 
 
 def pairwise(
-    rows: Rows, columns: Sequence[Series], name: str, ddof: int, single: bool = False
+    rows: Rows,
+    columns: Sequence[Series],
+    name: str,
+    ddof: int,
+    single: bool = False,
+    grouping: Grouping = Grouping(),
 ) -> Result:
     """Covariances or correlations. As in pandas, each is over the rows that have both values."""
     query, values = Query(rows, name), [series.numbers(name) for series in columns]
-    places = [(0, 1)] if single else itertools.combinations_with_replacement(range(len(values)), 2)
-    pairs = []
-    for i, j in places:
+    places = itertools.combinations_with_replacement(range(len(values)), 2)
+    groups, pairs = grouping.flags(), []
+    for i, j in [(0, 1)] if single else places:
         x, y = values[i], values[j]
         powers = [[], [x.term], [y.term], [x.term, y.term]]
         powers += [[x.term] * 2, [y.term] * 2] if name == "corr" else []
-        pairs.append([i, j, [query.total(*power, x.present, y.present) for power in powers]])
-    answer = {"kind": name, "ddof": ddof, "single": single, "pairs": pairs}
-    names = [series.name for series in columns]
-    return query.result(answer | {"names": names, "units": [x.unit() for x in columns]})
+        own = [[query.total(*z, x.present, y.present, group) for z in powers] for group in groups]
+        pairs.append([i, j, own])
+    answer = {
+        "kind": name,
+        "ddof": ddof,
+        "single": single,
+        "pairs": pairs,
+        "names": [series.name for series in columns],
+        "units": [series.unit() for series in columns],
+        "keys": grouping.describe(),
+        "observed": grouping.observed,
+        "sizes": [query.total(group) for group in groups if grouping.keys],
+    }
+    return query.result(answer)
 
 
 def binned(rows: Rows, flags: Sequence[Term], what: str, answer: dict[str, Any]) -> Result:

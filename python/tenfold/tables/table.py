@@ -15,11 +15,11 @@ from .column import Column, covered, filtered, row_count, told
 from .groups import GroupBy
 from .keys import Keys
 from .query import Result
-from .reductions import Reductions, Subject, degrees_of_freedom, pick
+from .reductions import Subject, TableReductions, pick
 from .refusals import refuse_options
 from .schema import Name, Schema
 from .series import Series
-from .statistics import Grouping, listed, pairwise
+from .statistics import Grouping, Statistic, listed
 from .terms import ONE, product
 
 
@@ -28,7 +28,7 @@ def _as_list(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
-class Table(Reductions, Storable):
+class Table(TableReductions, Storable):
     """Made by `TableContext.encrypt`. It is like pandas' DataFrame.
 
     Selections and arithmetic only make a plan, which a statistic then computes. Saving a table that
@@ -152,21 +152,19 @@ class Table(Reductions, Storable):
         grouping = Grouping(series, bool(dropna), bool(observed) or not any(declared))
         return GroupBy(rows, self._columns, grouping)
 
-    def _pairwise(self, name: str, ddof: int, numeric_only: bool) -> Result:
-        columns = [x for x in self._columns.values() if x.is_numeric or not numeric_only]
-        return pairwise(self._rows, columns, name, ddof)
-
-    def cov(self, *, ddof: int = 1, numeric_only: bool = False, **options: Any) -> Result:
-        """The covariance of each pair of columns, over the rows in which both have a value."""
-        refuse_options("cov", options, min_periods=None)
-        return self._pairwise("cov", degrees_of_freedom(ddof), numeric_only)
-
-    def corr(
-        self, method: str = "pearson", *, numeric_only: bool = False, **options: Any
+    def value_counts(
+        self,
+        subset: Any = None,
+        normalize: bool = False,
+        sort: bool = True,
+        ascending: bool = False,
+        dropna: bool = True,
     ) -> Result:
-        """Pearson's correlation of each pair of columns, over the rows that have both values."""
-        refuse_options("corr", options | {"method": method}, method="pearson", min_periods=1)
-        return self._pairwise("corr", 1, numeric_only)
+        """How often each combination of values occurs, in all columns or in those of `subset`."""
+        groups = self.groupby(self.columns if subset is None else subset, dropna=dropna)
+        own = {"normalize": bool(normalize), "sort": bool(sort), "ascending": bool(ascending)}
+        cell = None, groups._grouping.keys[0], Statistic("size", None, own)
+        return groups._run([cell], "table counts")
 
     def _not_elementwise(self, *others: Any) -> Any:
         self._refuse("arithmetic or comparisons as a whole", "Apply them to its columns.")
