@@ -119,7 +119,7 @@ def runnable(page):
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_the_samples_run_and_print_what_they_say(page, reader, request):
-    if page.name == "bootstrapping.md":
+    if page.name in ("bootstrapping.md", "table.md"):
         request.getfixturevalue("tiny_ring")
     for sample in runnable(page):
         reader.follow(sample)
