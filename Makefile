@@ -120,7 +120,8 @@ bench: js .venv/.built .venv/.dev .venv/.torch
 	$(BIN)/python benchmarks/speed_chart.py
 
 # Needs cargo-fuzz and nightly Rust.
-fuzz: .venv/.built
+fuzz: .venv/.built .venv/.dev
+	$(BIN)/python fuzz/stored.py --seconds $(FUZZ_SECONDS)
 	$(BIN)/python fuzz/seeds.py
 	for target in $$(cargo fuzz list); do \
 		cargo +nightly fuzz run --features engine $$target -- -max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=256 || exit; \

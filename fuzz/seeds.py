@@ -12,6 +12,12 @@ import onnx.parser
 import tenfold
 import tenfold.tenseal as ts
 
+STORED = Path(__file__).resolve().parents[1] / "tests" / "stored" / "1"
+STORED_SEEDS = (
+    *("fourier/model", "fourier/client fourier/reply", "table/model", "shareable/model"),
+    *("tensors/contraction", "tensors/paired", "tensors/product", "trees/private", "trees/public"),
+    *("bootstrapping/context", "tiles/context", "tiles/view", "inference/hidden-model"),
+)
 DEGREE, PLAIN_MODULUS = 2048, 12289
 _CONTEXT = ts.context(ts.SCHEME_TYPE.CKKS, DEGREE, 0, [17, 18, 19])
 PRIMES = [q.value() for q in _CONTEXT.seal_context().data.key_context_data().coeff_modulus()]
@@ -124,14 +130,11 @@ def native_inputs() -> list[bytes]:
     for context in tenfold.Context(1, 8, 2), tenfold.ExactContext(0, 2):
         array = context.encrypt([1, 2])
         stored += [[each.to_bytes()] for each in (context, context.public([1]), array, -array)]
-    search = tenfold.SearchContext(2)
-    records, query = search.encrypt([[1, 0]], {"id": [1]}), search.encrypt_query([1, 1])
-    stored += [[each.to_bytes()] for each in (search, records, query, records.count(query, 0.5))]
-    tables = tenfold.TableContext({"ill": [True]}, depth=2)
-    table = tables.encrypt({"ill": [True]})
-    stored += [[each.to_bytes()] for each in (tables, tables.public(), table, table["ill"].sum())]
-    # A result's totals are an array of their own, as coefficients.
-    stored.append(table["ill"].sum()._parts)
+    # These hold what the small model lacks: bootstraps, trees, tensors, tiles and client steps.
+    for names in STORED_SEEDS:
+        stored.append([(STORED / name).read_bytes() for name in names.split()])
+        if isinstance(first := tenfold.load(stored[-1][0]), tenfold.Model):
+            stored.append([first.spec.to_bytes()])
     return [*map(series, stored), stored[2][0]]
 
 

@@ -11,7 +11,7 @@ use prost::{DecodeError, Message};
 use tenfold::{Array, Context};
 use tenfold_base::container::{Kind, Reader};
 use tenfold_base::{Result, files};
-use tenfold_program::{Client, Model, Server, Spec};
+use tenfold_program::{Client, Model, Server};
 
 /// Any bytes, as a message.
 struct Raw<'a>(&'a [u8]);
@@ -66,7 +66,8 @@ impl Parties {
             (Kind::Model | Kind::EncryptedModel, ..) => {
                 self.model = Some(Arc::new(Model::read(reader)?));
             }
-            (Kind::Spec, ..) => _ = Spec::read(reader)?,
+            // The crate's own spec also reads the client's steps, and checks them against its shapes.
+            (Kind::Spec, ..) => _ = tenfold::Spec::read(reader)?,
             (Kind::Client, ..) => self.client = Some(Client::read(reader)?),
             (Kind::EvaluationKeys, Some(model), ..) => {
                 self.server = Some(Server::new(Arc::clone(model), reader)?);

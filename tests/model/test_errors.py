@@ -8,6 +8,7 @@ import pytest
 import tenfold
 from encrypted import Parties, perceptron
 from onnx_graphs import Net
+from rewriting import messages, rewritten
 from tenfold import _native
 
 
@@ -157,3 +158,10 @@ def test_each_party_refuses_what_belongs_to_the_other(small):
 def test_a_bad_number_of_threads(count):
     with pytest.raises(tenfold.RangeError, match="threads"):
         tenfold.set_num_threads(count)
+
+
+def test_a_spec_with_two_inputs_of_one_name():
+    x = np.random.default_rng(0).uniform(-1, 1, (20, 2))
+    data = tenfold.compile(lambda left, lift: left + lift, (x, x)).spec.to_bytes()
+    with pytest.raises(tenfold.FormatError, match="two inputs of one name"):
+        tenfold.load(rewritten(data, [own.replace(b"lift", b"left") for own in messages(data)]))

@@ -90,6 +90,8 @@ class Spec(Storable):
             self.arguments = steps.preparation.arguments
             if len(self.arguments) == len(self.arguments[0].shape) == 1 and steps.names:
                 self.columns = steps.names[0]
+        if len({x.name for x in self.arguments}) < len(self.arguments):
+            raise FormatError("the spec has two inputs of one name. Compile the model again.")
         self.classes = None if steps.classes is None else after.label_array(steps.classes)
 
     def labels(self, result: Any) -> NDArray[Any]:
