@@ -145,10 +145,11 @@ async function replaceKey(signal: AbortSignal): Promise<void> {
 
 const reconnect = () => working("Connecting…", open);
 
-byId("hosts").textContent =
-  server.origin === location.origin
-    ? "Here that is the server that runs the model."
-    : `Here that is ${location.host}, and the model runs at ${server.host}.`;
+const isApart = server.origin !== location.origin;
+byId("apart").hidden = isApart;
+byId("hosts").textContent = isApart
+  ? `Here that is ${location.host}, and the model runs at ${server.host}.`
+  : "Here that is the server that runs the model.";
 byId("login").onsubmit = (event) => {
   event.preventDefault();
   void reconnect();

@@ -14,14 +14,14 @@ function duration(milliseconds: number): string {
 
 export function trafficView({ milliseconds: times, bytes, request, reply }: Run): HTMLElement[] {
   const keys: [string, number, string][] = [
-    ["This browser made evaluation keys", times.makeKeys, ""],
-    ["It sent them. They cannot decrypt", times.sendKeys, readable(bytes.keys)],
+    ["Making keys", times.makeKeys, ""],
+    ["Sending keys that cannot decrypt", times.sendKeys, readable(bytes.keys)],
   ];
   const steps: [string, number, string][] = [
     ...(bytes.keys ? keys : []),
-    ["This browser encrypted and sent your data", times.encrypt, readable(bytes.requests)],
-    ["The server computed and replied", times.server, readable(bytes.replies)],
-    ["This browser decrypted the reply", times.decrypt, ""],
+    ["Encrypting your data", times.encrypt, readable(bytes.requests)],
+    ["The server's reply", times.server, readable(bytes.replies)],
+    ["Decrypting it", times.decrypt, ""],
   ];
   const right = { class: "number" };
   const head = element(

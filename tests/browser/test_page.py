@@ -195,6 +195,7 @@ def test_a_malformed_file_and_bad_rows(tab, table, site):
         "9000,Lima,,0,plus,3": "column 'age' is outside the range",
         "52,#REF!,,0,plus,3": "column 'city' is a spreadsheet's error",
         "52,Lima,,5%,plus,3": "column 'dose' is a percentage",
+        "52,Lima,,(0.1),plus,3": "column 'dose' may be a negative number",
         "52,Lima,,0,gold,3": "column 'plan' is a category that the model was not fitted on",
         "Total,,,,,": "column 'age' marks a row of totals",
     }

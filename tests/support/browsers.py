@@ -98,7 +98,9 @@ def chromium():
     if not (path := shutil.which(os.environ.get("TENFOLD_CHROMIUM", usual))):
         pytest.skip("Chromium is not installed: install it, or name it in TENFOLD_CHROMIUM")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        # Emulating a graphics card would take more time than the tests themselves.
+        args = ["--disable-gpu", "--disable-software-rasterizer"]
+        yield playwright.chromium.launch(executable_path=path, args=args)
 
 
 class Tab:

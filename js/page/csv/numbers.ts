@@ -66,6 +66,8 @@ export function number(cell: string, mark: Mark | null): number | string {
     if (isMissing(cell)) return Number.NaN;
     if (cell.endsWith("%"))
       return "is a percentage, and 5% could stand for 5 or 0.05. Write a plain number";
+    if (/^\([\d.,]+\)$|^[\d.,]+-$/.test(cell))
+      return "may be a negative number, as accounts write one. Put a minus sign in front instead";
     return "is not a number. Write a plain one, with no unit or currency";
   }
   if (mark === null && DOUBTFUL.test(cell)) {
