@@ -4,11 +4,13 @@ It needs `make js`, and Chromium on the path or named by TENFOLD_CHROMIUM.
 """
 
 import io
+import json
 import os
 import shutil
 import statistics
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,24 +30,32 @@ DIST = Path(__file__).resolve().parents[1] / "js" / "dist"
 KEY_ROUNDS, IMAGES, ROWS = 7, 100, 1000
 
 # Each round has a new worker, which loads the WebAssembly and makes a new secret key.
-TIMES = """async ([rounds, images]) => {
-    const { Client, connect } = await import("/dist/index.js");
-    const spec = await (await fetch("/v1/spec")).blob();
-    const [keys, messages, y] = [[], [], []];
+KEYS = """async (rounds) => {
+    const { Client } = await import("/dist/index.js");
+    const [spec, times] = [await (await fetch("/v1/spec")).blob(), []];
     for (let round = 0; round < rounds; round++) {
         const began = performance.now();
         const client = await Client.create(spec);
         await client.evaluationKeys();
-        keys.push(performance.now() - began);
+        times.push(performance.now() - began);
         client.close();
     }
-    const model = await connect("/", { keys: null });
+    return times;
+}"""
+CONNECT = """async (images) => {
+    const { connect } = await import("/dist/index.js");
+    window.images = JSON.parse(images);
+    window.model = await connect("/", { keys: null });
+    await model.sendKeys();
+}"""
+PREDICT = """async () => {
+    const [times, y] = [[], []];
     for (const image of images) {
         const { milliseconds, outputs } = await model.run([image]);
-        messages.push(milliseconds.encrypt + milliseconds.decrypt);
+        times.push(milliseconds.encrypt + milliseconds.decrypt);
         y.push(outputs[0][0]);
     }
-    return [keys, messages, y];
+    return [times, y];
 }"""
 PIXELS = "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]"
 
@@ -54,6 +64,19 @@ def agreement(name: str, found: object, expected: object, allowed: float) -> Tar
     """Each client has noise of its own, so two may differ by twice the tolerance."""
     worst = np.abs(np.array(found, float) - np.array(expected, float)).max()
     return Target(name, f"{worst:.1e} from Python's", f"{allowed:.1e}", worst <= allowed)
+
+
+def with_cpu(page: Page, script: str, argument: object = None) -> tuple[Any, float]:
+    """A script's result, and the CPU milliseconds of all the page's threads."""
+    assert page.context.browser
+    session = page.context.browser.new_browser_cdp_session()
+
+    def used() -> float:
+        processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+        return 1e3 * float(sum(x["cpuTime"] for x in processes if x["type"] == "renderer"))
+
+    before = used()
+    return page.evaluate(script, argument), used() - before
 
 
 def submit(page: Page) -> None:
@@ -84,7 +107,9 @@ def digits(page: Page) -> list[Target]:
         by_pad = agreement("a drawn digit", shown(page), expected, allowed + 5e-4)
 
         page.route("**/dist/*", lambda r: r.fulfill(path=DIST / Path(r.request.url).name))
-        keys, messages, y = page.evaluate(TIMES, [KEY_ROUNDS, images.tolist()])
+        keys, keys_cpu = with_cpu(page, KEYS, KEY_ROUNDS)
+        page.evaluate(CONNECT, json.dumps(images.tolist()))
+        (messages, y), messages_cpu = with_cpu(page, PREDICT)
         by_package = agreement(f"{IMAGES} images", y, remote.predict(images), allowed)
 
         client, ((_, reply),) = remote.client, remote.replies(images[:1])
@@ -93,11 +118,13 @@ def digits(page: Page) -> list[Target]:
             least_time(lambda: (client.encrypt(images[:1]), client.decrypt(reply)), IMAGES),
         ]
     names = [f"making {model.spec.key_bytes / 1e6:.1f} MB of keys", "encrypting and decrypting"]
+    # That of a message includes its HTTP exchange.
+    cpus = keys_cpu / KEY_ROUNDS, messages_cpu / IMAGES
     print_table(
-        ["ms", "least", "median", "first", "Python, least"],
+        ["ms", "least", "median", "mean CPU", "Python, least"],
         [
-            [name, *(f"{x:.1f}" for x in (min(own), statistics.median(own), own[0], 1e3 * theirs))]
-            for name, own, theirs in zip(names, (keys, messages), native, strict=True)
+            [name, *(f"{x:.1f}" for x in (min(own), statistics.median(own), cpu, 1e3 * theirs))]
+            for name, own, cpu, theirs in zip(names, (keys, messages), cpus, native, strict=True)
         ],
     )
     return [
