@@ -128,7 +128,7 @@ def digits(page: Page) -> list[Target]:
         ],
     )
     return [
-        Target(names[0], f"{min(keys):.0f} ms", "1 s", min(keys) <= 1000),
+        Target(names[0], f"{cpus[0]:.0f} ms of CPU", "1 s", cpus[0] <= 1000),
         Target(names[1], f"{min(messages):.1f} ms", "15 ms", min(messages) <= 15),
         by_pad,
         by_package,
