@@ -13,9 +13,9 @@ nav:
       - guides/choosing.md
   - Tutorials:
       - tutorials/xgboost.md
-      - tutorials/table.md
       - tutorials/encrypted-head.md
       - tutorials/sentiment.md
+      - tutorials/table.md
       - tutorials/search.md
   - Guides:
       - guides/install.md
@@ -31,8 +31,8 @@ nav:
       - guides/serving.md
       - guides/browser.md
       - guides/ray.md
-      - guides/search.md
       - guides/tables.md
+      - guides/search.md
       - guides/pooled-statistics.md
       - guides/federated.md
       - guides/arrays.md
