@@ -86,6 +86,31 @@ def test_logistic_regression_is_near_scikit_learns(trial, options, design):
     assert np.mean(got.predict(rows) == expected.predict(centred)) > 0.99
 
 
+def _fit_all(X, y, **options):
+    both = Outsourced(pd.DataFrame(X).assign(y=y), training=True)
+    return both.ask(lambda t: LogisticRegression(**options).fit(t.drop(columns="y"), t.y))
+
+
+def _noisy_classes(count):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(250, count))
+    return X, X.sum(axis=1) + random.logistic(size=250) > 0
+
+
+@pytest.mark.parametrize(("features", "rows"), [(3, 1), (1, 5)])
+def test_far_rows_that_stall_the_fit_warn(features, rows):
+    X, y = _noisy_classes(features)
+    X[np.flatnonzero(y)[:rows], 0] = 9999
+    with pytest.warns(ConvergenceWarning, match="outliers"):
+        _fit_all(X, y)
+
+
+def test_with_no_penalty_units_do_not_matter():
+    (X, y), units = _noisy_classes(2), [1e-6, 1e6]
+    expected = linear_model.LogisticRegression(C=1e12, tol=1e-10).fit(X, y)
+    np.testing.assert_allclose(_fit_all(X * units, y, C=np.inf).coef_ * units, expected.coef_, 0.01)
+
+
 def test_separable_classes_warn(trial):
     with pytest.warns(ConvergenceWarning, match="not converged"):
         trial.ask(lambda t: LogisticRegression(penalty=None).fit(t[["age", "dose"]], t.age > 50))

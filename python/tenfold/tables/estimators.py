@@ -36,8 +36,14 @@ _LINEAR_ERROR = 1e-3
 _LAST_STEP = 0.5
 # So much may they change when a quarter of the polynomials are left out.
 _APPROXIMATION = 0.15
+# Where far rows of one class hold a feature's variance, a step moves their log-odds by 1 / p, and
+# hides how far the optimum is. So a row at the end of a range may move by 1, or by the first number
+# if p may be near 1. Rows whose class is in doubt must hold the second share of each variance.
+_FAR_STEP, _UNDECIDED = 0.75, 0.05
 _SCORES = np.cos(np.pi * (np.arange(1024) + 0.5) / 1024)
 _ITERATIONS = 200
+# A standardised variance that noise could explain.
+_SLIGHT = 1e-4
 
 
 def estimator(description: dict[str, Any], parts: list[bytes], keys: Keys) -> Any:
@@ -167,6 +173,26 @@ def _moved(step: Floats, weights: Floats) -> float:
     return math.sqrt(abs(step @ weights @ step / weights[0, 0]))
 
 
+def _covariance(moments: Floats) -> Floats:
+    """Of the features, from their products with the intercept's and with one another."""
+    means = moments[0, 1:] / moments[0, 0]
+    return np.asarray(moments[1:, 1:] / moments[0, 0] - np.outer(means, means))
+
+
+def _hangs_on_far_rows(step: Floats, hessian: Floats, moments: Floats, reaches: Floats) -> bool:
+    """`reaches` are how far the schema lets each feature be from its mean."""
+    covariance = _covariance(moments) + _SLIGHT * np.eye(len(reaches))
+    variances = covariance.diagonal()
+    # Steps of features that go together cancel, so only each one's own share counts.
+    own = 1 / np.abs(np.linalg.pinv(covariance).diagonal() * variances)
+    moves = np.abs(step[1:]) * np.sqrt(
+        own * np.minimum(reaches**2, np.abs(variances) * moments[0, 0])
+    )
+    shares = (_covariance(hessian).diagonal() + _SLIGHT) / variances
+    limits = np.where(shares < 0.5, _FAR_STEP, 1)
+    return not ((moves <= limits).all() and shares.min() >= _UNDECIDED)
+
+
 def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> Any:
     own, units = description["answer"], [*map(Unit.parse, description["answer"]["features"])]
     if len(units) > MAX_LOGISTIC_FEATURES:
@@ -201,11 +227,12 @@ def _logistic(description: dict[str, Any], parts: list[bytes], keys: Keys) -> An
     coarse = _Loss(*fewer, labelled, penalties).minimum()
     found, moved = start + step, _moved(step, hessian)
     doubt = _moved(found - coarse[0] - coarse[1], hessian)
-    if not (moved <= _LAST_STEP and doubt <= _APPROXIMATION):
+    is_stuck = _hangs_on_far_rows(step, hessian, seconds[0], np.abs(factors) + np.abs(shifts))
+    if is_stuck or not (moved <= _LAST_STEP and doubt <= _APPROXIMATION):
         warnings.warn(
-            f"LogisticRegression has not converged: its log-odds may be off by about "
-            f"{max(moved, doubt):.1f}. The classes are nearly separable, or features are very "
-            "skewed. Use a smaller C, fewer features, or their logarithms.",
+            "LogisticRegression has not converged, and may be far from scikit-learn's fit. The "
+            "classes are nearly separable, or features are very skewed or have outliers. Use a "
+            "smaller C or fewer features, or clip them or take their logarithms before encrypting.",
             ConvergenceWarning,
             stacklevel=5,
         )

@@ -49,7 +49,9 @@ def constants(schema: Schema, columns: Mapping[Field, Encoded], keys: Keys) -> d
     for field, column in columns.items():
         values = column.values[column.present]
         if keys.own_training and field.kind in ("number", "boolean") and len(values):
-            variance = values.var() + penalty(float(field.reach * field.step), len(column.values))
+            # The server divides by the root of 1 + added, for the C that it fits with.
+            added = penalty(float(field.reach * field.step), len(column.values))
+            variance = (values.var() + added) / (1 + added)
             factor = min(1 / math.sqrt(variance), MAX_FACTOR) if values.var() else 0.0
             both = [
                 keys.own_training.encrypt(x).to_bytes() for x in (factor, factor * values.mean())

@@ -238,8 +238,9 @@ class _Design:
             return _Standard(factor, shift, penalty)
         largest = max(blocks, key=lambda block: block.rows)
         factor, shift = (opened(largest.training[x or 0], self.context) for x in numbers)
-        # The owner's factor allows for the penalty at C = 1. This keeps a larger one within 1.
-        damping = max(min(1 / self._C, 1 + standardising.MAX_FACTOR**2 * penalty), 1) ** -0.5
+        # This keeps the feature's variance and its penalty within 1 together, whatever the rows.
+        beyond = max(min(1 / self._C, 1 + standardising.MAX_FACTOR**2 * penalty), 1)
+        damping = (beyond * (1 + penalty * min(self._C, 1))) ** -0.5
         return _Standard(factor, shift, penalty, damping)
 
     def _columns(
