@@ -265,17 +265,17 @@ def _category_field(field: Field, column: pd.Series, stated: Any) -> Field:
     else:
         labels, ordered = sorted(map(str, column.dropna().unique())), True
         dtype = "string" if field.nullable else "object" if column.dtype == object else "str"
-        if stated is None and len(labels) > max(_FEW_LABELS, len(column) / 2):
-            raise UnsupportedError(
-                f"most rows of the column {field.name!r} have a text of their own, and a schema's "
-                'categories are public. Drop the column, or convert it with astype("category") if '
-                "the server may know them."
-            )
         if stated is None and sum(bool(_FIGURES.fullmatch(x)) for x in labels) > _FEW_LABELS:
             raise UnsupportedError(
                 f"the column {field.name!r} holds numbers or dates as text, and a schema would "
                 "publish them as categories. Convert it with pd.to_numeric or pd.to_datetime, or "
                 'with astype("category") if the server may know them.'
+            )
+        if stated is None and len(labels) > max(_FEW_LABELS, len(column) / 2):
+            raise UnsupportedError(
+                f"most rows of the column {field.name!r} have a text of their own, and a schema's "
+                'categories are public. Drop the column, or convert it with astype("category") if '
+                "the server may know them."
             )
     if stated is not None:
         if isinstance(stated, str) or not np.iterable(stated):
