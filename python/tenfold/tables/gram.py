@@ -31,7 +31,8 @@ def normal_equations(
     """
     side = width(len(columns))
     if (copies := max(side**2 // mask.size, 1)) > 1:
-        label, mask, *columns = (np.tile(x, copies) for x in (label, mask, *columns))
+        tiled: list[Any] = [np.tile(x, copies) for x in (label, mask, *columns)]
+        label, mask, *columns = tiled
     scale, slots = scale / copies, np.arange(mask.size)
     skewed = [
         combined([(x * ((slots - s) % side == place), 1) for place, x in enumerate(columns)])

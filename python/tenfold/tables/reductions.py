@@ -206,7 +206,10 @@ class TableReductions(Reductions):
         return pairwise(subject.rows, columns, name, ddof, grouping=subject.grouping)
 
     def cov(self, *, ddof: int = 1, numeric_only: bool = False, **options: Any) -> Result:
-        """The covariance of each pair of columns, over the rows in which both have a value."""
+        """The covariance of each pair of columns, over the rows in which both have a value.
+
+        `ddof` counts even if there are gaps, where pandas ignores it.
+        """
         refuse_options("cov", options, min_periods=None)
         return self._pairwise("cov", degrees_of_freedom(ddof), numeric_only)
 
