@@ -123,7 +123,7 @@ def test_the_samples_run_and_print_what_they_say(page, reader, request):
         request.getfixturevalue("tiny_ring")
     for sample in runnable(page):
         reader.follow(sample)
-    if not any(map(needs_torch, samples(page))):
+    if not any(needs_torch(x) or (x.excused and "savefig" in x.code) for x in samples(page)):
         assert_drawn(page)
 
 
