@@ -136,6 +136,10 @@ def test_the_torch_samples_run(torch, reader):
         assert_drawn(page)
 
 
+def test_every_tutorial_has_a_picture():
+    assert [page.name for page in ROOT.glob("docs/tutorials/*.md") if not pictures(page)] == []
+
+
 def test_no_sample_escapes_by_its_language():
     others = {"cpp", "js", "rust", "nginx", "cmake", "text"}
     assert {sample.language for sample in samples(*PAGES)} <= RUN | others
