@@ -1,5 +1,6 @@
-//! From what users state to a ring, a modulus and a field width. docs/guides/federated.md derives the
-//! bounds. Every party repeats this choice, so it uses only operations that IEEE 754 rounds exactly.
+//! From what users state to a ring, a modulus and a field width, by the bounds in
+//! docs/internals/security-analysis.md. Every party repeats this choice, so it uses only operations
+//! that IEEE 754 rounds exactly.
 
 use std::sync::Arc;
 

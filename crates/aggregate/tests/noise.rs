@@ -167,7 +167,7 @@ fn threshold_ciphertexts_and_shares_have_the_stated_noise_and_two_parties_have_n
     Ok(())
 }
 
-/// The derivation of docs/guides/federated.md, done again with logarithms.
+/// The derivation of docs/internals/security-analysis.md, done again with logarithms.
 #[test]
 fn every_choice_of_parameters_fails_with_probability_below_2_to_the_minus_128() -> Result<()> {
     let groups = [(0, 0, 0), (2, 2, 30), (4, 3, 64), (20, 11, 64), (256, 256, 128)];

@@ -21,7 +21,7 @@ const fn published(bits: u32, slope: f64, bias: f64) -> Curve {
 }
 
 /// Zama's published fits, and Tenfold's own for 192 bits. That one gives 193 or more at every
-/// dimension, by the method in `docs/reference/security.md`.
+/// dimension, by the method in `docs/internals/security-analysis.md`.
 const CURVES: [Curve; 5] = [
     published(80, -0.0404582262, 1.7183812000),
     published(112, -0.0298813716, 2.6539316217),
