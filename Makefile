@@ -20,7 +20,7 @@ JS_SOURCES := $(shell find js/src js/page) js/build.js $(wildcard js/tsconfig*.j
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo js test test-browser lint-js test-rust test-python test-compiler test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
+.PHONY: demo js messages test test-browser lint-js test-rust test-python test-compiler test-c test-torch lint lint-rust lint-wasm lint-python docs bench fuzz check-packages check-versions check-neon
 
 demo: .venv/.built
 	$(BIN)/tenfold demo
@@ -118,6 +118,10 @@ bench: js .venv/.built .venv/.dev .venv/.torch
 	$(BIN)/python benchmarks/integers.py
 	cargo run --release -p tenfold-integer --example adders
 	$(BIN)/python benchmarks/speed_chart.py
+
+# Writes the Rust code of the messages in proto/. A test fails while that is out of date.
+messages:
+	cargo run -p tenfold-base --example generate --features generate
 
 # Needs cargo-fuzz and nightly Rust.
 fuzz: .venv/.built .venv/.dev

@@ -29,7 +29,7 @@ pub use error::{CellFault, ColumnId, Error, ErrorKind, Result};
 #[cfg(target_family = "wasm")]
 pub use web_time as time;
 
-/// The messages of `proto/tenfold.proto`.
+/// The messages of `proto/`.
 pub mod proto {
-    include!(concat!(env!("OUT_DIR"), "/tenfold.rs"));
+    include!("../generated/tenfold.rs");
 }

@@ -31,8 +31,8 @@ def normal_equations(
     """
     side = width(len(columns))
     if (copies := max(side**2 // mask.size, 1)) > 1:
-        tiled: list[Any] = [np.tile(x, copies) for x in (label, mask, *columns)]
-        label, mask, *columns = tiled
+        tile: Any = np.tile
+        label, mask, *columns = (tile(x, copies) for x in (label, mask, *columns))
     scale, slots = scale / copies, np.arange(mask.size)
     skewed = [
         combined([(x * ((slots - s) % side == place), 1) for place, x in enumerate(columns)])
