@@ -1,5 +1,7 @@
 # Every target does its own set-up; Python 3.10 or later and Rust are all that most need.
 
+# Targets that are independent run side by side.
+MAKEFLAGS += -j
 PYTHON ?= python3
 FUZZ_SECONDS ?= 300
 BIN := .venv/bin
@@ -28,8 +30,7 @@ demo: .venv/.built
 # Builds the package in js/, and the page of `tenfold serve`. Needs Node 20.16 or later.
 js: js/dist/types/index.d.ts
 
-# These are independent, so `make -j` runs them side by side. Python's take longer, so Rust's are
-# `nice` to them.
+# Python's tests take longer, so Rust's are `nice` to them.
 test: test-python test-compiler test-rust test-c
 	@echo; echo "The tests passed. These were skipped:"
 	@cat $(SKIPPED)-python $(SKIPPED)-compiler $(SKIPPED)-c | grep . || echo "  none"

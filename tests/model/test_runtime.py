@@ -110,5 +110,8 @@ def test_ctrl_c_stops_a_request_midway(small, threads, tmp_path):
 def test_the_stubs_match_the_extension(tmp_path):
     # PyO3 lists every name there, which tells a type checker nothing.
     (tmp_path / "allowed").write_text("tenfold._native.__all__")
-    result = python("-m", "mypy.stubtest", "tenfold._native", "--allowlist", tmp_path / "allowed")
+    # The stubs need nothing else of the package, which would take half a minute to check.
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-tenfold.*]\nfollow_imports = skip\n")
+    options = ["--allowlist", tmp_path / "allowed", "--mypy-config-file", tmp_path / "mypy.ini"]
+    result = python("-m", "mypy.stubtest", "tenfold._native", *options)
     assert result.returncode == 0, result.stdout.decode()
