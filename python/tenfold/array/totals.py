@@ -31,6 +31,14 @@ def combined(terms: Sequence[tuple[EncryptedArray, float]]) -> EncryptedArray:
     return terms[0][0]._with(RealVector(_native.Vector.combine(vectors, weights)))
 
 
+def sums_of_products(
+    rows: EncryptedArray, factors: Sequence[EncryptedArray]
+) -> list[EncryptedArray]:
+    """`(group * factors).sum(axis=0)` for each group of rows, in one level."""
+    sums = _core(rows).sums_of_products([_core(x) for x in factors])
+    return [factors[0]._with(RealVector(total)) for total in sums]
+
+
 def totals(pairs: Sequence[tuple[EncryptedArray, EncryptedArray]]) -> EncryptedArray:
     """The dot product of each pair of vectors of one ciphertext, for `decrypt_totals` to read.
 

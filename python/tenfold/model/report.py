@@ -71,14 +71,13 @@ class Report:
 
     def __repr__(self) -> str:
         spec = self.spec
-        shares = f"; a key may share {spec.shares} decryptions" * bool(spec.shares)
         facts = [
             (
                 "Parameters",
                 f"N = {spec.ring_degree}, {spec.modulus_bits} bits, depth {self.depth}, "
                 f"{spec.batch} sample{'s' * (spec.batch > 1)} at a time",
             ),
-            ("Security", f"{spec.security} bits{shares}"),
+            spec._security(),
             (
                 "Bytes",
                 f"request {size(spec.request_bytes)}, reply {size(spec.reply_bytes)}, "

@@ -235,14 +235,17 @@ class Spec(Storable):
         ]
         return [*facts, ("Gives", notebook.listed(results))]
 
+    def _security(self) -> tuple[str, str]:
+        shares = f"; a key may share {self.shares} decryptions" * bool(self.shares)
+        return "Security", f"{self.security} bits{shares}"
+
     def _costs(self) -> list[tuple[str, str]]:
         group = f"up to {self.batch:,} samples" if self.batch > 1 else "each sample"
         messages = f"{size(self.request_bytes)} to the server and {size(self.reply_bytes)} back"
-        shares = f"; a key may share {self.shares} decryptions" * bool(self.shares)
         return [
             ("Traffic", f"{messages}, for {group}"),
             ("Keys", f"{size(self.key_bytes)}, which a client sends once"),
-            ("Security", f"{self.security} bits{shares}"),
+            self._security(),
             ("Parameters", f"ring degree {self.ring_degree}, modulus of {self.modulus_bits} bits"),
         ]
 

@@ -10,14 +10,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._util.conversion import Floats
 from ..array import ranges
 from ..array.array import EncryptedArray
-from ..array.real import RealVector
+from ..array.totals import sums_of_products
 
 # A query must fit one ciphertext.
 MAX_DIMENSION = 8192
@@ -32,13 +31,6 @@ def window_sums(x: EncryptedArray, step: int, span: int) -> EncryptedArray:
     while step < span:
         x, step = x + x.roll(-step), 2 * step
     return x
-
-
-def _sums(rows: EncryptedArray, factors: list[EncryptedArray]) -> list[EncryptedArray]:
-    """`(group * factors).sum(axis=0)` for each group of rows, in one level."""
-    vectors: list[Any] = [x._vector for x in (rows, *factors)]
-    sums = vectors[0].native.sums_of_products([x.native for x in vectors[1:]])
-    return [factors[0]._with(RealVector(total)) for total in sums]
 
 
 @dataclass(frozen=True)
@@ -93,7 +85,9 @@ class Scorer:
     def scores(self, diagonals: EncryptedArray, rows: int, padding: float) -> EncryptedArray:
         """In each slot, that of its record. Those past `rows` score `padding`."""
         stride, slots, room = self._layout.stride, self._layout.slots, self._layout.room(rows)
-        *giants, total = _sums(diagonals, self._baby_steps(min(len(diagonals), _BABY_STEPS)))
+        *giants, total = sums_of_products(
+            diagonals, self._baby_steps(min(len(diagonals), _BABY_STEPS))
+        )
         for earlier in reversed(giants):
             total = earlier + total.roll(-_BABY_STEPS * stride)
         total = window_sums(total, room, slots)

@@ -60,7 +60,8 @@ class Keys:
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A pickled table takes these along, so the secret key stays behind."""
-        return Keys, (self.queries, self.own_training and self.training)
+        public = self.public()
+        return Keys, (public.own, public.own_training)
 
 
 def coefficient_noise(context: Context) -> float:

@@ -190,6 +190,10 @@ class Schema:
         return [field.describe() for field in self.fields]
 
     @cached_property
+    def named(self) -> dict[Name, Field]:
+        return {field.name: field for field in self.fields}
+
+    @cached_property
     def vectors(self) -> dict[Field, Vectors]:
         counter = itertools.count(ONE.number + 1)
         return {field: _vectors(field, counter) for field in self.fields}

@@ -40,8 +40,8 @@ class Table(TableReductions, Storable):
 
     @classmethod
     def _of(cls, rows: Rows, names: Iterable[Name]) -> Table:
-        fields = {field.name: field for field in rows.schema.fields}
-        return cls(rows, {name: Series.stored(rows.schema, fields[name]) for name in names})
+        schema = rows.schema
+        return cls(rows, {name: Series.stored(schema, schema.named[name]) for name in names})
 
     @property
     def columns(self) -> list[Name]:
@@ -183,9 +183,9 @@ class Table(TableReductions, Storable):
     @property
     def _is_stored(self) -> bool:
         """Whether it has all the rows of its blocks, and columns as they were encrypted."""
-        fields = {field.name: field for field in self._rows.schema.fields}
+        schema = self._rows.schema
         return self._rows.mask == ONE and all(
-            name in fields and series == Series.stored(self._rows.schema, fields[name])
+            name in schema.named and series == Series.stored(schema, schema.named[name])
             for name, series in self._columns.items()
         )
 
@@ -194,8 +194,9 @@ class Table(TableReductions, Storable):
 
     def _numbers(self) -> list[int]:
         """Of the vectors of its own columns."""
-        vectors = {field.name: own for field, own in self._rows.schema.vectors.items()}
-        return [ONE.number, *(term.number for name in self for term in vectors[name].stored)]
+        schema = self._rows.schema
+        vectors = (schema.vectors[schema.named[name]] for name in self)
+        return [ONE.number, *(term.number for own in vectors for term in own.stored)]
 
     def _store(self, path: str | None) -> bytes:
         if not self._is_stored:

@@ -54,6 +54,10 @@ class _Scores(NamedTuple):
     values: Floats
     kept: Array
 
+    def hidden(self, node: Softmax) -> Array:
+        """The rows of which no score counts. The softmax's axis stays, with length 1."""
+        return np.asarray(~self.kept.any(1 + node.axis, keepdims=True))
+
 
 class _Round(NamedTuple):
     temperature: float
@@ -78,9 +82,9 @@ def lower_softmaxes(graph: Graph, samples: Sequence[Floats]) -> Graph:
         node = renumbered(node, moved)
         if isinstance(node, Softmax):
             builder.operator = node.label
-            values, kept = scores.pop(number)
-            hidden = ~kept.any(1 + node.axis, keepdims=True)
-            rounds = _rounds(_Scores(values, kept | hidden), node)
+            measured = scores.pop(number)
+            hidden = measured.hidden(node)
+            rounds = _rounds(measured._replace(kept=measured.kept | hidden), node)
             moved[number] = builder.node(_lowered(builder, node, rounds, bool(hidden.any())))
         elif isinstance(node, MatMul) and (order := _spelling_order(graph, number)):
             moved[number] = builder.node(_spelled(builder, node, order))
@@ -166,7 +170,7 @@ def _measured(
 
 
 def _checked(graph: Graph, node: Softmax, original: Floats, scores: _Scores) -> _Scores:
-    values, kept = scores.values.reshape(-1, *node.shape), scores.kept.reshape(-1, *node.shape)
+    values, kept = shaped = _Scores(*(part.reshape(-1, *node.shape) for part in scores))
     if not np.isfinite(values).all():
         raise RangeError(
             f"the input of {node.label!r} is NaN or infinite. Check that the samples are scaled as "
@@ -178,7 +182,7 @@ def _checked(graph: Graph, node: Softmax, original: Floats, scores: _Scores) -> 
             "End the model there, or use Softmax."
         )
     shares = replace(node, log=False).function(original).reshape(kept.shape)
-    hidden = np.asarray(~kept.any(1 + node.axis, keepdims=True))
+    hidden = shaped.hidden(node)
     if hidden.any():
         hidden_rows.check(graph.nodes, node, shares, hidden)
     if shares[~kept & ~hidden].max(initial=0) > 2.0**-24:
@@ -186,7 +190,7 @@ def _checked(graph: Graph, node: Softmax, original: Floats, scores: _Scores) -> 
             f"the scores of {node.label!r} are so large that their mask does not hide them. Check "
             "that the samples are scaled as the model expects."
         )
-    return _Scores(values, kept)
+    return shaped
 
 
 def _rounds(scores: _Scores, node: Softmax) -> list[_Round]:
