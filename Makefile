@@ -17,7 +17,7 @@ DEVELOP := PIP_COMPILE=false VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develo
 	--features insecure-test-ring
 TESTED := --workspace --exclude tenfold-python --exclude tenfold-fuzz
 # Directories are listed too, so that deleting a file also causes a rebuild.
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates proto)
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates)
 JS_SOURCES := $(shell find js/src js/page) js/build.js $(wildcard js/tsconfig*.json)
 # onnxruntime, the reference of tests and benchmarks, would otherwise report to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
